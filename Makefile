@@ -1,0 +1,74 @@
+# PGXS build: make && make install && make installcheck. PG_CONFIG chooses the server.
+# Out of tree: make -f /path/to/Makefile. WERROR=1 makes warnings errors.
+
+PG_CONFIG ?= pg_config
+
+# Sources are named by their full path instead of through VPATH, which would also find the objects of an in-tree
+# build, perhaps made for another server.
+override srcdir := $(or $(VPATH),$(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST)))))
+override VPATH =
+
+sources := $(sort $(wildcard $(srcdir)/src/*/*.cpp))
+script_parts := $(sort $(wildcard $(srcdir)/control/*.sql))
+
+MODULE_big = pg_streams
+OBJS = $(sources:$(srcdir)/%.cpp=%.o)
+SHLIB_LINK = $(libpq) -llz4 -lstdc++ -lm
+
+# EXTENSION would look for the control file in the top folder.
+MODULEDIR = extension
+DATA = control/pg_streams.control
+DATA_built = pg_streams--1.0.sql
+
+REGRESS = $(sort $(basename $(notdir $(wildcard $(srcdir)/sql/*.sql))))
+REGRESS_OPTS = --encoding=UTF8 --no-locale
+
+EXTRA_CLEAN = $(OBJS:.o=.d) precompiled.h precompiled.h.gch precompiled.h.d
+
+PG_CXXFLAGS = -std=c++20 -O2 -g1 -Wall -Wextra -fvisibility=hidden -fvisibility-inlines-hidden -MMD -MP
+PG_CXXFLAGS += $(if $(WERROR),-Werror)
+
+# The bitcode build ignores PG_CXXFLAGS.
+override with_llvm = no
+
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+# A binary distribution may name the compiler it was built with, which need not be installed here.
+ifeq ($(shell command -v $(firstword $(CXX))),)
+CC = gcc
+CXX = g++
+endif
+
+# GCC 12 lacks the first for C++; the second would make the warnings depend on the server's version.
+override CXXFLAGS := $(filter-out -fexcess-precision=% -Wshadow=%,$(CXXFLAGS))
+
+server_dirs := $(includedir_server) $(includedir_internal) $(filter-out /usr/include,$(includedir))
+core_cppflags := -I$(srcdir)/src $(filter-out -I. -I$(srcdir) $(addprefix -I,$(server_dirs)),$(CPPFLAGS))
+server_cppflags := $(addprefix -isystem ,$(server_dirs)) $(core_cppflags)
+
+core_objects := $(filter src/core/%,$(OBJS))
+server_objects := $(filter-out $(core_objects),$(OBJS))
+
+$(core_objects): %.o: $(srcdir)/%.cpp $(srcdir)/Makefile
+	@$(MKDIR_P) $(@D)
+	$(CXX) $(CXXFLAGS) $(core_cppflags) -c -o $@ $<
+
+$(server_objects): %.o: $(srcdir)/%.cpp precompiled.h.gch
+	@$(MKDIR_P) $(@D)
+	$(CXX) $(CXXFLAGS) $(server_cppflags) -Winvalid-pch -include precompiled.h -c -o $@ $<
+
+# A wrapper, since GCC warns of "#pragma once" in the file that it is asked to compile.
+precompiled.h:
+	echo '#include "pg/server.h"' > $@
+
+precompiled.h.gch: precompiled.h $(srcdir)/Makefile $(includedir_server)/pg_config.h
+	$(CXX) $(CXXFLAGS) $(server_cppflags) -x c++-header -o $@ $<
+
+# Depending on the folders notices a file that was removed or renamed.
+$(shlib): $(sort $(dir $(sources)))
+
+$(DATA_built): $(script_parts) $(srcdir)/control
+	awk 'FNR == 1 && NR > 1 { print "" } { print }' $(script_parts) < /dev/null > $@
+
+-include $(OBJS:.o=.d) precompiled.h.d
