@@ -42,10 +42,12 @@ endif
 
 # GCC 12 lacks the first for C++; the second would make the warnings depend on the server's version.
 override CXXFLAGS := $(filter-out -fexcess-precision=% -Wshadow=%,$(CXXFLAGS))
+# The C driver only links, and may not know the warnings of the server's own compiler.
+override CFLAGS := $(filter-out -W%,$(CFLAGS))
 
 server_dirs := $(includedir_server) $(includedir_internal) $(filter-out /usr/include,$(includedir))
 core_cppflags := -I$(srcdir)/src $(filter-out -I. -I$(srcdir) $(addprefix -I,$(server_dirs)),$(CPPFLAGS))
-server_cppflags := $(addprefix -isystem ,$(server_dirs)) $(core_cppflags)
+server_cppflags := $(addprefix -isystem ,$(server_dirs)) $(core_cppflags) -idirafter $(srcdir)/src/pg/fallback
 
 core_objects := $(filter src/core/%,$(OBJS))
 server_objects := $(filter-out $(core_objects),$(OBJS))
