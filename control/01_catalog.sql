@@ -1,0 +1,170 @@
+-- The configuration and the durable state. Streams names are stored in upper case; schemas and tables as they are.
+
+CREATE TABLE streams_catalog.database_name (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    global_name text NOT NULL
+);
+
+CREATE TABLE streams_catalog.queue (
+    queue_id serial PRIMARY KEY,
+    -- Names the queue in routes, across databases.
+    identity uuid NOT NULL DEFAULT pg_catalog.gen_random_uuid(),
+    owner regrole NOT NULL,
+    name text NOT NULL,
+    queue_table text NOT NULL,
+    user_comment text,
+    UNIQUE (owner, name)
+);
+
+CREATE TABLE streams_catalog.rule_set (
+    rule_set_id serial PRIMARY KEY,
+    owner regrole NOT NULL,
+    name text NOT NULL,
+    UNIQUE (owner, name)
+);
+
+-- A global rule has neither schema_name nor object_name; a schema rule has only the first.
+CREATE TABLE streams_catalog.rule (
+    rule_id serial PRIMARY KEY,
+    owner regrole NOT NULL,
+    name text NOT NULL,
+    schema_name text,
+    object_name text CHECK (object_name IS NULL OR schema_name IS NOT NULL),
+    include_tagged_lcr boolean NOT NULL,
+    source_database text,
+    UNIQUE (owner, name)
+);
+
+CREATE TABLE streams_catalog.rule_set_rule (
+    rule_set_id int REFERENCES streams_catalog.rule_set ON DELETE CASCADE,
+    rule_id int REFERENCES streams_catalog.rule ON DELETE CASCADE,
+    PRIMARY KEY (rule_set_id, rule_id)
+);
+CREATE INDEX ON streams_catalog.rule_set_rule (rule_id);
+
+-- What captures, propagations and applies have in common.
+CREATE TABLE streams_catalog.process (
+    process_id serial PRIMARY KEY,
+    streams_type text NOT NULL CHECK (streams_type IN ('CAPTURE', 'PROPAGATION', 'APPLY')),
+    name text NOT NULL,
+    queue_id int NOT NULL REFERENCES streams_catalog.queue,
+    rule_set_id int REFERENCES streams_catalog.rule_set,
+    negative_rule_set_id int REFERENCES streams_catalog.rule_set,
+    run_as regrole NOT NULL,
+    status text NOT NULL CHECK (status IN ('ENABLED', 'DISABLED', 'ABORTED')),
+    status_change_time timestamptz NOT NULL DEFAULT pg_catalog.now(),
+    -- Failures in a row, and the last one. A success or a start clears them all.
+    failures int NOT NULL DEFAULT 0,
+    retry_time timestamptz,
+    error_date timestamptz,
+    error_number int,
+    sqlstate text,
+    error_message text,
+    UNIQUE (streams_type, name)
+);
+
+CREATE TABLE streams_catalog.capture (
+    process_id int PRIMARY KEY REFERENCES streams_catalog.process ON DELETE CASCADE,
+    stream_id uuid NOT NULL DEFAULT pg_catalog.gen_random_uuid(),
+    source_database text NOT NULL,
+    -- NULL until the capture's worker has made the slot. start_scn is then set too, unless the user chose it.
+    first_scn pg_lsn,
+    start_scn pg_lsn,
+    -- True only inside a transaction that changes the rules.
+    rules_changed boolean NOT NULL DEFAULT true,
+    -- Transactions that were open when the rules last changed, and so may be judged by the older ones.
+    older_transactions xid[] NOT NULL DEFAULT '{}'
+);
+
+-- Every rule that a capture has had, as a row of effective_rule, and the WAL for which it holds.
+CREATE TABLE streams_catalog.capture_rule (
+    process_id int NOT NULL REFERENCES streams_catalog.capture ON DELETE CASCADE,
+    rule jsonb NOT NULL,
+    valid_from pg_lsn NOT NULL,
+    valid_until pg_lsn
+);
+CREATE INDEX ON streams_catalog.capture_rule (process_id);
+
+CREATE TABLE streams_catalog.propagation (
+    process_id int PRIMARY KEY REFERENCES streams_catalog.process ON DELETE CASCADE,
+    -- Either a link or a queue of this database.
+    link_name text,
+    local_queue_id int REFERENCES streams_catalog.queue CHECK ((link_name IS NULL) <> (local_queue_id IS NULL)),
+    -- The owner as it was typed, without quotes; NULL means the link's user.
+    destination_queue_owner text,
+    destination_queue_name text NOT NULL,
+    queue_to_queue boolean NOT NULL,
+    -- Learnt from the destination at each connection.
+    destination_identity uuid,
+    destination_database text
+);
+
+CREATE TABLE streams_catalog.apply (
+    process_id int PRIMARY KEY REFERENCES streams_catalog.process ON DELETE CASCADE,
+    -- NULL until the first stream arrives.
+    source_database text
+);
+
+-- One capture's changes as they reach one queue by one route.
+CREATE TABLE streams_catalog.lane (
+    lane_id serial PRIMARY KEY,
+    queue_id int NOT NULL REFERENCES streams_catalog.queue ON DELETE CASCADE,
+    stream_id uuid NOT NULL,
+    -- The queues that the changes passed before this one.
+    route uuid[] NOT NULL,
+    -- Set when the capture is here and writes to this queue.
+    capture_id int UNIQUE REFERENCES streams_catalog.capture ON DELETE CASCADE,
+    source_database text NOT NULL,
+    system_id bigint NOT NULL,
+    timeline bigint NOT NULL,
+    sender regrole NOT NULL,
+    -- Where a subscriber begins while the lane has no other, and the start_scn that it is given.
+    floor_scn pg_lsn NOT NULL,
+    floor_start_scn pg_lsn NOT NULL,
+    UNIQUE (queue_id, stream_id, route)
+);
+
+-- How far a propagation or an apply has come in a lane. An apply updates its row with the data.
+CREATE TABLE streams_catalog.subscription (
+    lane_id int REFERENCES streams_catalog.lane ON DELETE CASCADE,
+    process_id int REFERENCES streams_catalog.process ON DELETE CASCADE,
+    -- The subscriber never got what committed up to here.
+    start_scn pg_lsn NOT NULL,
+    scn pg_lsn NOT NULL,
+    -- When the source committed the newest transaction taken, and when scn last moved.
+    commit_time timestamptz,
+    update_time timestamptz,
+    PRIMARY KEY (lane_id, process_id)
+) WITH (fillfactor = 10);
+
+-- The queue table: received batches that had to wait.
+CREATE TABLE streams_catalog.stored_batch (
+    lane_id int REFERENCES streams_catalog.lane ON DELETE CASCADE,
+    log_offset bigint,
+    end_scn pg_lsn NOT NULL,
+    -- Every transaction up to here is complete in this row or an earlier one.
+    boundary_scn pg_lsn NOT NULL,
+    batch bytea NOT NULL,
+    PRIMARY KEY (lane_id, log_offset)
+);
+ALTER TABLE streams_catalog.stored_batch ALTER batch SET STORAGE EXTERNAL;
+
+-- Global, schema and table instantiation SCNs, told apart as rules are. The names are the source's.
+CREATE TABLE streams_catalog.instantiation (
+    source_database text NOT NULL,
+    schema_name text,
+    object_name text CHECK (object_name IS NULL OR schema_name IS NOT NULL),
+    scn pg_lsn NOT NULL,
+    -- Whether a schema or global SCN also stands for the tables that have none of their own.
+    is_recursive boolean NOT NULL DEFAULT false,
+    UNIQUE NULLS NOT DISTINCT (source_database, schema_name, object_name)
+);
+
+-- The lane by which an apply gets each table. A second one would apply the table's changes twice.
+CREATE TABLE streams_catalog.table_route (
+    process_id int REFERENCES streams_catalog.apply ON DELETE CASCADE,
+    schema_name text,
+    object_name text,
+    lane_id int NOT NULL REFERENCES streams_catalog.lane ON DELETE CASCADE,
+    PRIMARY KEY (process_id, schema_name, object_name)
+);

@@ -1,0 +1,33 @@
+#include "core/failure.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.h"
+
+namespace streams::core {
+
+std::string Failure::describe() const {
+  std::string text = activity.empty() ? message : cat(activity, ": ", message);
+  if (!detail.empty()) text += cat("\nDETAIL: ", detail);
+  if (!hint.empty()) text += cat("\nHINT: ", hint);
+  return text;
+}
+
+bool Failure::is_passing() const {
+  static constexpr std::array<std::string_view, 7> kPrefixes{"08", "40", "53", "55006", "55P03", "57", "58030"};
+  return std::any_of(kPrefixes.begin(), kPrefixes.end(), [&](auto prefix) { return sqlstate.starts_with(prefix); });
+}
+
+Failure damaged_batch(std::string_view cause) {
+  return {sqlstate::kDataCorrupted, cat("damaged batch: ", cause),
+          "The batch was not used. If this recurs, check the network, memory and disks on the stream's path."};
+}
+
+Failure gap(std::string_view cause) {
+  return {sqlstate::kGap, cat("gap in the stream: ", cause),
+          "Drop the capture and create it again, take an SCN with streams.get_system_change_number(), bring the "
+          "destination's tables to that state and set it as their instantiation SCN."};
+}
+
+}  // namespace streams::core
