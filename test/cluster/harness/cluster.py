@@ -1,0 +1,70 @@
+"""A temporary folder and the servers that live in it."""
+
+import itertools
+import shutil
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from .database import SUPERUSER
+from .installation import Installation
+from .server import Server, Settings
+
+# Killing processes loses nothing that was written, so crash tests do not need fsync either.
+_SETTINGS: Settings = {"wal_level": "logical", "fsync": "off", "max_prepared_transactions": 4}
+
+
+class Cluster:
+    """Makes servers, and on `close` leaves no process or file of theirs behind."""
+
+    def __init__(self, pg_config: Path | None = None) -> None:
+        """With `pg_config`, the servers are plain ones of that installation, without pg_streams."""
+        self._numbers = itertools.count(1)
+        with ExitStack() as cleanup:
+            self.folder = Path(tempfile.mkdtemp(prefix="pg_streams-"))
+            cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
+            self.installation = Installation(self.folder, pg_config)
+            self._template = self.folder / "template"
+            self._initdb(self._template)
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def server(self, name: str, settings: Settings | None = None, *, own_identifier: bool = False) -> Server:
+        """Start a new server. Servers are copies of one initdb and share its system identifier, unless asked."""
+        data = self._new_folder(name)
+        if own_identifier:
+            self._initdb(data)
+        else:
+            shutil.copytree(self._template, data)
+            self.installation.hand_over(data)
+        return self._start(name, data, {**_SETTINGS, **self.installation.extension_settings(), **(settings or {})})
+
+    def standby(self, primary: Server, name: str) -> Server:
+        """Start a physical standby, which `synchronous_standby_names` knows by `name`."""
+        data = self._new_folder(name)
+        self.installation.run("pg_basebackup", "--pgdata", data, "--checkpoint=fast", "--no-sync", "--no-manifest",
+                              "--dbname", primary.admin.conninfo)
+        (data / "standby.signal").touch()
+        following = {"primary_conninfo": primary.admin.conninfo, "synchronous_standby_names": ""}
+        return self._start(name, data, primary.settings | following)
+
+    def _new_folder(self, name: str) -> Path:
+        return self.folder / f"{name}-{next(self._numbers)}"
+
+    def _initdb(self, data: Path) -> None:
+        self.installation.run("initdb", "--pgdata", data, "--username", SUPERUSER, "--auth=trust", "--no-sync",
+                              "--encoding=UTF8", "--locale=C")
+
+    def _start(self, name: str, data: Path, settings: Settings) -> Server:
+        server = Server(self.installation, name, data, settings)
+        self._cleanup.callback(server.destroy)
+        server.start()
+        return server

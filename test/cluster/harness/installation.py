@@ -1,0 +1,85 @@
+"""A private copy of PostgreSQL with the built extension laid over it, so that nothing is installed in the system."""
+
+import os
+import pwd
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+REPOSITORY = Path(__file__).resolve().parents[3]
+_NOT_NEEDED = shutil.ignore_patterns("bitcode", "pgxs", "*.a", "man", "doc", "terminfo", "locale")
+
+
+def clean_environment() -> dict[str, str]:
+    """The caller's environment without libpq's variables, which could point a client at another server."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+    return kept | {"LC_ALL": "C"}
+
+
+class Installation:
+    """PostgreSQL finds its files relative to its own program, so a copy that keeps the layout works anywhere."""
+
+    def __init__(self, root: Path, pg_config: Path | None = None) -> None:
+        """Copy what `scripts/build` left for $PG_MAJOR or, given `pg_config`, that server without the extension."""
+        self.has_extension = pg_config is None
+        build = REPOSITORY / "build" / f"pg{os.environ.get('PG_MAJOR', '15')}"
+        if pg_config is None:
+            if not (build / "stage").is_dir():
+                raise FileNotFoundError(f"{build / 'stage'} is missing: run scripts/build {build.name[2:]} first")
+            pg_config = Path((build / "pg_config_path").read_text().strip())
+
+        version, *folders = subprocess.check_output(
+            [pg_config, "--version", "--bindir", "--sharedir", "--pkglibdir"], text=True).splitlines()
+        self.major = int(version.split()[1].split(".")[0])
+        self.bindir, self._sharedir, self._libdir = copies = [root / folder.lstrip("/") for folder in folders]
+        for folder, copy in zip(folders, copies):
+            shutil.copytree(folder, copy, symlinks=True, ignore=_NOT_NEEDED)
+        if self.has_extension:
+            shutil.copytree(build / "stage", root, dirs_exist_ok=True)
+
+        self._sample_configuration = (self._sharedir / "postgresql.conf.sample").read_text()
+        self._account = _unprivileged_account() if os.geteuid() == 0 else None
+        self.hand_over(root)
+
+    def has_setting(self, name: str) -> bool:
+        return f"#{name} =" in self._sample_configuration
+
+    def extension_settings(self) -> dict[str, str]:
+        """The settings that a server needs to find and use pg_streams."""
+        if not self.has_extension:
+            return {}
+        settings = {"shared_preload_libraries": "pg_streams"}
+        if self.has_setting("output_plugin_libraries"):
+            settings["output_plugin_libraries"] = "pgoutput, test_decoding, pg_streams"
+        # A copy of conda-forge's build still looks in its first home, which the servers' account must be able to read.
+        if self.has_setting("extension_control_path"):
+            settings["extension_control_path"] = f"{self._sharedir}:$system"
+            settings["dynamic_library_path"] = f"{self._libdir}:$libdir"
+        return settings
+
+    def hand_over(self, folder: Path) -> None:
+        """Give a tree to the account that runs the servers."""
+        if self._account:
+            for path in (folder, *folder.rglob("*")):
+                os.lchown(path, self._account.pw_uid, self._account.pw_gid)
+
+    def process_options(self) -> dict[str, Any]:
+        """Arguments for `subprocess` that run a program as the servers' account."""
+        options: dict[str, Any] = {"env": clean_environment(), "cwd": self.bindir, "stdin": subprocess.DEVNULL}
+        if self._account:
+            options |= {"user": self._account.pw_uid, "group": self._account.pw_gid, "extra_groups": []}
+        return options
+
+    def run(self, program: str, *arguments: str | Path) -> str:
+        """Run one of PostgreSQL's programs to its end and return its output."""
+        result = subprocess.run([self.bindir / program, *arguments], capture_output=True, text=True,
+                                **self.process_options())
+        if result.returncode != 0:
+            raise RuntimeError(f"{program} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+        return str(result.stdout)
+
+
+def _unprivileged_account() -> pwd.struct_passwd:
+    # Not "postgres": that account owns the machine's real clusters.
+    return pwd.getpwnam("nobody")

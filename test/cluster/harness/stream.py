@@ -1,0 +1,132 @@
+"""A one-way stream, set up and watched through the public SQL interface."""
+
+from typing import Any, Literal, Sequence
+
+from .contents import assert_same_contents
+from .database import Database
+from .waiting import TIMEOUT_SECONDS, wait_until
+
+Stage = Literal["capture", "propagation", "apply"]
+STAGES: tuple[Stage, ...] = ("capture", "propagation", "apply")
+
+
+class Stream:
+    """Each step of the set-up is a method, so that a test can vary one; `replicate` and `set_up` take them all.
+
+    Processes are named after their stage: the_capture, the_propagation and the_apply. If source and destination
+    are one database the propagation is local.
+    """
+
+    source_name = "hq.example.com"
+    destination_name = "east.example.com"
+
+    def __init__(self, source: Database, destination: Database) -> None:
+        self.source = source
+        self.destination = destination
+        self.link_conninfo = destination.conninfo
+        self.tables: list[str] = []
+
+    def replicate(self, definitions: str, destination_definitions: str | None = None) -> None:
+        """Create tables on both sides, and replicate all that the source has."""
+        self.create_tables(definitions, destination_definitions)
+        self.set_up(self.source.tables())
+
+    def create_tables(self, definitions: str, destination_definitions: str | None = None) -> None:
+        self.source.execute(definitions)
+        self.destination.execute(destination_definitions or definitions)
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        """Replicate tables that are equal on both sides, and return when every stage is at work."""
+        self.configure(tables)
+        self.instantiate(tables)
+        self.start("capture", "apply")
+        self.sync()
+
+    def configure(self, tables: Sequence[str]) -> None:
+        """Everything but the instantiation SCNs. The capture and the apply are left stopped."""
+        self.create_queues()
+        for table in tables:
+            self.add_rules("apply", "table", table)
+            self.add_rules("capture", "table", table)
+        self.create_propagation()
+
+    def create_queues(self) -> None:
+        """Name the databases, and make the link and a queue at each end."""
+        self.source.call("streams_adm.set_global_name", self.source_name)
+        self.source.call("streams_adm.set_up_queue", queue_name="capture_queue")
+        self.destination.call("streams_adm.set_up_queue", queue_name="apply_queue")
+        if self._link:
+            self.destination.call("streams_adm.set_global_name", self.destination_name)
+            self.source.call("streams_adm.create_database_link", self._link, self.link_conninfo)
+
+    def create_propagation(self) -> None:
+        self.source.call("propagation_adm.create_propagation", "the_propagation", "capture_queue", "apply_queue",
+                         self._link)
+
+    def add_rules(self, stage: Stage, level: str, *name: str, **options: object) -> None:
+        """Add table, schema or global rules to a stage, which creates its process if need be."""
+        options = {"streams_name": f"the_{stage}", **options}
+        if stage == "propagation":
+            self.source.call(f"streams_adm.add_{level}_propagation_rules", *name, source_queue_name="capture_queue",
+                             destination_queue_name="apply_queue" + (f"@{self._link}" if self._link else ""), **options)
+            return
+        if stage == "apply":
+            options = {"source_database": self.source_name, **options}
+        self.home(stage).call(f"streams_adm.add_{level}_rules", *name, streams_type=stage,
+                              queue_name=f"{stage}_queue", **options)
+
+    def instantiate(self, tables: Sequence[str], scn: str | None = None) -> str:
+        """Declare the tables equal as of `scn`, by default now, and return it."""
+        scn = scn or self.scn()
+        for table in tables:
+            self.destination.call("apply_adm.set_table_instantiation_scn", table, self.source_name, scn)
+        self.tables += [table for table in tables if table not in self.tables]
+        return scn
+
+    def scn(self) -> str:
+        return str(self.source.call("streams.get_system_change_number"))
+
+    def home(self, stage: Stage) -> Database:
+        return self.destination if stage == "apply" else self.source
+
+    def start(self, *stages: Stage) -> None:
+        for stage in stages:
+            self.home(stage).call(f"{stage}_adm.start_{stage}", f"the_{stage}")
+
+    def stop(self, *stages: Stage) -> None:
+        for stage in stages:
+            self.home(stage).call(f"{stage}_adm.stop_{stage}", f"the_{stage}")
+
+    def view(self, stage: Stage) -> dict[str, Any]:
+        """The stage's row in dba_capture, dba_propagation or dba_apply."""
+        return self.home(stage).record(f"SELECT * FROM dba_{stage} WHERE {stage}_name = upper(%s)", f"the_{stage}")
+
+    def statuses(self) -> list[str]:
+        return [self.view(stage)["status"] for stage in STAGES]
+
+    def wait_for_abort(self, *stages: Stage) -> str:
+        """Wait until one of the stages is ABORTED, and return its error message."""
+        row = wait_until(lambda: next((row for row in map(self.view, stages) if row["status"] == "ABORTED"), None),
+                         f"{' or '.join(stages)} to abort")
+        assert row["error_message"], f"aborted without a message: {row}"
+        return str(row["error_message"])
+
+    def wait_for_error(self, stage: Stage, text: str = "") -> str:
+        """Wait until the stage shows an error message that holds `text`, and return it."""
+        def matching() -> str | None:
+            message: str = self.view(stage)["error_message"] or ""
+            return message if text in message else None
+
+        return wait_until(matching, f"the {stage} to report an error with {text!r}")
+
+    def sync(self, timeout: float = TIMEOUT_SECONDS) -> None:
+        self.source.call("streams_adm.wait_for_sync", timeout=f"{timeout} s")
+
+    def assert_in_sync(self, *tables: str, columns: str | None = None, timeout: float = TIMEOUT_SECONDS) -> None:
+        """Wait for the stream, then compare the contents of the tables: by default all that were instantiated."""
+        self.sync(timeout)
+        assert_same_contents(self.source, self.destination, tables or self.tables, columns)
+
+    @property
+    def _link(self) -> str | None:
+        return None if self.source is self.destination else self.destination_name
