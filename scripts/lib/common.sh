@@ -8,6 +8,13 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 readonly DEBIAN_MAJOR=15
 export PG_MAJOR=${PG_MAJOR:-$DEBIAN_MAJOR}
 
+# Debian's, which sees the python3-* packages; another python3 may come first on the PATH.
+export PYTHON=${PYTHON:-/usr/bin/python3}
+
+# The exit status of scripts/find-postgres when it cannot fetch a version for want of micromamba.
+# shellcheck disable=SC2034
+readonly NO_MICROMAMBA=3
+
 say() {
   echo "==> $*" >&2
 }
@@ -20,4 +27,9 @@ die() {
 # Prints the comment that opens the calling script.
 usage() {
   sed -n '2,/^$/s/^# \?//p' "scripts/${0##*/}"
+}
+
+# Python that can import the harness and the benchmark.
+run_python() {
+  PYTHONPATH=$PWD/test/cluster:$PWD/test "$PYTHON" -u "$@"
 }
