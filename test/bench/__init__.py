@@ -1,0 +1,1 @@
+"""The benchmark: pg_streams against native logical replication and pglogical. Run it with scripts/bench."""

@@ -1,0 +1,123 @@
+"""The replicators under comparison, each behind the same few steps."""
+
+from abc import ABC, abstractmethod
+from typing import Sequence
+
+from harness import Database, Stream, wait_until
+from harness.installation import Installation
+from harness.server import Settings
+
+
+class Replicator(ABC):
+    name: str
+
+    def __init__(self, source: Database, destination: Database) -> None:
+        self._source = source
+        self._destination = destination
+
+    @classmethod
+    def settings(cls, installation: Installation) -> Settings:
+        """What both servers need beyond the benchmark's common settings."""
+        return {}
+
+    @abstractmethod
+    def set_up(self, tables: Sequence[str]) -> None:
+        """Replicate tables that are equal on both sides, copying nothing."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Stop at the first stage, and return when nothing reads the source's WAL."""
+
+    @abstractmethod
+    def start(self) -> None:
+        """Undo `stop`, without waiting."""
+
+    @abstractmethod
+    def version(self) -> str:
+        """A description for the report."""
+
+    def _wait_for_idle_slots(self) -> None:
+        self._source.wait_for("SELECT NOT bool_or(active) FROM pg_replication_slots")
+
+    def _extension_version(self) -> str:
+        version = self._source.value("SELECT extversion FROM pg_extension WHERE extname = %s", self.name)
+        return f"{self.name} {version}"
+
+
+class PgStreams(Replicator):
+    name = "pg_streams"
+
+    def __init__(self, source: Database, destination: Database) -> None:
+        super().__init__(source, destination)
+        self._stream = Stream(source, destination)
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        self._stream.set_up(tables)
+
+    def stop(self) -> None:
+        self._stream.stop("capture")
+        wait_until(lambda: not self._source.workers("capture"), "the capture to stop")
+
+    def start(self) -> None:
+        self._stream.start("capture")
+
+    def version(self) -> str:
+        return f"{self._extension_version()} with its defaults"
+
+
+class Native(Replicator):
+    name = "native"
+
+    @classmethod
+    def settings(cls, installation: Installation) -> Settings:
+        # The launcher starts a worker at most once in this interval: by default 5 s, which the clock would count.
+        return {"wal_retrieve_retry_interval": "10ms"}
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        self._source.execute(f"CREATE PUBLICATION bench FOR TABLE {', '.join(tables)}")
+        self._destination.execute(
+            "CREATE SUBSCRIPTION bench CONNECTION %s PUBLICATION bench WITH (binary = true, copy_data = false)",
+            self._source.conninfo)
+
+    def stop(self) -> None:
+        self._destination.execute("ALTER SUBSCRIPTION bench DISABLE")
+        self._wait_for_idle_slots()
+
+    def start(self) -> None:
+        self._destination.execute("ALTER SUBSCRIPTION bench ENABLE")
+
+    def version(self) -> str:
+        return "native logical replication with `binary = true`"
+
+
+class Pglogical(Replicator):
+    name = "pglogical"
+
+    @classmethod
+    def settings(cls, installation: Installation) -> Settings:
+        settings = {"shared_preload_libraries": "pglogical"}
+        if installation.has_setting("output_plugin_libraries"):
+            settings["output_plugin_libraries"] = "pglogical_output"
+        return settings
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        for database in (self._source, self._destination):
+            database.execute("CREATE EXTENSION pglogical")
+            database.call("pglogical.create_node", database.server.name, database.conninfo)
+        for table in tables:
+            self._source.call("pglogical.replication_set_add_table", "default", table)
+        self._destination.call("pglogical.create_subscription", "bench", self._source.conninfo, synchronize_data=False)
+        self._destination.wait_for("SELECT status = 'replicating' FROM pglogical.show_subscription_status()")
+
+    def stop(self) -> None:
+        self._destination.call("pglogical.alter_subscription_disable", "bench", immediate=True)
+        self._wait_for_idle_slots()
+
+    def start(self) -> None:
+        self._destination.call("pglogical.alter_subscription_enable", "bench", immediate=True)
+
+    def version(self) -> str:
+        return self._extension_version()
+
+
+REPLICATORS: dict[str, type[Replicator]] = {PgStreams.name: PgStreams, Native.name: Native, Pglogical.name: Pglogical}

@@ -1,0 +1,94 @@
+"""What is replicated. A workload knows nothing of the replicator or of the clock."""
+
+from abc import ABC, abstractmethod
+
+from harness import Database, Pgbench
+
+_CREATE_T = "CREATE TABLE t (id bigint PRIMARY KEY, a int, b numeric(12,2), c timestamptz, d text)"
+# A row of t as a function of i, so that both sides can load the same rows.
+_ROW = "i, i % 1000, i / 100.0, timestamptz '2024-01-01 00:00+00' + i * interval '1 s', md5(i::text)"
+
+
+class Workload(ABC):
+    name: str
+
+    def __init__(self, scale: float) -> None:
+        self._scale = scale
+
+    @abstractmethod
+    def load(self, database: Database) -> None:
+        """Create the tables and their starting rows, the same in any database."""
+
+    @abstractmethod
+    def write_backlog(self, source: Database) -> None:
+        """Commit the changes to be replicated."""
+
+    def _scaled(self, count: int) -> int:
+        return max(1, round(count * self._scale))
+
+
+class Oltp(Workload):
+    """100,000 pgbench TPC-B transactions at scale 5."""
+
+    name = "oltp"
+
+    def load(self, database: Database) -> None:
+        Pgbench(database).initialize(self._scaled(5))
+        database.execute("ALTER TABLE pgbench_history ADD id bigserial PRIMARY KEY")
+
+    def write_backlog(self, source: Database) -> None:
+        clients = 2
+        Pgbench(source).run(clients * self._scaled(100_000 // clients), clients)
+
+
+class Small(Workload):
+    """300,000 transactions of one insert."""
+
+    name = "small"
+
+    def load(self, database: Database) -> None:
+        database.execute(_CREATE_T)
+
+    def write_backlog(self, source: Database) -> None:
+        _commit_each(source, self._scaled(300_000), f"INSERT INTO t VALUES ({_ROW})")
+
+
+class BulkInsert(Workload):
+    """One transaction of 1,000,000 rows."""
+
+    name = "bulk_insert"
+
+    def load(self, database: Database) -> None:
+        database.execute(_CREATE_T)
+
+    def write_backlog(self, source: Database) -> None:
+        _insert_rows(source, self._scaled(1_000_000))
+
+
+class BulkUpdate(Workload):
+    """500 transactions, each updating one column of 1,000 rows. No row is updated twice, so nothing can be merged."""
+
+    name = "bulk_update"
+    _TRANSACTIONS = 500
+    _ROWS_EACH = 1000
+
+    def load(self, database: Database) -> None:
+        database.execute(_CREATE_T)
+        _insert_rows(database, self._scaled(self._TRANSACTIONS) * self._ROWS_EACH)
+
+    def write_backlog(self, source: Database) -> None:
+        rows = f"id > (i - 1) * {self._ROWS_EACH} AND id <= i * {self._ROWS_EACH}"
+        _commit_each(source, self._scaled(self._TRANSACTIONS), f"UPDATE t SET a = a + 1 WHERE {rows}")
+
+
+def _insert_rows(database: Database, count: int) -> None:
+    database.execute(f"INSERT INTO t SELECT {_ROW} FROM generate_series(1, {count}) i")
+
+
+def _commit_each(database: Database, count: int, statement: str) -> None:
+    """Run the statement for each i from 1 to `count`, in a transaction of its own."""
+    database.execute(f"DO $$ BEGIN FOR i IN 1..{count} LOOP {statement}; COMMIT; END LOOP; END $$")
+
+
+WORKLOADS: dict[str, type[Workload]] = {
+    Oltp.name: Oltp, Small.name: Small, BulkInsert.name: BulkInsert, BulkUpdate.name: BulkUpdate}
