@@ -147,5 +147,12 @@ class Database(Session):
         """Wait until a process of that role runs, and return the newest one's id."""
         return wait_until(lambda: self.workers(role), f"a {role} process in {self.name}")[0]
 
+    def wait_until_blocked(self, role: str) -> int:
+        """Wait until a process of that role, or one of its servers, waits for a lock, and return its id."""
+        return int(self.wait_for("""
+            SELECT min(pid) FROM pg_stat_activity
+            WHERE datname = current_database() AND starts_with(backend_type, %s) AND wait_event_type = 'Lock'
+            """, f"pg_streams {role}"))
+
     def slots(self) -> list[str]:
         return self.column("SELECT slot_name FROM pg_replication_slots WHERE database = current_database() ORDER BY 1")

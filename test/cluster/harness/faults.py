@@ -3,6 +3,8 @@
 from contextlib import contextmanager
 from typing import Iterator, Literal
 
+import psycopg
+
 from .database import Database
 from .waiting import wait_until
 
@@ -22,7 +24,12 @@ def fault(database: Database, point: str, action: Action, skip: int = 0) -> Iter
     """Arm a point, run the block, then wait until the point has fired and the server is up."""
     server = database.server
     crashes = server.crash_count()
-    database.call("streams_catalog.set_fault_point", point, action, skip)
+    try:
+        database.call("streams_catalog.set_fault_point", point, action, skip)
+    except psycopg.OperationalError:
+        # Under load the point can bring the server down before the call has been answered.
+        if action != "kill":
+            raise
     yield
     if action == "kill":
         # The restart wipes the record of the firing, so the log is the only witness.

@@ -13,8 +13,7 @@ STAGES: tuple[Stage, ...] = ("capture", "propagation", "apply")
 class Stream:
     """Each step of the set-up is a method, so that a test can vary one; `replicate` and `set_up` take them all.
 
-    Processes are named after their stage: the_capture, the_propagation and the_apply. If source and destination
-    are one database the propagation is local.
+    Processes are named after their stage: the_capture, the_propagation and the_apply.
     """
 
     source_name = "hq.example.com"
@@ -53,22 +52,21 @@ class Stream:
     def create_queues(self) -> None:
         """Name the databases, and make the link and a queue at each end."""
         self.source.call("streams_adm.set_global_name", self.source_name)
+        self.destination.call("streams_adm.set_global_name", self.destination_name)
         self.source.call("streams_adm.set_up_queue", queue_name="capture_queue")
         self.destination.call("streams_adm.set_up_queue", queue_name="apply_queue")
-        if self._link:
-            self.destination.call("streams_adm.set_global_name", self.destination_name)
-            self.source.call("streams_adm.create_database_link", self._link, self.link_conninfo)
+        self.source.call("streams_adm.create_database_link", self.destination_name, self.link_conninfo)
 
     def create_propagation(self) -> None:
         self.source.call("propagation_adm.create_propagation", "the_propagation", "capture_queue", "apply_queue",
-                         self._link)
+                         self.destination_name)
 
     def add_rules(self, stage: Stage, level: str, *name: str, **options: object) -> None:
         """Add table, schema or global rules to a stage, which creates its process if need be."""
         options = {"streams_name": f"the_{stage}", **options}
         if stage == "propagation":
             self.source.call(f"streams_adm.add_{level}_propagation_rules", *name, source_queue_name="capture_queue",
-                             destination_queue_name="apply_queue" + (f"@{self._link}" if self._link else ""), **options)
+                             destination_queue_name=f"apply_queue@{self.destination_name}", **options)
             return
         if stage == "apply":
             options = {"source_database": self.source_name, **options}
@@ -119,6 +117,11 @@ class Stream:
 
         return wait_until(matching, f"the {stage} to report an error with {text!r}")
 
+    def wait_for_acknowledgement(self, scn: str) -> None:
+        """Wait until the capture's slot has moved up to `scn`."""
+        self.source.wait_for("""SELECT bool_and(confirmed_flush_lsn >= %s) FROM pg_replication_slots
+                                WHERE database = current_database()""", scn)
+
     def sync(self, timeout: float = TIMEOUT_SECONDS) -> None:
         self.source.call("streams_adm.wait_for_sync", timeout=f"{timeout} s")
 
@@ -126,7 +129,3 @@ class Stream:
         """Wait for the stream, then compare the contents of the tables: by default all that were instantiated."""
         self.sync(timeout)
         assert_same_contents(self.source, self.destination, tables or self.tables, columns)
-
-    @property
-    def _link(self) -> str | None:
-        return None if self.source is self.destination else self.destination_name

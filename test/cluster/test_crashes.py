@@ -1,0 +1,136 @@
+"""Exactly once through crashes: of each worker, of each server, and at each fault point, under pgbench."""
+
+import random
+from functools import partial
+from typing import Callable
+
+import pytest
+
+from harness import Database, Pgbench, Sandbox, Stream, wait_until
+from harness.faults import DESTINATION_POINTS, SOURCE_POINTS, STORE_POINTS, Action, fault
+from harness.server import Settings
+
+ACTIONS: tuple[Action, ...] = ("error", "exit", "kill")
+SOURCE_ROLES = ("launcher", "manager", "capture", "propagation")
+DESTINATION_ROLES = ("launcher", "manager", "receiver", "apply")
+HISTORY = "SELECT count(*) FROM pgbench_history"
+
+
+def pgbench_stream(sandbox: Sandbox, settings: Settings | None = None) -> Stream:
+    stream = sandbox.own_stream(settings, settings)
+    for database in (stream.source, stream.destination):
+        Pgbench(database).initialize()
+    stream.set_up(Pgbench.TABLES)
+    return stream
+
+
+def watch_it_catch_up(stream: Stream) -> None:
+    """Wait for a transaction that the source has yet to commit, checking the balances at every look."""
+    target = stream.source.value(HISTORY)
+
+    def caught_up() -> bool:
+        Pgbench.assert_balanced(stream.destination)
+        assert "ABORTED" not in stream.statuses()
+        return bool(stream.destination.value(HISTORY) > target)
+
+    wait_until(caught_up, "the destination to catch up", timeout=120)
+
+
+def assert_ends_equal(stream: Stream) -> None:
+    stream.assert_in_sync()
+    assert stream.statuses() == ["ENABLED"] * 3
+    assert len(stream.source.slots()) == 1
+
+
+def terminate(database: Database, role: str) -> None:
+    wait_until(lambda: bool(database.call("pg_terminate_backend", database.worker(role))), f"a {role} to terminate")
+
+
+def kill(database: Database, role: str) -> None:
+    wait_until(lambda: database.server.kill(database.worker(role)), f"a {role} to kill")
+
+
+def trip(stream: Stream, point: str, action: Action, skip: int = 0) -> None:
+    # Batches reach the queue table only while the apply leaves them waiting.
+    if point in STORE_POINTS:
+        stream.stop("apply")
+    with fault(stream.source if point in SOURCE_POINTS else stream.destination, point, action, skip):
+        pass
+    if point in STORE_POINTS:
+        stream.start("apply")
+
+
+def process_blows(stream: Stream) -> dict[str, Callable[[], None]]:
+    blows: dict[str, Callable[[], None]] = {}
+    for database, roles in ((stream.source, SOURCE_ROLES), (stream.destination, DESTINATION_ROLES)):
+        server = database.server
+        blows[f"immediate stop of the {server.name}"] = partial(server.restart, "immediate")
+        for role in roles:
+            blows[f"terminate the {server.name}'s {role}"] = partial(terminate, database, role)
+            blows[f"kill the {server.name}'s {role}"] = partial(kill, database, role)
+    return blows
+
+
+def fault_point_blows(stream: Stream, chance: random.Random) -> dict[str, Callable[[], None]]:
+    return {f"{action} at {point}": partial(trip, stream, point, action, chance.randrange(2))
+            for point in SOURCE_POINTS + DESTINATION_POINTS + STORE_POINTS for action in ACTIONS}
+
+
+def endure(stream: Stream, seed: int, chance: random.Random, blows: list[tuple[str, Callable[[], None]]]) -> None:
+    with Pgbench(stream.source, seed).running():
+        watch_it_catch_up(stream)
+        recovered = True
+        for name, blow in blows:
+            print(name)
+            blow()
+            Pgbench.assert_balanced(stream.destination)
+            # Some blows land during the recovery from the last, but never so many that the retries back off far.
+            recovered = not recovered or chance.random() < 0.6
+            if recovered:
+                watch_it_catch_up(stream)
+        watch_it_catch_up(stream)
+    assert_ends_equal(stream)
+
+
+@pytest.mark.core
+def test_pgbench_without_faults(stream: Stream) -> None:
+    for database in (stream.source, stream.destination):
+        Pgbench(database).initialize()
+    stream.set_up(Pgbench.TABLES)
+    stream.stop("capture")
+    Pgbench(stream.source).run(transactions=2000)
+    stream.start("capture")
+    with Pgbench(stream.source, seed=2).running():
+        watch_it_catch_up(stream)
+    assert_ends_equal(stream)
+
+
+@pytest.mark.parametrize("point", SOURCE_POINTS + DESTINATION_POINTS + STORE_POINTS)
+def test_fault_point(sandbox: Sandbox, point: str) -> None:
+    stream = pgbench_stream(sandbox)
+    with Pgbench(stream.source).running():
+        # The long runs add "error", after which a worker ends just as it does after "exit".
+        for action in ACTIONS[1:]:
+            watch_it_catch_up(stream)
+            trip(stream, point, action)
+        watch_it_catch_up(stream)
+    assert_ends_equal(stream)
+
+
+@pytest.mark.parametrize("half", [pytest.param(0, marks=pytest.mark.core), 1])
+def test_every_process_crashes_once(sandbox: Sandbox, half: int) -> None:
+    seed = 1
+    stream, chance = pgbench_stream(sandbox), random.Random(seed)
+    blows = list(process_blows(stream).items())
+    chance.shuffle(blows)
+    endure(stream, seed, chance, blows[half::2])
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed, settings", [(11, {}), (12, {"pg_streams.pool_size": "1MB"}), (13, {"fsync": "on"})],
+                         ids=["defaults", "small_pool", "fsync"])
+def test_everything_crashes_many_times(sandbox: Sandbox, seed: int, settings: Settings) -> None:
+    stream, chance = pgbench_stream(sandbox, settings), random.Random(seed)
+    blows = list(process_blows(stream).items()) * 4 + list(fault_point_blows(stream, chance).items()) * 2
+    chance.shuffle(blows)
+    endure(stream, seed, chance, blows)

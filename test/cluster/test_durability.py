@@ -1,0 +1,82 @@
+"""The source lets go only of what the destination, and its synchronous standby, cannot lose."""
+
+from contextlib import suppress
+
+import psycopg
+import pytest
+
+from harness import Database, Sandbox, Stream, assert_same_contents, wait_until
+from harness.faults import fault
+from harness.samples import EVENTS, insert_events
+
+
+def give_time_to_acknowledge(stream: Stream) -> None:
+    """Press for an acknowledgement that ought not to come. Nothing signals that, so this may run into its time-out."""
+    with suppress(psycopg.DatabaseError):
+        stream.sync(timeout=1.5)
+
+
+@pytest.mark.core
+def test_acknowledged_work_survives_a_crash_despite_asynchronous_commit(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream(destination={"synchronous_commit": "off", "wal_writer_delay": "10s"})
+    stream.replicate(EVENTS)
+    # The set-up's own commits are asynchronous too.
+    stream.destination.execute("CHECKPOINT")
+    stream.source.execute(insert_events(1, 3))
+    scn = stream.scn()
+    stream.sync()
+    stream.wait_for_acknowledgement(scn)
+
+    stream.stop("propagation")
+    stream.destination.server.restart("immediate")
+    assert_same_contents(stream.source, stream.destination, ["events"])
+
+
+def test_work_that_was_visible_but_not_durable_is_sent_again(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream(destination={"wal_writer_delay": "10s"})
+    stream.replicate(EVENTS)
+    with fault(stream.destination, "apply_after_commit", "wait"):
+        stream.source.execute(insert_events(1, 3))
+    # A new connection asks where the destination stands, and must not be told of the unflushed commit.
+    receiver = stream.destination.worker("receiver")
+    stream.source.call("pg_terminate_backend", stream.source.worker("propagation"))
+    wait_until(lambda: set(stream.destination.workers("receiver")) - {receiver}, "a new receiver")
+    give_time_to_acknowledge(stream)
+
+    stream.destination.server.restart("immediate")
+    stream.assert_in_sync()
+
+
+@pytest.mark.parametrize("apply_runs", [pytest.param(True, marks=pytest.mark.core), False], ids=["applied", "stored"])
+def test_failover_to_a_synchronous_standby_loses_nothing(sandbox: Sandbox, apply_runs: bool) -> None:
+    stream = sandbox.own_stream(destination={"pg_streams.pool_size": "1MB"})
+    proxy = sandbox.proxy(stream)
+    primary = stream.destination.server
+    standby = sandbox.standby(primary)
+    primary.reload({"synchronous_standby_names": standby.name})
+    primary.admin.wait_for("SELECT sync_state = 'sync' FROM pg_stat_replication")
+    stream.replicate(EVENTS)
+    stream.source.execute(insert_events(1, 3))
+    stream.assert_in_sync()
+    if not apply_runs:
+        stream.stop("apply")
+
+    standby.reload({"primary_conninfo": ""})
+    primary.admin.wait_for("SELECT NOT EXISTS (TABLE pg_stat_replication)")
+    stream.source.execute(insert_events(4, 2000))
+    scn = stream.scn()
+    stream.source.execute(insert_events(0, 0))
+    stream.destination.wait_for("""
+        SELECT EXISTS (SELECT FROM events WHERE id = 4)
+            OR EXISTS (SELECT FROM streams_catalog.lanes() WHERE stored_bytes > 0)
+            OR EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')""")
+    give_time_to_acknowledge(stream)
+    assert stream.source.value("SELECT confirmed_flush_lsn < %s FROM pg_replication_slots", scn)
+
+    primary.stop("immediate")
+    standby.promote()
+    stream.destination = Database(standby, stream.destination.name)
+    proxy.redirect(stream.destination)
+    if not apply_runs:
+        stream.start("apply")
+    stream.assert_in_sync()

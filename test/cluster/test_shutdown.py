@@ -1,0 +1,90 @@
+"""Whatever our workers are waiting for, they never hold up DROP DATABASE or a fast shutdown."""
+
+import pytest
+from psycopg import sql
+
+from harness import Proxy, Sandbox, Session, Stream, wait_until
+from harness.samples import EVENTS, KV, event_transactions
+
+SMALL_QUEUE = {"pg_streams.pool_size": "1MB", "pg_streams.max_spill_size": "2MB"}
+
+
+def assert_other_databases_can_be_dropped(stream: Stream) -> None:
+    # Dropping waits until every process of the server has answered a signal.
+    for server in (stream.source.server, stream.destination.server):
+        passing = server.database(extension=False)
+        passing.drop()
+        assert passing.name not in server.admin.column("SELECT datname FROM pg_database")
+
+
+def jam(sandbox: Sandbox, stream: Stream) -> Session:
+    """Block the apply and fill both queues. Returns the session that holds the lock."""
+    stream.replicate(EVENTS)
+    holder = sandbox.session(stream.destination)
+    holder.run("BEGIN", "LOCK events")
+    stream.source.run(*event_transactions(megabytes=10))
+    stream.destination.wait_until_blocked("apply")
+    stream.source.wait_for("SELECT bool_or(paused) FROM streams_catalog.lanes()")
+    return holder
+
+
+def hang_connecting(sandbox: Sandbox, stream: Stream) -> Proxy:
+    proxy = sandbox.proxy(stream)
+    stream.replicate(KV)
+    proxy.stall()
+    connections = proxy.connections
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    stream.source.call("pg_terminate_backend", stream.source.worker("propagation"))
+    wait_until(lambda: proxy.connections > connections, "the propagation to connect again")
+    return proxy
+
+
+@pytest.mark.core
+def test_drop_the_source_database(stream: Stream) -> None:
+    stream.replicate(KV)
+    assert_other_databases_can_be_dropped(stream)
+    admin = stream.source.server.admin
+    stream.source.close()
+    admin.execute(sql.SQL("DROP DATABASE {}").format(sql.Identifier(stream.source.name)))
+    assert admin.rows("SELECT slot_name FROM pg_replication_slots") == []
+    wait_until(lambda: not stream.destination.workers("receiver"), "the receiver to end")
+
+
+def test_drop_the_destination_database(stream: Stream) -> None:
+    stream.replicate(KV)
+    stream.destination.drop()
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    assert "does not exist" in stream.wait_for_error("propagation", stream.destination.name)
+
+
+def test_refused_drop_leaves_the_stream_running(stream: Stream) -> None:
+    stream.replicate(KV)
+    assert "currently open database" in stream.source.refusal(f"DROP DATABASE {stream.source.name}")
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    stream.assert_in_sync()
+
+
+def test_drop_the_extension(stream: Stream) -> None:
+    stream.replicate(KV)
+    stream.source.execute("DROP EXTENSION pg_streams CASCADE")
+    wait_until(lambda: not any(map(stream.source.workers, ("manager", "capture", "propagation"))), "the workers to end")
+    wait_until(lambda: not stream.source.slots(), "the slot to go")
+
+
+@pytest.mark.parametrize("side", ["source", pytest.param("destination", marks=pytest.mark.core)])
+def test_with_a_blocked_apply_and_full_queues(sandbox: Sandbox, side: str) -> None:
+    stream = sandbox.own_stream(SMALL_QUEUE, SMALL_QUEUE)
+    holder = jam(sandbox, stream)
+    assert_other_databases_can_be_dropped(stream)
+    (stream.source if side == "source" else stream.destination).server.restart("fast")
+    holder.close()
+    stream.assert_in_sync()
+
+
+def test_while_connecting_to_a_silent_peer(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    proxy = hang_connecting(sandbox, stream)
+    assert_other_databases_can_be_dropped(stream)
+    stream.source.server.restart("fast")
+    proxy.resume()
+    stream.assert_in_sync()
