@@ -1,0 +1,92 @@
+-- Finding queues, rule sets and processes by name. The own_ functions also check that the caller may manage them.
+
+CREATE FUNCTION streams_catalog.find_queue(owner text, name text) RETURNS streams_catalog.queue
+STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    owning_role regrole := streams_catalog.find_owner(owner);
+    result streams_catalog.queue;
+    namesakes text;
+BEGIN
+    SELECT * INTO result FROM streams_catalog.queue q WHERE q.owner = owning_role AND q.name = find_queue.name;
+    IF FOUND THEN
+        RETURN result;
+    END IF;
+    SELECT string_agg(streams_catalog.full_name(q.owner, q.name), ' or ' ORDER BY q.queue_id) INTO namesakes
+    FROM streams_catalog.queue q
+    WHERE q.name = find_queue.name AND pg_has_role(streams_catalog.caller(), q.owner, 'USAGE');
+    RAISE undefined_object USING
+        MESSAGE = format('queue %s does not exist', streams_catalog.full_name(owning_role, name)),
+        HINT = coalesce('Name its owner too: ' || namesakes || '.', 'Create it with streams_adm.set_up_queue.');
+END
+$$;
+
+-- Locks the queue's row, so that calls that attach processes to one queue see each other's work.
+CREATE FUNCTION streams_catalog.own_queue(parts streams_catalog.qualified_name) RETURNS streams_catalog.queue
+LANGUAGE plpgsql AS $$
+DECLARE
+    result streams_catalog.queue := streams_catalog.find_queue(parts.owner, parts.name);
+BEGIN
+    PERFORM streams_catalog.check_owns(result.owner, 'queue ' || streams_catalog.full_name(result.owner, result.name));
+    PERFORM FROM streams_catalog.queue WHERE queue_id = result.queue_id FOR NO KEY UPDATE;
+    -- It may have been removed while we waited.
+    RETURN CASE WHEN FOUND THEN result ELSE streams_catalog.own_queue(parts) END;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.own_queue(argument text, parameter text) RETURNS streams_catalog.queue
+LANGUAGE sql AS $$
+    SELECT streams_catalog.own_queue(streams_catalog.local_name(argument, parameter))
+$$;
+
+CREATE FUNCTION streams_catalog.check_owns(rule_set streams_catalog.rule_set) RETURNS void LANGUAGE sql AS $$
+    SELECT streams_catalog.check_owns(
+        rule_set.owner, 'rule set ' || streams_catalog.full_name(rule_set.owner, rule_set.name))
+$$;
+
+-- NULL if no name is given.
+CREATE FUNCTION streams_catalog.own_rule_set_id(argument text, parameter text) RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+    parts streams_catalog.qualified_name;
+    owning_role regrole;
+    result streams_catalog.rule_set;
+BEGIN
+    IF streams_catalog.split_name(argument) IS NULL THEN
+        RETURN NULL;
+    END IF;
+    parts := streams_catalog.local_name(argument, parameter);
+    owning_role := streams_catalog.find_owner(parts.owner);
+    SELECT * INTO result FROM streams_catalog.rule_set WHERE owner = owning_role AND name = parts.name;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('rule set %s does not exist', streams_catalog.full_name(owning_role, parts.name)),
+            HINT = 'The view dba_streams_rules lists the rule sets in use.';
+    END IF;
+    PERFORM streams_catalog.check_owns(result);
+    RETURN result.rule_set_id;
+END
+$$;
+
+-- What messages call a process.
+CREATE FUNCTION streams_catalog.label(process streams_catalog.process) RETURNS text IMMUTABLE LANGUAGE sql AS $$
+    SELECT lower(process.streams_type COLLATE "C") || ' ' || process.name
+$$;
+
+-- Locks the process's row. A process belongs to the owner of its queue.
+CREATE FUNCTION streams_catalog.own_process(kind text, argument text) RETURNS streams_catalog.process
+LANGUAGE plpgsql AS $$
+DECLARE
+    noun text := lower(kind COLLATE "C");
+    wanted text := streams_catalog.streams_name(streams_catalog.required(argument, noun || '_name'));
+    result streams_catalog.process;
+BEGIN
+    SELECT * INTO result FROM streams_catalog.process WHERE streams_type = kind AND name = wanted FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('%s %s does not exist', noun, wanted),
+            HINT = format('The view dba_%s lists those of this database.', noun);
+    END IF;
+    PERFORM streams_catalog.check_owns(owner, streams_catalog.label(result))
+    FROM streams_catalog.queue WHERE queue_id = result.queue_id;
+    RETURN result;
+END
+$$;

@@ -1,0 +1,104 @@
+-- The propagation_adm package.
+
+-- A propagation's row with only its destination filled in. No connection is made.
+CREATE FUNCTION streams_catalog.destination(argument text, parameter text, dblink text DEFAULT NULL)
+RETURNS streams_catalog.propagation LANGUAGE plpgsql AS $$
+DECLARE
+    parts streams_catalog.qualified_name := streams_catalog.split_name(streams_catalog.required(argument, parameter));
+    local_queue streams_catalog.queue;
+    result streams_catalog.propagation;
+BEGIN
+    result.link_name := coalesce(streams_catalog.streams_name(dblink), parts.link);
+    result.destination_queue_name := parts.name;
+    IF result.link_name <> parts.link THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s names link %s, but destination_dblink is %s', parameter, parts.link, result.link_name),
+            HINT = 'Name the link once.';
+    ELSIF result.link_name IS NOT NULL THEN
+        PERFORM streams_catalog.find_link(result.link_name);
+        result.destination_queue_owner := parts.owner;
+    ELSE
+        local_queue := streams_catalog.own_queue(parts);
+        result.local_queue_id := local_queue.queue_id;
+        result.destination_queue_owner := streams_catalog.role_name(local_queue.owner);
+    END IF;
+    RETURN result;
+END
+$$;
+
+-- The propagations from a queue to a destination. A far queue whose owner was left out may be anybody's.
+CREATE FUNCTION streams_catalog.propagations_between(source streams_catalog.queue, target streams_catalog.propagation)
+RETURNS SETOF streams_catalog.process STABLE LANGUAGE sql AS $$
+    SELECT p.*
+    FROM streams_catalog.process p JOIN streams_catalog.propagation d USING (process_id)
+    WHERE p.queue_id = source.queue_id
+      AND (d.local_queue_id = target.local_queue_id
+           OR d.link_name = target.link_name AND d.destination_queue_name = target.destination_queue_name
+              AND (lower(d.destination_queue_owner) = lower(target.destination_queue_owner)) IS NOT FALSE)
+$$;
+
+CREATE FUNCTION propagation_adm.create_propagation(
+    propagation_name text, source_queue text, destination_queue text, destination_dblink text DEFAULT NULL,
+    rule_set_name text DEFAULT NULL, negative_rule_set_name text DEFAULT NULL, queue_to_queue boolean DEFAULT NULL,
+    original_propagation_name text DEFAULT NULL, auto_merge_threshold numeric DEFAULT NULL)
+RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    source streams_catalog.queue := streams_catalog.own_queue(source_queue, 'source_queue');
+    source_name text := streams_catalog.full_name(source.owner, source.name);
+    target streams_catalog.propagation :=
+        streams_catalog.destination(destination_queue, 'destination_queue', destination_dblink);
+    rival text := (SELECT min(name) FROM streams_catalog.propagations_between(source, target));
+    created streams_catalog.process;
+BEGIN
+    PERFORM streams_catalog.refuse_unsupported(original_propagation_name <> '', 'original_propagation_name');
+    PERFORM streams_catalog.refuse_unsupported(auto_merge_threshold IS NOT NULL, 'auto_merge_threshold');
+    created := streams_catalog.create_process(
+        'PROPAGATION', propagation_name, source, streams_catalog.caller(), rule_set_name, negative_rule_set_name);
+    IF target.local_queue_id = source.queue_id THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('queue %s cannot propagate to itself', source_name),
+            HINT = 'Name another queue, or the link to the database that the destination queue is in.';
+    ELSIF rival IS NOT NULL THEN
+        RAISE duplicate_object USING
+            MESSAGE = format('propagation %s already leads from queue %s to queue %s',
+                             rival, source_name, concat_ws('@', target.destination_queue_name, target.link_name)),
+            HINT = 'A second one would deliver changes twice. Add rules to the one that exists.';
+    END IF;
+
+    target.process_id := created.process_id;
+    target.queue_to_queue := coalesce(queue_to_queue, false);
+    INSERT INTO streams_catalog.propagation SELECT target.*;
+END
+$$;
+COMMENT ON FUNCTION propagation_adm.create_propagation IS
+    'Creates and starts a propagation to a queue here or at the far end of a link';
+
+CREATE FUNCTION propagation_adm.start_propagation(propagation_name text) RETURNS void LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.start_process(streams_catalog.own_process('PROPAGATION', propagation_name));
+END
+$$;
+COMMENT ON FUNCTION propagation_adm.start_propagation IS 'Starts a propagation, or has a failing one retry now';
+
+CREATE FUNCTION propagation_adm.stop_propagation(propagation_name text, force boolean DEFAULT false)
+RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    target streams_catalog.process := streams_catalog.own_process('PROPAGATION', propagation_name);
+BEGIN
+    PERFORM streams_catalog.stop_process(target);
+    IF force THEN
+        PERFORM streams_catalog.clear_failures(target.process_id);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION propagation_adm.stop_propagation IS
+    'Stops a propagation; with force, also clears its failure count and last error';
+
+CREATE FUNCTION propagation_adm.drop_propagation(propagation_name text, drop_unused_rule_sets boolean DEFAULT false)
+RETURNS void LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.drop_process(
+        streams_catalog.own_process('PROPAGATION', propagation_name), drop_unused_rule_sets);
+END
+$$;
+COMMENT ON FUNCTION propagation_adm.drop_propagation IS 'Drops a propagation, running or not';

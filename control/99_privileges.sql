@@ -1,0 +1,48 @@
+-- Privileges and pg_dump, for whatever the files before this one made.
+
+DO $$
+DECLARE
+    members oid[];
+    routine regprocedure;
+    relation regclass;
+    public_views oid[];
+BEGIN
+    FOR routine IN
+        SELECT objid FROM pg_depend JOIN pg_extension e ON refclassid = e.tableoid AND refobjid = e.oid
+        WHERE extname = 'pg_streams' AND deptype = 'e' AND classid = 'pg_proc'::regclass
+    LOOP
+        EXECUTE format('REVOKE ALL ON ROUTINE %s FROM PUBLIC', routine);
+    END LOOP;
+
+    members := ARRAY(
+        SELECT objid FROM pg_depend JOIN pg_extension e ON refclassid = e.tableoid AND refobjid = e.oid
+        WHERE extname = 'pg_streams' AND deptype = 'e' AND classid = 'pg_class'::regclass);
+    public_views := ARRAY(
+        SELECT oid FROM pg_class
+        WHERE oid = ANY (members) AND relkind = 'v' AND relnamespace <> 'streams_catalog'::regnamespace);
+    FOREACH relation IN ARRAY public_views LOOP
+        EXECUTE format('GRANT SELECT ON %s TO pg_monitor', relation);
+    END LOOP;
+
+    -- A view lends its reader the owner's right to tables, but not to functions.
+    FOR routine IN
+        WITH RECURSIVE used (classid, objid) AS (
+            SELECT 'pg_class'::regclass::oid, unnest(public_views)
+            UNION
+            SELECT d.refclassid, d.refobjid
+            FROM used
+            JOIN pg_rewrite r ON used.classid = 'pg_class'::regclass AND r.ev_class = used.objid
+            JOIN pg_depend d ON d.classid = r.tableoid AND d.objid = r.oid)
+        SELECT p.oid FROM used JOIN pg_proc p ON (p.tableoid, p.oid) = (used.classid, used.objid)
+        WHERE p.pronamespace = 'streams_catalog'::regnamespace
+    LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO pg_monitor', routine);
+    END LOOP;
+
+    FOR relation IN
+        SELECT oid FROM pg_class WHERE relnamespace = 'streams_catalog'::regnamespace AND relkind IN ('r', 'S')
+    LOOP
+        PERFORM pg_extension_config_dump(relation, '');
+    END LOOP;
+END
+$$;
