@@ -108,6 +108,8 @@ CREATE TABLE streams_catalog.apply (
 -- One capture's changes as they reach one queue by one route.
 CREATE TABLE streams_catalog.lane (
     lane_id serial PRIMARY KEY,
+    -- Names the lane in shared memory, where one from a dropped installation may linger.
+    incarnation bigint NOT NULL DEFAULT pg_catalog.uuid_hash_extended(pg_catalog.gen_random_uuid(), 0),
     queue_id int NOT NULL REFERENCES streams_catalog.queue ON DELETE CASCADE,
     stream_id uuid NOT NULL,
     -- The queues that the changes passed before this one.

@@ -6,7 +6,8 @@ namespace streams::pg {
 
 Argument::Argument(std::string_view text)
     : type(TEXTOID), value(call([&] {
-        return PointerGetDatum(cstring_to_text_with_len(text.empty() ? "" : text.data(), static_cast<int>(text.size())));
+        return PointerGetDatum(
+            cstring_to_text_with_len(text.empty() ? "" : text.data(), static_cast<int>(text.size())));
       })) {}
 
 std::string_view bytes_of(Datum datum) {
@@ -15,11 +16,11 @@ std::string_view bytes_of(Datum datum) {
 }
 
 void read_datum(Datum datum, Oid type, std::string& out) {
-  if (type == TEXTOID || type == BYTEAOID) {
-    out = bytes_of(datum);
-    return;
-  }
-  out = call([&] {
+  out = type == TEXTOID || type == BYTEAOID ? bytes_of(datum) : text_of(datum, type);
+}
+
+const char* text_of(Datum datum, Oid type) {
+  return call([&] {
     Oid function = InvalidOid;
     bool is_varlena = false;
     getTypeOutputInfo(type, &function, &is_varlena);

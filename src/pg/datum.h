@@ -43,6 +43,9 @@ struct Argument {
 // The bytes of a text or bytea datum, detoasted into the current memory context if need be.
 std::string_view bytes_of(Datum datum);
 
+// The type's text of a value, in the current memory context.
+const char* text_of(Datum datum, Oid type);
+
 // Reads a datum of the matching SQL type; any type can be read as a string. NULL gives an empty or zero value.
 void read_datum(Datum datum, Oid type, std::string& out);
 inline void read_datum(Datum datum, Oid /*type*/, bool& out) { out = DatumGetBool(datum); }

@@ -4,15 +4,15 @@
 #include "pg/datum.h"
 
 // Defines the SQL-callable symbol `name`. The body that follows has `fcinfo`, returns a Datum and may throw.
-#define STREAMS_FUNCTION(name)                                              \
-  static Datum name##_body(FunctionCallInfo fcinfo);                        \
-  STREAMS_EXPORT const Pg_finfo_record* pg_finfo_##name() {                 \
-    static const Pg_finfo_record version = {1};                             \
-    return &version;                                                        \
-  }                                                                         \
-  STREAMS_EXPORT Datum name(FunctionCallInfo fcinfo) {                      \
+#define STREAMS_FUNCTION(name)                                             \
+  static Datum name##_body(FunctionCallInfo fcinfo);                       \
+  STREAMS_EXPORT const Pg_finfo_record* pg_finfo_##name() {                \
+    static const Pg_finfo_record version = {1};                            \
+    return &version;                                                       \
+  }                                                                        \
+  STREAMS_EXPORT Datum name(FunctionCallInfo fcinfo) {                     \
     return ::streams::pg::entry([fcinfo] { return name##_body(fcinfo); }); \
-  }                                                                         \
+  }                                                                        \
   static Datum name##_body([[maybe_unused]] FunctionCallInfo fcinfo)
 
 namespace streams::pg {
@@ -35,7 +35,7 @@ class ResultSet {
  public:
   explicit ResultSet(FunctionCallInfo fcinfo);
   void add(std::span<const Argument> columns);
-  void add(std::initializer_list<Argument> columns) { add({columns.begin(), columns.size()}); }
+  void add(std::initializer_list<Argument> columns) { add(std::span(columns.begin(), columns.size())); }
 
  private:
   ReturnSetInfo* set_;

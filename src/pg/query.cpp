@@ -27,7 +27,7 @@ void abort_transaction() {
   });
 }
 
-void for_each_row(const char* sql, std::initializer_list<Argument> arguments,
+void for_each_row(const char* sql, std::span<const Argument> arguments,
                   const std::function<void(HeapTuple, TupleDesc)>& on_row) {
   static std::unordered_map<const char*, SPIPlanPtr> plans;
   SPIPlanPtr& plan = plans[sql];

@@ -20,7 +20,7 @@ void in_transaction(Body&& body) {
 }
 
 // Runs a statement as the current user and passes each row on. `sql` must be a literal: its address names the plan.
-void for_each_row(const char* sql, std::initializer_list<Argument> arguments,
+void for_each_row(const char* sql, std::span<const Argument> arguments,
                   const std::function<void(HeapTuple, TupleDesc)>& on_row);
 
 template <typename Column>
@@ -35,7 +35,8 @@ template <typename... Columns, typename... Arguments>
 std::vector<std::tuple<Columns...>> query(const char* sql, const Arguments&... arguments) {
   std::vector<std::tuple<Columns...>> rows;
   in_transaction([&] {
-    for_each_row(sql, {Argument(arguments)...}, [&]([[maybe_unused]] HeapTuple tuple, [[maybe_unused]] TupleDesc shape) {
+    const std::array<Argument, sizeof...(Arguments)> values{Argument(arguments)...};
+    for_each_row(sql, values, [&]([[maybe_unused]] HeapTuple tuple, [[maybe_unused]] TupleDesc shape) {
       [[maybe_unused]] int number = 0;
       std::apply([&](auto&... columns) { (read_column(tuple, shape, ++number, columns), ...); }, rows.emplace_back());
     });

@@ -1,0 +1,46 @@
+-- What the manager and the workers read and write of a process.
+
+CREATE FUNCTION streams_catalog.slot_name(process_id int) RETURNS text STABLE LANGUAGE sql
+    RETURN (SELECT pg_catalog.format('pg_streams_%s_%s', oid, process_id)
+            FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database());
+
+-- The processes that should have a worker. A new capture has one, even while stopped, until its slot is made.
+CREATE VIEW streams_catalog.wanted_process AS
+SELECT process.*, queue.identity AS queue_identity
+FROM streams_catalog.process
+JOIN streams_catalog.queue USING (queue_id)
+LEFT JOIN streams_catalog.capture USING (process_id)
+WHERE status = 'ENABLED' OR status = 'DISABLED' AND streams_type = 'CAPTURE' AND capture.first_scn IS NULL;
+
+-- A capture or an apply tries again only after a passing error. A propagation cannot tell which errors of the far
+-- side will pass, so it tries again after any but a gap, up to its 16th failure in a row.
+CREATE FUNCTION streams_catalog.record_failure(
+    failed_id int, run_began timestamptz, state text, message text, oracle_number int, is_passing boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    failed streams_catalog.process;
+    is_final boolean;
+BEGIN
+    UPDATE streams_catalog.process
+    SET failures = failures + 1, error_date = clock_timestamp(), error_number = nullif(oracle_number, 0),
+        sqlstate = state, error_message = message,
+        retry_time = clock_timestamp() + interval '1 s' * least(2 ^ least(failures, 30),
+                                                                CASE streams_type WHEN 'PROPAGATION' THEN 300 ELSE 16 END)
+    WHERE process_id = failed_id AND status_change_time = run_began
+    RETURNING * INTO failed;
+
+    is_final := CASE failed.streams_type WHEN 'PROPAGATION' THEN state = '55S01' OR failed.failures >= 16
+                                         ELSE NOT is_passing END;
+    IF is_final THEN
+        UPDATE streams_catalog.process SET status = 'ABORTED', status_change_time = clock_timestamp()
+        WHERE process_id = failed.process_id;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.clear_failures(mended_id int) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE streams_catalog.process
+    SET failures = 0, retry_time = NULL, error_date = NULL, error_number = NULL, sqlstate = NULL, error_message = NULL
+    WHERE process_id = mended_id AND status <> 'ABORTED';
+END;

@@ -1,0 +1,174 @@
+-- wait_for_sync follows each stream to its ends, asking every database on the way afresh.
+
+-- How one end of a stream stands against an SCN. If the end cannot be reached, `is_end` is false and `database` is as
+-- far as the way is known.
+CREATE TYPE streams_catalog.sync_report AS (database text, is_end boolean, state text, detail text);
+
+-- The state is FAILED if the process will not go on by itself, and else WAITING.
+CREATE FUNCTION streams_catalog.held_up_at(process streams_catalog.process, database text, is_end boolean, doing text)
+RETURNS streams_catalog.sync_report STABLE LANGUAGE sql AS $$
+    SELECT database, is_end, CASE process.status WHEN 'ENABLED' THEN 'WAITING' ELSE 'FAILED' END,
+           format('%s at %s %s', streams_catalog.label(process), streams_catalog.global_name(),
+                  CASE process.status WHEN 'DISABLED' THEN 'is stopped'
+                                      WHEN 'ABORTED' THEN 'has aborted: ' || process.error_message
+                                      ELSE coalesce('is retrying after: ' || process.error_message, doing) END)
+$$;
+
+CREATE FUNCTION streams_catalog.sync_reports_beyond(
+    sender streams_catalog.process, lane streams_catalog.lane, target pg_lsn, wanted text)
+RETURNS SETOF streams_catalog.sync_report STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    propagation streams_catalog.propagation :=
+        (SELECT p FROM streams_catalog.propagation p WHERE process_id = sender.process_id);
+    next_stop text := coalesce(propagation.destination_database, propagation.link_name);
+    request jsonb := streams_catalog.describe_lane(lane.lane_id, propagation.destination_identity, target, lane.timeline);
+    reports streams_catalog.sync_report[];
+    answer jsonb;
+BEGIN
+    IF sender.status = 'ENABLED' AND sender.failures = 0 AND propagation.destination_identity IS NOT NULL THEN
+        BEGIN
+            answer := CASE WHEN propagation.link_name IS NULL THEN streams_catalog.sync_answer(request, wanted)::text
+                           ELSE streams_catalog.query_link(
+                               streams_catalog.find_link(propagation.link_name), sender.run_as,
+                               'SELECT streams_catalog.receiver_sync_state($1::jsonb, $2)', request::text, wanted) END;
+        EXCEPTION WHEN connection_exception OR operator_intervention OR too_many_connections OR undefined_object THEN
+            RETURN NEXT streams_catalog.held_up_at(sender, next_stop, false, 'cannot be followed: ' || SQLERRM);
+            RETURN;
+        END;
+    END IF;
+    reports := ARRAY(SELECT r FROM jsonb_populate_recordset(NULL::streams_catalog.sync_report, answer) AS r);
+    IF cardinality(reports) = 0 THEN
+        RETURN NEXT streams_catalog.held_up_at(sender, next_stop, false, 'is connecting');
+    END IF;
+    RETURN QUERY SELECT * FROM unnest(reports);
+END
+$$;
+
+-- `wanted` is a global name, or NULL for every end.
+CREATE FUNCTION streams_catalog.sync_reports(lane streams_catalog.lane, target pg_lsn, wanted text)
+RETURNS SETOF streams_catalog.sync_report STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    here text := streams_catalog.global_name();
+    next_stops text[] := ARRAY(
+        SELECT coalesce(destination_database, link_name) FROM streams_catalog.propagation
+        JOIN streams_catalog.subscription USING (process_id) WHERE lane_id = lane.lane_id);
+    subscriber record;
+BEGIN
+    FOR subscriber IN
+        SELECT process, scn, link_name, coalesce(destination_database, link_name) AS next_stop
+        FROM streams_catalog.wanted_subscription
+        JOIN streams_catalog.process USING (process_id)
+        LEFT JOIN streams_catalog.subscription USING (lane_id, process_id)
+        LEFT JOIN streams_catalog.propagation USING (process_id)
+        WHERE lane_id = lane.lane_id ORDER BY name
+    LOOP
+        IF (subscriber.process).streams_type = 'PROPAGATION' THEN
+            -- Other branches matter only while the wanted database is not known to be near.
+            CONTINUE WHEN subscriber.link_name IS NOT NULL AND subscriber.next_stop <> wanted
+                          AND wanted = ANY (here || next_stops);
+            RETURN QUERY SELECT * FROM streams_catalog.sync_reports_beyond(subscriber.process, lane, target, wanted);
+        ELSIF subscriber.scn >= target THEN
+            RETURN NEXT (here, true, 'DONE'::text, NULL::text);
+        ELSE
+            RETURN NEXT streams_catalog.held_up_at(subscriber.process, here, true, 'has reached SCN ' || subscriber.scn);
+        END IF;
+    END LOOP;
+    IF NOT FOUND THEN
+        RETURN QUERY
+        SELECT here, true, 'FAILED', format('queue %s at %s has no apply or propagation for the changes of %s',
+                                            streams_catalog.full_name(owner, name), here, lane.source_database)
+        FROM streams_catalog.queue WHERE queue_id = lane.queue_id;
+    END IF;
+END
+$$;
+
+-- The reports of the lane that describe_lane described; NULL if it has not arrived here yet.
+CREATE FUNCTION streams_catalog.sync_answer(request jsonb, wanted text) RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT jsonb_agg(report)
+    FROM jsonb_populate_record(NULL::streams_catalog.lane, request) AS asked
+    JOIN streams_catalog.lane USING (stream_id, route)
+    JOIN streams_catalog.queue ON queue.queue_id = lane.queue_id AND identity = (request ->> 'queue')::uuid,
+    streams_catalog.sync_reports(lane, (request ->> 'start_scn')::pg_lsn, wanted) AS report
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_sync_state(request jsonb, wanted text) RETURNS jsonb
+STABLE LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.check_may_enqueue(
+        (SELECT queue FROM streams_catalog.queue WHERE identity = (request ->> 'queue')::uuid));
+    RETURN streams_catalog.sync_answer(request, wanted);
+END
+$$;
+
+-- What the destination still waits for; NULL once it has everything up to the target. Raises if it never will.
+CREATE FUNCTION streams_catalog.sync_obstacle(target pg_lsn, destination text) RETURNS text STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    wanted text := coalesce(
+        (SELECT min(destination_database) FROM streams_catalog.propagation WHERE link_name = destination), destination);
+    worst streams_catalog.sync_report;
+BEGIN
+    WITH found AS (
+        SELECT process, report.*
+        FROM streams_catalog.lane JOIN streams_catalog.process ON process_id = capture_id,
+             streams_catalog.sync_reports(lane, target, wanted) AS report
+    ), relevant AS (
+        -- The wanted database may lie beyond a way that is blocked.
+        SELECT * FROM found
+        WHERE wanted IS NULL OR database = wanted OR NOT is_end AND NOT EXISTS (SELECT FROM found WHERE database = wanted)
+    ), causes AS (
+        SELECT 1 AS stage, held.* FROM relevant, streams_catalog.held_up_at(process, database, false, NULL) AS held
+        WHERE relevant.state <> 'DONE' AND ((process).status <> 'ENABLED' OR (process).failures > 0)
+        UNION ALL
+        SELECT 2, database, is_end, state, detail FROM relevant
+    )
+    SELECT database, is_end, state, detail INTO worst FROM causes
+    ORDER BY array_position('{FAILED,WAITING,DONE}', state), stage LIMIT 1;
+
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = coalesce('no stream leads from this database to ' || destination, 'this database has no capture'),
+            HINT = 'Call wait_for_sync at the source, with a link''s name or a destination''s global name.';
+    ELSIF worst.state = 'FAILED' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = worst.detail, HINT = 'Mend the cause, start what is stopped, and call wait_for_sync again.';
+    END IF;
+    RETURN worst.detail;
+END
+$$;
+
+CREATE FUNCTION streams_adm.wait_for_sync(destination_database text DEFAULT NULL, timeout interval DEFAULT '5 min')
+RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    began timestamptz := clock_timestamp();
+    next_notice timestamptz := began + '5 s';
+    destination text := streams_catalog.streams_name(destination_database);
+    target pg_lsn;
+    obstacle text;
+BEGIN
+    PERFORM streams_catalog.required(timeout, 'timeout');
+    LOOP
+        IF target IS NULL THEN
+            obstacle := streams_catalog.as_of_now('SELECT streams_catalog.scn_blocker(for_rules => false)');
+            IF obstacle IS NULL THEN
+                target := streams_catalog.flush_wal();
+                PERFORM streams_catalog.request_mark(target);
+            END IF;
+        END IF;
+        IF target IS NOT NULL THEN
+            obstacle := streams_catalog.as_of_now(format('SELECT streams_catalog.sync_obstacle(%L, %L)', target, destination));
+            EXIT WHEN obstacle IS NULL;
+        END IF;
+        IF clock_timestamp() >= began + timeout THEN
+            RAISE lock_not_available USING
+                MESSAGE = format('wait_for_sync timed out after %s: %s', timeout, obstacle),
+                HINT = 'Call it again with a longer timeout, or look at dba_capture, dba_propagation and dba_apply.';
+        ELSIF clock_timestamp() >= next_notice THEN
+            RAISE NOTICE 'waiting for %', coalesce('SCN ' || target || ': ', '') || obstacle;
+            next_notice := clock_timestamp() + '5 s';
+        END IF;
+        PERFORM streams_catalog.pause(began);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION streams_adm.wait_for_sync IS
+    'At the source: returns once all that committed before the call is applied at the destination, or at all of them.';

@@ -1,0 +1,84 @@
+#include "pg/server.h"
+
+#include "apply/admission.h"
+
+#include "pg/names.h"
+#include "pg/query.h"
+
+namespace streams::apply {
+namespace {
+
+constexpr int kNoInstantiationScn = 26687;
+
+}  // namespace
+
+std::span<const core::TableName> Admission::admit(const core::Change& change, Scn commit_scn) {
+  const auto [entry, is_new] = verdicts_.try_emplace(change.table->id());
+  Verdict& verdict = entry->second;
+  if (is_new) {
+    verdict.lineage = pg::local_lineage(*change.table);
+    verdict.rules = rules_->for_table(verdict.lineage, lane_.source_database);
+  }
+  if (!verdict.rules.passes(!change.tag.empty())) return {};
+  if (!verdict.instantiation_scn) load_instantiation(verdict);
+  if (commit_scn <= *verdict.instantiation_scn) return {};
+  if (change.command == core::Command::Missed) {
+    refuse_gap(verdict,
+               cat("a transaction that had begun before the capture's rule changed it, and committed at ", commit_scn));
+  }
+  if (!verdict.is_route_checked) check_route(verdict, *change.table);
+  verdict.is_route_checked = true;
+  return verdict.target_names;
+}
+
+// The SCN nearest to the table counts. The target is the topmost name with an SCN of its own, else the topmost.
+void Admission::load_instantiation(Verdict& verdict) const {
+  std::vector<core::TableName> others;
+  std::optional<std::pair<std::int32_t, Scn>> nearest;
+  for (const core::TableName& name : verdict.lineage) {
+    const auto found = pg::query<std::int32_t, Scn>(
+        R"(SELECT num_nulls(schema_name, object_name), scn FROM streams_catalog.instantiation
+           WHERE source_database = $1 AND (schema_name = $2 AND object_name = $3
+              OR is_recursive AND object_name IS NULL AND (schema_name = $2 OR schema_name IS NULL))
+           ORDER BY 1 LIMIT 1)",
+        lane_.source_database, name.schema, name.name);
+    const std::int32_t distance = found.empty() ? -1 : std::get<0>(found.front());
+    if (distance >= 0 && (!nearest || distance < nearest->first)) nearest = {distance, std::get<1>(found.front())};
+    auto& list = distance == 0 ? verdict.target_names : others;
+    list.insert(list.begin(), name);
+  }
+  verdict.target_names.insert(verdict.target_names.end(), others.begin(), others.end());
+  if (!nearest) {
+    throw Failure(sqlstate::kNotReady,
+                  cat("table ", verdict.lineage.back(), " of ", lane_.source_database, " has no instantiation SCN"),
+                  "Set it with apply_adm.set_table_instantiation_scn, and start the apply.", kNoInstantiationScn);
+  }
+  verdict.instantiation_scn = nearest->second;
+}
+
+void Admission::check_route(const Verdict& verdict, const core::Table& table) const {
+  const Scn complete_from = std::max(table.captured_from, lane_.start_scn);
+  if (*verdict.instantiation_scn < complete_from)
+    refuse_gap(verdict, cat("its changes arrive only from ", complete_from));
+  const core::TableName& name = verdict.lineage.front();
+  const auto lane_id = pg::query_value<std::int32_t>(
+      R"(WITH added AS (INSERT INTO streams_catalog.table_route VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING)
+         SELECT coalesce((SELECT lane_id FROM streams_catalog.table_route
+                          WHERE (process_id, schema_name, object_name) = ($1, $2, $3)), $4))",
+      apply_id_, name.schema, name.name, lane_.lane_id);
+  if (lane_id == lane_.lane_id) return;
+  throw Failure(sqlstate::kNotReady, cat("table ", name, " of ", lane_.source_database, " arrives by a second route"),
+                "Its changes would be applied twice. Remove one of the routes. If a new capture has replaced the old, "
+                "copy the table again and set its instantiation SCN.");
+}
+
+void Admission::refuse_gap(const Verdict& verdict, std::string_view cause) const {
+  Failure failure = core::gap(cat("table ", verdict.target_names.front(), " of ", lane_.source_database,
+                                  " has instantiation SCN ", *verdict.instantiation_scn, ", but ", cause));
+  failure.hint =
+      "Take an SCN at the source with streams.get_system_change_number(), bring the table to that state, set it as the "
+      "table's instantiation SCN, and start the apply.";
+  throw Failure(failure);
+}
+
+}  // namespace streams::apply

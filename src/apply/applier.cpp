@@ -1,0 +1,87 @@
+#include "pg/server.h"
+
+#include "apply/applier.h"
+
+namespace streams::apply {
+namespace {
+
+template <typename Work>
+void with_activity(const core::Transaction& transaction, const core::Change* change,
+                   std::span<const core::TableName> names, Work&& work) {
+  try {
+    work();
+  } catch (Failure& failure) {
+    failure.activity = cat("source transaction ", transaction.xid, " at SCN ", transaction.commit_scn);
+    if (!names.empty()) failure.activity += cat(", ", core::command_name(change->command), " on ", names.front());
+    throw;
+  }
+}
+
+}  // namespace
+
+Target& Applier::target_of(const core::Change& change, std::span<const core::TableName> names) {
+  return targets_.try_emplace(change.table->id(), tables_, *change.table, names, user_).first->second;
+}
+
+void Applier::apply(std::span<const Section> sections, bool is_continued) {
+  refresh_snapshot();
+  steps_.clear();
+  net_effect_.barrier();
+  for (const Section& section : sections) {
+    plan(section);
+    if (!is_continued || &section != &sections.back()) steps_.push_back({nullptr, {}, &section.transaction});
+  }
+  for (const Step& step : steps_) with_activity(*step.transaction, step.change, step.names, [&] { take(step); });
+}
+
+void Applier::plan(const Section& section) {
+  for (core::Change& change : section.changes) {
+    with_activity(section.transaction, &change, {}, [&] {
+      const auto names = admission_.admit(change, section.transaction.commit_scn);
+      if (!names.empty() && !is_merged(change, names)) steps_.push_back({&change, names, &section.transaction});
+    });
+  }
+}
+
+bool Applier::is_merged(core::Change& change, std::span<const core::TableName> names) {
+  if (pace_ == Pace::Careful) return false;
+  const Target* target = core::is_truncate(change.command) ? nullptr : &target_of(change, names);
+  if (target == nullptr || target->may_observe()) {
+    net_effect_.barrier();
+    return false;
+  }
+  if (target->plan().allows_merging) return net_effect_.absorb(change, target->plan().table_id);
+  net_effect_.barrier(target->plan().table_id);
+  return false;
+}
+
+void Applier::take(const Step& step) {
+  pg::check_interrupts();
+  const bool is_truncate = step.change != nullptr && core::is_truncate(step.change->command);
+  if (!truncation_.is_empty() && !(is_truncate && truncation_.can_take(*step.change))) run_truncation();
+  if (is_truncate) return truncation_.add(*step.change, step.names);
+  const pg::MemoryScope scope(row_memory_);
+  if (step.change == nullptr) {
+    tables_.end_source_transaction();
+  } else {
+    target_of(*step.change, step.names).apply(*step.change, pace_);
+  }
+  row_memory_.reset();
+}
+
+void Applier::run_truncation() {
+  close_tables();
+  const pg::MemoryScope scope(row_memory_);
+  truncation_.run(tables_, user_);
+}
+
+void Applier::close_tables() {
+  tables_.flush();
+  for (auto& entry : targets_) entry.second.close();
+  targets_.clear();
+  tables_.close();
+}
+
+void Applier::finish() { close_tables(); }
+
+}  // namespace streams::apply

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "apply/admission.h"
+#include "apply/target.h"
+#include "apply/truncation.h"
+#include "core/batch_decoder.h"
+#include "core/net_effect.h"
+
+namespace streams::apply {
+
+using Section = core::Batch::Section;
+
+// Writes source transactions in the current local transaction. After an exception it may only be destroyed.
+class Applier {
+ public:
+  Applier(Admission& admission, Oid user, Pace pace) : admission_(admission), user_(user), pace_(pace) {}
+
+  // The last section may be a part of a transaction that goes on. At the fast pace the sections' rows are overwritten.
+  void apply(std::span<const Section> sections, bool is_continued);
+
+  // Before the commit.
+  void finish();
+
+ private:
+  struct Step {
+    // Null at the end of a source transaction.
+    const core::Change* change;
+    std::span<const core::TableName> names;
+    const core::Transaction* transaction;
+  };
+
+  void plan(const Section& section);
+  bool is_merged(core::Change& change, std::span<const core::TableName> names);
+  void take(const Step& step);
+  void run_truncation();
+  void close_tables();
+  Target& target_of(const core::Change& change, std::span<const core::TableName> names);
+
+  Admission& admission_;
+  Oid user_;
+  Pace pace_;
+  OpenTables tables_;
+  std::unordered_map<std::uint32_t, Target> targets_;
+  Truncation truncation_;
+  core::NetEffect net_effect_;
+  std::vector<Step> steps_;
+  pg::Arena row_memory_;
+};
+
+}  // namespace streams::apply

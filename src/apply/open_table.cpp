@@ -1,0 +1,260 @@
+#include "pg/server.h"
+
+#include "apply/open_table.h"
+
+#include "apply/table_plan.h"
+#include "pg/compat.h"
+#include "pg/identity.h"
+#include "pg/memory.h"
+
+namespace streams::apply {
+namespace {
+
+constexpr std::size_t kBufferRows = 256;
+constexpr std::size_t kBufferBytes = std::size_t{64} * 1024;
+
+// The row was locked before its triggers fired, so only they can have changed it.
+[[noreturn]] void refuse_change_by_trigger() {
+  ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+          errmsg("a BEFORE trigger has itself changed the row that it fired for"),
+          errhint("Make that change in an AFTER trigger."));
+  pg_unreachable();
+}
+
+}  // namespace
+
+void DeferredWork::expect_triggers_of(Oid owner) {
+  if (trigger_owner != owner) fire_triggers();
+  trigger_owner = owner;
+}
+
+void DeferredWork::fire_triggers() {
+  if (!OidIsValid(trigger_owner)) return;
+  pg::run_as(
+      std::exchange(trigger_owner, InvalidOid),
+      [] {
+        pg::call([] {
+          CommandCounterIncrement();
+          AfterTriggerFireDeferred();
+        });
+      },
+      pg::RoleScope::Kind::Unrestricted);
+}
+
+OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred) : deferred_(deferred) {
+  const bool fires = has_firing_trigger(relation, TriggerLevel::Row);
+  const pg::MemoryScope lasting(TopTransactionContext);
+  pg::run_as(relation->rd_rel->relowner, [&] {
+    pg::call([&] {
+      estate_ = CreateExecutorState();
+      MemoryContextSwitchTo(estate_->es_query_cxt);
+      pg::init_range_table(estate_, relation, bms_copy(written_attributes));
+      info_ = makeNode(ResultRelInfo);
+      InitResultRelInfo(info_, relation, 1, nullptr, 0);
+      if (!fires) info_->ri_TrigDesc = nullptr;
+      estate_->es_opened_result_relations = lappend(NIL, info_);
+      if (relation->rd_rel->relkind == RELKIND_RELATION) ExecOpenIndices(info_, false);
+      recheck_ = static_cast<EPQState*>(palloc0(sizeof(EPQState)));
+      pg::init_recheck_state(recheck_, estate_);
+      new_row_ = ExecInitExtraTupleSlot(estate_, RelationGetDescr(relation), &TTSOpsVirtual);
+      found_row_ = table_slot_create(relation, &estate_->es_tupleTable);
+    });
+  });
+  for (int i = 0; i < info_->ri_NumIndices; ++i) {
+    has_deferrable_index_ |= !info_->ri_IndexRelationDescs[i]->rd_index->indimmediate;
+  }
+  for (int i = 0; fires && i < info_->ri_TrigDesc->numtriggers; ++i) {
+    has_deferrable_trigger_ |= info_->ri_TrigDesc->triggers[i].tgdeferrable;
+  }
+}
+
+void OpenTable::close() {
+  pg::call([&] {
+    Relation opened = relation();
+    EvalPlanQualEnd(recheck_);
+    ExecResetTupleTable(estate_->es_tupleTable, false);
+    ExecCloseResultRelations(estate_);
+    ExecCloseRangeTableRelations(estate_);
+    FreeExecutorState(estate_);
+    table_close(opened, NoLock);
+  });
+}
+
+// Runs one change as a query of its own would: the body, and then the AFTER triggers that it queued.
+template <typename Write>
+bool OpenTable::write(CmdType command, Write&& body) {
+  if (has_triggers()) deferred_.expect_triggers_of(owner());
+  // The server does not let restricted code queue a deferred trigger.
+  const auto kind = has_deferrable_trigger_ ? pg::RoleScope::Kind::Unrestricted : pg::RoleScope::Kind::Restricted;
+  const pg::RoleScope role(owner(), kind);
+  const bool is_done = pg::call([&] {
+    if (has_triggers()) {
+      CommandCounterIncrement();
+      UpdateActiveSnapshotCommandId();
+      AfterTriggerBeginQuery();
+      transitions_ = MakeTransitionCaptureState(info_->ri_TrigDesc, RelationGetRelid(relation()), command);
+    }
+    estate_->es_output_cid = GetCurrentCommandId(true);
+    estate_->es_snapshot = GetActiveSnapshot();
+    const bool outcome = body();
+    if (has_triggers()) {
+      AfterTriggerEndQuery(estate_);
+      if (transitions_ != nullptr) pfree(transitions_);
+    }
+    ResetPerTupleExprContext(estate_);
+    return outcome;
+  });
+  role.leave();
+  return is_done;
+}
+
+void OpenTable::complete_and_check(TupleTableSlot* row) {
+  const TupleConstr* constraints = RelationGetDescr(relation())->constr;
+  // As for an insert, since any column may have changed.
+  if (constraints != nullptr && constraints->has_generated_stored)
+    ExecComputeStoredGenerated(info_, estate_, row, CMD_INSERT);
+  if (constraints != nullptr) ExecConstraints(info_, row, estate_);
+  if (relation()->rd_rel->relispartition) ExecPartitionCheck(info_, row, estate_, true);
+}
+
+void OpenTable::note_rechecks(const List* indexes, TupleTableSlot* row) {
+  for (int i = 0; i < list_length(indexes); ++i) {
+    deferred_.checks.push_back({RelationGetRelid(relation()), list_nth_oid(indexes, i), row->tts_tid});
+  }
+}
+
+void OpenTable::insert(TupleTableSlot* row) {
+  flush();
+  write(CMD_INSERT, [&] {
+    if (has_triggers() && info_->ri_TrigDesc->trig_insert_before_row && !ExecBRInsertTriggers(estate_, info_, row))
+      return true;
+    row->tts_tableOid = RelationGetRelid(relation());
+    complete_and_check(row);
+    table_tuple_insert(relation(), row, GetCurrentCommandId(true), 0, nullptr);
+    List* rechecks = pg::insert_index_entries(info_, row, estate_, false, pg::IndexWork::All);
+    note_rechecks(rechecks, row);
+    if (has_triggers()) ExecARInsertTriggers(estate_, info_, row, rechecks, transitions_);
+    return true;
+  });
+}
+
+TupleTableSlot* OpenTable::next_buffered_row() {
+  if (buffered_ == buffer_.size()) {
+    const pg::MemoryScope lasting(estate_->es_query_cxt);
+    buffer_.push_back(pg::call([&] { return table_slot_create(relation(), &estate_->es_tupleTable); }));
+  }
+  return buffer_[buffered_];
+}
+
+void OpenTable::keep_buffered_row() {
+  TupleTableSlot* row = buffer_[buffered_++];
+  write(CMD_INSERT, [&] {
+    row->tts_tableOid = RelationGetRelid(relation());
+    complete_and_check(row);
+    bool is_copy = false;
+    buffered_bytes_ += ExecFetchSlotHeapTuple(row, true, &is_copy)->t_len;
+    return true;
+  });
+  if (buffered_ == kBufferRows || buffered_bytes_ >= kBufferBytes) flush();
+}
+
+void OpenTable::flush() {
+  if (buffered_ == 0) return;
+  write(CMD_INSERT, [&] {
+    MemoryContext outer = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate_));
+    table_multi_insert(relation(), buffer_.data(), static_cast<int>(buffered_), estate_->es_output_cid, 0, nullptr);
+    MemoryContextSwitchTo(outer);
+    for (std::size_t i = 0; i < buffered_; ++i) {
+      pg::insert_index_entries(info_, buffer_[i], estate_, false, pg::IndexWork::All);
+      ExecClearTuple(buffer_[i]);
+    }
+    return true;
+  });
+  buffered_ = buffered_bytes_ = 0;
+}
+
+bool OpenTable::make_sure_of_found_row() {
+  return pg::call([&] {
+    // A row that nobody has touched since it was written needs no lock, which would cost a WAL record.
+    bool is_null = false;
+    const Datum toucher = slot_getsysattr(found_row_, MaxTransactionIdAttributeNumber, &is_null);
+    if (!has_triggers() && !TransactionIdIsValid(DatumGetTransactionId(toucher))) return true;
+    TM_FailureData failure;
+    ItemPointerData tid = found_row_->tts_tid;
+    return table_tuple_lock(relation(), &tid, GetActiveSnapshot(), found_row_, GetCurrentCommandId(true),
+                            LockTupleNoKeyExclusive, LockWaitBlock, 0, &failure) == TM_Ok;
+  });
+}
+
+bool OpenTable::update(TupleTableSlot* row) {
+  return write(CMD_UPDATE, [&] {
+    ItemPointerData tid = found_row_->tts_tid;
+    if (has_triggers() && info_->ri_TrigDesc->trig_update_before_row &&
+        !pg::fire_before_update(estate_, recheck_, info_, &tid, row)) {
+      return true;
+    }
+    row->tts_tableOid = RelationGetRelid(relation());
+    complete_and_check(row);
+    pg::IndexWork index_work = pg::IndexWork::None;
+    const TM_Result result =
+        pg::update_tuple(relation(), &tid, row, estate_->es_output_cid, estate_->es_snapshot, &index_work);
+    if (result != TM_Ok && has_triggers()) refuse_change_by_trigger();
+    if (result != TM_Ok) return false;
+    List* rechecks = pg::insert_index_entries(info_, row, estate_, true, index_work);
+    note_rechecks(rechecks, row);
+    if (has_triggers())
+      ExecARUpdateTriggers(estate_, info_, nullptr, nullptr, &tid, nullptr, row, rechecks, transitions_, false);
+    return true;
+  });
+}
+
+bool OpenTable::remove() {
+  return write(CMD_DELETE, [&] {
+    ItemPointerData tid = found_row_->tts_tid;
+    if (has_triggers() && info_->ri_TrigDesc->trig_delete_before_row &&
+        !pg::fire_before_delete(estate_, recheck_, info_, &tid)) {
+      return true;
+    }
+    TM_FailureData failure;
+    const TM_Result result = table_tuple_delete(relation(), &tid, estate_->es_output_cid, estate_->es_snapshot,
+                                                InvalidSnapshot, true, &failure, false);
+    if (result != TM_Ok && has_triggers()) refuse_change_by_trigger();
+    if (result != TM_Ok) return false;
+    if (has_triggers()) ExecARDeleteTriggers(estate_, info_, &tid, nullptr, transitions_, false);
+    return true;
+  });
+}
+
+void OpenTable::recheck(const DeferredWork::Check& check) {
+  int position = 0;
+  while (RelationGetRelid(info_->ri_IndexRelationDescs[position]) != check.index) ++position;
+  Relation index = info_->ri_IndexRelationDescs[position];
+  IndexInfo* index_info = info_->ri_IndexRelationInfo[position];
+  pg::run_as(owner(), [&] {
+    pg::call([&] {
+      // The index entry leads to the row's newest version on the same page, if the row is still there.
+      ItemPointerData entry = check.row;
+      ItemPointerData newest = check.row;
+      bool has_more = false;
+      IndexFetchTableData* fetch = table_index_fetch_begin(relation());
+      if (table_index_fetch_tuple(fetch, &newest, SnapshotSelf, found_row_, &has_more, nullptr)) {
+        std::array<Datum, INDEX_MAX_KEYS> values{};
+        std::array<bool, INDEX_MAX_KEYS> nulls{};
+        GetPerTupleExprContext(estate_)->ecxt_scantuple = found_row_;
+        FormIndexDatum(index_info, found_row_, estate_, values.data(), nulls.data());
+        if (index_info->ii_ExclusionOps == nullptr) {
+          index_insert(index, values.data(), nulls.data(), &entry, relation(), UNIQUE_CHECK_EXISTING, false,
+                       index_info);
+        } else {
+          check_exclusion_constraint(relation(), index, index_info, &newest, values.data(), nulls.data(), estate_,
+                                     false);
+        }
+      }
+      ExecClearTuple(found_row_);
+      table_index_fetch_end(fetch);
+      ResetPerTupleExprContext(estate_);
+    });
+  });
+}
+
+}  // namespace streams::apply

@@ -1,0 +1,55 @@
+#include "pg/server.h"
+
+#include "apply/open_tables.h"
+
+namespace streams::apply {
+
+OpenTable& OpenTables::adopt(Relation relation, Bitmapset* written_attributes) {
+  const auto [entry, is_new] = tables_.try_emplace(RelationGetRelid(relation), relation, written_attributes, deferred_);
+  if (!is_new) pg::call([&] { table_close(relation, NoLock); });
+  return entry->second;
+}
+
+OpenTable& OpenTables::open(Oid table_id) {
+  if (const auto entry = tables_.find(table_id); entry != tables_.end()) return entry->second;
+  Relation relation = pg::call([&] { return table_open(table_id, RowExclusiveLock); });
+  if (relation->rd_rel->relkind != RELKIND_RELATION) {
+    throw Failure(sqlstate::kWrongObjectType,
+                  cat("partition \"", RelationGetRelationName(relation), "\" is not a table"),
+                  "Changes cannot be applied to foreign tables.");
+  }
+  return adopt(relation, pg::call([&] {
+                 return bms_add_range(nullptr, 1 - FirstLowInvalidHeapAttributeNumber,
+                                      RelationGetNumberOfAttributes(relation) - FirstLowInvalidHeapAttributeNumber);
+               }));
+}
+
+void OpenTables::flush() {
+  for (auto& entry : tables_) entry.second.flush();
+}
+
+void OpenTables::end_source_transaction() {
+  if (OidIsValid(deferred_.trigger_owner)) flush();
+  for (const DeferredWork::Check& check : deferred_.checks) open(check.table).recheck(check);
+  deferred_.checks.clear();
+  deferred_.fire_triggers();
+}
+
+void OpenTables::forget_checks_of(Oid table_id) {
+  std::erase_if(deferred_.checks, [&](const DeferredWork::Check& check) { return check.table == table_id; });
+}
+
+void OpenTables::close() {
+  for (auto& entry : tables_) entry.second.close();
+  tables_.clear();
+}
+
+void refresh_snapshot() {
+  pg::call([] {
+    CommandCounterIncrement();
+    PopActiveSnapshot();
+    PushActiveSnapshot(GetTransactionSnapshot());
+  });
+}
+
+}  // namespace streams::apply

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "apply/open_table.h"
+
+namespace streams::apply {
+
+// The tables that one local transaction has open.
+class OpenTables {
+ public:
+  // Takes over the relation, which may be open here already.
+  OpenTable& adopt(Relation relation, Bitmapset* written_attributes);
+
+  // Locks and opens a table, all of whose attributes count as written.
+  OpenTable& open(Oid table_id);
+
+  // Writes all buffered rows.
+  void flush();
+
+  void end_source_transaction();
+
+  // Drops the checks of a table that is being emptied.
+  void forget_checks_of(Oid table_id);
+
+  void close();
+
+ private:
+  DeferredWork deferred_;
+  std::unordered_map<Oid, OpenTable> tables_;
+};
+
+// Lets the active snapshot see this transaction's own changes and all that others have committed.
+void refresh_snapshot();
+
+}  // namespace streams::apply

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "apply/open_table.h"
+
+namespace streams::apply {
+
+// A row's values by attribute. Not every one need be set.
+struct RowValues {
+  Datum* values = nullptr;
+  bool* nulls = nullptr;
+};
+
+// Finds the row that has given values in given attributes, by the best index for them or else by a scan. Where no
+// unique index settles it, values are compared as they are stored, so that types need no equality operator and NULL
+// matches NULL.
+class RowFinder {
+ public:
+  RowFinder(OpenTable& table, std::vector<int> key_attributes);
+  void close();
+
+  // The attributes, counted from zero, whose values find() reads.
+  std::span<const int> needed_attributes() const { return needed_; }
+
+  // Leaves the row in the table's found_row(). A `lenient` search also takes values that only read the same, such as
+  // composites whose types have had different histories.
+  bool find(RowValues key, bool is_lenient);
+
+ private:
+  void choose_index(const std::vector<int>& key_attributes);
+  bool matches(RowValues key, bool is_lenient) const;
+
+  OpenTable& table_;
+  Relation index_ = nullptr;
+  std::vector<int> indexed_;
+  std::vector<int> compared_;
+  std::vector<int> needed_;
+  std::vector<ScanKeyData> scan_keys_;
+  IndexScanDesc scan_ = nullptr;
+};
+
+}  // namespace streams::apply

@@ -1,0 +1,158 @@
+#include "pg/server.h"
+
+#include "apply/table_plan.h"
+
+#include "pg/identity.h"
+#include "pg/names.h"
+
+namespace streams::apply {
+namespace {
+
+constexpr int kUnknownColumn = 26697;
+
+std::unordered_map<std::uint32_t, std::unique_ptr<TablePlan>> plans;
+
+void on_table_change(Datum /*argument*/, Oid table) {
+  for (const auto& [source, plan] : plans) {
+    if (plan && (!OidIsValid(table) || plan->table_id == table)) plan->is_valid = false;
+  }
+}
+
+void watch_for_changes() {
+  static bool is_watching = false;
+  if (std::exchange(is_watching, true)) return;
+  pg::call([] {
+    CacheRegisterRelcacheCallback(on_table_change, 0);
+    CacheRegisterSyscacheCallback(
+        NAMESPACEOID, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
+  });
+}
+
+}  // namespace
+
+Relation open_first_of(std::span<const core::TableName> names) {
+  for (const core::TableName& name : names) {
+    Relation table = pg::call([&] {
+      return relation_openrv_extended(makeRangeVar(pstrdup(name.schema.c_str()), pstrdup(name.name.c_str()), -1),
+                                      RowExclusiveLock, true);
+    });
+    if (table == nullptr) continue;
+    const char kind = table->rd_rel->relkind;
+    if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) {
+      throw Failure(sqlstate::kWrongObjectType, cat(name, " is not a table"), "Changes can be applied only to tables.");
+    }
+    if (RelationGetRelid(table) < FirstNormalObjectId || name.schema == "streams_catalog" ||
+        RELATION_IS_OTHER_TEMP(table)) {
+      throw Failure(sqlstate::kInsufficientPrivilege, cat("changes cannot be applied to ", name));
+    }
+    return table;
+  }
+  throw Failure(sqlstate::kUndefinedTable, cat("table ", names.front(), " does not exist"),
+                "Create it, or exclude it with a negative rule, and start the apply.");
+}
+
+bool has_firing_trigger(Relation table, TriggerLevel level) {
+  const TriggerDesc* triggers = table->trigdesc;
+  if (triggers == nullptr) return false;
+  return std::any_of(triggers->triggers, triggers->triggers + triggers->numtriggers, [&](const Trigger& trigger) {
+    return (trigger.tgenabled == TRIGGER_FIRES_ALWAYS || trigger.tgenabled == TRIGGER_FIRES_ON_REPLICA) &&
+           (level == TriggerLevel::Row ? TRIGGER_FOR_ROW(trigger.tgtype) : TRIGGER_FOR_TRUNCATE(trigger.tgtype)) != 0;
+  });
+}
+
+TablePlan::TablePlan(const core::Table& source, Relation table)
+    : table_id(RelationGetRelid(table)),
+      encoding(pg::encoding_of(source)),
+      columns(RelationGetNumberOfAttributes(table)) {
+  if (pg::call([&] { return PrepareClientEncoding(encoding); }) < 0) {
+    throw Failure(sqlstate::kFeatureNotSupported,
+                  cat("encoding ", source.encoding, " cannot be converted to ", GetDatabaseEncodingName()));
+  }
+  for (int i = 0; i < std::ssize(source.columns); ++i) map_column(source, i, table);
+  // Planning folds constants, which runs the owner's functions.
+  pg::run_as(table->rd_rel->relowner, [&] {
+    for (int i = 0; i < std::ssize(columns); ++i) plan_default(table, i);
+  });
+  allows_merging = check_merging(source, table);
+}
+
+void TablePlan::map_column(const core::Table& source, int source_index, Relation table) {
+  const core::Column& sent = source.columns[source_index];
+  const std::string name = pg::local_name(sent.name, encoding);
+  const int number = pg::call([&] { return attnameAttNum(table, name.c_str(), false); });
+  if (number == InvalidAttrNumber) {
+    if (sent.is_generated) return;
+    throw Failure(sqlstate::kUndefinedColumn,
+                  cat("table ", pg::name_of_table(table_id), " has no column \"", name, "\""),
+                  cat("Add the column, of type ", pg::local_name(sent.type.name, encoding), ", and start the apply."),
+                  kUnknownColumn);
+  }
+  const FormData_pg_attribute& attribute = *TupleDescAttr(RelationGetDescr(table), number - 1);
+  if (attribute.attgenerated != '\0' && attribute.attgenerated != ATTRIBUTE_GENERATED_STORED) return;
+  Column& column = columns[number - 1];
+  column.source = source_index;
+  column.is_written = attribute.attgenerated == '\0';
+  column.is_key = sent.is_key;
+  pg::call([&] { column.reader.initialize(sent, encoding, attribute, memory_.context()); });
+  const pg::MemoryScope lasting(memory_);
+  written_attributes =
+      pg::call([&] { return bms_add_member(written_attributes, number - FirstLowInvalidHeapAttributeNumber); });
+}
+
+void TablePlan::plan_default(Relation table, int index) {
+  const FormData_pg_attribute& attribute = *TupleDescAttr(RelationGetDescr(table), index);
+  if (columns[index].source >= 0 || attribute.attisdropped || attribute.attgenerated != '\0') return;
+  const pg::MemoryScope lasting(memory_);
+  pg::call([&] {
+    Node* expression = build_column_default(table, index + 1);
+    if (expression == nullptr) return;
+    columns[index].default_value = expression_planner(reinterpret_cast<Expr*>(expression));
+    has_volatile_default |=
+        contain_volatile_functions_not_nextval(reinterpret_cast<Node*>(columns[index].default_value));
+  });
+}
+
+bool TablePlan::check_merging(const core::Table& source, Relation table) const {
+  const TupleConstr* constraints = RelationGetDescr(table)->constr;
+  const bool computes = constraints != nullptr && (constraints->num_check > 0 || constraints->has_generated_stored);
+  const bool has_key = !source.logs_whole_rows && std::ranges::any_of(columns, &Column::is_key);
+  const auto is_lossless = [](const Column& column) { return column.source < 0 || column.reader.is_lossless(); };
+  if (computes || !has_key || has_volatile_default || table->rd_rel->relkind != RELKIND_RELATION ||
+      table->rd_rel->relispartition || has_firing_trigger(table, TriggerLevel::Row) ||
+      !std::ranges::all_of(columns, is_lossless)) {
+    return false;
+  }
+  return pg::call([&] {
+    const List* indexes = RelationGetIndexList(table);
+    bool is_plain = true;
+    for (int i = 0; i < list_length(indexes) && is_plain; ++i) {
+      Relation index = index_open(list_nth_oid(indexes, i), RowExclusiveLock);
+      const FormData_pg_index& definition = *index->rd_index;
+      is_plain = !definition.indisexclusion && heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);
+      for (int key = 0; key < definition.indnkeyatts; ++key) {
+        const int number = definition.indkey.values[key];
+        is_plain = is_plain && number > 0 && (!definition.indisunique || columns[number - 1].is_key);
+      }
+      index_close(index, NoLock);
+    }
+    return is_plain;
+  });
+}
+
+TablePlan& TablePlans::open(const core::Table& source, std::span<const core::TableName> names, Relation& table) {
+  watch_for_changes();
+  std::unique_ptr<TablePlan>& plan = plans[source.id()];
+  if (plan && plan->is_valid) {
+    // Taking the lock brings the news of any change to the table.
+    table = pg::call([&] { return try_table_open(plan->table_id, RowExclusiveLock); });
+    if (table != nullptr && plan->is_valid) return *plan;
+    if (table != nullptr) pg::call([&] { table_close(table, RowExclusiveLock); });
+  }
+  table = open_first_of(names);
+  plan = std::make_unique<TablePlan>(source, table);
+  return *plan;
+}
+
+void TablePlans::forget() { plans.clear(); }
+
+}  // namespace streams::apply

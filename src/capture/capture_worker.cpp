@@ -1,0 +1,188 @@
+// The capture drives logical decoding in its own process and publishes what the miner makes of it.
+//
+// It resumes from wherever its lane stands, and lets the slot move only over what the lane has acknowledged. Everything
+// else that it does happens at the gate, between two reads of WAL, where no transaction is being decoded.
+#include "pg/server.h"
+
+#include "capture/miner.h"
+#include "capture/slot.h"
+#include "capture/wal_reader.h"
+#include "pg/query.h"
+#include "pg/settings.h"
+#include "pg/wal.h"
+#include "queue/publisher.h"
+#include "rules/load_rules.h"
+#include "runtime/fault_point.h"
+
+namespace streams::capture {
+namespace {
+
+using namespace std::chrono_literals;
+using runtime::FaultPoint;
+
+// A mark is stored before it is acknowledged, and storing writes WAL, which calls for the next mark.
+constexpr auto kMarkInterval = 10s;
+constexpr auto kChoreInterval = 100ms;
+
+// The server's caches hold either the present or the past being decoded, never some of each.
+template <typename Body>
+void in_the_present(Body&& body) {
+  pg::call([] { InvalidateSystemCaches(); });
+  body();
+  pg::call([] { InvalidateSystemCaches(); });
+}
+
+class Capture {
+ public:
+  Capture(runtime::Worker& worker, core::LaneKey lane, const std::string& source_database)
+      : worker_(worker), publisher_(lane), tables_(source_database) {}
+
+  [[noreturn]] void run() {
+    acquire_slot(worker_, publisher_.start());
+    tables_.set_rules(rules::load_rules(worker_.id()));
+    attach_output_plugin(&miner_);
+    LogicalDecodingContext* context = start_decoding();
+    pg::call([&] {
+      for (;;) {
+        char* error = nullptr;
+        if (XLogReadRecord(context->reader, &error) == nullptr) {
+          ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                  errmsg("could not read WAL: %s", error != nullptr ? error : ""));
+        }
+        LogicalDecodingProcessRecord(context, context->reader);
+        scanned_ = Scn{context->reader->EndRecPtr};
+      }
+    });
+    pg_unreachable();
+  }
+
+ private:
+  LogicalDecodingContext* start_decoding() {
+    // Outside a transaction, the server would stop protecting this process's snapshots from vacuum.
+    pg::begin_transaction();
+    LogicalDecodingContext* context = pg::call([&] {
+      MemoryContextSwitchTo(TopMemoryContext);
+      return CreateDecodingContext(raw(publisher_.start()), NIL, false, wal_.routine(), nullptr, nullptr, nullptr);
+    });
+    pg::commit_transaction();
+    pg::call([&] {
+      InvalidateSystemCaches();
+      XLogBeginRead(context->reader, MyReplicationSlot->data.restart_lsn);
+    });
+    return context;
+  }
+
+  void publish(const std::string& batch, const core::BatchHeader& header) {
+    runtime::reach(FaultPoint::CaptureBeforeEnqueue);
+    while (!publisher_.offer(batch, header)) {
+      confirm();
+      pg::wait(1s);
+    }
+    last_sent_ = pg::Clock::now();
+    runtime::reach(FaultPoint::CaptureAfterEnqueue);
+  }
+
+  XLogRecPtr gate(XLogRecPtr needed) {
+    pg::check_interrupts();
+    writer_.advance(scanned_);
+    worker_.state().scanned_scn = scanned_;
+    while (true) {
+      // A rule is dated with the end of WAL while its transaction holds captures. Looking at WAL first and for holds
+      // and news second, we know every rule that could be dated before what we saw.
+      const XLogRecPtr flushed = GetFlushRecPtr(nullptr);
+      const bool is_held = worker_.database().capture_holds > 0;
+      if (worker_.is_stale()) reload();
+      if (!is_held) readable_ = flushed;
+      if (readable_ >= needed) break;
+      send();
+      if (pg::Clock::now() >= next_chores_) do_chores();
+      if (worker_.has_failed_before()) in_the_present([&] { worker_.note_success(); });
+      await_wal(flushed);
+    }
+    if (pg::Clock::now() >= next_chores_) do_chores();
+    return readable_;
+  }
+
+  void await_wal(XLogRecPtr flushed) {
+    worker_.state().awaits_commit = true;
+    if (GetFlushRecPtr(nullptr) != flushed) return;
+    // An asynchronous commit wakes us before the WAL writer has flushed it.
+    if (raw(pg::wal_end()) == flushed) {
+      unflushed_wait_ = 0ms;
+    } else {
+      unflushed_wait_ = std::clamp<pg::Milliseconds>(2 * unflushed_wait_, 2ms, 50ms);
+    }
+    const bool awaits_acknowledgement = confirmed_ < writer_.sent_position();
+    worker_.idle(unflushed_wait_ > 0ms ? unflushed_wait_ : awaits_acknowledgement ? 200ms : 1000ms);
+  }
+
+  void reload() {
+    in_the_present([&] {
+      worker_.refresh();
+      tables_.set_rules(rules::load_rules(worker_.id()));
+    });
+  }
+
+  void send() {
+    const Scn requested = worker_.database().requested_mark;
+    const bool is_requested = writer_.sent_position() < requested && requested <= writer_.position();
+    if (writer_.has_waiting_changes() || is_requested || pg::Clock::now() >= last_sent_ + kMarkInterval)
+      writer_.flush();
+  }
+
+  void do_chores() {
+    next_chores_ = pg::Clock::now() + kChoreInterval;
+    send();
+    confirm();
+  }
+
+  void confirm() {
+    const Scn acknowledged = std::min(publisher_.acknowledged(), scanned_);
+    if (acknowledged < Scn{MyReplicationSlot->data.confirmed_flush}) return;
+    if (acknowledged > confirmed_) runtime::reach(FaultPoint::CaptureBeforeConfirm);
+    // Even at the same position this lets the slot give up WAL that decoding has since found needless.
+    pg::call([&] { LogicalConfirmReceivedLocation(raw(acknowledged)); });
+    confirmed_ = acknowledged;
+  }
+
+  runtime::Worker& worker_;
+  queue::Publisher publisher_;
+  SourceTables tables_;
+  core::BatchWriter writer_{publisher_.start(), [this](auto& batch, auto& header) { publish(batch, header); }};
+  Miner miner_{tables_, writer_};
+  WalReader wal_{[this](XLogRecPtr needed) { return gate(needed); }};
+  XLogRecPtr readable_ = InvalidXLogRecPtr;
+  Scn scanned_ = core::kNoScn;
+  Scn confirmed_ = core::kNoScn;
+  pg::Milliseconds unflushed_wait_{};
+  pg::Clock::time_point last_sent_ = pg::Clock::now();
+  pg::Clock::time_point next_chores_;
+};
+
+void capture_main(runtime::Worker& worker) {
+  pg::in_transaction(check_server_settings);
+  // Small blocks stay in the processor's cache, and keep a large transaction's memory flat.
+  pg::pin_setting("logical_decoding_work_mem", "4MB");
+  if (pg::query_value<bool>("SELECT first_scn IS NULL FROM streams_catalog.capture WHERE process_id = $1",
+                            worker.id())) {
+    make_start_point(worker);
+    worker.refresh();
+  }
+  for (const auto& [incarnation, source_database, system_id] : pg::query<std::int64_t, std::string, std::uint64_t>(
+           "SELECT incarnation, source_database, system_id FROM streams_catalog.lane WHERE capture_id = $1",
+           worker.id())) {
+    if (system_id != GetSystemIdentifier()) {
+      throw core::gap(
+          cat("capture ", worker.name(), " was made on another server, with system identifier ", system_id));
+    }
+    Capture(worker, queue::lane_key(incarnation), source_database).run();
+  }
+}
+
+}  // namespace
+
+STREAMS_EXPORT void streams_capture_main(Datum /*argument*/) {
+  pg::entry([] { runtime::Worker::run(runtime::ProcessKind::Capture, capture_main); });
+}
+
+}  // namespace streams::capture

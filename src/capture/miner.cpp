@@ -1,0 +1,112 @@
+#include "pg/server.h"
+
+#include "capture/miner.h"
+
+#include "pg/compat.h"
+
+namespace streams::capture {
+namespace {
+
+core::Transaction header_of(const ReorderBufferTXN& transaction) {
+  return {transaction.xid, Scn{transaction.end_lsn}, transaction.xact_time.commit_time};
+}
+
+}  // namespace
+
+void Miner::begin(const ReorderBufferTXN& transaction) {
+  tables_.tidy();
+  whole_.first_change = Scn{transaction.first_lsn};
+  whole_.notes_skipped_tables = tables_.rules().changes_between(whole_.first_change, Scn{transaction.end_lsn});
+  whole_.skipped_tables.clear();
+  current_ = &whole_;
+  writer_.begin(header_of(transaction));
+}
+
+void Miner::commit(const ReorderBufferTXN& transaction) { finish(whole_, Scn{transaction.end_lsn}); }
+
+void Miner::begin_block(const ReorderBufferTXN& transaction) {
+  current_ = &streamed_[transaction.xid];
+  if (!current_->spool) *current_ = {Scn{transaction.first_lsn}, true, {}, std::make_unique<Spool>()};
+}
+
+void Miner::end_block() { current_->spool->park(); }
+
+void Miner::abort_streamed(const ReorderBufferTXN& transaction) {
+  if (transaction.toptxn == nullptr) {
+    streamed_.erase(transaction.xid);
+  } else if (const auto top = streamed_.find(transaction.toptxn->xid); top != streamed_.end()) {
+    top->second.spool->roll_back(transaction.xid);
+  }
+}
+
+void Miner::commit_streamed(const ReorderBufferTXN& transaction) {
+  const auto open = streamed_.extract(transaction.xid);
+  if (open.empty()) return;
+  writer_.begin(header_of(transaction));
+  open.mapped().spool->replay(writer_);
+  finish(open.mapped(), Scn{transaction.end_lsn});
+}
+
+void Miner::finish(const OpenTransaction& transaction, Scn commit_scn) {
+  for (const auto& table : transaction.skipped_tables) {
+    if (!tables_.rules_for(*table).passes(false, commit_scn)) continue;
+    writer_.add({.command = core::Command::Missed, .table = table.get(), .scn = commit_scn});
+  }
+  writer_.commit();
+}
+
+bool Miner::takes(const SourceTable& table) {
+  if (!table.description) return false;
+  if (table.rules.passes(false, current_->first_change)) return true;
+  if (current_->notes_skipped_tables) current_->skipped_tables.insert(table.description);
+  return false;
+}
+
+void Miner::emit(ReorderBufferChange& origin, const core::Change& change) {
+  if (!current_->spool) return writer_.add(change);
+  // The server reports the abort only of subtransactions with this flag, and sets it by what is left in memory after
+  // a block, which need not include one that it had spilled.
+  if (origin.txn->toptxn != nullptr) origin.txn->txn_flags |= RBTXN_IS_STREAMED;
+  current_->spool->add(origin.txn->xid, change);
+}
+
+void Miner::change(Relation table, ReorderBufferChange& change) {
+  row_memory_.reset();
+  const pg::MemoryScope scope(row_memory_);
+  const SourceTable& source = tables_.find(table);
+  if (!takes(source)) return;
+  core::Change lcr{.command = change.action == REORDER_BUFFER_CHANGE_INSERT   ? core::Command::Insert
+                              : change.action == REORDER_BUFFER_CHANGE_UPDATE ? core::Command::Update
+                                                                              : core::Command::Delete,
+                   .table = source.description.get(),
+                   .scn = Scn{change.lsn}};
+  pg::call([&] {
+    lcr.old_row = source.encoder->encode(pg::old_tuple_of(&change), RelationGetDescr(table), RowEncoder::Columns::Key);
+    lcr.new_row = source.encoder->encode(pg::new_tuple_of(&change), RelationGetDescr(table), RowEncoder::Columns::All);
+  });
+  emit(change, lcr);
+}
+
+void Miner::truncate(std::span<Relation> tables, ReorderBufferChange& change) {
+  row_memory_.reset();
+  const pg::MemoryScope scope(row_memory_);
+  std::vector<const SourceTable*> taken;
+  // Truncating these would also empty a partition that is not replicated.
+  std::set<Oid> partly_taken;
+  for (Relation table : tables) {
+    const SourceTable& source = tables_.find(table);
+    if (takes(source)) {
+      taken.push_back(&source);
+    } else {
+      partly_taken.insert(source.lineage.begin(), source.lineage.end());
+    }
+  }
+  const auto command =
+      change.data.truncate.restart_seqs ? core::Command::TruncateRestartingIdentity : core::Command::Truncate;
+  for (const SourceTable* source : taken) {
+    if (partly_taken.contains(source->lineage.front())) continue;
+    emit(change, {.command = command, .table = source->description.get(), .scn = Scn{change.lsn}});
+  }
+}
+
+}  // namespace streams::capture

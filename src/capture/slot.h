@@ -1,0 +1,17 @@
+// A capture's replication slot, and the settings that it needs.
+#pragma once
+
+#include "runtime/worker.h"
+
+namespace streams::capture {
+
+// Throws, with the line to add, if a server setting rules out capturing.
+void check_server_settings();
+
+// Makes the slot of a new capture and records its first SCN. This waits for all open transactions.
+void make_start_point(const runtime::Worker& worker);
+
+// Takes the slot for this process. Throws a gap unless it can deliver everything after `start`.
+void acquire_slot(const runtime::Worker& worker, Scn start);
+
+}  // namespace streams::capture

@@ -1,0 +1,87 @@
+#include "pg/server.h"
+
+#include "capture/source_tables.h"
+
+#include "pg/names.h"
+
+namespace streams::capture {
+namespace {
+
+// The server's callbacks cannot be taken back, so they reach the cache through this.
+SourceTables* instance = nullptr;
+
+bool holds_user_data(Relation table, const core::TableName& name) {
+  const char kind = table->rd_rel->relkind;
+  return (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
+         RelationGetRelid(table) >= FirstNormalObjectId && name.schema != "streams_catalog";
+}
+
+}  // namespace
+
+SourceTables::SourceTables(std::string source_database) : source_database_(std::move(source_database)) {
+  instance = this;
+  pg::call([] {
+    CacheRegisterRelcacheCallback(on_table_change, 0);
+    CacheRegisterSyscacheCallback(
+        NAMESPACEOID, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
+  });
+}
+
+SourceTables::~SourceTables() { instance = nullptr; }
+
+void SourceTables::on_table_change(Datum /*argument*/, Oid table) {
+  if (instance != nullptr) instance->invalidate(table);
+}
+
+void SourceTables::invalidate(Oid table) {
+  // Renaming a partitioned table changes its partitions' lineage without a word to them.
+  if (!OidIsValid(table) || ancestors_.contains(table)) {
+    for (auto& entry : tables_) entry.second.is_valid = false;
+  } else if (const auto entry = tables_.find(table); entry != tables_.end()) {
+    entry->second.is_valid = false;
+    ++invalidations_;
+  }
+}
+
+void SourceTables::tidy() {
+  if (invalidations_ < 1000) return;
+  std::erase_if(tables_, [](const auto& entry) { return !entry.second.is_valid; });
+  invalidations_ = 0;
+}
+
+void SourceTables::set_rules(core::RuleBook rules) {
+  rules_ = std::move(rules);
+  invalidate(InvalidOid);
+}
+
+core::TableRules SourceTables::rules_for(const core::TableDefinition& table) const {
+  return rules_.for_table(table.lineage, source_database_);
+}
+
+SourceTable& SourceTables::find(Relation table) {
+  SourceTable& entry = tables_[RelationGetRelid(table)];
+  if (!entry.is_valid) {
+    describe(table, entry);
+    ancestors_.insert(entry.lineage.begin() + 1, entry.lineage.end());
+    entry.is_valid = true;
+  }
+  return entry;
+}
+
+void SourceTables::describe(Relation table, SourceTable& entry) const {
+  core::TableDefinition definition;
+  definition.lineage = pg::lineage_of(table, entry.lineage);
+  if (!holds_user_data(table, definition.lineage.front())) {
+    entry.description.reset();
+    return;
+  }
+  entry.rules = rules_for(definition);
+  definition.bound_checksum = pg::bound_checksum_of(table);
+  definition.encoding = GetDatabaseEncodingName();
+  definition.captured_from = entry.rules.passing_since();
+  entry.encoder = std::make_unique<RowEncoder>(table, definition);
+  // Most invalidations change nothing that travels.
+  if (!entry.description || definition != *entry.description) entry.description = core::Table::create(definition);
+}
+
+}  // namespace streams::capture

@@ -1,0 +1,99 @@
+#include "core/lcr.h"
+
+#include "core/text.h"
+#include "core/wire.h"
+
+namespace streams::core {
+namespace {
+
+constexpr std::uint8_t kBinary = 1;
+constexpr std::uint8_t kKey = 2;
+constexpr std::uint8_t kGenerated = 4;
+constexpr std::size_t kMaxColumns = 1600;
+constexpr std::size_t kMaxNameBytes = 255;
+
+void append_name(std::string& out, const TableName& name) {
+  append_counted(out, name.schema);
+  append_counted(out, name.name);
+}
+
+std::string read_identifier(WireReader& in) {
+  const std::string_view name = in.counted();
+  if (name.empty() || name.size() > kMaxNameBytes || name.find('\0') != std::string_view::npos) {
+    throw damaged_batch("a name is not valid");
+  }
+  return std::string(name);
+}
+
+TableName read_name(WireReader& in) { return {read_identifier(in), read_identifier(in)}; }
+
+}  // namespace
+
+void append_text(std::string& out, const TableName& table) { out += cat(table.schema, ".", table.name); }
+
+Table::Table(TableDefinition definition) : TableDefinition(std::move(definition)) {
+  static std::uint32_t last_id = 0;
+  id_ = ++last_id;
+  append_counted(encoded_, encoding);
+  append_varint(encoded_, lineage.size());
+  for (const TableName& name : lineage) append_name(encoded_, name);
+  append_fixed(encoded_, bound_checksum);
+  append_fixed(encoded_, static_cast<std::uint8_t>(logs_whole_rows));
+  append_fixed(encoded_, captured_from);
+  append_varint(encoded_, columns.size());
+  for (const Column& column : columns) {
+    append_counted(encoded_, column.name);
+    append_name(encoded_, column.type);
+    append_fixed(encoded_, column.type_modifier);
+    append_fixed(encoded_, static_cast<std::uint8_t>((column.is_binary ? kBinary : 0) | (column.is_key ? kKey : 0) |
+                                                     (column.is_generated ? kGenerated : 0)));
+  }
+}
+
+std::shared_ptr<const Table> Table::create(TableDefinition definition) {
+  return std::shared_ptr<const Table>(new Table(std::move(definition)));
+}
+
+std::shared_ptr<const Table> Table::decode(std::string_view bytes) {
+  WireReader in(bytes);
+  TableDefinition table;
+  table.encoding = read_identifier(in);
+  for (std::uint32_t left = in.varint(); left > 0; --left) table.lineage.push_back(read_name(in));
+  if (table.lineage.empty()) throw damaged_batch("a table has no name");
+  table.bound_checksum = in.fixed<std::uint32_t>();
+  table.logs_whole_rows = in.fixed<std::uint8_t>() != 0;
+  table.captured_from = in.fixed<Scn>();
+  const std::uint32_t column_count = in.varint();
+  if (column_count > kMaxColumns) throw damaged_batch("a table has too many columns");
+  table.columns.resize(column_count);
+  for (Column& column : table.columns) {
+    column.name = read_identifier(in);
+    column.type = read_name(in);
+    column.type_modifier = in.fixed<std::int32_t>();
+    const auto flags = in.fixed<std::uint8_t>();
+    column.is_binary = (flags & kBinary) != 0;
+    column.is_key = (flags & kKey) != 0;
+    column.is_generated = (flags & kGenerated) != 0;
+  }
+  if (!in.at_end()) throw damaged_batch("a table's description is too long");
+  return create(std::move(table));
+}
+
+std::string_view command_name(Command command) {
+  switch (command) {
+    case Command::Insert:
+      return "INSERT";
+    case Command::Update:
+      return "UPDATE";
+    case Command::Delete:
+      return "DELETE";
+    case Command::Truncate:
+    case Command::TruncateRestartingIdentity:
+      return "TRUNCATE";
+    case Command::Missed:
+      break;
+  }
+  return "MISSED CHANGE";
+}
+
+}  // namespace streams::core

@@ -1,0 +1,129 @@
+// Logical change records, as every stage sees them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/scn.h"
+
+namespace streams::core {
+
+struct TableName {
+  std::string schema;
+  std::string name;
+
+  auto operator<=>(const TableName&) const = default;
+};
+
+void append_text(std::string& out, const TableName& table);
+
+struct Column {
+  std::string name;
+  // A domain's base type. A binary value always has a built-in one.
+  TableName type;
+  std::int32_t type_modifier = -1;
+  bool is_binary = false;
+  // Part of the replica identity; under FULL, every column is.
+  bool is_key = false;
+  bool is_generated = false;
+
+  bool operator==(const Column&) const = default;
+};
+
+struct TableDefinition {
+  // The table, then each table that it is a partition of, upwards.
+  std::vector<TableName> lineage;
+  // A checksum of the partition's bound, to tell whether a namesake holds the same rows.
+  std::uint32_t bound_checksum = 0;
+  // Of names and values.
+  std::string encoding;
+  // Whether old rows are logged whole. Their keys then need not be unique.
+  bool logs_whole_rows = false;
+  // The capture's rules have chosen the table since here.
+  Scn captured_from = kNoScn;
+  std::vector<Column> columns;
+
+  bool operator==(const TableDefinition&) const = default;
+};
+
+// A table's description, immutable and ready to travel.
+class Table : public TableDefinition, public std::enable_shared_from_this<Table> {
+ public:
+  static std::shared_ptr<const Table> create(TableDefinition definition);
+  static std::shared_ptr<const Table> decode(std::string_view bytes);
+
+  // Unique in this process, so caches can go by it.
+  std::uint32_t id() const { return id_; }
+  const std::string& encoded() const { return encoded_; }
+
+ private:
+  explicit Table(TableDefinition definition);
+
+  std::uint32_t id_;
+  std::string encoded_;
+};
+
+struct Value {
+  enum class State : std::uint8_t { NotSent, Null, Unchanged, Present };
+
+  static Value present(std::string_view bytes) {
+    return {bytes.data(), static_cast<std::uint32_t>(bytes.size()), State::Present};
+  }
+  static Value without_bytes(State state) { return {nullptr, 0, state}; }
+
+  std::string_view bytes() const { return {data, size}; }
+  bool is_known() const { return state == State::Present || state == State::Null; }
+  bool operator==(const Value& other) const { return state == other.state && bytes() == other.bytes(); }
+
+  const char* data = nullptr;
+  std::uint32_t size = 0;
+  State state = State::NotSent;
+  // A value that came in pieces has kValueHeadroom writable bytes before it, and a zero byte after it.
+  bool has_headroom = false;
+};
+
+inline constexpr std::size_t kValueHeadroom = 4;
+
+enum class Command : std::uint8_t {
+  Insert = 1,
+  Update,
+  Delete,
+  Truncate,
+  TruncateRestartingIdentity,
+  // The transaction changed the table, but had begun before the capture's rules chose it.
+  Missed,
+};
+
+std::string_view command_name(Command command);
+
+constexpr bool is_truncate(Command command) {
+  return command == Command::Truncate || command == Command::TruncateRestartingIdentity;
+}
+
+// One LCR. It borrows everything. A row has a value for each of the table's columns, or is empty.
+struct Change {
+  // The value that finds the row. An update that kept its key has no old row.
+  const Value& key_value(std::size_t column) const { return old_row.empty() ? new_row[column] : old_row[column]; }
+
+  Command command = Command::Insert;
+  const Table* table = nullptr;
+  Scn scn = kNoScn;
+  std::string_view tag{};
+  std::span<Value> old_row{};
+  std::span<Value> new_row{};
+};
+
+struct Transaction {
+  std::uint32_t xid = 0;
+  Scn commit_scn = kNoScn;
+  // Microseconds since the year 2000, as in timestamptz.
+  std::int64_t commit_time = 0;
+
+  bool operator==(const Transaction&) const = default;
+};
+
+}  // namespace streams::core

@@ -1,0 +1,191 @@
+// A database's manager makes what runs agree with the catalog: workers, lanes and slots. It holds nothing that its
+// successor cannot find again, and its workers outlive it. It leaves when the database has nothing to run.
+#include "pg/server.h"
+
+#include <csignal>
+
+#include "core/supervision.h"
+#include "pg/lock.h"
+#include "pg/query.h"
+#include "pg/settings.h"
+#include "pg/wal.h"
+#include "queue/monitor.h"
+#include "runtime/background.h"
+#include "runtime/worker.h"
+
+namespace streams::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using runtime::DatabaseState;
+using runtime::registry;
+
+// For changes that announce nothing, such as a slot left by a worker that died.
+constexpr auto kReloadInterval = 10s;
+
+class Manager {
+ public:
+  explicit Manager(DatabaseState& database) : database_(database), monitor_(database) {}
+
+  void run() {
+    while (true) {
+      const std::set<std::int32_t> running = running_processes();
+      // A worker that ended may have recorded when to try again.
+      const bool has_one_ended = !std::ranges::includes(running, was_running_);
+      was_running_ = running;
+      if (has_one_ended || generation_ != database_.generation || pg::Clock::now() >= next_reload_) reload();
+      if (!pg::workers_are_enabled()) processes_.clear();
+
+      pg::Milliseconds sleep = std::min(supervise(running), pg::until(next_reload_));
+      if (running.empty() && (!pg::workers_are_enabled() || (!has_work_ && try_to_leave()))) return;
+      if (monitor_.has_received_lanes()) sleep = std::min(sleep, monitor_.tend());
+      pg::call([] { pgstat_report_stat(false); });
+      pg::wait(sleep);
+    }
+  }
+
+ private:
+  struct Process {
+    std::string role;
+    TimestampTz status_change_time;
+    TimestampTz retry_time;
+  };
+
+  void reload() {
+    generation_ = database_.generation;
+    next_reload_ = pg::Clock::now() + kReloadInterval;
+    processes_.clear();
+    has_work_ = false;
+    std::set<std::string> slots;
+    pg::in_transaction([&] {
+      if (!lock_extension()) return;
+      monitor_.load();
+      for (const auto& [id, role, changed, retry] : pg::query<std::int32_t, std::string, pg::Time, pg::Time>(
+               R"(SELECT process_id, lower(streams_type COLLATE "C"), status_change_time, retry_time
+                  FROM streams_catalog.wanted_process)")) {
+        processes_.emplace(id, Process{role, changed.microseconds, retry.microseconds});
+      }
+      for (const auto& [slot] :
+           pg::query<std::string>("SELECT streams_catalog.slot_name(process_id) FROM streams_catalog.capture")) {
+        slots.insert(slot);
+      }
+      has_work_ = pg::query_value<bool>(
+          "SELECT EXISTS (SELECT FROM streams_catalog.process) OR EXISTS (SELECT FROM streams_catalog.lane)");
+    });
+    monitor_.mirror(generation_);
+    drop_slots_except(slots);
+    // It may be waiting for this database to settle before it visits the next.
+    pg::wake(registry().launcher);
+  }
+
+  // Holding the extension first keeps DROP EXTENSION from deadlocking with our reads of its tables.
+  static bool lock_extension() {
+    return pg::call([] {
+      const Oid extension = get_extension_oid("pg_streams", true);
+      if (OidIsValid(extension)) LockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock);
+      return OidIsValid(extension) && extension == get_extension_oid("pg_streams", true);
+    });
+  }
+
+  // A slot that is still active belongs to a worker about to stop, whose end brings us back here.
+  static void drop_slots_except(const std::set<std::string>& wanted) {
+    for (const auto& [slot] : pg::query<std::string>(
+             R"(SELECT slot_name FROM pg_replication_slots
+                WHERE datoid = $1 AND NOT active AND starts_with(slot_name, 'pg_streams_' || $1 || '_'))",
+             MyDatabaseId)) {
+      if (wanted.contains(slot)) continue;
+      // The capture must not come back after a crash to find its slot gone.
+      pg::flush_wal();
+      pg::call([name = slot.c_str()] { ReplicationSlotDrop(name, false); });
+    }
+  }
+
+  std::set<std::int32_t> running_processes() {
+    std::erase_if(children_, [](const auto& child) { return !child.second.is_alive(); });
+    std::set<std::int32_t> running;
+    for (const auto& child : children_) running.insert(child.first);
+    const pg::HeldLock lock(registry().lock);
+    for (const runtime::WorkerState& worker : registry().workers()) {
+      if (worker.database == MyDatabaseId) running.insert(worker.process_id);
+    }
+    return running;
+  }
+
+  pg::Milliseconds supervise(const std::set<std::int32_t>& running) {
+    std::vector<core::WantedProcess> wanted;
+    wanted.reserve(processes_.size());
+    for (const auto& [id, process] : processes_) wanted.push_back({id, process.retry_time / 1000});
+    const std::int64_t now_ms = GetCurrentTimestamp() / 1000;
+    const core::SupervisionOrders orders = supervisor_.decide(wanted, running, now_ms);
+    for (const std::int32_t id : orders.stop) stop(id);
+    for (const std::int32_t id : orders.start) start(id, processes_.at(id));
+    return orders.next_decision_ms ? pg::Milliseconds(*orders.next_decision_ms - now_ms) : kReloadInterval;
+  }
+
+  void start(std::int32_t id, const Process& process) {
+    const std::string entry = cat("streams_", process.role, "_main");
+    if (auto child = runtime::ChildWorker::start(process.role.c_str(), entry.c_str(), {MyDatabaseId, id})) {
+      children_.emplace(id, *child);
+      was_running_.insert(id);
+    } else {
+      runtime::record_failure(id, process.status_change_time, runtime::no_free_worker(cat("this ", process.role)));
+      next_reload_ = pg::Clock::now();
+      pg::wake(pg::this_process());
+    }
+  }
+
+  void stop(std::int32_t id) const {
+    if (const auto child = children_.find(id); child != children_.end()) return child->second.terminate();
+    const pg::HeldLock lock(registry().lock);
+    for (const runtime::WorkerState& worker : registry().workers()) {
+      if (worker.database == MyDatabaseId && worker.process_id == id) kill(worker.pid, SIGTERM);
+    }
+  }
+
+  bool try_to_leave() {
+    const pg::HeldLock lock(registry().lock);
+    if (database_.users > 0 || database_.generation != generation_) return false;
+    database_.id = InvalidOid;
+    return true;
+  }
+
+  DatabaseState& database_;
+  queue::Monitor monitor_;
+  core::Supervisor supervisor_;
+  std::uint64_t generation_ = 0;
+  pg::Clock::time_point next_reload_;
+  bool has_work_ = false;
+  std::map<std::int32_t, Process> processes_;
+  std::map<std::int32_t, runtime::ChildWorker> children_;
+  std::set<std::int32_t> was_running_;
+};
+
+DatabaseState* take_office() {
+  const pg::HeldLock lock(registry().lock);
+  DatabaseState* database = registry().find_database(MyDatabaseId);
+  if (database == nullptr || database->manager_pid != 0) return nullptr;
+  database->manager_pid = MyProcPid;
+  database->manager = pg::this_process();
+  return database;
+}
+
+void leave_office(int /*code*/, Datum /*argument*/) {
+  AbortOutOfAnyTransaction();
+  const pg::HeldLock lock(registry().lock);
+  for (DatabaseState& database : registry().databases) {
+    if (database.manager_pid == MyProcPid) database.manager_pid = 0;
+  }
+  pg::wake(registry().launcher);
+}
+
+}  // namespace
+
+STREAMS_EXPORT void streams_manager_main(Datum /*argument*/) {
+  pg::entry([] {
+    runtime::connect_worker(runtime::my_arguments().database);
+    pg::call([] { before_shmem_exit(leave_office, 0); });
+    if (DatabaseState* database = take_office()) Manager(*database).run();
+  });
+}
+
+}  // namespace streams::launcher

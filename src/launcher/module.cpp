@@ -1,0 +1,58 @@
+// What the server does when it loads the library.
+#include "pg/server.h"
+
+#include "launcher/launcher.h"
+#include "pg/settings.h"
+#include "queue/shared_queues.h"
+#include "runtime/announcements.h"
+#include "runtime/fault_point.h"
+#include "runtime/registry.h"
+
+#pragma GCC visibility push(default)
+extern "C" {
+PG_MODULE_MAGIC;
+}
+#pragma GCC visibility pop
+
+namespace streams::launcher {
+namespace {
+
+shmem_request_hook_type next_request_hook = nullptr;
+shmem_startup_hook_type next_startup_hook = nullptr;
+
+void request_memory() {
+  if (next_request_hook != nullptr) next_request_hook();
+  runtime::request_registry_memory();
+  runtime::request_fault_point_memory();
+  queue::request_queue_memory();
+}
+
+void attach_memory() {
+  if (next_startup_hook != nullptr) next_startup_hook();
+  LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+  runtime::attach_registry();
+  runtime::attach_fault_points();
+  queue::attach_queues();
+  LWLockRelease(AddinShmemInitLock);
+}
+
+}  // namespace
+
+STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
+  if (!process_shared_preload_libraries_in_progress) {
+    const char* loaded = shared_preload_libraries_string;
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("pg_streams must be loaded when the server starts"),
+            errhint("Add this line to postgresql.conf and restart the server: "
+                    "shared_preload_libraries = '%s%spg_streams'",
+                    loaded, loaded[0] == '\0' ? "" : ", "));
+  }
+  pg::define_settings();
+  next_request_hook = std::exchange(shmem_request_hook, request_memory);
+  next_startup_hook = std::exchange(shmem_startup_hook, attach_memory);
+  runtime::install_commit_hook();
+  install_drop_hook();
+  if (!IsBinaryUpgrade) register_launcher();
+}
+
+}  // namespace streams::launcher

@@ -1,0 +1,168 @@
+#include "pg/server.h"
+
+#include "link/connection.h"
+
+#include "pg/function.h"
+
+namespace streams::link {
+namespace {
+
+std::string field_of(const PGresult& result, int field) {
+  const char* text = PQresultErrorField(&result, field);
+  return text != nullptr ? text : "";
+}
+
+// A role's or a database's defaults must not change what our statements do.
+constexpr const char* kPinSettings =
+    "SELECT pg_catalog.set_config(name, setting, false) FROM (VALUES ('search_path', 'pg_catalog, pg_temp'),"
+    " ('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),"
+    " ('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_session_timeout', '0'), ('datestyle', 'ISO'),"
+    " ('intervalstyle', 'postgres'), ('synchronous_commit', 'local')) AS pinned (name, setting)";
+
+}  // namespace
+
+Connection::Connection(const LinkOptions& options, const std::string& application_name)
+    : link_name_(options.link_name), connection_(nullptr, PQfinish) {
+  std::vector<const char*> keywords{"fallback_application_name", "client_encoding"};
+  std::vector<const char*> values{application_name.c_str(), GetDatabaseEncodingName()};
+  for (const auto& [keyword, value] : options.keywords) {
+    keywords.push_back(keyword.c_str());
+    values.push_back(value.c_str());
+  }
+  keywords.push_back(nullptr);
+  values.push_back(nullptr);
+  connection_.reset(PQconnectStartParams(keywords.data(), values.data(), 0));
+  if (!connection_) throw std::bad_alloc();
+  PQsetNoticeProcessor(
+      connection_.get(), [](void*, const char*) {}, nullptr);
+  finish_connecting(options);
+  if (PQsetnonblocking(connection_.get(), 1) != 0 || PQenterPipelineMode(connection_.get()) == 0)
+    fail_with_libpq_message();
+  query(kPinSettings);
+}
+
+void Connection::finish_connecting(const LinkOptions& options) {
+  const auto deadline = pg::Clock::now() + kSilenceLimit;
+  for (PostgresPollingStatusType status = PGRES_POLLING_WRITING; status != PGRES_POLLING_OK;) {
+    if (status == PGRES_POLLING_FAILED || PQstatus(connection_.get()) == CONNECTION_BAD) fail_with_libpq_message();
+    if (pg::Clock::now() >= deadline) fail(cat("no connection after ", kSilenceLimit.count(), " seconds"));
+    const int event = status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+    if (pg::wait(pg::until(deadline), socket(), event)) status = PQconnectPoll(connection_.get());
+  }
+  if (options.must_use_password && PQconnectionUsedPassword(connection_.get()) == 0) {
+    throw Failure(sqlstate::kInsufficientPrivilege,
+                  cat("database link ", link_name_, " logged in without its password"),
+                  "A link of a role that is not a superuser needs password authentication in the far pg_hba.conf.");
+  }
+}
+
+void Connection::fail(std::string_view cause) const {
+  throw Failure(sqlstate::kConnectionFailure,
+                cat("database link ", link_name_, ": ", cause.substr(0, cause.find_last_not_of('\n') + 1)),
+                "Check that the server is up, and the link's options in dba_db_links.");
+}
+
+void Connection::finish_sending(int outcome) {
+  if (outcome == 0 || PQpipelineSync(connection_.get()) == 0) fail_with_libpq_message();
+  if (in_flight_++ == 0) last_sign_of_life_ = pg::Clock::now();
+  has_unsent_bytes_ = true;
+}
+
+std::vector<Connection::Row> Connection::query(const char* sql, const Row& parameters) {
+  std::vector<const char*> values;
+  for (const auto& parameter : parameters) values.push_back(parameter ? parameter->c_str() : nullptr);
+  const std::vector<Oid> types(values.size(), TEXTOID);
+  finish_sending(PQsendQueryParams(connection_.get(), sql, static_cast<int>(values.size()), types.data(), values.data(),
+                                   nullptr, nullptr, 0));
+  return await_rows();
+}
+
+void Connection::prepare(const char* name, const char* sql, std::span<const Oid> types) {
+  finish_sending(PQsendPrepare(connection_.get(), name, sql, static_cast<int>(types.size()), types.data()));
+  await_rows();
+}
+
+void Connection::send(const char* name, std::span<const std::string_view> parameters) {
+  std::vector<const char*> values;
+  std::vector<int> lengths;
+  for (const std::string_view parameter : parameters) {
+    values.push_back(parameter.empty() ? "" : parameter.data());
+    lengths.push_back(static_cast<int>(parameter.size()));
+  }
+  const std::vector<int> formats(values.size(), 1);
+  finish_sending(PQsendQueryPrepared(connection_.get(), name, static_cast<int>(values.size()), values.data(),
+                                     lengths.data(), formats.data(), 1));
+}
+
+std::vector<Connection::Row> Connection::await_rows() {
+  while (true) {
+    if (auto rows = poll()) return std::move(*rows);
+    pg::wait(std::chrono::seconds(1), socket(), socket_events());
+  }
+}
+
+std::optional<std::vector<Connection::Row>> Connection::poll() {
+  PGconn* connection = connection_.get();
+  if (has_unsent_bytes_) has_unsent_bytes_ = PQflush(connection) == 1;
+  bool has_read = false;
+  while (true) {
+    if (in_flight_ == 0 || PQisBusy(connection) != 0) {
+      if (std::exchange(has_read, true)) break;
+      if (PQconsumeInput(connection) == 0) fail_with_libpq_message();
+      continue;
+    }
+    const Result result(PQgetResult(connection), PQclear);
+    if (PQstatus(connection) == CONNECTION_BAD && !result) fail_with_libpq_message();
+    if (!result) continue;
+    last_sign_of_life_ = pg::Clock::now();
+    if (PQresultStatus(result.get()) != PGRES_PIPELINE_SYNC) {
+      take(*result);
+      continue;
+    }
+    --in_flight_;
+    return std::exchange(rows_, {});
+  }
+  if (in_flight_ > 0 && pg::Clock::now() - last_sign_of_life_ > kSilenceLimit) {
+    fail(cat("no answer for ", kSilenceLimit.count(), " seconds"));
+  }
+  return std::nullopt;
+}
+
+void Connection::take(const PGresult& result) {
+  const ExecStatusType status = PQresultStatus(&result);
+  if (status != PGRES_TUPLES_OK && status != PGRES_COMMAND_OK) {
+    const std::string state = field_of(result, PG_DIAG_SQLSTATE);
+    if (state.size() != 5) fail(PQresultErrorMessage(&result));
+    Failure failure(state, cat("database link ", link_name_, ": ", field_of(result, PG_DIAG_MESSAGE_PRIMARY)),
+                    field_of(result, PG_DIAG_MESSAGE_HINT));
+    failure.detail = field_of(result, PG_DIAG_MESSAGE_DETAIL);
+    if (state == "3F000") failure.hint = "Run CREATE EXTENSION pg_streams in the database that the link leads to.";
+    throw Failure(failure);
+  }
+  for (int row = 0; row < PQntuples(&result); ++row) {
+    Row& values = rows_.emplace_back(PQnfields(&result));
+    for (int column = 0; column < PQnfields(&result); ++column) {
+      if (PQgetisnull(&result, row, column) != 0) continue;
+      values[column].emplace(PQgetvalue(&result, row, column), PQgetlength(&result, row, column));
+    }
+  }
+}
+
+// query_link(server, role, sql, VARIADIC parameters): the first value of the result, on a connection of its own.
+STREAMS_FUNCTION(query_link) {
+  Datum* elements = nullptr;
+  bool* nulls = nullptr;
+  int count = 0;
+  pg::call([&] {
+    deconstruct_array(PG_GETARG_ARRAYTYPE_P(3), TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls, &count);
+  });
+  Connection::Row parameters(count);
+  for (int i = 0; i < count; ++i) {
+    if (!nulls[i]) parameters[i] = pg::bytes_of(elements[i]);
+  }
+  Connection connection(options_of(PG_GETARG_OID(0), PG_GETARG_OID(1)), "pg_streams");
+  const auto rows = connection.query(std::string(pg::text_argument(fcinfo, 2)).c_str(), parameters);
+  return pg::result(fcinfo, rows.empty() || rows.front().empty() ? std::nullopt : rows.front().front());
+}
+
+}  // namespace streams::link

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "link/options.h"
+#include "pg/wait.h"
+
+namespace streams::link {
+
+// A libpq connection in pipeline mode that never blocks without serving interrupts. Each statement is a transaction
+// of its own. Every failure, the far side's errors included, is thrown with the link's name.
+class Connection {
+ public:
+  // The far side counts as gone after this long without a byte, while an answer is due.
+  static constexpr std::chrono::seconds kSilenceLimit{30};
+
+  using Row = std::vector<std::optional<std::string>>;
+
+  Connection(const LinkOptions& options, const std::string& application_name);
+
+  // With nothing else in flight: runs a statement whose parameters are text, and waits for its rows.
+  std::vector<Row> query(const char* sql, const Row& parameters = {});
+  void prepare(const char* name, const char* sql, std::span<const Oid> types);
+
+  // Starts a prepared statement with binary parameters and a binary result.
+  void send(const char* name, std::span<const std::string_view> parameters);
+
+  // Moves bytes in both directions without waiting. Returns the oldest statement's rows once they are complete.
+  std::optional<std::vector<Row>> poll();
+
+  std::size_t in_flight() const { return in_flight_; }
+
+  // What to wait for before the next poll().
+  pgsocket socket() const { return PQsocket(connection_.get()); }
+  int socket_events() const { return WL_SOCKET_READABLE | (has_unsent_bytes_ ? WL_SOCKET_WRITEABLE : 0); }
+
+ private:
+  using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
+
+  void finish_connecting(const LinkOptions& options);
+  void finish_sending(int outcome);
+  std::vector<Row> await_rows();
+  void take(const PGresult& result);
+  [[noreturn]] void fail(std::string_view cause) const;
+  [[noreturn]] void fail_with_libpq_message() const { fail(PQerrorMessage(connection_.get())); }
+
+  std::string link_name_;
+  std::unique_ptr<PGconn, decltype(&PQfinish)> connection_;
+  std::size_t in_flight_ = 0;
+  bool has_unsent_bytes_ = false;
+  pg::Clock::time_point last_sign_of_life_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace streams::link

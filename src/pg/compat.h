@@ -1,0 +1,35 @@
+// Every difference between server versions. These are plain server calls: use them inside pg::call.
+#pragma once
+
+#include "pg/server.h"
+
+namespace streams::pg {
+
+// Logical decoding.
+HeapTuple old_tuple_of(ReorderBufferChange* change);
+HeapTuple new_tuple_of(ReorderBufferChange* change);
+void create_ephemeral_slot(const char* name);
+void acquire_slot(const char* name);
+
+// Temporary files. Both return the count of bytes, or -1.
+ssize_t write_file(File file, const char* bytes, std::size_t count, off_t offset);
+ssize_t read_file(File file, char* bytes, std::size_t count, off_t offset);
+
+// The executor.
+void init_range_table(EState* estate, Relation table, Bitmapset* written_columns);
+void init_recheck_state(EPQState* recheck, EState* estate);
+IndexScanDesc begin_index_scan(Relation table, Relation index, Snapshot snapshot, int key_count);
+
+enum class IndexWork { None, All, Summarizing };
+TM_Result update_tuple(Relation table, ItemPointer old_tid, TupleTableSlot* row, CommandId command, Snapshot snapshot,
+                       IndexWork* index_work);
+// Returns the deferrable indexes in which the row may conflict.
+List* insert_index_entries(ResultRelInfo* table, TupleTableSlot* row, EState* estate, bool is_update, IndexWork work);
+
+// Both return false if a trigger cancelled the change.
+bool fire_before_update(EState* estate, EPQState* recheck, ResultRelInfo* table, ItemPointer tid, TupleTableSlot* row);
+bool fire_before_delete(EState* estate, EPQState* recheck, ResultRelInfo* table, ItemPointer tid);
+
+void truncate_tables(List* tables, List* table_ids, List* logged_ids, bool restart_identity);
+
+}  // namespace streams::pg

@@ -1,0 +1,73 @@
+#include "pg/server.h"
+
+#include "pg/settings.h"
+
+#include "pg/guard.h"
+#include "pg/identity.h"
+
+namespace streams::pg {
+namespace {
+
+constexpr std::size_t kMegabyte = std::size_t{1} << 20U;
+
+bool enabled = true;
+int pool_megabytes = 128;
+int max_spill_megabytes = 10 * 1024;
+
+}  // namespace
+
+bool workers_are_enabled() { return enabled; }
+std::size_t pool_bytes() { return pool_megabytes * kMegabyte; }
+std::uint64_t max_spill_bytes() { return max_spill_megabytes * kMegabyte; }
+
+void define_settings() {
+  DefineCustomBoolVariable("pg_streams.enabled", "Runs the workers of pg_streams.", nullptr, &enabled, enabled,
+                           PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
+  DefineCustomIntVariable("pg_streams.pool_size", "Shared memory for all queues.", nullptr, &pool_megabytes,
+                          pool_megabytes, 1, 1024 * 1024, PGC_POSTMASTER, GUC_UNIT_MB, nullptr, nullptr, nullptr);
+  DefineCustomIntVariable("pg_streams.max_spill_size", "Disk space at which a queue pauses its publishers.", nullptr,
+                          &max_spill_megabytes, max_spill_megabytes, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB, nullptr,
+                          nullptr, nullptr);
+  MarkGUCPrefixReserved("pg_streams");
+}
+
+void pin_setting(const char* name, const char* value) {
+  call([&] {
+    // Some settings exist only in later versions.
+    if (GetConfigOption(name, true, false) != nullptr) SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
+  });
+}
+
+void pin_worker_settings() {
+  static constexpr std::pair<const char*, const char*> kPinned[] = {
+      // NOLINT(modernize-avoid-c-arrays)
+      {"role", "none"},
+      {"search_path", kFixedSearchPath},
+      {"array_nulls", "on"},
+      {"bytea_output", "hex"},
+      {"datestyle", "ISO, YMD"},
+      {"extra_float_digits", "3"},
+      {"intervalstyle", "postgres"},
+      {"lc_monetary", "C"},
+      {"quote_all_identifiers", "off"},
+      {"standard_conforming_strings", "on"},
+      {"timezone", "UTC"},
+      {"transform_null_equals", "off"},
+      {"xmloption", "content"},
+      {"default_transaction_isolation", "read committed"},
+      {"default_transaction_read_only", "off"},
+      {"session_replication_role", "origin"},
+      {"synchronous_commit", "local"},
+      {"lock_timeout", "0"},
+      {"statement_timeout", "0"},
+      {"transaction_timeout", "0"},
+      {"exit_on_error", "off"},
+      {"temp_file_limit", "-1"},
+      {"row_security", "on"},
+      {"jit", "off"},
+      {"max_parallel_workers_per_gather", "0"},
+  };
+  for (const auto& [name, value] : kPinned) pin_setting(name, value);
+}
+
+}  // namespace streams::pg

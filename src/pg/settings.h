@@ -1,0 +1,19 @@
+#pragma once
+
+#include "pg/server.h"
+
+namespace streams::pg {
+
+// pg_streams.enabled, pg_streams.pool_size and pg_streams.max_spill_size.
+bool workers_are_enabled();
+std::size_t pool_bytes();
+std::uint64_t max_spill_bytes();
+
+void define_settings();
+
+// Fixes, for this process, every setting that could change how values read or how our own SQL runs.
+void pin_worker_settings();
+
+void pin_setting(const char* name, const char* value);
+
+}  // namespace streams::pg

@@ -1,0 +1,23 @@
+// Clocks, sleeping and waking.
+#pragma once
+
+#include "core/lane.h"
+#include "pg/guard.h"
+
+namespace streams::pg {
+
+using Clock = std::chrono::steady_clock;
+using Milliseconds = std::chrono::milliseconds;
+
+inline Milliseconds until(Clock::time_point deadline) {
+  return std::chrono::ceil<Milliseconds>(deadline - Clock::now());
+}
+
+core::Waiter this_process();
+void wake(core::Waiter waiter);
+
+// Sleeps until this process is woken, the socket is ready or the time is up, then serves interrupts.
+// Returns whether the socket is ready.
+bool wait(Milliseconds timeout, pgsocket socket = PGINVALID_SOCKET, int socket_events = 0);
+
+}  // namespace streams::pg

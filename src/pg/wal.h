@@ -1,0 +1,23 @@
+// Positions in this server's WAL.
+#pragma once
+
+#include "pg/guard.h"
+
+namespace streams::pg {
+
+// The end of the last record written.
+core::LocalLsn wal_end();
+
+// Flushes all WAL and returns its end.
+core::LocalLsn flush_wal();
+
+// Has the WAL writer flush all WAL soon, and returns its end.
+core::LocalLsn flush_later();
+
+// How much WAL is flushed here, and on the synchronous standbys if there are any.
+core::LocalLsn durable_wal();
+
+// The end of this process's last commit.
+inline core::LocalLsn last_commit() { return core::LocalLsn{XactLastCommitEnd}; }
+
+}  // namespace streams::pg

@@ -1,0 +1,57 @@
+#include "pg/server.h"
+
+#include "propagation/batch_filter.h"
+
+#include "pg/names.h"
+#include "pg/query.h"
+
+namespace streams::propagation {
+
+void BatchFilter::set_rules(std::shared_ptr<const core::RuleBook> rules) {
+  if (rules == rules_) return;
+  table_rules_.clear();
+  rules_ = std::move(rules);
+  passes_everything_ = rules_->passes_everything();
+}
+
+const core::TableRules& BatchFilter::rules_of(const core::Table& table) {
+  const auto [entry, is_new] = table_rules_.try_emplace(table.id());
+  if (is_new) {
+    pg::in_transaction(
+        [&, &rules = entry->second] { rules = rules_->for_table(pg::local_lineage(table), source_database_); });
+  }
+  return entry->second;
+}
+
+bool BatchFilter::passes_whole(const core::Batch& batch) {
+  // It may begin with transactions that the destination has.
+  if (batch.header.is_whole() && batch.header.follows < writer_.position()) return false;
+  if (passes_everything_) return true;
+  // Pieces do not say whose they are.
+  if (batch.header.has_pieces) return false;
+  return std::ranges::all_of(decoder_.tables_of(batch.bytes),
+                             [&](const auto& table) { return rules_of(*table.second).passes_all(); });
+}
+
+void BatchFilter::pass(core::Batch& batch) {
+  if (batch.header.part == 0) decoder_.start_afresh();
+  if (decoder_.has_too_many_tables()) {
+    table_rules_.clear();
+    decoder_.forget_tables();
+  }
+  if (passes_whole(batch)) return writer_.forward(batch.bytes, batch.header);
+
+  decoder_.decode(batch);
+  for (const core::Batch::Section& section : batch.sections) {
+    if (section.transaction.commit_scn <= writer_.position()) continue;
+    writer_.begin(section.transaction);
+    for (const core::Change& change : section.changes) {
+      if (rules_of(*change.table).passes(!change.tag.empty())) writer_.add(change);
+    }
+    if (!batch.header.is_continued) writer_.commit();
+  }
+  if (!batch.header.is_continued) writer_.advance(batch.header.end_scn);
+  batch.large_values.clear();
+}
+
+}  // namespace streams::propagation

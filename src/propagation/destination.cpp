@@ -1,0 +1,103 @@
+#include "pg/server.h"
+
+#include "propagation/destination.h"
+
+#include "pg/identity.h"
+#include "pg/query.h"
+
+namespace streams::propagation {
+namespace {
+
+template <typename Number>
+std::string_view bytes_of(const Number& number) {
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+std::string only_value(std::vector<Destination::Row> rows) {
+  if (rows.size() != 1 || rows.front().size() != 1 || !rows.front().front()) {
+    throw Failure(sqlstate::kProtocolViolation, "the receiver's answer has the wrong shape");
+  }
+  return std::move(*rows.front().front());
+}
+
+class LinkedDestination final : public Destination {
+ public:
+  LinkedDestination(const link::LinkOptions& options, const std::string& name)
+      : connection_(options, cat("pg_streams receiver ", name)) {
+    connection_.prepare("receive", "SELECT streams_catalog.receive($1, $2, $3)",
+                        std::array<Oid, 3>{INT4OID, INT8OID, BYTEAOID});
+  }
+
+  std::string call(const char* sql, const Row& parameters) override {
+    return only_value(connection_.query(sql, parameters));
+  }
+
+  void send(std::int32_t lane_id, std::uint64_t sequence, std::string_view batch) override {
+    const std::uint32_t lane = pg_hton32(lane_id);
+    const std::uint64_t number = pg_hton64(sequence);
+    connection_.send("receive", std::array{bytes_of(lane), bytes_of(number), batch});
+  }
+
+  std::optional<Receipt> poll() override {
+    auto rows = connection_.poll();
+    return rows ? std::optional(Receipt::decode(only_value(std::move(*rows)))) : std::nullopt;
+  }
+
+  void wait(const runtime::Worker& worker, pg::Milliseconds timeout) override {
+    worker.idle(timeout, connection_.socket(), connection_.socket_events());
+  }
+
+ private:
+  link::Connection connection_;
+};
+
+class LocalDestination final : public Destination {
+ public:
+  explicit LocalDestination(Oid user) : user_(user) {}
+
+  std::string call(const char* sql, const Row& parameters) override {
+    std::vector<Row> rows;
+    pg::in_transaction([&] {
+      const std::vector<pg::Argument> arguments(parameters.begin(), parameters.end());
+      pg::run_as(user_, [&] {
+        pg::for_each_row(sql, arguments, [&](HeapTuple tuple, TupleDesc shape) {
+          pg::read_column(tuple, shape, 1, rows.emplace_back(1).front());
+        });
+      });
+    });
+    return only_value(std::move(rows));
+  }
+
+  void send(std::int32_t lane_id, std::uint64_t sequence, std::string_view batch) override {
+    receipts_.push_back(Receiver::of_lane(lane_id).receive(sequence, batch));
+  }
+
+  std::optional<Receipt> poll() override {
+    if (receipts_.empty()) return std::nullopt;
+    const Receipt receipt = receipts_.front();
+    receipts_.pop_front();
+    return receipt;
+  }
+
+  void wait(const runtime::Worker& worker, pg::Milliseconds timeout) override {
+    if (receipts_.empty()) worker.idle(timeout);
+  }
+
+ private:
+  Oid user_;
+  std::deque<Receipt> receipts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Destination> Destination::open(const runtime::Worker& worker,
+                                               const std::optional<std::string>& link_name) {
+  if (!link_name) return std::make_unique<LocalDestination>(worker.user());
+  link::LinkOptions options;
+  pg::in_transaction([&] {
+    options = link::options_of(pg::query_value<Oid>("SELECT streams_catalog.find_link($1)", *link_name), worker.user());
+  });
+  return std::make_unique<LinkedDestination>(options, worker.name());
+}
+
+}  // namespace streams::propagation

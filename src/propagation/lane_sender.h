@@ -1,0 +1,61 @@
+#pragma once
+
+#include "propagation/batch_filter.h"
+#include "propagation/handshake.h"
+
+namespace streams::propagation {
+
+// Sends one lane, with a window of batches in flight, and turns the far side's acknowledgements into progress here.
+class LaneSender {
+ public:
+  LaneSender(const runtime::Worker& worker, Destination& destination, queue::SubscriptionRow row, FarLane far);
+
+  // Reads and sends what the window allows. Returns how many receipts that will bring.
+  std::size_t pump(const std::shared_ptr<const core::RuleBook>& rules);
+
+  void take(const Receipt& receipt);
+
+  // Stores the acknowledged position if it is time to.
+  void save_progress();
+
+  // When to pump again even if nothing happens.
+  pg::Clock::time_point next_duty() const;
+
+  // Whether the destination has taken a batch, or has had all that there is.
+  bool is_working() const { return taken_ > 0 || (is_drained_ && window_.empty()); }
+
+ private:
+  void read(const std::shared_ptr<const core::RuleBook>& rules);
+  void remember(core::Bookmark boundary);
+  bool awaits_acknowledgement() const { return acknowledged_ < writer_.sent_position(); }
+
+  const runtime::Worker& worker_;
+  Destination& destination_;
+  std::int32_t far_lane_;
+  queue::Subscription subscription_;
+  core::BatchWriter writer_;
+  BatchFilter filter_;
+  core::Batch batch_;
+  // Set while batch_ waits for the rules to be read again.
+  std::optional<core::StreamPosition::Fit> batch_fit_;
+  bool is_drained_ = false;
+  pg::Clock::time_point next_mark_;
+
+  // The batches not yet taken, of which the first `sent_` are in flight.
+  std::deque<std::string> window_;
+  std::size_t window_bytes_ = 0;
+  std::size_t sent_ = 0;
+  std::uint64_t taken_ = 0;
+  std::size_t receipts_due_ = 0;
+  // After a refusal, one batch at a time tries whether there is room again.
+  bool is_refused_ = false;
+  pg::Clock::time_point next_question_;
+  pg::Milliseconds question_interval_{};
+
+  Scn acknowledged_ = core::kNoScn;
+  std::deque<core::Bookmark> bookmarks_;
+  std::uint64_t saved_offset_ = 0;
+  pg::Clock::time_point next_save_;
+};
+
+}  // namespace streams::propagation

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "core/batch_decoder.h"
+#include "queue/publisher.h"
+
+namespace streams::propagation {
+
+// What a receiver answers to each batch, and to each empty one that only asks.
+struct Receipt {
+  std::string encode() const;
+  static Receipt decode(std::string_view bytes);
+
+  // How many batches it has taken since it was attached. One that it had no room for, and all after, must come again.
+  std::uint64_t taken = 0;
+  Scn acknowledged = core::kNoScn;
+};
+
+// The far end of one lane of a propagation. It runs in an ordinary backend, or in the propagation itself when the queue
+// is local. It never waits, and lets nothing into the queue that a subscriber could not decode.
+class Receiver {
+ public:
+  // The one that this process has attached to the lane.
+  static Receiver& of_lane(std::int32_t lane_id);
+
+  explicit Receiver(core::LaneKey lane) : publisher_(lane) {}
+
+  Scn start() const { return publisher_.start(); }
+
+  // `sequence` counts the batches from zero.
+  Receipt receive(std::uint64_t sequence, std::string_view batch);
+
+ private:
+  queue::Publisher publisher_;
+  core::BatchDecoder decoder_{core::BatchDecoder::Purpose::Check};
+  core::Batch batch_;
+  std::uint64_t taken_ = 0;
+  // Whether batch_ has been checked but found no room. Decoding has state, so it is not decoded again.
+  bool is_holding_ = false;
+};
+
+}  // namespace streams::propagation

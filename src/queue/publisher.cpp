@@ -1,0 +1,54 @@
+#include "pg/server.h"
+
+#include "queue/publisher.h"
+
+#include "pg/settings.h"
+#include "pg/wait.h"
+#include "pg/wal.h"
+
+namespace streams::queue {
+namespace {
+
+constexpr auto kOpeningTime = std::chrono::seconds(10);
+
+}  // namespace
+
+Publisher::Publisher(core::LaneKey lane) : key_(lane) {
+  for (const auto deadline = pg::Clock::now() + kOpeningTime; pg::Clock::now() < deadline && pg::workers_are_enabled();
+       pg::wait(pg::Milliseconds(2))) {
+    const LockedQueues queues;
+    if (core::Lane* found = queues->find(key_)) {
+      token_ = ++found->publisher;
+      found->is_paused = false;
+      start_ = found->position.boundary();
+      return;
+    }
+  }
+  throw Failure(sqlstate::kConfigurationLimit, "the queue's manager has not opened the stream's lane",
+                cat("Check that pg_streams.enabled is on, that max_worker_processes leaves a worker free, and that the "
+                    "server has no more than ",
+                    core::kMaxLanes, " lanes."));
+}
+
+core::Lane& Publisher::my_lane(const LockedQueues& queues) const {
+  core::Lane* lane = queues->find(key_);
+  if (lane == nullptr) throw Failure(sqlstate::kObjectInUse, "the stream's lane has been removed from its queue");
+  if (lane->publisher != token_) throw Failure(sqlstate::kObjectInUse, "another sender has taken over the stream");
+  return *lane;
+}
+
+bool Publisher::offer(std::string_view batch, const core::BatchHeader& header) const {
+  const LockedQueues queues;
+  core::Lane& lane = my_lane(queues);
+  if (queues->append(lane, batch, header, pg::max_spill_bytes()) != core::QueuePool::Appended::NoRoom) return true;
+  lane.publisher_waiter = pg::this_process();
+  return false;
+}
+
+Scn Publisher::acknowledged() const {
+  const core::LocalLsn durable = pg::durable_wal();
+  const LockedQueues queues;
+  return my_lane(queues).acknowledge(durable);
+}
+
+}  // namespace streams::queue

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "queue/shared_queues.h"
+
+namespace streams::queue {
+
+// A capture's or a receiver's hold on a lane. A later publisher displaces it, and its calls then throw.
+class Publisher {
+ public:
+  // Waits for the manager to open the lane.
+  explicit Publisher(core::LaneKey lane);
+
+  // Where this publisher is to begin.
+  Scn start() const { return start_; }
+
+  // False if the queue has no room. This process is then woken when there may be.
+  bool offer(std::string_view batch, const core::BatchHeader& header) const;
+
+  // Up to where the changes are durable beyond this lane.
+  Scn acknowledged() const;
+
+ private:
+  core::Lane& my_lane(const LockedQueues& queues) const;
+
+  core::LaneKey key_;
+  std::uint64_t token_ = 0;
+  Scn start_ = core::kNoScn;
+};
+
+}  // namespace streams::queue

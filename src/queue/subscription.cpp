@@ -1,0 +1,126 @@
+#include "pg/server.h"
+
+#include "queue/subscription.h"
+
+#include "pg/query.h"
+#include "pg/wal.h"
+
+namespace streams::queue {
+
+std::vector<SubscriptionRow> load_subscriptions(const runtime::Worker& worker) {
+  std::vector<SubscriptionRow> rows;
+  for (const auto& columns : pg::query<std::int32_t, std::int64_t, std::string, Scn, Scn>(
+           R"(SELECT lane_id, incarnation, source_database, start_scn, scn
+              FROM streams_catalog.subscription JOIN streams_catalog.lane USING (lane_id)
+              WHERE process_id = $1 ORDER BY lane_id)",
+           worker.id())) {
+    rows.push_back(std::make_from_tuple<SubscriptionRow>(columns));
+  }
+  return rows;
+}
+
+Subscription::Subscription(const runtime::Worker& worker, SubscriptionRow row) : worker_(worker), row_(std::move(row)) {
+  rewind();
+}
+
+void Subscription::rewind(Scn skipped) {
+  position_ = core::StreamPosition(std::max(row_.scn, skipped));
+  boundary_ = {position_.boundary(), 0};
+  offset_.reset();
+  stored_.clear();
+}
+
+core::Subscriber* Subscription::find_me(const LockedQueues& queues, core::Lane*& lane) const {
+  lane = queues->find(lane_key(row_.incarnation));
+  return lane == nullptr ? nullptr : lane->find_subscriber(worker_.id());
+}
+
+std::optional<core::StreamPosition::Fit> Subscription::next(std::string& batch, core::BatchHeader& header) {
+  while (fetch(batch)) {
+    header = core::read_header(batch);
+    const auto fit = position_.advance(header);
+    if (!position_.is_inside_transaction() && !header.is_continued) boundary_ = {position_.boundary(), *offset_};
+    if (fit != core::StreamPosition::Fit::Duplicate) return fit;
+    pg::check_interrupts();
+  }
+  return std::nullopt;
+}
+
+bool Subscription::fetch(std::string& batch) {
+  // The last worker may have died between its commit and saying so.
+  if (!offset_) publish({row_.scn, 0});
+  while (stored_.empty()) {
+    std::uint64_t log_head = 0;
+    {
+      const LockedQueues queues;
+      core::Lane* lane = nullptr;
+      core::Subscriber* me = find_me(queues, lane);
+      if (me == nullptr) return false;
+      if (!offset_) offset_ = me->committed.offset;
+      if (lane->stored_bytes == 0) offset_ = std::max(*offset_, lane->log.head);
+      me->read_offset = *offset_;
+      const auto outcome = queues->read(*lane, *offset_, batch);
+      if (outcome == core::QueuePool::Read::Nothing) {
+        me->waiter = pg::this_process();
+        return false;
+      }
+      if (outcome == core::QueuePool::Read::Batch) {
+        *offset_ += batch.size();
+        return true;
+      }
+      log_head = lane->log.head;
+    }
+    fetch_stored(log_head);
+  }
+  auto& [stored_offset, stored_batch] = stored_.front();
+  batch = std::move(stored_batch);
+  offset_ = stored_offset + batch.size();
+  stored_.pop_front();
+  return true;
+}
+
+void Subscription::fetch_stored(std::uint64_t log_head) {
+  auto rows = pg::query<std::uint64_t, std::string>(
+      R"(SELECT log_offset, batch FROM streams_catalog.stored_batch
+         WHERE lane_id = $1 AND log_offset >= $2 AND log_offset < $3 AND end_scn > $4 ORDER BY log_offset LIMIT 32)",
+      row_.lane_id, *offset_, log_head, position_.boundary());
+  // What is in neither the table nor the log, every subscriber has had.
+  if (rows.empty()) offset_ = log_head;
+  stored_.assign(std::make_move_iterator(rows.begin()), std::make_move_iterator(rows.end()));
+}
+
+Scn Subscription::available_scn() const {
+  const LockedQueues queues;
+  core::Lane* lane = nullptr;
+  core::Subscriber* me = find_me(queues, lane);
+  if (me == nullptr) return core::kNoScn;
+  me->waiter = pg::this_process();
+  return lane->position.boundary();
+}
+
+void Subscription::save(Scn scn, TimestampTz source_commit_time) const {
+  // Comparing the old position makes it impossible to commit the same work twice.
+  if (!pg::query_value<bool>(
+          R"(UPDATE streams_catalog.subscription
+             SET scn = $4, commit_time = coalesce($5, commit_time), update_time = clock_timestamp()
+             WHERE lane_id = $1 AND process_id = $2 AND scn = $3 RETURNING true)",
+          row_.lane_id, worker_.id(), row_.scn, scn, pg::Time{source_commit_time})) {
+    throw Failure(sqlstate::kObjectInUse, cat("the position of ", worker_.name(), " has been changed or removed"));
+  }
+}
+
+void Subscription::publish(core::Bookmark bookmark) {
+  const bool is_own_commit = bookmark.scn > row_.scn;
+  row_.scn = bookmark.scn;
+  const LockedQueues queues;
+  core::Lane* lane = nullptr;
+  core::Subscriber* me = find_me(queues, lane);
+  if (me == nullptr) return;
+  if (bookmark.scn > me->committed.scn) {
+    lane->commit_lsn = std::max(lane->commit_lsn, is_own_commit ? pg::last_commit() : pg::flush_later());
+  }
+  me->committed = {bookmark.scn, std::max(bookmark.offset, me->committed.offset)};
+  if (worker_.database().queues_may_release()) queues->release(*lane);
+}
+
+}  // namespace streams::queue

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "queue/shared_queues.h"
+#include "runtime/worker.h"
+
+namespace streams::queue {
+
+// A subscription as the catalog has it.
+struct SubscriptionRow {
+  std::int32_t lane_id = 0;
+  std::int64_t incarnation = 0;
+  std::string source_database;
+  // The subscriber never got what committed up to here.
+  Scn start_scn = core::kNoScn;
+  Scn scn = core::kNoScn;
+};
+
+std::vector<SubscriptionRow> load_subscriptions(const runtime::Worker& worker);
+
+// One worker's reading of one lane, from the queue table and then from the log.
+class Subscription {
+ public:
+  Subscription(const runtime::Worker& worker, SubscriptionRow row);
+
+  const SubscriptionRow& row() const { return row_; }
+
+  // The next batch that is not a duplicate; its body is not yet checked. If there is none, this process is woken when
+  // there may be.
+  std::optional<core::StreamPosition::Fit> next(std::string& batch, core::BatchHeader& header);
+
+  // The last transaction boundary that next() has passed.
+  core::Bookmark boundary() const { return boundary_; }
+  Scn committed_scn() const { return row_.scn; }
+  bool is_inside_transaction() const { return position_.is_inside_transaction(); }
+
+  // How far the lane has whole transactions.
+  Scn available_scn() const;
+
+  // Reads again from what is committed, passing over everything up to `skipped`.
+  void rewind(Scn skipped = core::kNoScn);
+
+  // Writes the position in the current transaction. Once that has committed, call publish().
+  void save(Scn scn, TimestampTz source_commit_time) const;
+  void publish(core::Bookmark bookmark);
+
+ private:
+  bool fetch(std::string& batch);
+  void fetch_stored(std::uint64_t log_head);
+  core::Subscriber* find_me(const LockedQueues& queues, core::Lane*& lane) const;
+
+  const runtime::Worker& worker_;
+  SubscriptionRow row_;
+  core::StreamPosition position_;
+  core::Bookmark boundary_;
+  // Unknown until the manager has put the subscriber in the lane.
+  std::optional<std::uint64_t> offset_;
+  std::deque<std::tuple<std::uint64_t, std::string>> stored_;
+};
+
+}  // namespace streams::queue

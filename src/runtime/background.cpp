@@ -1,0 +1,64 @@
+#include "pg/server.h"
+
+#include "runtime/background.h"
+
+#include "pg/memory.h"
+#include "pg/query.h"
+#include "pg/settings.h"
+
+namespace streams::runtime {
+
+BackgroundWorker describe_worker(const char* role, const char* entry, WorkerArguments arguments) {
+  BackgroundWorker worker{};
+  worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+  worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+  worker.bgw_restart_time = BGW_NEVER_RESTART;
+  snprintf(worker.bgw_type, sizeof worker.bgw_type, "pg_streams %s", role);
+  strlcpy(worker.bgw_name, worker.bgw_type, sizeof worker.bgw_name);
+  strlcpy(worker.bgw_library_name, "pg_streams", sizeof worker.bgw_library_name);
+  strlcpy(worker.bgw_function_name, entry, sizeof worker.bgw_function_name);
+  std::memcpy(worker.bgw_extra, &arguments, sizeof arguments);
+  return worker;
+}
+
+std::optional<ChildWorker> ChildWorker::start(const char* role, const char* entry, WorkerArguments arguments) {
+  BackgroundWorker worker = describe_worker(role, entry, arguments);
+  worker.bgw_notify_pid = MyProcPid;
+  BackgroundWorkerHandle* handle = nullptr;
+  const pg::MemoryScope lasting(TopMemoryContext);
+  if (!pg::call([&] { return RegisterDynamicBackgroundWorker(&worker, &handle); })) return std::nullopt;
+  return ChildWorker(handle);
+}
+
+bool ChildWorker::is_alive() const {
+  pid_t pid = 0;
+  return GetBackgroundWorkerPid(handle_.get(), &pid) != BGWH_STOPPED;
+}
+
+void ChildWorker::terminate() const { TerminateBackgroundWorker(handle_.get()); }
+
+Failure no_free_worker(std::string_view purpose) {
+  return {sqlstate::kConfigurationLimit, cat("no background worker is free for ", purpose),
+          cat("Raise max_worker_processes (now ", max_worker_processes, ") and restart the server.")};
+}
+
+WorkerArguments my_arguments() {
+  WorkerArguments arguments;
+  std::memcpy(&arguments, MyBgworkerEntry->bgw_extra, sizeof arguments);
+  return arguments;
+}
+
+void connect_worker(Oid database) {
+  pg::call([&] {
+    pqsignal(SIGHUP, SignalHandlerForConfigReload);
+    pqsignal(SIGTERM, die);
+    BackgroundWorkerUnblockSignals();
+    BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+  });
+  if (!OidIsValid(database)) return;
+  // Before the first transaction, which would otherwise take the database's default isolation.
+  pg::pin_worker_settings();
+  pg::in_transaction([] { pg::pin_setting("client_encoding", GetDatabaseEncodingName()); });
+}
+
+}  // namespace streams::runtime

@@ -1,0 +1,31 @@
+// Named places where a superuser can make a process fail once, to test recovery on a stock server.
+#pragma once
+
+#include <cstdint>
+
+namespace streams::runtime {
+
+enum class FaultPoint : std::uint8_t {
+  CaptureAfterSlotCreated,
+  CaptureBeforeEnqueue,
+  CaptureAfterEnqueue,
+  CaptureBeforeConfirm,
+  PropagationBeforeSend,
+  PropagationAfterSend,
+  PropagationBeforeAcknowledge,
+  ReceiverBeforeEnqueue,
+  ReceiverAfterEnqueue,
+  ApplyBeforeCommit,
+  ApplyAfterCommit,
+  QueueBeforeStoreCommit,
+  QueueAfterStoreCommit,
+  Count,
+};
+
+void request_fault_point_memory();
+void attach_fault_points();
+
+// One load from shared memory unless the point is armed.
+void reach(FaultPoint point);
+
+}  // namespace streams::runtime

@@ -1,0 +1,115 @@
+#include "pg/server.h"
+
+#include "runtime/worker.h"
+
+#include "pg/lock.h"
+#include "pg/query.h"
+#include "pg/settings.h"
+#include "runtime/background.h"
+
+namespace streams::runtime {
+namespace {
+
+WorkerState* claim_slot(ProcessKind kind, std::int32_t process_id) {
+  const pg::HeldLock lock(registry().lock);
+  const auto workers = registry().workers();
+  std::set<int> numbers;
+  for (const WorkerState& other : workers) {
+    if (other.database == MyDatabaseId && other.process_id == process_id) return nullptr;
+    if (other.pid != 0 && other.kind == kind) numbers.insert(other.number);
+  }
+  int number = 1;
+  while (numbers.contains(number)) ++number;
+  // There is a slot for each background worker that the server can have.
+  return new (&*std::ranges::find(workers, 0, &WorkerState::pid)) WorkerState{.pid = MyProcPid,
+                                                                              .database = MyDatabaseId,
+                                                                              .process_id = process_id,
+                                                                              .kind = kind,
+                                                                              .number = number,
+                                                                              .waiter = pg::this_process()};
+}
+
+void release_slot(int /*code*/, Datum slot) {
+  // The next worker must not start while this one's transaction or replication slot is still in its way.
+  AbortOutOfAnyTransaction();
+  if (MyReplicationSlot != nullptr) ReplicationSlotRelease();
+  const pg::HeldLock lock(registry().lock);
+  new (DatumGetPointer(slot)) WorkerState;
+}
+
+void unpin(int /*code*/, Datum database) {
+  unpin_database(*reinterpret_cast<DatabaseState*>(DatumGetPointer(database)));
+}
+
+}  // namespace
+
+void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
+  const WorkerArguments arguments = my_arguments();
+  connect_worker(arguments.database);
+  DatabaseState& database = pin_database();
+  pg::call([&] { before_shmem_exit(unpin, PointerGetDatum(&database)); });
+  WorkerState* state = claim_slot(kind, arguments.process_id);
+  if (state == nullptr) return;
+  pg::call([&] { before_shmem_exit(release_slot, PointerGetDatum(state)); });
+
+  Worker worker(database, *state);
+  worker.refresh();
+  pg::pin_setting("application_name", cat(process_name(*state), " ", worker.name()).c_str());
+  try {
+    body(worker);
+  } catch (const Failure& failure) {
+    worker.record(failure);
+    throw;
+  } catch (const std::bad_alloc&) {
+    worker.record({sqlstate::kOutOfMemory, "out of memory"});
+    throw;
+  }
+}
+
+void Worker::refresh() {
+  generation_ = database_.generation;
+  bool is_wanted = false;
+  pg::in_transaction([&] {
+    if (!OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); }))) return;
+    for (const auto& [name, queue_identity, user, failures, changed] :
+         pg::query<std::string, std::string, Oid, std::int32_t, pg::Time>(
+             R"(SELECT name, queue_identity, run_as, failures, status_change_time
+                FROM streams_catalog.wanted_process WHERE process_id = $1)",
+             id())) {
+      // The same id in another queue is a process of a new installation.
+      is_wanted = queue_identity_.empty() || queue_identity_ == queue_identity;
+      name_ = name;
+      queue_identity_ = queue_identity;
+      user_ = user;
+      has_failures_ = failures > 0;
+      status_change_time_ = changed.microseconds;
+    }
+  });
+  if (!is_wanted) proc_exit(0);
+}
+
+void Worker::note_success() {
+  if (std::exchange(has_failures_, false)) pg::execute("SELECT streams_catalog.clear_failures($1)", id());
+}
+
+void Worker::idle(pg::Milliseconds timeout, pgsocket socket, int socket_events) const {
+  const long flush_due_ms = pg::call([] { return pgstat_report_stat(false); });
+  pg::wait(flush_due_ms > 0 ? std::min(timeout, pg::Milliseconds(flush_due_ms)) : timeout, socket, socket_events);
+}
+
+void Worker::record(const Failure& failure) const {
+  pg::abort_transaction();
+  pg::call([] {
+    if (MyReplicationSlot != nullptr) ReplicationSlotRelease();
+    // Decoding may have left the caches in the past.
+    InvalidateSystemCaches();
+  });
+  record_failure(id(), status_change_time_, failure);
+}
+
+void record_failure(std::int32_t process_id, TimestampTz status_change_time, const Failure& failure) {
+  pg::execute("SELECT streams_catalog.record_failure($1, $2, $3, $4, $5, $6)", process_id, pg::Time{status_change_time},
+              failure.sqlstate, failure.describe(), failure.oracle_number, failure.is_passing());
+}
+
+}  // namespace streams::runtime

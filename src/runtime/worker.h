@@ -1,0 +1,51 @@
+// The life of a capture, a propagation or an apply. A worker that meets a fault records it and exits; the manager
+// starts another, which begins again from what is durable.
+#pragma once
+
+#include "runtime/registry.h"
+
+namespace streams::runtime {
+
+class Worker {
+ public:
+  // The main function of a background worker. Returns at once if the process already has one.
+  static void run(ProcessKind kind, void (*body)(Worker&));
+
+  // Whether the configuration has changed since refresh().
+  bool is_stale() const { return generation_ != database_.generation; }
+
+  // Reads the process's row again. Exits if the process is no longer to run.
+  void refresh();
+
+  // Clears the failures recorded so far. Call it between transactions.
+  void note_success();
+
+  // Flushes statistics and sleeps. Call it between transactions.
+  void idle(pg::Milliseconds timeout, pgsocket socket = PGINVALID_SOCKET, int socket_events = 0) const;
+
+  std::int32_t id() const { return state_.process_id; }
+  const std::string& name() const { return name_; }
+  Oid user() const { return user_; }
+  bool has_failed_before() const { return has_failures_; }
+  DatabaseState& database() const { return database_; }
+  WorkerState& state() const { return state_; }
+
+ private:
+  Worker(DatabaseState& database, WorkerState& state) : database_(database), state_(state) {}
+
+  void record(const Failure& failure) const;
+
+  DatabaseState& database_;
+  WorkerState& state_;
+  std::uint64_t generation_ = 0;
+  std::string name_;
+  std::string queue_identity_;
+  Oid user_ = InvalidOid;
+  bool has_failures_ = false;
+  TimestampTz status_change_time_ = 0;
+};
+
+// `status_change_time` names the run that failed, so that a failure never overrides a later start or stop.
+void record_failure(std::int32_t process_id, TimestampTz status_change_time, const Failure& failure);
+
+}  // namespace streams::runtime
