@@ -12,6 +12,24 @@ JOIN streams_catalog.queue USING (queue_id)
 LEFT JOIN streams_catalog.capture USING (process_id)
 WHERE status = 'ENABLED' OR status = 'DISABLED' AND streams_type = 'CAPTURE' AND capture.first_scn IS NULL;
 
+-- Runs a worker's query that locks several catalog rows, and returns its first value. A user's transaction may lock
+-- the same rows in any order, so the worker lets go of its own and tries again, long before that counts as a deadlock.
+CREATE FUNCTION streams_catalog.giving_way(template text, VARIADIC arguments text[] DEFAULT '{}') RETURNS text
+SET lock_timeout = '50ms' LANGUAGE plpgsql AS $$
+DECLARE
+    result text;
+BEGIN
+    LOOP
+        BEGIN
+            EXECUTE format(template, VARIADIC arguments) INTO result;
+            RETURN result;
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM pg_sleep(0.02);
+        END;
+    END LOOP;
+END
+$$;
+
 -- A capture or an apply tries again only after a passing error. A propagation cannot tell which errors of the far
 -- side will pass, so it tries again after any but a gap, up to its 16th failure in a row.
 CREATE FUNCTION streams_catalog.record_failure(

@@ -76,7 +76,7 @@ END
 $$;
 
 -- Returns the lane's id, making the lane if it is new.
-CREATE FUNCTION streams_catalog.receiver_open(request jsonb) RETURNS int LANGUAGE streams_admin AS $$
+CREATE FUNCTION streams_catalog.open_lane(request jsonb) RETURNS int LANGUAGE plpgsql AS $$
 DECLARE
     asked streams_catalog.lane := jsonb_populate_record(NULL::streams_catalog.lane, request);
     start_scn pg_lsn := request ->> 'start_scn';
@@ -103,6 +103,12 @@ BEGIN
             HINT = 'A copy of a database cannot go on with the original''s stream. Create a new capture there.';
     END IF;
     RETURN known.lane_id;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_open(request jsonb) RETURNS int LANGUAGE streams_admin AS $$
+BEGIN
+    RETURN streams_catalog.giving_way('SELECT streams_catalog.open_lane(%L)', request::text);
 END
 $$;
 

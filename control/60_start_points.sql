@@ -39,7 +39,7 @@ BEGIN
             RAISE active_sql_transaction USING
                 MESSAGE = format('capture %s is waiting for this transaction to commit', capture.name),
                 HINT = 'Commit first, then call this in a transaction of its own.';
-        ELSIF capture.first_scn IS NULL AND (capture.failures > 0 AND capture.sqlstate <> '58030'
+        ELSIF capture.first_scn IS NULL AND (capture.failures > 0 AND capture.sqlstate !~ '^(40|58030)'
                                              OR NOT current_setting('pg_streams.enabled')::boolean) THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('capture %s cannot make its start point: %s', capture.name,

@@ -65,8 +65,9 @@ void make_start_point(const runtime::Worker& worker) {
     CommitTransactionCommand();
   });
   runtime::reach(runtime::FaultPoint::CaptureAfterSlotCreated);
-  pg::execute("SELECT streams_catalog.record_start_point($1, $2, $3, $4)", worker.id(), first_scn,
-              GetSystemIdentifier(), std::int64_t{GetWALInsertionTimeLine()});
+  pg::execute(R"(SELECT streams_catalog.giving_way('SELECT streams_catalog.record_start_point(%L, %L, %L, %L)',
+                                                   $1::text, $2::text, $3::text, $4::text))",
+              worker.id(), first_scn, GetSystemIdentifier(), std::int64_t{GetWALInsertionTimeLine()});
 }
 
 void acquire_slot(const runtime::Worker& worker, Scn start) {

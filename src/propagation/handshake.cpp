@@ -30,7 +30,9 @@ std::string greet(const runtime::Worker& worker, Destination& destination) {
   const auto request = pg::query_value<std::string>("SELECT streams_catalog.greeting($1, $2)", worker.id(),
                                                     std::int32_t{core::kFormatVersion});
   const std::string answer = destination.call("SELECT streams_catalog.receiver_greet($1::jsonb)", {request});
-  return pg::query_value<std::string>("SELECT streams_catalog.note_destination($1, $2::jsonb)", worker.id(), answer);
+  return pg::query_value<std::string>(
+      "SELECT streams_catalog.giving_way('SELECT streams_catalog.note_destination(%L, %L)', $1::text, $2)", worker.id(),
+      answer);
 }
 
 FarLane attach(Destination& destination, const std::string& queue_identity,

@@ -25,7 +25,7 @@ std::uint64_t stored_bytes_of(std::int32_t lane_id) {
 }  // namespace
 
 void Monitor::load() {
-  pg::execute("SELECT streams_catalog.subscribe_missing()");
+  pg::execute("SELECT streams_catalog.giving_way('SELECT streams_catalog.subscribe_missing()')");
   const auto subscriptions =
       pg::query<std::int32_t, std::int32_t, Scn>("SELECT lane_id, process_id, scn FROM streams_catalog.subscription");
   for (const auto& [id, incarnation, queue_id, is_received, floor, stored_scn, stored_end, stored_bytes] :
