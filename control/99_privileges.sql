@@ -41,6 +41,7 @@ BEGIN
 
     FOR relation IN
         SELECT oid FROM pg_class WHERE relnamespace = 'streams_catalog'::regnamespace AND relkind IN ('r', 'S')
+          AND relname <> 'parameter_definition'
     LOOP
         PERFORM pg_extension_config_dump(relation, '');
     END LOOP;

@@ -4,6 +4,7 @@
 
 #include "pg/names.h"
 #include "pg/query.h"
+#include "rules/load_rules.h"
 
 namespace streams::apply {
 namespace {
@@ -12,23 +13,29 @@ constexpr int kNoInstantiationScn = 26687;
 
 }  // namespace
 
-std::span<const core::TableName> Admission::admit(const core::Change& change, Scn commit_scn) {
+void Admission::reload() {
+  forget();
+  rules_ = rules::load_rules(apply_id_);
+}
+
+void Admission::admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted) {
+  const Scn commit_scn = transaction.commit_scn;
   const auto [entry, is_new] = verdicts_.try_emplace(change.table->id());
   Verdict& verdict = entry->second;
   if (is_new) {
     verdict.lineage = pg::local_lineage(*change.table);
-    verdict.rules = rules_->for_table(verdict.lineage, lane_.source_database);
+    verdict.rules = rules_.for_table(verdict.lineage, lane_.source_database);
   }
-  if (!verdict.rules.passes(!change.tag.empty())) return {};
+  if (!verdict.rules.passes(!change.tag.empty())) return;
   if (!verdict.instantiation_scn) load_instantiation(verdict);
-  if (commit_scn <= *verdict.instantiation_scn) return {};
+  if (commit_scn <= *verdict.instantiation_scn) return;
   if (change.command == core::Command::Missed) {
     refuse_gap(verdict,
                cat("a transaction that had begun before the capture's rule changed it, and committed at ", commit_scn));
   }
   if (!verdict.is_route_checked) check_route(verdict, *change.table);
   verdict.is_route_checked = true;
-  return verdict.target_names;
+  admitted.push_back({&change, verdict.target_names});
 }
 
 // The SCN nearest to the table counts. The target is the topmost name with an SCN of its own, else the topmost.

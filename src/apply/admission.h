@@ -5,16 +5,31 @@
 
 namespace streams::apply {
 
-// Decides which of a lane's changes an apply takes, by its rules and the instantiation SCNs. It asks the catalog once
-// for each table, in the apply's transaction, so it must not outlive an abort.
+// A change to apply, and the names under which its table may exist here, best first.
+struct Admitted {
+  core::Change* change;
+  std::span<const core::TableName> names;
+};
+
+// Decides which of a lane's changes an apply takes, by its rules and the instantiation SCNs.
 class Admission {
  public:
-  Admission(std::int32_t apply_id, queue::SubscriptionRow lane, std::shared_ptr<const core::RuleBook> rules)
-      : apply_id_(apply_id), lane_(std::move(lane)), rules_(std::move(rules)) {}
+  Admission(std::int32_t apply_id, queue::SubscriptionRow lane) : apply_id_(apply_id), lane_(std::move(lane)) {}
 
-  // The names under which the change's table may exist here, best first; none if the change is to be passed over.
-  // Throws if the table's changes cannot be applied exactly.
-  std::span<const core::TableName> admit(const core::Change& change, Scn commit_scn);
+  std::int32_t apply_id() const { return apply_id_; }
+  const queue::SubscriptionRow& lane() const { return lane_; }
+
+  // Reads the rules again. Call it between transactions, before the first use too.
+  void reload();
+
+  // It asks the catalog once for each table, in the apply's transaction, so it must forget after an abort.
+  void forget() { verdicts_.clear(); }
+
+  // Adds what the change becomes, if anything. Throws if the table's changes cannot be applied exactly.
+  void admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted);
+
+  // What admit() has given is no longer needed.
+  void let_go() {}
 
  private:
   struct Verdict {
@@ -31,7 +46,7 @@ class Admission {
 
   std::int32_t apply_id_;
   queue::SubscriptionRow lane_;
-  std::shared_ptr<const core::RuleBook> rules_;
+  core::RuleBook rules_;
   std::unordered_map<std::uint32_t, Verdict> verdicts_;
 };
 

@@ -26,6 +26,7 @@ Target& Applier::target_of(const core::Change& change, std::span<const core::Tab
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
   refresh_snapshot();
   steps_.clear();
+  admission_.let_go();
   net_effect_.barrier();
   for (const Section& section : sections) {
     plan(section);
@@ -37,8 +38,11 @@ void Applier::apply(std::span<const Section> sections, bool is_continued) {
 void Applier::plan(const Section& section) {
   for (core::Change& change : section.changes) {
     with_activity(section.transaction, &change, {}, [&] {
-      const auto names = admission_.admit(change, section.transaction.commit_scn);
-      if (!names.empty() && !is_merged(change, names)) steps_.push_back({&change, names, &section.transaction});
+      admitted_.clear();
+      admission_.admit(change, section.transaction, admitted_);
+      for (const auto& [taken, names] : admitted_) {
+        if (!is_merged(*taken, names)) steps_.push_back({taken, names, &section.transaction});
+      }
     });
   }
 }

@@ -43,6 +43,7 @@ class Applier {
   std::unordered_map<std::uint32_t, Target> targets_;
   Truncation truncation_;
   core::NetEffect net_effect_;
+  std::vector<Admitted> admitted_;
   std::vector<Step> steps_;
   pg::Arena row_memory_;
 };

@@ -3,7 +3,6 @@
 
 #include "apply/lane_applier.h"
 #include "pg/settings.h"
-#include "rules/load_rules.h"
 
 namespace streams::apply {
 namespace {
@@ -12,13 +11,11 @@ using Lanes = std::map<std::int64_t, LaneApplier>;
 
 void reload(runtime::Worker& worker, Lanes& lanes) {
   worker.refresh();
-  const auto rules = std::make_shared<const core::RuleBook>(rules::load_rules(worker.id()));
   const std::vector<queue::SubscriptionRow> rows = queue::load_subscriptions(worker);
   std::erase_if(lanes, [&](const auto& lane) {
     return std::ranges::count(rows, lane.first, &queue::SubscriptionRow::incarnation) == 0;
   });
-  for (const queue::SubscriptionRow& row : rows)
-    lanes.try_emplace(row.incarnation, worker, row).first->second.set_rules(rules);
+  for (const queue::SubscriptionRow& row : rows) lanes.try_emplace(row.incarnation, worker, row).first->second.reload();
   // An instantiation SCN may now point a partition's changes at another table.
   TablePlans::forget();
 }

@@ -16,13 +16,6 @@ constexpr std::size_t kIndirectBytes = std::size_t{16} << 20U;
   pg_unreachable();
 }
 
-Oid source_type_of(const core::Column& source) {
-  const Oid type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(source.type.name.c_str()),
-                                   ObjectIdGetDatum(PG_CATALOG_NAMESPACE));
-  if (!OidIsValid(type) || pg::wire_form_of(type) == pg::WireForm::Text) refuse_damaged_value();
-  return type;
-}
-
 bool takes_any_bits(Oid type) {
   return type == INT2OID || type == INT4OID || type == INT8OID || type == FLOAT4OID || type == FLOAT8OID;
 }
@@ -51,7 +44,7 @@ void ValueReader::initialize(const core::Column& source, int source_encoding, co
   fmgr_info_cxt(function, &input_, lasting);
   if (!source.is_binary) return;
 
-  const Oid source_type = source_type_of(source);
+  const Oid source_type = pg::binary_type_of(source);
   getTypeBinaryInputInfo(source_type, &function, &receive_argument_);
   fmgr_info_cxt(function, &receive_, lasting);
   if (source_type != type) {

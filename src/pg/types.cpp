@@ -31,4 +31,14 @@ WireForm wire_form_of(Oid type) {
   return is_binary_array ? WireForm::Binary : WireForm::Text;
 }
 
+Oid binary_type_of(const core::Column& column) {
+  const Oid type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(column.type.name.c_str()),
+                                   ObjectIdGetDatum(PG_CATALOG_NAMESPACE));
+  if (!OidIsValid(type) || wire_form_of(type) == WireForm::Text) {
+    ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+            errmsg("damaged batch: a column's type has no binary form"));
+  }
+  return type;
+}
+
 }  // namespace streams::pg

@@ -3,6 +3,8 @@
 
 #include "pg/server.h"
 
+#include "core/lcr.h"
+
 namespace streams::pg {
 
 enum class WireForm : std::uint8_t {
@@ -17,5 +19,8 @@ enum class WireForm : std::uint8_t {
 
 // For a type that is not a domain. Call it inside pg::call.
 WireForm wire_form_of(Oid type);
+
+// The built-in type of a column whose values are binary. Call it inside pg::call.
+Oid binary_type_of(const core::Column& column);
 
 }  // namespace streams::pg

@@ -41,6 +41,15 @@ void unpin(int /*code*/, Datum database) {
   unpin_database(*reinterpret_cast<DatabaseState*>(DatumGetPointer(database)));
 }
 
+void leave_work() {
+  pg::abort_transaction();
+  pg::call([] {
+    if (MyReplicationSlot != nullptr) ReplicationSlotRelease();
+    // Decoding may have left the caches in the past.
+    InvalidateSystemCaches();
+  });
+}
+
 }  // namespace
 
 void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
@@ -81,6 +90,7 @@ void Worker::refresh() {
       name_ = name;
       queue_identity_ = queue_identity;
       user_ = user;
+      parameters_ = Parameters(id());
       has_failures_ = failures > 0;
       status_change_time_ = changed.microseconds;
     }
@@ -92,18 +102,28 @@ void Worker::note_success() {
   if (std::exchange(has_failures_, false)) pg::execute("SELECT streams_catalog.clear_failures($1)", id());
 }
 
+void Worker::stop_at_limit(std::string_view parameter, bool stays_down) const {
+  const std::string cause = cat("stopped because its parameter ", parameter, " was reached");
+  pg::report(LOG, cat(name_, " ", cause));
+  if (stays_down) {
+    leave_work();
+    pg::execute(
+        R"(UPDATE streams_catalog.process
+           SET status = 'DISABLED', status_change_time = clock_timestamp(), error_date = clock_timestamp(),
+               error_message = $3, error_number = NULL, sqlstate = NULL
+           WHERE process_id = $1 AND status_change_time = $2)",
+        id(), pg::Time{status_change_time_}, cause);
+  }
+  proc_exit(0);
+}
+
 void Worker::idle(pg::Milliseconds timeout, pgsocket socket, int socket_events) const {
   const long flush_due_ms = pg::call([] { return pgstat_report_stat(false); });
   pg::wait(flush_due_ms > 0 ? std::min(timeout, pg::Milliseconds(flush_due_ms)) : timeout, socket, socket_events);
 }
 
 void Worker::record(const Failure& failure) const {
-  pg::abort_transaction();
-  pg::call([] {
-    if (MyReplicationSlot != nullptr) ReplicationSlotRelease();
-    // Decoding may have left the caches in the past.
-    InvalidateSystemCaches();
-  });
+  leave_work();
   record_failure(id(), status_change_time_, failure);
 }
 

@@ -2,6 +2,7 @@
 // starts another, which begins again from what is durable.
 #pragma once
 
+#include "runtime/parameters.h"
 #include "runtime/registry.h"
 
 namespace streams::runtime {
@@ -14,11 +15,14 @@ class Worker {
   // Whether the configuration has changed since refresh().
   bool is_stale() const { return generation_ != database_.generation; }
 
-  // Reads the process's row again. Exits if the process is no longer to run.
+  // Reads the process's row and parameters again. Exits if the process is no longer to run.
   void refresh();
 
   // Clears the failures recorded so far. Call it between transactions.
   void note_success();
+
+  // Exits because a parameter's limit is reached. The manager starts the process again unless it is to stay down.
+  [[noreturn]] void stop_at_limit(std::string_view parameter, bool stays_down) const;
 
   // Flushes statistics and sleeps. Call it between transactions.
   void idle(pg::Milliseconds timeout, pgsocket socket = PGINVALID_SOCKET, int socket_events = 0) const;
@@ -26,6 +30,7 @@ class Worker {
   std::int32_t id() const { return state_.process_id; }
   const std::string& name() const { return name_; }
   Oid user() const { return user_; }
+  const Parameters& parameters() const { return parameters_; }
   bool has_failed_before() const { return has_failures_; }
   DatabaseState& database() const { return database_; }
   WorkerState& state() const { return state_; }
@@ -41,6 +46,7 @@ class Worker {
   std::string name_;
   std::string queue_identity_;
   Oid user_ = InvalidOid;
+  Parameters parameters_;
   bool has_failures_ = false;
   TimestampTz status_change_time_ = 0;
 };

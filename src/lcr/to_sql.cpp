@@ -1,0 +1,133 @@
+#include "pg/server.h"
+
+#include "lcr/to_sql.h"
+
+#include "pg/datum.h"
+#include "pg/names.h"
+#include "pg/types.h"
+
+namespace streams::lcr {
+namespace {
+
+// Receive functions convert text from the client's encoding.
+class ClientEncodingScope {
+ public:
+  explicit ClientEncodingScope(int encoding) {
+    if (encoding == outer_) return;
+    pg::call([&] { PrepareClientEncoding(encoding); });
+    SetClientEncoding(encoding);
+  }
+  ClientEncodingScope(const ClientEncodingScope&) = delete;
+  ClientEncodingScope& operator=(const ClientEncodingScope&) = delete;
+  ~ClientEncodingScope() {
+    if (pg_get_client_encoding() != outer_) SetClientEncoding(outer_);
+  }
+
+ private:
+  int outer_ = pg_get_client_encoding();
+};
+
+void push_string(JsonbParseState*& state, JsonbIteratorToken token, std::string_view text) {
+  pg::call([&] {
+    JsonbValue value{};
+    value.type = jbvString;
+    value.val.string = {static_cast<int>(text.size()), const_cast<char*>(text.data())};
+    pushJsonbValue(&state, token, &value);
+  });
+}
+
+pg::Argument row_as_json(const core::Table& table, std::span<const core::Value> row, bool is_key_only) {
+  pg::Argument json(std::optional<bool>{});
+  if (row.empty()) return json;
+  const int encoding = pg::encoding_of(table);
+  // The object points at its keys until it is finished.
+  std::deque<std::string> names;
+  JsonbParseState* state = nullptr;
+  pg::call([&] { pushJsonbValue(&state, WJB_BEGIN_OBJECT, nullptr); });
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    const core::Column& column = table.columns[i];
+    if (!row[i].is_known() || (is_key_only && !column.is_key)) continue;
+    push_string(state, WJB_KEY, names.emplace_back(pg::local_name(column.name, encoding)));
+    if (row[i].state == core::Value::State::Present) {
+      push_string(state, WJB_VALUE, text_of(row[i], column, encoding));
+    } else {
+      JsonbValue null{};
+      null.type = jbvNull;
+      pg::call([&] { pushJsonbValue(&state, WJB_VALUE, &null); });
+    }
+  }
+  json.value =
+      pg::call([&] { return PointerGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, nullptr))); });
+  json.is_null = false;
+  return json;
+}
+
+}  // namespace
+
+Oid sql_type() {
+  const Oid type = pg::call([] {
+    return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("lcr"),
+                           ObjectIdGetDatum(get_namespace_oid("streams", false)));
+  });
+  if (!OidIsValid(type)) throw Failure(sqlstate::kUndefinedObject, "type streams.lcr does not exist");
+  return type;
+}
+
+core::TableName shown_name(const core::Table& table, core::Command command) {
+  const core::TableName& name = core::is_truncate(command) ? table.lineage.front() : table.lineage.back();
+  const int encoding = pg::encoding_of(table);
+  return {pg::local_name(name.schema, encoding), pg::local_name(name.name, encoding)};
+}
+
+std::string_view text_of(const core::Value& value, const core::Column& column, int source_encoding) {
+  const Oid type = column.is_binary ? pg::call([&] { return pg::binary_type_of(column); }) : TEXTOID;
+  const int length = static_cast<int>(value.size);
+  if (type != BYTEAOID && pg::call([&] { return pg::wire_form_of(type); }) == pg::WireForm::String) {
+    const char* converted = pg::call([&] { return pg_any_to_server(value.data, length, source_encoding); });
+    return converted == value.data ? value.bytes() : converted;
+  }
+  const ClientEncodingScope encoding(source_encoding);
+  const Datum datum = pg::call([&] {
+    Oid function = InvalidOid;
+    Oid argument = InvalidOid;
+    getTypeBinaryInputInfo(type, &function, &argument);
+    StringInfo bytes = makeStringInfo();
+    appendBinaryStringInfo(bytes, value.data, length);
+    return OidReceiveFunctionCall(function, bytes, argument, -1);
+  });
+  return pg::text_of(datum, type);
+}
+
+Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name) {
+  const bool has_kept_key =
+      change.command == core::Command::Update && change.old_row.empty() && !change.table->logs_whole_rows;
+  pg::Argument tag(pg::Bytes{change.tag});
+  tag.is_null = change.tag.empty();
+  const std::array<pg::Argument, kDdlText> fields{
+      origin.source_database,
+      core::command_name(change.command),
+      name.schema,
+      name.name,
+      tag,
+      cat(origin.transaction.xid),
+      change.scn,
+      origin.transaction.commit_scn,
+      pg::Time{origin.transaction.commit_time},
+      row_as_json(*change.table, has_kept_key ? change.new_row : change.old_row, has_kept_key),
+      row_as_json(*change.table, change.new_row, false)};
+  std::array<Datum, kFieldCount> values{};
+  std::array<bool, kFieldCount> nulls{};
+  for (std::size_t i = 0; i < nulls.size(); ++i) {
+    nulls[i] = i >= fields.size() || fields[i].is_null;
+    if (!nulls[i]) values[i] = fields[i].value;
+  }
+  const Oid type = sql_type();
+  return pg::call([&] {
+    TupleDesc shape = lookup_rowtype_tupdesc(type, -1);
+    HeapTuple tuple = heap_form_tuple(shape, values.data(), nulls.data());
+    ReleaseTupleDesc(shape);
+    return HeapTupleGetDatum(tuple);
+  });
+}
+
+}  // namespace streams::lcr

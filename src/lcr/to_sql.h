@@ -1,0 +1,48 @@
+// A change as a streams.lcr. Everything here needs a transaction, and allocates in the current memory context.
+#pragma once
+
+#include "core/lcr.h"
+#include "pg/guard.h"
+
+namespace streams::lcr {
+
+struct Origin {
+  std::string_view source_database;
+  core::Transaction transaction;
+};
+
+// The attributes of streams.lcr, from zero.
+enum Field : int {
+  kSourceDatabase,
+  kCommandType,
+  kObjectOwner,
+  kObjectName,
+  kTag,
+  kTransactionId,
+  kScn,
+  kCommitScn,
+  kCommitTime,
+  kOldValues,
+  kNewValues,
+  kDdlText,
+  kObjectType,
+  kCurrentSchema,
+  kLogonUser,
+  kFieldCount,
+};
+
+Oid sql_type();
+
+// The name that users see, in this database's encoding. A partition's rows go by the topmost table's.
+core::TableName shown_name(const core::Table& table, core::Command command);
+
+// A present value's text in this database's encoding, as the current settings have its type print it.
+std::string_view text_of(const core::Value& value, const core::Column& column, int source_encoding);
+
+// The old values of an update that kept its key are that key.
+Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name);
+inline Datum to_sql(const core::Change& change, const Origin& origin) {
+  return to_sql(change, origin, shown_name(*change.table, change.command));
+}
+
+}  // namespace streams::lcr
