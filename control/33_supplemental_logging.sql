@@ -32,16 +32,18 @@ CREATE FUNCTION streams_catalog.has_replica_identity(relation pg_class) RETURNS 
 $$;
 
 -- The table's users queue up behind a waiting ALTER TABLE, so it waits briefly, and lets them through between tries.
-CREATE FUNCTION streams_catalog.log_whole_rows(relation pg_class) RETURNS void
+CREATE FUNCTION streams_catalog.log_whole_rows(relation pg_class, logging text) RETURNS void
 SET lock_timeout = '100ms' LANGUAGE plpgsql AS $$
 DECLARE
     command text := format('ALTER TABLE %s REPLICA IDENTITY FULL', relation.oid::regclass);
-    problem text := format('table %s has no usable key', relation.oid::regclass);
+    problem text := format('table %s %s', relation.oid::regclass,
+                           CASE logging WHEN 'ALL' THEN 'must log all old values' ELSE 'has no usable key' END);
 BEGIN
     IF NOT pg_has_role(streams_catalog.caller(), relation.relowner, 'USAGE') THEN
         RAISE insufficient_privilege USING
             MESSAGE = problem || ', and only its owner can change its replica identity',
-            HINT = format('Have role %s add a primary key, or run: %s', relation.relowner::regrole, command);
+            HINT = format('Have role %s %srun: %s', relation.relowner::regrole,
+                          CASE logging WHEN 'KEYS' THEN 'add a primary key, or ' END, command);
     END IF;
     FOR attempt IN 1..10 LOOP
         BEGIN
@@ -76,7 +78,8 @@ $$;
 
 -- Prepares the tables of a capture's positive rule, apart from those in the excluded scopes. A table that cannot be
 -- captured is an error if the rule names it, and a warning if the rule only covers it.
-CREATE FUNCTION streams_catalog.prepare_tables(scope streams_catalog.scope, excluded streams_catalog.scope[])
+CREATE FUNCTION streams_catalog.prepare_tables(
+    scope streams_catalog.scope, excluded streams_catalog.scope[], logging text DEFAULT 'KEYS')
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     relation pg_class;
@@ -103,8 +106,9 @@ BEGIN
             RAISE wrong_object_type USING MESSAGE = problem, HINT = obstacle.advice;
         ELSIF obstacle.cause IS NOT NULL THEN
             RAISE WARNING USING MESSAGE = problem, HINT = obstacle.advice;
-        ELSIF relation.relkind = 'r' AND NOT streams_catalog.has_replica_identity(relation) THEN
-            PERFORM streams_catalog.log_whole_rows(relation);
+        ELSIF relation.relkind = 'r' AND (logging = 'ALL' AND relation.relreplident <> 'f'
+              OR logging = 'KEYS' AND NOT streams_catalog.has_replica_identity(relation)) THEN
+            PERFORM streams_catalog.log_whole_rows(relation, logging);
         END IF;
     END LOOP;
 END
