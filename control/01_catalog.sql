@@ -102,7 +102,11 @@ CREATE TABLE streams_catalog.propagation (
 CREATE TABLE streams_catalog.apply (
     process_id int PRIMARY KEY REFERENCES streams_catalog.process ON DELETE CASCADE,
     -- NULL until the first stream arrives.
-    source_database text
+    source_database text,
+    tag bytea DEFAULT '\x00' CHECK (pg_catalog.length(tag) BETWEEN 1 AND 2000),
+    -- By name, which survives pg_dump and replacing the function.
+    precommit_schema text,
+    precommit_name text CHECK ((precommit_name IS NULL) = (precommit_schema IS NULL))
 );
 
 -- One capture's changes as they reach one queue by one route.

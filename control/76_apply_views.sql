@@ -2,7 +2,8 @@
 
 CREATE VIEW @extschema@.dba_apply AS
 SELECT p.name AS apply_name, p.queue_name, p.queue_owner, p.rule_set_name, p.rule_set_owner, p.user_name AS apply_user,
-       p.status, progress.high_scn AS max_applied_message_number, p.negative_rule_set_name, p.negative_rule_set_owner,
+       a.tag AS apply_tag, p.status, progress.high_scn AS max_applied_message_number,
+       p.negative_rule_set_name, p.negative_rule_set_owner,
        p.status_change_time, p.error_number, p.error_message,
        p.sqlstate, p.error_date, p.failures, p.retry_time, a.source_database
 FROM streams_catalog.named_process p

@@ -20,7 +20,7 @@ void with_activity(const core::Transaction& transaction, const core::Change* cha
 }  // namespace
 
 Target& Applier::target_of(const core::Change& change, std::span<const core::TableName> names) {
-  return targets_.try_emplace(change.table->id(), tables_, *change.table, names, user_).first->second;
+  return targets_.try_emplace(change.table->id(), tables_, *change.table, names, context_.user).first->second;
 }
 
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
@@ -76,7 +76,7 @@ void Applier::take(const Step& step) {
 void Applier::run_truncation() {
   close_tables();
   const pg::MemoryScope scope(row_memory_);
-  truncation_.run(tables_, user_);
+  truncation_.run(tables_, context_.user);
 }
 
 void Applier::close_tables() {

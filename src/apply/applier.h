@@ -1,6 +1,7 @@
 #pragma once
 
 #include "apply/admission.h"
+#include "apply/apply_context.h"
 #include "apply/target.h"
 #include "apply/truncation.h"
 #include "core/batch_decoder.h"
@@ -13,7 +14,13 @@ using Section = core::Batch::Section;
 // Writes source transactions in the current local transaction. After an exception it may only be destroyed.
 class Applier {
  public:
-  Applier(Admission& admission, Oid user, Pace pace) : admission_(admission), user_(user), pace_(pace) {}
+  // The context must outlive this.
+  Applier(Admission& admission, const ApplyContext& context, Pace pace)
+      : admission_(admission), context_(context), pace_(pace) {}
+  Applier(Admission& admission, Oid user, Pace pace)
+      : admission_(admission), own_context_(admission.apply_id()), context_(own_context_), pace_(pace) {
+    own_context_.user = user;
+  }
 
   // The last section may be a part of a transaction that goes on. At the fast pace the sections' rows are overwritten.
   void apply(std::span<const Section> sections, bool is_continued);
@@ -37,7 +44,8 @@ class Applier {
   Target& target_of(const core::Change& change, std::span<const core::TableName> names);
 
   Admission& admission_;
-  Oid user_;
+  ApplyContext own_context_;
+  const ApplyContext& context_;
   Pace pace_;
   OpenTables tables_;
   std::unordered_map<std::uint32_t, Target> targets_;

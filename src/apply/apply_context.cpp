@@ -1,0 +1,18 @@
+#include "pg/server.h"
+
+#include "apply/apply_context.h"
+
+#include "pg/query.h"
+
+namespace streams::apply {
+
+ApplyContext::ApplyContext(std::int32_t apply_id) : id(apply_id), parameters(apply_id) {
+  const auto rows = pg::query<Oid, std::string, std::string>(
+      R"(SELECT run_as, source_database, tag
+         FROM streams_catalog.apply JOIN streams_catalog.process USING (process_id) WHERE process_id = $1)",
+      id);
+  if (rows.empty()) throw Failure(sqlstate::kUndefinedObject, "the apply has been dropped");
+  std::tie(user, source_database, tag) = rows.front();
+}
+
+}  // namespace streams::apply
