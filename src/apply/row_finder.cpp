@@ -102,12 +102,12 @@ bool RowFinder::find(RowValues key, bool is_lenient) {
       scan_keys_[i].sk_flags = key.nulls[indexed_[i]] ? SK_ISNULL | SK_SEARCHNULL : 0;
     }
     scan_->xs_snapshot = GetActiveSnapshot();
-    // The scan keeps what it allocates.
+    // The scan keeps what it allocates, also while it reads.
     MemoryContext outer = MemoryContextSwitchTo(table_.estate()->es_query_cxt);
     index_rescan(scan_, scan_keys_.data(), static_cast<int>(scan_keys_.size()), nullptr, 0);
-    MemoryContextSwitchTo(outer);
     while ((has_row = index_getnext_slot(scan_, ForwardScanDirection, row)) && !matches(key, is_lenient)) {
     }
+    MemoryContextSwitchTo(outer);
     return has_row;
   });
   role.leave();

@@ -48,7 +48,7 @@ Relation open_first_of(std::span<const core::TableName> names) {
     return table;
   }
   throw Failure(sqlstate::kUndefinedTable, cat("table ", names.front(), " does not exist"),
-                "Create it, or exclude it with a negative rule, and start the apply.");
+                "Create it, or exclude it with a negative rule, and retry the transaction.");
 }
 
 bool has_firing_trigger(Relation table, TriggerLevel level) {
@@ -84,7 +84,7 @@ void TablePlan::map_column(const core::Table& source, int source_index, Relation
     if (sent.is_generated) return;
     throw Failure(sqlstate::kUndefinedColumn,
                   cat("table ", pg::name_of_table(table_id), " has no column \"", name, "\""),
-                  cat("Add the column, of type ", pg::local_name(sent.type.name, encoding), ", and start the apply."),
+                  cat("Add the column, of type ", pg::local_name(sent.type.name, encoding), ", and retry the transaction."),
                   kUnknownColumn);
   }
   const FormData_pg_attribute& attribute = *TupleDescAttr(RelationGetDescr(table), number - 1);

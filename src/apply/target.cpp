@@ -33,7 +33,7 @@ void check_table_right(Relation table, Oid user, AclMode right, std::string_view
                 is_granted
                     ? cat("apply user ", role, " is subject to the row security of table ", pg::name_of_table(id))
                     : cat("apply user ", role, " lacks the ", command, " privilege on table ", pg::name_of_table(id)),
-                is_granted ? "Give the role BYPASSRLS, and start the apply." : "Grant it, and start the apply.",
+                is_granted ? "Give the role BYPASSRLS, and retry the transaction." : "Grant it, and start the apply.",
                 kInsufficientPrivileges);
 }
 
@@ -225,7 +225,7 @@ void Target::refuse_missing_row(const core::Change& change) {
   }
   throw Failure(sqlstate::kNoDataFound,
                 cat("no row with key (", names, ")=(", values, ") exists in table ", pg::name_of_table(plan_.table_id)),
-                "Insert the row as the source had it before this change, and start the apply.", kMissingRow);
+                "Insert the row as the source had it before this change, and retry the transaction.", kMissingRow);
 }
 
 }  // namespace streams::apply

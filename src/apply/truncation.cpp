@@ -29,7 +29,7 @@ Oid find_partition(const core::Table& source, const core::TableName& name, Oid t
                 cat("the source truncated partition ", name, ", but table ", pg::name_of_table(target),
                     " has no partition of that name and bound"),
                 "Partition the table as the source does, or delete those rows and set the partition's instantiation "
-                "SCN past this transaction. Then start the apply.");
+                "SCN past this transaction. Then retry the transaction.");
 }
 
 // Triggers run as the role that truncates, so that must be their table's owner.
@@ -40,7 +40,7 @@ Oid role_for(const List* tables) {
     if (!has_firing_trigger(table, TriggerLevel::Truncate)) continue;
     if (OidIsValid(role) && role != table->rd_rel->relowner) {
       throw Failure(sqlstate::kFeatureNotSupported, "one TRUNCATE would fire the triggers of several tables' owners",
-                    "Give the tables one owner, or disable a trigger, and start the apply.");
+                    "Give the tables one owner, or disable a trigger, and retry the transaction.");
     }
     role = table->rd_rel->relowner;
   }
