@@ -24,15 +24,24 @@ Target& Applier::target_of(const core::Change& change, std::span<const core::Tab
 }
 
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
+  for (const Step& step : plan(sections, is_continued)) run(step);
+}
+
+std::span<const Applier::Step> Applier::plan(std::span<const Section> sections, bool is_continued) {
   refresh_snapshot();
   steps_.clear();
   admission_.let_go();
   net_effect_.barrier();
   for (const Section& section : sections) {
     plan(section);
-    if (!is_continued || &section != &sections.back()) steps_.push_back({nullptr, {}, &section.transaction});
+    const bool goes_on = &section == &sections.back() ? is_continued : (&section)[1].transaction == section.transaction;
+    if (!goes_on) steps_.push_back({nullptr, {}, &section.transaction});
   }
-  for (const Step& step : steps_) with_activity(*step.transaction, step.change, step.names, [&] { take(step); });
+  return steps_;
+}
+
+void Applier::run(const Step& step) {
+  with_activity(*step.transaction, step.change, step.names, [&] { take(step); });
 }
 
 void Applier::plan(const Section& section) {

@@ -14,6 +14,13 @@ using Section = core::Batch::Section;
 // Writes source transactions in the current local transaction. After an exception it may only be destroyed.
 class Applier {
  public:
+  struct Step {
+    // Null at the end of a source transaction.
+    const core::Change* change;
+    std::span<const core::TableName> names;
+    const core::Transaction* transaction;
+  };
+
   // The context must outlive this.
   Applier(Admission& admission, const ApplyContext& context, Pace pace)
       : admission_(admission), context_(context), pace_(pace) {}
@@ -25,23 +32,21 @@ class Applier {
   // The last section may be a part of a transaction that goes on. At the fast pace the sections' rows are overwritten.
   void apply(std::span<const Section> sections, bool is_continued);
 
+  // The two halves of apply(), for a caller that takes the steps in an order of its own.
+  std::span<const Step> plan(std::span<const Section> sections, bool is_continued);
+  void run(const Step& step);
+
+  Target& target_of(const core::Change& change, std::span<const core::TableName> names);
+
   // Before the commit.
   void finish();
 
  private:
-  struct Step {
-    // Null at the end of a source transaction.
-    const core::Change* change;
-    std::span<const core::TableName> names;
-    const core::Transaction* transaction;
-  };
-
   void plan(const Section& section);
   bool is_merged(core::Change& change, std::span<const core::TableName> names);
   void take(const Step& step);
   void run_truncation();
   void close_tables();
-  Target& target_of(const core::Change& change, std::span<const core::TableName> names);
 
   Admission& admission_;
   ApplyContext own_context_;
