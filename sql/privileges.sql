@@ -21,9 +21,9 @@ SELECT apply_adm.create_apply('regress_bob.theirs', 'their_apply', apply_user =>
 SET ROLE regress_ann;
 TABLE dba_apply;
 SET ROLE pg_monitor;
-SELECT relname, query_to_xml(format('TABLE %I', relname), true, false, '') IS NOT NULL AS is_readable,
-       obj_description(oid, 'pg_class') IS NOT NULL AS is_described
-FROM pg_class WHERE relkind = 'v' AND relnamespace = 'public'::regnamespace ORDER BY 1;
+SELECT count(*) > 0 AS has_views, bool_and(query_to_xml(format('TABLE %I', relname), true, false, '') IS NOT NULL),
+       string_agg(relname, ', ') FILTER (WHERE obj_description(oid, 'pg_class') IS NULL) AS not_described
+FROM pg_class WHERE relkind = 'v' AND relnamespace = 'public'::regnamespace;
 SELECT apply_adm.start_apply('their_apply');
 RESET ROLE;
 

@@ -3,6 +3,8 @@
 #include "capture/miner.h"
 
 #include "pg/compat.h"
+#include "pg/query.h"
+#include "tag/session_tag.h"
 
 namespace streams::capture {
 namespace {
@@ -18,6 +20,7 @@ void Miner::begin(const ReorderBufferTXN& transaction) {
   whole_.first_change = Scn{transaction.first_lsn};
   whole_.notes_skipped_tables = tables_.rules().changes_between(whole_.first_change, Scn{transaction.end_lsn});
   whole_.skipped_tables.clear();
+  whole_.tag.clear();
   current_ = &whole_;
   writer_.begin(header_of(transaction));
 }
@@ -55,10 +58,28 @@ void Miner::finish(const OpenTransaction& transaction, Scn commit_scn) {
   writer_.commit();
 }
 
-bool Miner::takes(const SourceTable& table) {
+bool Miner::passes_over(RepOriginId origin) const { return origin == tag::kTaggedOrigin && !tables_.may_take_tagged(); }
+
+void Miner::note_tag(Relation table, ReorderBufferChange& change) {
+  if (change.action != REORDER_BUFFER_CHANGE_INSERT) return;
+  pg::read_column(pg::new_tuple_of(&change), RelationGetDescr(table), 1, current_->tag);
+}
+
+std::string_view Miner::tag_of(const ReorderBufferChange& change) const {
+  if (change.origin_id == InvalidRepOriginId) return {};
+  // The row is missing if a trigger set the tag in a subtransaction that failed, and its statement went on.
+  if (change.origin_id == tag::kTaggedOrigin && current_->tag.empty()) return {"\0", 1};
+  return current_->tag;
+}
+
+bool Miner::takes(SourceTable& table, const ReorderBufferChange& change) {
   if (!table.description) return false;
-  if (table.rules.passes(false, current_->first_change)) return true;
-  if (current_->notes_skipped_tables) current_->skipped_tables.insert(table.description);
+  const bool is_tagged = !tag_of(change).empty();
+  if (table.rules.passes(is_tagged, current_->first_change)) {
+    tables_.check_readable(table, Scn{change.lsn});
+    return true;
+  }
+  if (current_->notes_skipped_tables && !is_tagged) current_->skipped_tables.insert(table.description);
   return false;
 }
 
@@ -73,13 +94,15 @@ void Miner::emit(ReorderBufferChange& origin, const core::Change& change) {
 void Miner::change(Relation table, ReorderBufferChange& change) {
   row_memory_.reset();
   const pg::MemoryScope scope(row_memory_);
-  const SourceTable& source = tables_.find(table);
-  if (!takes(source)) return;
+  SourceTable& source = tables_.find(table);
+  if (source.holds_tags) return note_tag(table, change);
+  if (!takes(source, change)) return;
   core::Change lcr{.command = change.action == REORDER_BUFFER_CHANGE_INSERT   ? core::Command::Insert
                               : change.action == REORDER_BUFFER_CHANGE_UPDATE ? core::Command::Update
                                                                               : core::Command::Delete,
                    .table = source.description.get(),
-                   .scn = Scn{change.lsn}};
+                   .scn = Scn{change.lsn},
+                   .tag = tag_of(change)};
   pg::call([&] {
     lcr.old_row = source.encoder->encode(pg::old_tuple_of(&change), RelationGetDescr(table), RowEncoder::Columns::Key);
     lcr.new_row = source.encoder->encode(pg::new_tuple_of(&change), RelationGetDescr(table), RowEncoder::Columns::All);
@@ -94,8 +117,8 @@ void Miner::truncate(std::span<Relation> tables, ReorderBufferChange& change) {
   // Truncating these would also empty a partition that is not replicated.
   std::set<Oid> partly_taken;
   for (Relation table : tables) {
-    const SourceTable& source = tables_.find(table);
-    if (takes(source)) {
+    SourceTable& source = tables_.find(table);
+    if (takes(source, change)) {
       taken.push_back(&source);
     } else {
       partly_taken.insert(source.lineage.begin(), source.lineage.end());
@@ -105,7 +128,8 @@ void Miner::truncate(std::span<Relation> tables, ReorderBufferChange& change) {
       change.data.truncate.restart_seqs ? core::Command::TruncateRestartingIdentity : core::Command::Truncate;
   for (const SourceTable* source : taken) {
     if (partly_taken.contains(source->lineage.front())) continue;
-    emit(change, {.command = command, .table = source->description.get(), .scn = Scn{change.lsn}});
+    emit(change,
+         {.command = command, .table = source->description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change)});
   }
 }
 

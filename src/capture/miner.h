@@ -19,6 +19,9 @@ class Miner {
   void abort_streamed(const ReorderBufferTXN& transaction);
   void commit_streamed(const ReorderBufferTXN& transaction);
 
+  // Whether changes of this replication origin need not be decoded.
+  bool passes_over(RepOriginId origin) const;
+
   // Inside either a transaction or a block.
   void change(Relation table, ReorderBufferChange& change);
   void truncate(std::span<Relation> tables, ReorderBufferChange& change);
@@ -31,9 +34,13 @@ class Miner {
     bool notes_skipped_tables = false;
     std::set<std::shared_ptr<const core::Table>> skipped_tables;
     std::unique_ptr<Spool> spool;
+    // What the newest row of the tag table said.
+    std::string tag{};
   };
 
-  bool takes(const SourceTable& table);
+  void note_tag(Relation table, ReorderBufferChange& change);
+  std::string_view tag_of(const ReorderBufferChange& change) const;
+  bool takes(SourceTable& table, const ReorderBufferChange& change);
   void emit(ReorderBufferChange& origin, const core::Change& change);
   void finish(const OpenTransaction& transaction, Scn commit_scn);
 

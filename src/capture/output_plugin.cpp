@@ -38,6 +38,9 @@ void attach_output_plugin(Miner* attached) { miner = attached; }
 // With no two-phase callbacks, a prepared transaction is decoded at COMMIT PREPARED.
 STREAMS_EXPORT void _PG_output_plugin_init(OutputPluginCallbacks* callbacks) {  // NOLINT(bugprone-reserved-identifier)
   callbacks->startup_cb = on_startup;
+  callbacks->filter_by_origin_cb = [](Context, RepOriginId origin) {
+    return miner != nullptr && miner->passes_over(origin);
+  };
   callbacks->begin_cb = on_transaction<&Miner::begin>;
   callbacks->change_cb = on_change;
   callbacks->truncate_cb = on_truncate;

@@ -3,6 +3,8 @@
 #include "capture/source_tables.h"
 
 #include "pg/names.h"
+#include "pg/query.h"
+#include "rules/load_rules.h"
 
 namespace streams::capture {
 namespace {
@@ -22,8 +24,10 @@ SourceTables::SourceTables(std::string source_database) : source_database_(std::
   instance = this;
   pg::call([] {
     CacheRegisterRelcacheCallback(on_table_change, 0);
-    CacheRegisterSyscacheCallback(
-        NAMESPACEOID, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
+    for (const int cache : {NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM}) {
+      CacheRegisterSyscacheCallback(
+          cache, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
+    }
   });
 }
 
@@ -49,6 +53,14 @@ void SourceTables::tidy() {
   invalidations_ = 0;
 }
 
+void SourceTables::load(const runtime::Worker& worker) {
+  set_rules(rules::load_rules(worker.id()));
+  may_take_tagged_ = pg::query_value<bool>(
+      "SELECT bool_or(include_tagged_lcr AND NOT is_negative) FROM streams_catalog.dated_rule WHERE process_id = $1",
+      worker.id());
+  rights_.emplace().load(worker.user());
+}
+
 void SourceTables::set_rules(core::RuleBook rules) {
   rules_ = std::move(rules);
   invalidate(InvalidOid);
@@ -71,6 +83,8 @@ SourceTable& SourceTables::find(Relation table) {
 void SourceTables::describe(Relation table, SourceTable& entry) const {
   core::TableDefinition definition;
   definition.lineage = pg::lineage_of(table, entry.lineage);
+  entry.readable_until = core::kNoScn;
+  entry.holds_tags = definition.lineage.front() == core::TableName{"streams_catalog", "tag"};
   if (!holds_user_data(table, definition.lineage.front())) {
     entry.description.reset();
     return;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "capture/read_rights.h"
 #include "capture/row_encoder.h"
 #include "core/rule_book.h"
+#include "runtime/worker.h"
 
 namespace streams::capture {
 
@@ -12,6 +14,9 @@ struct SourceTable {
   std::unique_ptr<RowEncoder> encoder;
   // The table and those that it is a partition of.
   std::vector<Oid> lineage;
+  // The capture's user may read its changes before here.
+  Scn readable_until = core::kNoScn;
+  bool holds_tags = false;
   bool is_valid = false;
 };
 
@@ -23,12 +28,21 @@ class SourceTables {
   SourceTables& operator=(const SourceTables&) = delete;
   ~SourceTables();
 
+  // Reads the capture's rules and its user's rights. Outside decoding only.
+  void load(const runtime::Worker& worker);
   void set_rules(core::RuleBook rules);
+  // Whether any rule that the capture has had can choose a tagged change.
+  bool may_take_tagged() const { return may_take_tagged_; }
   const core::RuleBook& rules() const { return rules_; }
   core::TableRules rules_for(const core::TableDefinition& table) const;
 
   // Valid until the next call of tidy().
   SourceTable& find(Relation table);
+
+  // Throws unless the capture's user may read a change of the table.
+  void check_readable(SourceTable& table, Scn scn) const {
+    if (rights_ && scn >= table.readable_until) table.readable_until = rights_->check(table.lineage, scn);
+  }
 
   // Forgets invalidated tables once there are many, since dropped ones are among them.
   void tidy();
@@ -40,6 +54,8 @@ class SourceTables {
 
   std::string source_database_;
   core::RuleBook rules_;
+  bool may_take_tagged_ = true;
+  std::optional<ReadRights> rights_;
   std::unordered_map<Oid, SourceTable> tables_;
   std::unordered_set<Oid> ancestors_;
   std::size_t invalidations_ = 0;

@@ -7,6 +7,7 @@
 #include "runtime/announcements.h"
 #include "runtime/fault_point.h"
 #include "runtime/registry.h"
+#include "tag/session_tag.h"
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -52,6 +53,7 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   next_startup_hook = std::exchange(shmem_startup_hook, attach_memory);
   runtime::install_commit_hook();
   install_drop_hook();
+  tag::install_hooks();
   if (!IsBinaryUpgrade) register_launcher();
 }
 
