@@ -18,24 +18,37 @@ void Admission::reload() {
   rules_ = rules::load_rules(apply_id_);
 }
 
-void Admission::admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted) {
+Admission::Verdict& Admission::verdict_of(const core::Table& table) {
+  if (const auto known = verdicts_.find(table.id()); known != verdicts_.end()) return known->second;
+  Verdict verdict;
+  verdict.lineage = pg::local_lineage(table);
+  verdict.rules = rules_.for_table(verdict.lineage, lane_.source_database);
+  return verdicts_[table.id()] = std::move(verdict);
+}
+
+void Admission::admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,
+                      Uninstantiated uninstantiated) {
   const Scn commit_scn = transaction.commit_scn;
-  const auto [entry, is_new] = verdicts_.try_emplace(change.table->id());
-  Verdict& verdict = entry->second;
-  if (is_new) {
-    verdict.lineage = pg::local_lineage(*change.table);
-    verdict.rules = rules_.for_table(verdict.lineage, lane_.source_database);
-  }
-  if (!verdict.rules.passes(!change.tag.empty())) return;
-  if (!verdict.instantiation_scn) load_instantiation(verdict);
-  if (commit_scn <= *verdict.instantiation_scn) return;
+  Verdict& verdict = verdict_of(*change.table);
+  if (!verdict.rules.passes(!change.tag.empty()) || is_covered(verdict, commit_scn)) return;
   if (change.command == core::Command::Missed) {
     refuse_gap(verdict,
                cat("a transaction that had begun before the capture's rule changed it, and committed at ", commit_scn));
   }
-  if (!verdict.is_route_checked) check_route(verdict, *change.table);
-  verdict.is_route_checked = true;
+  if (verdict.instantiation_scn || uninstantiated == Uninstantiated::Refuse) check_complete(verdict, *change.table);
   admitted.push_back({&change, verdict.target_names});
+}
+
+std::span<const core::TableName> Admission::names_for_retry(const core::Table& source, Scn commit_scn) {
+  Verdict& verdict = verdict_of(source);
+  if (is_covered(verdict, commit_scn)) return {};
+  check_complete(verdict, source);
+  return verdict.target_names;
+}
+
+bool Admission::is_covered(Verdict& verdict, Scn commit_scn) const {
+  if (verdict.target_names.empty()) load_instantiation(verdict);
+  return verdict.instantiation_scn && commit_scn <= *verdict.instantiation_scn;
 }
 
 // The SCN nearest to the table counts. The target is the topmost name with an SCN of its own, else the topmost.
@@ -55,18 +68,27 @@ void Admission::load_instantiation(Verdict& verdict) const {
     list.insert(list.begin(), name);
   }
   verdict.target_names.insert(verdict.target_names.end(), others.begin(), others.end());
-  if (!nearest) {
-    throw Failure(sqlstate::kNotReady,
-                  cat("table ", verdict.lineage.back(), " of ", lane_.source_database, " has no instantiation SCN"),
-                  "Set it with apply_adm.set_table_instantiation_scn, and start the apply.", kNoInstantiationScn);
-  }
-  verdict.instantiation_scn = nearest->second;
+  if (nearest) verdict.instantiation_scn = nearest->second;
 }
 
-void Admission::check_route(const Verdict& verdict, const core::Table& table) const {
+// Every change after the instantiation SCN must arrive, and only once.
+void Admission::check_complete(Verdict& verdict, const core::Table& table) const {
+  if (verdict.is_route_checked) return;
+  if (!verdict.instantiation_scn) {
+    throw Failure(sqlstate::kNotReady,
+                  cat("table ", verdict.lineage.back(), " of ", lane_.source_database, " has no instantiation SCN"),
+                  "Set it with apply_adm.set_table_instantiation_scn, and retry the transaction with "
+                  "apply_adm.execute_error.",
+                  kNoInstantiationScn);
+  }
   const Scn complete_from = std::max(table.captured_from, lane_.start_scn);
   if (*verdict.instantiation_scn < complete_from)
     refuse_gap(verdict, cat("its changes arrive only from ", complete_from));
+  check_route(verdict);
+  verdict.is_route_checked = true;
+}
+
+void Admission::check_route(const Verdict& verdict) const {
   const core::TableName& name = verdict.lineage.front();
   const auto lane_id = pg::query_value<std::int32_t>(
       R"(WITH added AS (INSERT INTO streams_catalog.table_route VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING)
@@ -80,8 +102,11 @@ void Admission::check_route(const Verdict& verdict, const core::Table& table) co
 }
 
 void Admission::refuse_gap(const Verdict& verdict, std::string_view cause) const {
-  Failure failure = core::gap(cat("table ", verdict.target_names.front(), " of ", lane_.source_database,
-                                  " has instantiation SCN ", *verdict.instantiation_scn, ", but ", cause));
+  const std::string state = verdict.instantiation_scn
+                                ? cat("instantiation SCN ", *verdict.instantiation_scn, ", but ")
+                                : "no instantiation SCN, and ";
+  Failure failure =
+      core::gap(cat("table ", verdict.target_names.front(), " of ", lane_.source_database, " has ", state, cause));
   failure.hint =
       "Take an SCN at the source with streams.get_system_change_number(), bring the table to that state, set it as the "
       "table's instantiation SCN, and start the apply.";

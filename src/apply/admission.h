@@ -11,6 +11,9 @@ struct Admitted {
   std::span<const core::TableName> names;
 };
 
+// What to do with the changes of a table that has no instantiation SCN.
+enum class Uninstantiated { Refuse, Admit };
+
 // Decides which of a lane's changes an apply takes, by its rules and the instantiation SCNs.
 class Admission {
  public:
@@ -26,7 +29,12 @@ class Admission {
   void forget() { verdicts_.clear(); }
 
   // Adds what the change becomes, if anything. Throws if the table's changes cannot be applied exactly.
-  void admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted);
+  void admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,
+             Uninstantiated uninstantiated = Uninstantiated::Refuse);
+
+  // As admit(), but with no rule: the names of the source's table here, or none if its instantiation SCN covers the
+  // commit. Needs no reload().
+  std::span<const core::TableName> names_for_retry(const core::Table& source, Scn commit_scn);
 
   // What admit() has given is no longer needed.
   void let_go() {}
@@ -40,8 +48,11 @@ class Admission {
     bool is_route_checked = false;
   };
 
+  Verdict& verdict_of(const core::Table& table);
+  bool is_covered(Verdict& verdict, Scn commit_scn) const;
   void load_instantiation(Verdict& verdict) const;
-  void check_route(const Verdict& verdict, const core::Table& table) const;
+  void check_complete(Verdict& verdict, const core::Table& table) const;
+  void check_route(const Verdict& verdict) const;
   [[noreturn]] void refuse_gap(const Verdict& verdict, std::string_view cause) const;
 
   std::int32_t apply_id_;
