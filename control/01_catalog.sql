@@ -13,6 +13,8 @@ CREATE TABLE streams_catalog.queue (
     name text NOT NULL,
     queue_table text NOT NULL,
     user_comment text,
+    enqueue_enabled boolean NOT NULL DEFAULT true,
+    dequeue_enabled boolean NOT NULL DEFAULT true,
     UNIQUE (owner, name)
 );
 
@@ -60,6 +62,8 @@ CREATE TABLE streams_catalog.process (
     error_number int,
     sqlstate text,
     error_message text,
+    -- The queue's owner, or the grantee of the queue who made the process.
+    owner regrole NOT NULL DEFAULT streams_catalog.caller(),
     UNIQUE (streams_type, name)
 );
 
@@ -85,6 +89,25 @@ CREATE TABLE streams_catalog.capture_rule (
 );
 CREATE INDEX ON streams_catalog.capture_rule (process_id);
 
+-- When propagations may send. Queue-to-dblink propagations from one queue over one link share a job.
+CREATE TABLE streams_catalog.job (
+    job_id serial PRIMARY KEY,
+    -- Who last set the schedule. next_time is evaluated as this role.
+    owner regrole NOT NULL,
+    start_time timestamptz NOT NULL,
+    -- In seconds. NULL is an endless window.
+    duration numeric,
+    next_time text,
+    latency numeric NOT NULL,
+    -- BROKEN is disabled by failures.
+    state text NOT NULL DEFAULT 'ENABLED' CHECK (state IN ('ENABLED', 'DISABLED', 'BROKEN')),
+    -- The present or coming window; NULL once the last is over.
+    window_start timestamptz,
+    last_window_start timestamptz,
+    last_window_end timestamptz,
+    finished_windows bigint NOT NULL DEFAULT 0
+);
+
 CREATE TABLE streams_catalog.propagation (
     process_id int PRIMARY KEY REFERENCES streams_catalog.process ON DELETE CASCADE,
     -- Either a link or a queue of this database.
@@ -96,7 +119,13 @@ CREATE TABLE streams_catalog.propagation (
     queue_to_queue boolean NOT NULL,
     -- Learnt from the destination at each connection.
     destination_identity uuid,
-    destination_database text
+    destination_database text,
+    -- NULL while it is unscheduled.
+    job_id int REFERENCES streams_catalog.job ON DELETE SET NULL,
+    -- Exempts it from max_failures.
+    never_gives_up boolean,
+    -- Counters in shared memory that began at another time are void.
+    statistics_since timestamptz
 );
 
 CREATE TABLE streams_catalog.apply (
@@ -151,6 +180,7 @@ CREATE TABLE streams_catalog.stored_batch (
     -- Every transaction up to here is complete in this row or an earlier one.
     boundary_scn pg_lsn NOT NULL,
     batch bytea NOT NULL,
+    messages int NOT NULL DEFAULT 0,
     PRIMARY KEY (lane_id, log_offset)
 );
 ALTER TABLE streams_catalog.stored_batch ALTER batch SET STORAGE EXTERNAL;

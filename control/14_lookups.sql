@@ -71,7 +71,14 @@ CREATE FUNCTION streams_catalog.label(process streams_catalog.process) RETURNS t
     SELECT lower(process.streams_type COLLATE "C") || ' ' || process.name
 $$;
 
--- Locks the process's row. A process belongs to the owner of its queue.
+-- A process is managed by its owner, and by the owner of its queue.
+CREATE FUNCTION streams_catalog.check_manages(process streams_catalog.process) RETURNS void LANGUAGE sql AS $$
+    SELECT streams_catalog.check_owns(process.owner, streams_catalog.label(process))
+    FROM streams_catalog.queue q
+    WHERE q.queue_id = process.queue_id AND NOT pg_has_role(streams_catalog.caller(), q.owner, 'USAGE')
+$$;
+
+-- Locks the process's row.
 CREATE FUNCTION streams_catalog.own_process(kind text, argument text) RETURNS streams_catalog.process
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -85,8 +92,7 @@ BEGIN
             MESSAGE = format('%s %s does not exist', noun, wanted),
             HINT = format('The view dba_%s lists those of this database.', noun);
     END IF;
-    PERFORM streams_catalog.check_owns(owner, streams_catalog.label(result))
-    FROM streams_catalog.queue WHERE queue_id = result.queue_id;
+    PERFORM streams_catalog.check_manages(result);
     RETURN result;
 END
 $$;

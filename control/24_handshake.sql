@@ -58,7 +58,7 @@ BEGIN
     IF queue.queue_id IS NULL THEN
         RAISE undefined_object USING MESSAGE = 'the destination queue has been removed';
     END IF;
-    PERFORM streams_catalog.check_owns(queue.owner, 'queue ' || streams_catalog.full_name(queue.owner, queue.name));
+    PERFORM streams_catalog.check_queue_privilege(streams_catalog.caller(), queue.queue_id, 'ENQUEUE');
 END
 $$;
 

@@ -19,9 +19,11 @@ BEGIN
             HINT = 'It would discard every change. Leave one of the two out.';
     END IF;
     INSERT INTO streams_catalog.process
-        (streams_type, name, queue_id, rule_set_id, negative_rule_set_id, run_as, status)
+        (streams_type, name, queue_id, rule_set_id, negative_rule_set_id, run_as, status, owner)
     VALUES (kind, new_name, queue.queue_id, positive_id, negative_id, process_user,
-            CASE kind WHEN 'PROPAGATION' THEN 'ENABLED' ELSE 'DISABLED' END)
+            CASE kind WHEN 'PROPAGATION' THEN 'ENABLED' ELSE 'DISABLED' END,
+            CASE WHEN pg_has_role(streams_catalog.caller(), queue.owner, 'USAGE') THEN queue.owner
+                 ELSE streams_catalog.caller() END)
     ON CONFLICT (streams_type, name) DO NOTHING
     RETURNING * INTO result;
     IF NOT FOUND THEN
@@ -29,6 +31,7 @@ BEGIN
             MESSAGE = format('%s %s already exists', noun, new_name),
             HINT = format('Choose another name, or drop it with %1$s_adm.drop_%1$s.', noun);
     END IF;
+    PERFORM streams_catalog.admit_process_user(result);
     RETURN result;
 END
 $$;

@@ -11,7 +11,6 @@ DECLARE
     owning_role regrole := streams_catalog.find_owner(queue_parts.owner);
     full_name text := streams_catalog.full_name(owning_role, queue_parts.name);
 BEGIN
-    PERFORM streams_catalog.refuse_unsupported(queue_user <> '', 'queue_user');
     PERFORM streams_catalog.note_ignored(storage_clause <> '', 'storage_clause', 'all queues share one table');
     PERFORM streams_catalog.check_owns(owning_role, 'queue ' || full_name);
     IF table_parts.owner IS NOT NULL AND streams_catalog.find_owner(table_parts.owner) <> owning_role THEN
@@ -26,9 +25,13 @@ BEGIN
     IF NOT FOUND THEN
         RAISE NOTICE 'queue % already exists, and is left as it is', full_name;
     END IF;
+    PERFORM streams_catalog.settle_link_access(owning_role);
+    IF queue_user <> '' THEN
+        PERFORM aqadm.grant_queue_privilege('ALL', queue_name, queue_user);
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION streams_adm.set_up_queue IS 'Creates a queue, unless it exists';
+COMMENT ON FUNCTION streams_adm.set_up_queue IS 'Creates a queue, unless it exists, and lets queue_user use it';
 
 CREATE FUNCTION streams_adm.remove_queue(
     queue_name text, cascade boolean DEFAULT false, drop_unused_queue_table boolean DEFAULT true)
@@ -39,6 +42,8 @@ DECLARE
         SELECT p FROM streams_catalog.process p LEFT JOIN streams_catalog.propagation USING (process_id)
         WHERE target.queue_id IN (p.queue_id, local_queue_id)
         ORDER BY p.process_id);
+    users regrole[] := target.owner || ARRAY(
+        SELECT DISTINCT grantee FROM streams_catalog.queue_privilege WHERE queue_id = target.queue_id);
     client streams_catalog.process;
 BEGIN
     PERFORM streams_catalog.note_ignored(
@@ -55,6 +60,7 @@ BEGIN
         PERFORM streams_catalog.drop_process(client, drop_unused_rule_sets => true);
     END LOOP;
     DELETE FROM streams_catalog.queue WHERE queue_id = target.queue_id;
+    PERFORM streams_catalog.settle_link_access(unnest(users));
 END
 $$;
 COMMENT ON FUNCTION streams_adm.remove_queue IS 'Removes a queue and what it holds; with cascade, also its processes';

@@ -18,7 +18,7 @@ BEGIN
         PERFORM streams_catalog.find_link(result.link_name);
         result.destination_queue_owner := parts.owner;
     ELSE
-        local_queue := streams_catalog.own_queue(parts);
+        local_queue := streams_catalog.usable_queue(parts, 'ENQUEUE');
         result.local_queue_id := local_queue.queue_id;
         result.destination_queue_owner := streams_catalog.role_name(local_queue.owner);
     END IF;
@@ -43,7 +43,7 @@ CREATE FUNCTION propagation_adm.create_propagation(
     original_propagation_name text DEFAULT NULL, auto_merge_threshold numeric DEFAULT NULL)
 RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
-    source streams_catalog.queue := streams_catalog.own_queue(source_queue, 'source_queue');
+    source streams_catalog.queue := streams_catalog.usable_queue(source_queue, 'source_queue', 'DEQUEUE');
     source_name text := streams_catalog.full_name(source.owner, source.name);
     target streams_catalog.propagation :=
         streams_catalog.destination(destination_queue, 'destination_queue', destination_dblink);

@@ -37,6 +37,13 @@ std::uint64_t Lane::release() {
   return slowest.offset;
 }
 
+void Lane::count_spill(std::uint64_t offset) {
+  const std::uint64_t from = std::max(statistics.spilled_until, log.head);
+  if (offset <= from) return;
+  statistics.spilled_messages += statistics.ledger.count_before(offset) - statistics.ledger.count_before(from);
+  statistics.spilled_until = offset;
+}
+
 Scn Lane::acknowledge(LocalLsn durable) {
   // Under steady commits the newest is never durable yet, so one is set aside to ripen.
   if (ripening_lsn <= durable) {

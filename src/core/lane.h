@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "core/lane_statistics.h"
 #include "core/paged_log.h"
 #include "core/stream_position.h"
 
@@ -27,6 +28,10 @@ struct Subscriber {
   Bookmark committed;
   std::uint64_t read_offset = 0;
   Waiter waiter = Waiter::None;
+
+  std::uint64_t dequeued_messages = 0;
+  std::int64_t last_dequeue_time = 0;
+  SenderStatistics sent{};
 };
 
 struct LaneKey {
@@ -50,6 +55,9 @@ struct Lane {
   // The SCN up to which the publisher may forget, given how much of this server's WAL is durable.
   Scn acknowledge(LocalLsn durable);
 
+  // Counts the log up to the offset as having gone to disk. Call it before the head moves there.
+  void count_spill(std::uint64_t offset);
+
   LaneKey key;
   std::int32_t id = 0;
   std::int32_t queue_id = 0;
@@ -72,6 +80,8 @@ struct Lane {
   std::uint64_t publisher = 0;
   Waiter publisher_waiter = Waiter::None;
   bool is_paused = false;
+
+  LaneStatistics statistics;
 
   std::size_t subscriber_count = 0;
   std::array<Subscriber, kMaxSubscribers> subscriber_slots;

@@ -93,7 +93,9 @@ QueuePool::Appended QueuePool::append(Lane& lane, std::string_view batch, const 
   if (lane.is_paused) return Appended::NoRoom;
   while (!pages_.can_append(lane.log, batch.size())) {
     const auto in_memory = [](const Lane& candidate) { return candidate.log.memory_bytes(); };
-    pages_.spill_page(std::ranges::max_element(lanes(), {}, in_memory)->log);
+    Lane& largest = *std::ranges::max_element(lanes(), {}, in_memory);
+    pages_.spill_page(largest.log);
+    largest.count_spill(largest.log.memory_start);
   }
   pages_.append(lane.log, batch);
   lane.position = position;
@@ -117,11 +119,13 @@ void QueuePool::note_stored(Lane& lane, Bookmark stored, std::uint64_t table_byt
   lane.stored = stored;
   lane.stored_bytes = table_bytes;
   lane.commit_lsn = std::max(lane.commit_lsn, commit);
+  lane.count_spill(stored.offset);
   free_before(lane, stored.offset);
 }
 
 void QueuePool::free_before(Lane& lane, std::uint64_t offset) {
   pages_.drop_before(lane.log, offset);
+  lane.statistics.ledger.forget_before(lane.log.head);
   // Room is counted by queue, so any of its paused publishers may now go on.
   for (Lane& other : lanes()) {
     if (other.is_paused && other.queue_id == lane.queue_id) wake(other.publisher_waiter);

@@ -36,7 +36,7 @@ core::Subscriber* Subscription::find_me(const LockedQueues& queues, core::Lane*&
 }
 
 std::optional<core::StreamPosition::Fit> Subscription::next(std::string& batch, core::BatchHeader& header) {
-  while (fetch(batch)) {
+  while ((worker_.is_queue_started() || position_.is_inside_transaction()) && fetch(batch)) {
     header = core::read_header(batch);
     const auto fit = position_.advance(header);
     if (!position_.is_inside_transaction() && !header.is_continued) boundary_ = {position_.boundary(), *offset_};
@@ -90,6 +90,7 @@ void Subscription::fetch_stored(std::uint64_t log_head) {
 }
 
 Scn Subscription::available_scn() const {
+  if (!worker_.is_queue_started()) return position_.boundary();
   const LockedQueues queues;
   core::Lane* lane = nullptr;
   core::Subscriber* me = find_me(queues, lane);

@@ -62,9 +62,9 @@ void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
   pg::call([&] { before_shmem_exit(release_slot, PointerGetDatum(state)); });
 
   Worker worker(database, *state);
-  worker.refresh();
-  pg::pin_setting("application_name", cat(process_name(*state), " ", worker.name()).c_str());
   try {
+    worker.refresh();
+    pg::pin_setting("application_name", cat(process_name(*state), " ", worker.name()).c_str());
     body(worker);
   } catch (const Failure& failure) {
     worker.record(failure);
@@ -76,9 +76,16 @@ void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
 }
 
 void Worker::refresh() {
+  for (read_catalog(); state_.kind == ProcessKind::Capture && !is_queue_started_; read_catalog()) {
+    while (!is_stale()) idle(std::chrono::seconds(1));
+  }
+}
+
+void Worker::read_catalog() {
   generation_ = database_.generation;
   bool is_wanted = false;
   pg::in_transaction([&] {
+    roles_ = {};
     if (!OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); }))) return;
     for (const auto& [name, queue_identity, user, failures, changed] :
          pg::query<std::string, std::string, Oid, std::int32_t, pg::Time>(
@@ -94,6 +101,7 @@ void Worker::refresh() {
       has_failures_ = failures > 0;
       status_change_time_ = changed.microseconds;
     }
+    if (is_wanted) is_queue_started_ = pg::query_value<bool>("SELECT streams_catalog.check_queue_use($1)", id());
   });
   if (!is_wanted) proc_exit(0);
 }
@@ -120,6 +128,7 @@ void Worker::stop_at_limit(std::string_view parameter, bool stays_down) const {
 void Worker::idle(pg::Milliseconds timeout, pgsocket socket, int socket_events) const {
   const long flush_due_ms = pg::call([] { return pgstat_report_stat(false); });
   pg::wait(flush_due_ms > 0 ? std::min(timeout, pg::Milliseconds(flush_due_ms)) : timeout, socket, socket_events);
+  pg::call([] { AcceptInvalidationMessages(); });
 }
 
 void Worker::record(const Failure& failure) const {

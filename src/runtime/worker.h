@@ -4,6 +4,7 @@
 
 #include "runtime/parameters.h"
 #include "runtime/registry.h"
+#include "runtime/role_watch.h"
 
 namespace streams::runtime {
 
@@ -13,10 +14,14 @@ class Worker {
   static void run(ProcessKind kind, void (*body)(Worker&));
 
   // Whether the configuration has changed since refresh().
-  bool is_stale() const { return generation_ != database_.generation; }
+  bool is_stale() const { return generation_ != database_.generation || roles_.has_news(); }
 
-  // Reads the process's row and parameters again. Exits if the process is no longer to run.
+  // Reads the process's row and parameters again. Exits if the process is no longer to run, and throws if its user
+  // may not use the queue. A capture waits here while its queue is stopped.
   void refresh();
+
+  // A subscriber of a stopped queue is given no new transaction.
+  bool is_queue_started() const { return is_queue_started_; }
 
   // Clears the failures recorded so far. Call it between transactions.
   void note_success();
@@ -38,11 +43,14 @@ class Worker {
  private:
   Worker(DatabaseState& database, WorkerState& state) : database_(database), state_(state) {}
 
+  void read_catalog();
   void record(const Failure& failure) const;
 
   DatabaseState& database_;
   WorkerState& state_;
   std::uint64_t generation_ = 0;
+  RoleWatch roles_;
+  bool is_queue_started_ = true;
   std::string name_;
   std::string queue_identity_;
   Oid user_ = InvalidOid;
