@@ -70,6 +70,7 @@ bool Applier::is_merged(core::Change& change, std::span<const core::TableName> n
 
 void Applier::take(const Step& step) {
   pg::check_interrupts();
+  tag::before_write();
   const bool is_truncate = step.change != nullptr && core::is_truncate(step.change->command);
   if (!truncation_.is_empty() && !(is_truncate && truncation_.can_take(*step.change))) run_truncation();
   if (is_truncate) return truncation_.add(*step.change, step.names);

@@ -6,6 +6,7 @@
 #include "apply/truncation.h"
 #include "core/batch_decoder.h"
 #include "core/net_effect.h"
+#include "tag/session_tag.h"
 
 namespace streams::apply {
 
@@ -52,6 +53,7 @@ class Applier {
   ApplyContext own_context_;
   const ApplyContext& context_;
   Pace pace_;
+  tag::Scope tag_{context_.tag};
   OpenTables tables_;
   std::unordered_map<std::uint32_t, Target> targets_;
   Truncation truncation_;
