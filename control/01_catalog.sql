@@ -13,6 +13,8 @@ CREATE TABLE streams_catalog.queue (
     name text NOT NULL,
     queue_table text NOT NULL,
     user_comment text,
+    -- Set for the cloned queue of a split.
+    parent_id int,
     enqueue_enabled boolean NOT NULL DEFAULT true,
     dequeue_enabled boolean NOT NULL DEFAULT true,
     UNIQUE (owner, name)
@@ -71,6 +73,8 @@ CREATE TABLE streams_catalog.capture (
     process_id int PRIMARY KEY REFERENCES streams_catalog.process ON DELETE CASCADE,
     stream_id uuid NOT NULL DEFAULT pg_catalog.gen_random_uuid(),
     source_database text NOT NULL,
+    -- Set for the cloned capture of a split.
+    parent_id int,
     -- NULL until the capture's worker has made the slot. start_scn is then set too, unless the user chose it.
     first_scn pg_lsn,
     start_scn pg_lsn,
