@@ -84,6 +84,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     relation pg_class;
     obstacle record;
+    prepared oid[] := '{}';
     problem text;
 BEGIN
     IF scope.schema_name ~ '^pg_temp(_|$)' THEN
@@ -110,22 +111,30 @@ BEGIN
               OR logging = 'KEYS' AND NOT streams_catalog.has_replica_identity(relation)) THEN
             PERFORM streams_catalog.log_whole_rows(relation, logging);
         END IF;
+        IF obstacle.cause IS NULL THEN
+            prepared := prepared || relation.oid;
+        END IF;
     END LOOP;
+    PERFORM streams_catalog.record_preparation(scope, prepared, logging);
 END
+$$;
+
+-- What messages call the scope's table or schema, if it does not exist.
+CREATE FUNCTION streams_catalog.missing_object(scope streams_catalog.scope) RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT CASE
+        WHEN scope.schema_name IS NULL THEN NULL
+        WHEN scope.object_name IS NULL THEN
+            CASE WHEN to_regnamespace(quote_ident(scope.schema_name)) IS NULL THEN format('schema %I', scope.schema_name) END
+        WHEN to_regclass(format('%I.%I', scope.schema_name, scope.object_name)) IS NULL THEN
+            format('table %I.%I', scope.schema_name, scope.object_name) END
 $$;
 
 -- A rule may come before its table, but more often the name is misspelt.
 CREATE FUNCTION streams_catalog.warn_if_missing(scope streams_catalog.scope) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    advice text := 'The rule holds once it does. Names are folded to lower case unless they are quoted.';
 BEGIN
-    IF scope.object_name IS NOT NULL THEN
-        IF to_regclass(format('%I.%I', scope.schema_name, scope.object_name)) IS NULL THEN
-            RAISE WARNING USING
-                MESSAGE = format('table %I.%I does not exist', scope.schema_name, scope.object_name), HINT = advice;
-        END IF;
-    ELSIF scope.schema_name IS NOT NULL AND to_regnamespace(quote_ident(scope.schema_name)) IS NULL THEN
-        RAISE WARNING USING MESSAGE = format('schema %I does not exist', scope.schema_name), HINT = advice;
+    IF streams_catalog.missing_object(scope) IS NOT NULL THEN
+        RAISE WARNING '% does not exist', streams_catalog.missing_object(scope)
+            USING HINT = 'The rule holds once it does. Names are folded to lower case unless they are quoted.';
     END IF;
 END
 $$;

@@ -10,6 +10,16 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION streams_catalog.prepare_captured_tables(capture streams_catalog.process) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    excluded streams_catalog.scope[] := streams_catalog.local_scopes(capture.negative_rule_set_id);
+BEGIN
+    PERFORM streams_catalog.prepare_tables(scope, excluded)
+    FROM unnest(streams_catalog.local_scopes(capture.rule_set_id)) scope;
+END
+$$;
+
 CREATE FUNCTION capture_adm.create_capture(
     queue_name text, capture_name text, rule_set_name text DEFAULT NULL, start_scn pg_lsn DEFAULT NULL,
     source_database text DEFAULT NULL, use_database_link boolean DEFAULT false, first_scn pg_lsn DEFAULT NULL,
@@ -21,12 +31,10 @@ DECLARE
     assignment text := streams_catalog.choice(
         coalesce(nullif(logfile_assignment, ''), 'IMPLICIT'), 'logfile_assignment', '{IMPLICIT, EXPLICIT}');
     created streams_catalog.process;
+    build_slot text;
+    first_start pg_lsn;
 BEGIN
     PERFORM streams_catalog.refuse_unsupported(use_database_link, 'use_database_link');
-    PERFORM streams_catalog.refuse_unsupported(first_scn IS NOT NULL, 'first_scn');
-    PERFORM streams_catalog.refuse_unsupported(
-        checkpoint_retention_time <> 0, 'a checkpoint_retention_time other than 0');
-    PERFORM streams_catalog.refuse_unsupported(start_time IS NOT NULL, 'start_time');
     PERFORM streams_catalog.note_ignored(
         assignment = 'EXPLICIT', 'logfile_assignment', 'a capture reads its own server''s WAL');
     PERFORM streams_catalog.check_local_source(source_database);
@@ -35,13 +43,75 @@ BEGIN
     created := streams_catalog.create_process(
         'CAPTURE', capture_name, queue, streams_catalog.process_user(capture_user),
         rule_set_name, negative_rule_set_name);
-    PERFORM streams_catalog.prepare_tables(scope, streams_catalog.local_scopes(created.negative_rule_set_id))
-    FROM unnest(streams_catalog.local_scopes(created.rule_set_id)) scope;
-    INSERT INTO streams_catalog.capture (process_id, source_database, start_scn)
-    VALUES (created.process_id, streams_catalog.pin_global_name(), start_scn);
+    IF first_scn IS NOT NULL THEN
+        build_slot := (streams_catalog.build_for(first_scn)).slot_name;
+    END IF;
+    first_start := coalesce(streams_catalog.asked_start(start_scn, start_time, build_slot), first_scn);
+    PERFORM streams_catalog.check_start(first_start, start_time, first_scn, streams_catalog.label(created));
+    PERFORM streams_catalog.prepare_captured_tables(created);
+    INSERT INTO streams_catalog.capture (process_id, source_database, start_scn, source_slot, retention)
+    VALUES (created.process_id, streams_catalog.pin_global_name(), first_start, build_slot,
+            streams_catalog.retention_of(coalesce(checkpoint_retention_time, 0)));
 END
 $$;
 COMMENT ON FUNCTION capture_adm.create_capture IS 'Creates a stopped capture, which holds WAL from now on';
+
+-- The rule set that a process has after a call with these arguments.
+CREATE FUNCTION streams_catalog.altered_rule_set(present_id int, new_name text, removes boolean, parameter text)
+RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+    new_id int := streams_catalog.own_rule_set_id(new_name, parameter || '_name');
+BEGIN
+    IF removes AND new_id IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%1$s_name and remove_%1$s are both given', parameter), HINT = 'Leave one of the two out.';
+    END IF;
+    RETURN CASE WHEN removes THEN NULL ELSE coalesce(new_id, present_id) END;
+END
+$$;
+
+CREATE FUNCTION capture_adm.alter_capture(
+    capture_name text, rule_set_name text DEFAULT NULL, remove_rule_set boolean DEFAULT false,
+    start_scn pg_lsn DEFAULT NULL, use_database_link boolean DEFAULT NULL, first_scn pg_lsn DEFAULT NULL,
+    negative_rule_set_name text DEFAULT NULL, remove_negative_rule_set boolean DEFAULT false,
+    capture_user text DEFAULT NULL, checkpoint_retention_time numeric DEFAULT NULL, start_time timestamptz DEFAULT NULL)
+RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    present streams_catalog.process := streams_catalog.own_process('CAPTURE', capture_name);
+    altered streams_catalog.process := present;
+BEGIN
+    PERFORM streams_catalog.refuse_unsupported(use_database_link, 'use_database_link');
+    altered.rule_set_id := streams_catalog.altered_rule_set(present.rule_set_id, rule_set_name, remove_rule_set, 'rule_set');
+    altered.negative_rule_set_id := streams_catalog.altered_rule_set(
+        present.negative_rule_set_id, negative_rule_set_name, remove_negative_rule_set, 'negative_rule_set');
+    IF capture_user <> '' THEN
+        altered.run_as := streams_catalog.process_user(capture_user);
+    END IF;
+    IF altered.rule_set_id = altered.negative_rule_set_id THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s cannot have one rule set as both positive and negative', streams_catalog.label(present)),
+            HINT = 'It would discard every change. Leave one of the two out.';
+    END IF;
+    IF altered IS DISTINCT FROM present THEN
+        PERFORM streams_catalog.check_may_act_as(altered.run_as);
+        PERFORM streams_catalog.prepare_captured_tables(altered);
+        UPDATE streams_catalog.process
+        SET rule_set_id = altered.rule_set_id, negative_rule_set_id = altered.negative_rule_set_id, run_as = altered.run_as
+        WHERE process_id = present.process_id;
+    END IF;
+
+    UPDATE streams_catalog.capture SET retention = streams_catalog.retention_of(checkpoint_retention_time)
+    WHERE process_id = present.process_id AND checkpoint_retention_time IS NOT NULL;
+    IF start_scn IS NOT NULL OR start_time IS NOT NULL THEN
+        PERFORM streams_catalog.move_start(present, start_scn, start_time);
+    END IF;
+    IF first_scn IS NOT NULL THEN
+        PERFORM streams_catalog.move_first_scn(present, first_scn);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION capture_adm.alter_capture IS
+    'Changes a capture''s rule sets, user, retention or start, running or not; NULL leaves a setting as it is';
 
 CREATE FUNCTION capture_adm.start_capture(capture_name text) RETURNS void LANGUAGE streams_admin AS $$
 BEGIN

@@ -1,20 +1,64 @@
 -- The views of captures.
 
--- Shared memory knows nothing of a capture that has not run since the server started, but its slot does.
 CREATE VIEW @extschema@.dba_capture AS
 SELECT p.name AS capture_name, p.queue_name, p.queue_owner, p.rule_set_name, p.rule_set_owner,
        p.user_name AS capture_user, c.start_scn, p.status,
-       greatest(w.scanned_scn, live.enqueued_scn, slot.confirmed_flush_lsn) AS captured_scn,
-       coalesce(live.acked_scn, slot.confirmed_flush_lsn) AS applied_scn,
-       c.first_scn, c.source_database, l.system_id AS source_dbid, p.negative_rule_set_name, p.negative_rule_set_owner,
-       slot.restart_lsn AS required_checkpoint_scn, p.status_change_time, p.error_number, p.error_message,
-       live.enqueued_scn AS last_enqueued_scn,
-       p.sqlstate, p.error_date, p.failures, p.retry_time, slot.slot_name::text
+       greatest(w.scanned_scn, stand.enqueued_scn, stand.slot_scn) AS captured_scn,
+       stand.acked_scn AS applied_scn,
+       stand.first_scn, c.source_database, l.system_id AS source_dbid,
+       p.negative_rule_set_name, p.negative_rule_set_owner,
+       stand.restart_lsn AS required_checkpoint_scn, p.status_change_time, p.error_number, p.error_message,
+       stand.enqueued_scn AS last_enqueued_scn,
+       trim_scale(round(extract(epoch FROM c.retention) / 86400, 10)) AS checkpoint_retention_time,
+       p.sqlstate, p.error_date, p.failures, p.retry_time, stand.slot_name
 FROM streams_catalog.named_process p
 JOIN streams_catalog.capture c USING (process_id)
+JOIN streams_catalog.capture_position stand USING (process_id)
 LEFT JOIN (SELECT process_id, max(scanned_scn) AS scanned_scn FROM streams_catalog.workers() GROUP BY process_id) w
     USING (process_id)
-LEFT JOIN streams_catalog.lane l ON l.capture_id = c.process_id
-LEFT JOIN streams_catalog.lanes() live USING (lane_id)
-LEFT JOIN pg_replication_slots slot ON slot.slot_name = streams_catalog.slot_name(c.process_id);
+LEFT JOIN streams_catalog.lane l ON l.capture_id = c.process_id;
 COMMENT ON VIEW @extschema@.dba_capture IS 'Each capture: its configuration, status, positions and last error';
+
+CREATE VIEW @extschema@.dba_capture_parameters AS
+SELECT process_name AS capture_name, parameter, value, set_by_user
+FROM streams_catalog.parameter_value WHERE streams_type = 'CAPTURE';
+COMMENT ON VIEW @extschema@.dba_capture_parameters IS 'Every parameter of each capture, set or not';
+
+CREATE VIEW @extschema@.dba_capture_builds AS
+SELECT first_scn, streams_catalog.role_name(owner) AS owner, build_time, expiry_time,
+       CASE WHEN wal_status <> 'lost' AND restart_lsn IS NOT NULL THEN 'USABLE' ELSE 'LOST' END AS status,
+       (pg_current_wal_lsn() - restart_lsn)::bigint AS wal_bytes, build.slot_name
+FROM streams_catalog.build LEFT JOIN pg_replication_slots slot ON slot.slot_name = build.slot_name;
+COMMENT ON VIEW @extschema@.dba_capture_builds IS 'The start points that capture_adm.build has made, and the WAL they hold';
+
+CREATE FUNCTION streams_catalog.capture_counters(
+    OUT process_id int, OUT pid int, OUT number int, OUT startup_time timestamptz, OUT state text,
+    OUT captured bigint, OUT capture_time timestamptz, OUT scanned_scn pg_lsn, OUT captured_commit_time timestamptz,
+    OUT enqueued bigint, OUT enqueue_time timestamptz, OUT enqueued_scn pg_lsn, OUT enqueued_commit_time timestamptz,
+    OUT elapsed_capture_time bigint, OUT elapsed_enqueue_time bigint, OUT elapsed_redo_wait_time bigint,
+    OUT elapsed_pause_time bigint, OUT state_changed_time timestamptz, OUT enqueued_bytes bigint)
+    RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'list_capture_counters';
+
+CREATE VIEW @extschema@."v$streams_capture" AS
+SELECT pid AS sid, number AS "capture#", name AS capture_name, startup_time, state,
+       captured AS total_messages_captured, capture_time, scanned_scn AS capture_message_number,
+       captured_commit_time AS capture_message_create_time,
+       enqueued AS total_messages_enqueued, enqueue_time, enqueued_scn AS enqueue_message_number,
+       enqueued_commit_time AS enqueue_message_create_time, pg_current_wal_flush_lsn() AS available_message_number,
+       elapsed_capture_time, elapsed_enqueue_time, elapsed_redo_wait_time, elapsed_pause_time, state_changed_time,
+       enqueued_bytes AS total_bytes_enqueued
+FROM streams_catalog.capture_counters() JOIN streams_catalog.process USING (process_id);
+COMMENT ON VIEW @extschema@."v$streams_capture" IS 'What each running capture is doing, and has done since it started';
+
+-- A beat that is overdue counts as lag too. Where there are applies the slowest speaks, else the quickest propagation.
+CREATE VIEW @extschema@.dba_streams_heartbeat AS
+SELECT DISTINCT ON (source_database)
+       source_database, beat_time, greatest(arrival_time - beat_time, clock_timestamp() - beat_time - every) AS lag,
+       arrival_time, every, scn, streams_type, name AS streams_name
+FROM (SELECT DISTINCT ON (process_id, source_database) * FROM streams_catalog.beat_arrival
+      ORDER BY process_id, source_database, arrival_time DESC) AS newest
+JOIN streams_catalog.process USING (process_id)
+WHERE every > '0' AND (streams_type = 'APPLY' OR NOT EXISTS (
+    SELECT FROM streams_catalog.capture WHERE capture.source_database = newest.source_database))
+ORDER BY source_database, streams_type, CASE streams_type WHEN 'APPLY' THEN beat_time END, beat_time DESC;
+COMMENT ON VIEW @extschema@.dba_streams_heartbeat IS 'The newest beat that has come from each source, and the lag';

@@ -4,7 +4,10 @@
 // else that it does happens at the gate, between two reads of WAL, where no transaction is being decoded.
 #include "pg/server.h"
 
+#include "capture/limits.h"
+#include "capture/meter.h"
 #include "capture/miner.h"
+#include "capture/screen.h"
 #include "capture/slot.h"
 #include "capture/wal_reader.h"
 #include "pg/query.h"
@@ -19,6 +22,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using runtime::FaultPoint;
+using Activity = Meter::Activity;
 
 // A mark is stored before it is acknowledged, and storing writes WAL, which calls for the next mark.
 constexpr auto kMarkInterval = 10s;
@@ -34,26 +38,29 @@ void in_the_present(Body&& body) {
 
 class Capture {
  public:
-  Capture(runtime::Worker& worker, core::LaneKey lane, const std::string& source_database)
-      : worker_(worker), publisher_(lane), tables_(source_database) {}
+  Capture(runtime::Worker& worker, Meter& meter, std::int64_t incarnation, const std::string& source_database)
+      : worker_(worker), meter_(meter), incarnation_(incarnation), publisher_(queue::lane_key(incarnation)), tables_(source_database) {}
 
   [[noreturn]] void run() {
     acquire_slot(worker_, publisher_.start());
-    tables_.set_rules(rules::load_rules(worker_.id()));
+    set_up_screen(worker_.id(), worker_.parameters());
+    load_settings();
     attach_output_plugin(&miner_);
     LogicalDecodingContext* context = start_decoding();
     pg::call([&] {
-      for (;;) {
+      while (limits_.allows_more_than(meter_.enqueued() + writer_.waiting_change_count())) {
         char* error = nullptr;
         if (XLogReadRecord(context->reader, &error) == nullptr) {
           ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                   errmsg("could not read WAL: %s", error != nullptr ? error : ""));
         }
+        if (Scn{context->reader->EndRecPtr} > limits_.maximum_scn()) return;
         LogicalDecodingProcessRecord(context, context->reader);
         scanned_ = Scn{context->reader->EndRecPtr};
       }
     });
-    pg_unreachable();
+    if (Scn{context->reader->EndRecPtr} > limits_.maximum_scn()) stop_at_maximum_scn();
+    stop_at("message_limit", limits_.disables());
   }
 
  private:
@@ -74,10 +81,14 @@ class Capture {
 
   void publish(const std::string& batch, const core::BatchHeader& header) {
     runtime::reach(FaultPoint::CaptureBeforeEnqueue);
+    meter_.enter(Activity::Enqueuing);
     while (!publisher_.offer(batch, header)) {
+      meter_.enter(Activity::Paused);
       confirm();
       pg::wait(1s);
     }
+    meter_.note_enqueued(header);
+    meter_.enter(Activity::Capturing);
     last_sent_ = pg::Clock::now();
     runtime::reach(FaultPoint::CaptureAfterEnqueue);
   }
@@ -86,19 +97,24 @@ class Capture {
     pg::check_interrupts();
     writer_.advance(scanned_);
     worker_.state().scanned_scn = scanned_;
+    meter_.note_screened();
     while (true) {
       // A rule is dated with the end of WAL while its transaction holds captures. Looking at WAL first and for holds
       // and news second, we know every rule that could be dated before what we saw.
       const XLogRecPtr flushed = GetFlushRecPtr(nullptr);
       const bool is_held = worker_.database().capture_holds > 0;
       if (worker_.is_stale()) reload();
+      if (scanned_ >= limits_.maximum_scn()) stop_at_maximum_scn();
+      if (!limits_.has_time()) stop_at("time_limit", limits_.disables());
       if (!is_held) readable_ = flushed;
       if (readable_ >= needed) break;
       send();
       if (pg::Clock::now() >= next_chores_) do_chores();
       if (worker_.has_failed_before()) in_the_present([&] { worker_.note_success(); });
+      meter_.enter(Activity::WaitingForRedo);
       await_wal(flushed);
     }
+    meter_.enter(Activity::Capturing);
     if (pg::Clock::now() >= next_chores_) do_chores();
     return readable_;
   }
@@ -112,15 +128,40 @@ class Capture {
     } else {
       unflushed_wait_ = std::clamp<pg::Milliseconds>(2 * unflushed_wait_, 2ms, 50ms);
     }
-    const bool awaits_acknowledgement = confirmed_ < writer_.sent_position();
+    const bool awaits_acknowledgement = acknowledged_ < writer_.sent_position();
     worker_.idle(unflushed_wait_ > 0ms ? unflushed_wait_ : awaits_acknowledgement ? 200ms : 1000ms);
   }
 
   void reload() {
     in_the_present([&] {
       worker_.refresh();
-      tables_.set_rules(rules::load_rules(worker_.id()));
+      load_settings();
     });
+  }
+
+  // Exits if its successor has to decode anew.
+  void load_settings() {
+    const auto found = pg::query<std::optional<Scn>>(
+        R"(SELECT CASE WHEN retention > '0' THEN first_scn END
+           FROM streams_catalog.capture JOIN streams_catalog.lane ON capture_id = process_id
+           WHERE process_id = $1 AND incarnation = $2)",
+        worker_.id(), incarnation_);
+    if (found.empty() || !is_screen_current(worker_.parameters())) proc_exit(0);
+    retained_from_ = std::get<0>(found.front()).value_or(core::kEndlessScn);
+    limits_.load(worker_.parameters());
+    tables_.set_rules(rules::load_rules(worker_.id()));
+  }
+
+  // The lane outlives this process, so what it has enqueued is still delivered.
+  [[noreturn]] void stop_at(std::string_view parameter, bool stays_down) {
+    writer_.advance(scanned_);
+    writer_.flush();
+    worker_.stop_at_limit(parameter, stays_down);
+  }
+
+  [[noreturn]] void stop_at_maximum_scn() {
+    writer_.advance(limits_.maximum_scn());
+    stop_at("maximum_scn", true);
   }
 
   void send() {
@@ -137,15 +178,19 @@ class Capture {
   }
 
   void confirm() {
-    const Scn acknowledged = std::min(publisher_.acknowledged(), scanned_);
-    if (acknowledged < Scn{MyReplicationSlot->data.confirmed_flush}) return;
-    if (acknowledged > confirmed_) runtime::reach(FaultPoint::CaptureBeforeConfirm);
+    acknowledged_ = std::min(publisher_.acknowledged(), scanned_);
+    const Scn confirmed{MyReplicationSlot->data.confirmed_flush};
+    const Scn needless = std::min(acknowledged_, retained_from_);
+    if (needless < confirmed) return;
+    if (needless > confirmed) runtime::reach(FaultPoint::CaptureBeforeConfirm);
     // Even at the same position this lets the slot give up WAL that decoding has since found needless.
-    pg::call([&] { LogicalConfirmReceivedLocation(raw(acknowledged)); });
-    confirmed_ = acknowledged;
+    pg::call([&] { LogicalConfirmReceivedLocation(raw(needless)); });
   }
 
   runtime::Worker& worker_;
+  Meter& meter_;
+  std::int64_t incarnation_;
+  Limits limits_;
   queue::Publisher publisher_;
   SourceTables tables_;
   core::BatchWriter writer_{publisher_.start(), [this](auto& batch, auto& header) { publish(batch, header); }};
@@ -153,13 +198,16 @@ class Capture {
   WalReader wal_{[this](XLogRecPtr needed) { return gate(needed); }};
   XLogRecPtr readable_ = InvalidXLogRecPtr;
   Scn scanned_ = core::kNoScn;
-  Scn confirmed_ = core::kNoScn;
+  Scn acknowledged_ = core::kNoScn;
+  // The slot stays here for checkpoint_retention_time's sake.
+  Scn retained_from_ = core::kEndlessScn;
   pg::Milliseconds unflushed_wait_{};
   pg::Clock::time_point last_sent_ = pg::Clock::now();
   pg::Clock::time_point next_chores_;
 };
 
 void capture_main(runtime::Worker& worker) {
+  Meter meter(worker.state().capture);
   pg::in_transaction(check_server_settings);
   // Small blocks stay in the processor's cache, and keep a large transaction's memory flat.
   pg::pin_setting("logical_decoding_work_mem", "4MB");
@@ -175,7 +223,7 @@ void capture_main(runtime::Worker& worker) {
       throw core::gap(
           cat("capture ", worker.name(), " was made on another server, with system identifier ", system_id));
     }
-    Capture(worker, queue::lane_key(incarnation), source_database).run();
+    Capture(worker, meter, incarnation, source_database).run();
   }
 }
 

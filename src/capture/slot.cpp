@@ -32,20 +32,7 @@ bool is_plugin_listed(const char* setting) {
                 cat("Add this line to postgresql.conf and ", action, " the server: ", line));
 }
 
-}  // namespace
-
-void check_server_settings() {
-  if (wal_level < WAL_LEVEL_LOGICAL) refuse_setting("wal_level to be logical", "wal_level = logical", "restart");
-  if (max_replication_slots == 0) refuse_setting("a replication slot", "max_replication_slots = 10", "restart");
-  const char* plugins = pg::call([] { return GetConfigOption("output_plugin_libraries", true, false); });
-  if (plugins != nullptr && !is_plugin_listed(plugins)) {
-    refuse_setting("pg_streams to be among output_plugin_libraries",
-                   cat("output_plugin_libraries = '", plugins, plugins[0] == '\0' ? "" : ", ", kPlugin, "'"), "reload");
-  }
-}
-
-void make_start_point(const runtime::Worker& worker) {
-  const std::string name = slot_name_of(worker);
+Scn create_slot(const std::string& name) {
   Scn first_scn = core::kNoScn;
   // Outside a transaction, the server would stop protecting this process's snapshots from vacuum.
   pg::call([&] {
@@ -64,6 +51,27 @@ void make_start_point(const runtime::Worker& worker) {
     ReplicationSlotRelease();
     CommitTransactionCommand();
   });
+  return first_scn;
+}
+
+}  // namespace
+
+void check_server_settings() {
+  if (wal_level < WAL_LEVEL_LOGICAL) refuse_setting("wal_level to be logical", "wal_level = logical", "restart");
+  if (max_replication_slots == 0) refuse_setting("a replication slot", "max_replication_slots = 10", "restart");
+  const char* plugins = pg::call([] { return GetConfigOption("output_plugin_libraries", true, false); });
+  if (plugins != nullptr && !is_plugin_listed(plugins)) {
+    refuse_setting("pg_streams to be among output_plugin_libraries",
+                   cat("output_plugin_libraries = '", plugins, plugins[0] == '\0' ? "" : ", ", kPlugin, "'"), "reload");
+  }
+}
+
+void make_start_point(const runtime::Worker& worker) {
+  const std::string name = slot_name_of(worker);
+  const auto source =
+      pg::query_value<std::string>("SELECT source_slot FROM streams_catalog.capture WHERE process_id = $1", worker.id());
+  const Scn first_scn =
+      source.empty() ? create_slot(name) : pg::query_value<Scn>("SELECT streams_catalog.copy_slot($1, $2)", source, name);
   runtime::reach(runtime::FaultPoint::CaptureAfterSlotCreated);
   pg::execute(R"(SELECT streams_catalog.giving_way('SELECT streams_catalog.record_start_point(%L, %L, %L, %L)',
                                                    $1::text, $2::text, $3::text, $4::text))",

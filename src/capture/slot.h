@@ -8,7 +8,8 @@ namespace streams::capture {
 // Throws, with the line to add, if a server setting rules out capturing.
 void check_server_settings();
 
-// Makes the slot of a new capture and records its first SCN. This waits for all open transactions.
+// Makes the slot of a new capture and records its first SCN. Unless it is a copy of another slot, this waits for
+// all open transactions.
 void make_start_point(const runtime::Worker& worker);
 
 // Takes the slot for this process. Throws a gap unless it can deliver everything after `start`.
