@@ -78,6 +78,10 @@ CREATE TABLE streams_catalog.capture (
     -- NULL until the capture's worker has made the slot. start_scn is then set too, unless the user chose it.
     first_scn pg_lsn,
     start_scn pg_lsn,
+    -- Set if the capture's slot is to be a copy of this one.
+    source_slot text,
+    -- How long acknowledged WAL is kept.
+    retention interval NOT NULL DEFAULT '0',
     -- True only inside a transaction that changes the rules.
     rules_changed boolean NOT NULL DEFAULT true,
     -- Transactions that were open when the rules last changed, and so may be judged by the older ones.

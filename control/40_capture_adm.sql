@@ -27,7 +27,7 @@ CREATE FUNCTION capture_adm.create_capture(
     capture_user text DEFAULT NULL, checkpoint_retention_time numeric DEFAULT 0, start_time timestamptz DEFAULT NULL)
 RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
-    queue streams_catalog.queue := streams_catalog.own_queue(queue_name, 'queue_name');
+    queue streams_catalog.queue := streams_catalog.usable_queue(queue_name, 'queue_name', 'ENQUEUE');
     assignment text := streams_catalog.choice(
         coalesce(nullif(logfile_assignment, ''), 'IMPLICIT'), 'logfile_assignment', '{IMPLICIT, EXPLICIT}');
     created streams_catalog.process;

@@ -14,7 +14,6 @@
 #include "pg/settings.h"
 #include "pg/wal.h"
 #include "queue/publisher.h"
-#include "rules/load_rules.h"
 #include "runtime/fault_point.h"
 
 namespace streams::capture {
@@ -59,7 +58,7 @@ class Capture {
         scanned_ = Scn{context->reader->EndRecPtr};
       }
     });
-    if (Scn{context->reader->EndRecPtr} > limits_.maximum_scn()) stop_at_maximum_scn();
+    if (Scn{context->reader->EndRecPtr} > limits_.maximum_scn()) stop_at("maximum_scn", true);
     stop_at("message_limit", limits_.disables());
   }
 
@@ -104,7 +103,7 @@ class Capture {
       const XLogRecPtr flushed = GetFlushRecPtr(nullptr);
       const bool is_held = worker_.database().capture_holds > 0;
       if (worker_.is_stale()) reload();
-      if (scanned_ >= limits_.maximum_scn()) stop_at_maximum_scn();
+      if (scanned_ >= limits_.maximum_scn()) stop_at("maximum_scn", true);
       if (!limits_.has_time()) stop_at("time_limit", limits_.disables());
       if (!is_held) readable_ = flushed;
       if (readable_ >= needed) break;
@@ -149,7 +148,7 @@ class Capture {
     if (found.empty() || !is_screen_current(worker_.parameters())) proc_exit(0);
     retained_from_ = std::get<0>(found.front()).value_or(core::kEndlessScn);
     limits_.load(worker_.parameters());
-    tables_.set_rules(rules::load_rules(worker_.id()));
+    tables_.load(worker_);
   }
 
   // The lane outlives this process, so what it has enqueued is still delivered.
@@ -157,11 +156,6 @@ class Capture {
     writer_.advance(scanned_);
     writer_.flush();
     worker_.stop_at_limit(parameter, stays_down);
-  }
-
-  [[noreturn]] void stop_at_maximum_scn() {
-    writer_.advance(limits_.maximum_scn());
-    stop_at("maximum_scn", true);
   }
 
   void send() {

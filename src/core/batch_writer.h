@@ -37,6 +37,7 @@ class BatchWriter {
   void flush();
 
   bool has_waiting_changes() const { return transaction_count_ > 0; }
+  std::uint32_t waiting_change_count() const { return chunk_.summary().change_count; }
   bool is_inside_transaction() const { return is_open_; }
   Scn position() const { return position_; }
   Scn sent_position() const { return sent_; }

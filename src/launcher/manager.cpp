@@ -39,6 +39,7 @@ class Manager {
       pg::Milliseconds sleep = std::min(supervise(running), pg::until(next_reload_));
       if (running.empty() && (!pg::workers_are_enabled() || (!has_work_ && try_to_leave()))) return;
       if (monitor_.has_received_lanes()) sleep = std::min(sleep, monitor_.tend());
+      if (has_work_) sleep = std::min(sleep, run_capture_jobs());
       pg::call([] { pgstat_report_stat(false); });
       pg::wait(sleep);
     }
@@ -56,7 +57,9 @@ class Manager {
     next_reload_ = pg::Clock::now() + kReloadInterval;
     processes_.clear();
     has_work_ = false;
-    std::set<std::string> slots;
+    next_capture_jobs_ = pg::Clock::now();
+    // Listed before their owners, so that one made meanwhile is not taken for an orphan.
+    std::set<std::string> orphans = idle_slots();
     pg::in_transaction([&] {
       if (!lock_extension()) return;
       monitor_.load();
@@ -65,15 +68,13 @@ class Manager {
                   FROM streams_catalog.wanted_process)")) {
         processes_.emplace(id, Process{role, changed.microseconds, retry.microseconds});
       }
-      for (const auto& [slot] :
-           pg::query<std::string>("SELECT streams_catalog.slot_name(process_id) FROM streams_catalog.capture")) {
-        slots.insert(slot);
-      }
+      for (const auto& [slot] : pg::query<std::string>("SELECT streams_catalog.owned_slots()")) orphans.erase(slot);
       has_work_ = pg::query_value<bool>(
-          "SELECT EXISTS (SELECT FROM streams_catalog.process) OR EXISTS (SELECT FROM streams_catalog.lane)");
+          R"(SELECT EXISTS (SELECT FROM streams_catalog.process) OR EXISTS (SELECT FROM streams_catalog.lane)
+                    OR EXISTS (SELECT FROM streams_catalog.build))");
     });
     monitor_.mirror(generation_);
-    drop_slots_except(slots);
+    drop_slots(orphans);
     // It may be waiting for this database to settle before it visits the next.
     pg::wake(registry().launcher);
   }
@@ -88,16 +89,34 @@ class Manager {
   }
 
   // A slot that is still active belongs to a worker about to stop, whose end brings us back here.
-  static void drop_slots_except(const std::set<std::string>& wanted) {
+  static std::set<std::string> idle_slots() {
+    std::set<std::string> slots;
     for (const auto& [slot] : pg::query<std::string>(
              R"(SELECT slot_name FROM pg_replication_slots
                 WHERE datoid = $1 AND NOT active AND starts_with(slot_name, 'pg_streams_' || $1 || '_'))",
              MyDatabaseId)) {
-      if (wanted.contains(slot)) continue;
+      slots.insert(slot);
+    }
+    return slots;
+  }
+
+  static void drop_slots(const std::set<std::string>& slots) {
+    for (const std::string& slot : slots) {
       // The capture must not come back after a crash to find its slot gone.
       pg::flush_wal();
       pg::call([name = slot.c_str()] { ReplicationSlotDrop(name, false); });
     }
+  }
+
+  // Heartbeats, checkpoints and the expiry of builds. Returns how long they can wait.
+  pg::Milliseconds run_capture_jobs() {
+    if (pg::Clock::now() < next_capture_jobs_) return pg::until(next_capture_jobs_);
+    std::optional<std::int64_t> due_ms;
+    pg::in_transaction([&] {
+      if (lock_extension()) due_ms = pg::query_value<decltype(due_ms)>("SELECT streams_catalog.run_capture_jobs()");
+    });
+    next_capture_jobs_ = due_ms ? pg::Clock::now() + pg::Milliseconds(*due_ms) : next_reload_;
+    return pg::until(next_capture_jobs_);
   }
 
   std::set<std::int32_t> running_processes() {
@@ -154,6 +173,7 @@ class Manager {
   core::Supervisor supervisor_;
   std::uint64_t generation_ = 0;
   pg::Clock::time_point next_reload_;
+  pg::Clock::time_point next_capture_jobs_;
   bool has_work_ = false;
   std::map<std::int32_t, Process> processes_;
   std::map<std::int32_t, runtime::ChildWorker> children_;

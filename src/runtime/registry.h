@@ -6,6 +6,7 @@
 #pragma once
 
 #include "pg/wait.h"
+#include "runtime/capture_counters.h"
 
 namespace streams::runtime {
 
@@ -40,6 +41,7 @@ struct alignas(PG_CACHE_LINE_SIZE) WorkerState {
   core::Waiter waiter = core::Waiter::None;
   std::atomic<bool> awaits_commit = false;
   std::atomic<Scn> scanned_scn = core::kNoScn;
+  CaptureCounters capture{};
 };
 
 struct Registry {
