@@ -27,7 +27,8 @@ COMMENT ON VIEW @extschema@.dba_capture_parameters IS 'Every parameter of each c
 CREATE VIEW @extschema@.dba_capture_builds AS
 SELECT first_scn, streams_catalog.role_name(owner) AS owner, build_time, expiry_time,
        CASE WHEN wal_status <> 'lost' AND restart_lsn IS NOT NULL THEN 'USABLE' ELSE 'LOST' END AS status,
-       (pg_current_wal_lsn() - restart_lsn)::bigint AS wal_bytes, build.slot_name
+       CASE WHEN restart_lsn IS NOT NULL THEN (pg_current_wal_lsn() - restart_lsn)::bigint END AS wal_bytes,
+       build.slot_name
 FROM streams_catalog.build LEFT JOIN pg_replication_slots slot ON slot.slot_name = build.slot_name;
 COMMENT ON VIEW @extschema@.dba_capture_builds IS 'The start points that capture_adm.build has made, and the WAL they hold';
 
