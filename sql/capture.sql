@@ -15,8 +15,8 @@ SELECT capture_adm.create_capture('streams_queue', 'c', logfile_assignment => 's
 SELECT capture_adm.create_capture('streams_queue', 'c', source_database => 'east');
 SELECT capture_adm.create_capture('streams_queue', 'c', use_database_link => true);
 SELECT capture_adm.create_capture('streams_queue', 'c', first_scn => '0/1');
-SELECT capture_adm.create_capture('streams_queue', 'c', checkpoint_retention_time => 0.5);
-SELECT capture_adm.create_capture('streams_queue', 'c', start_time => now());
+SELECT capture_adm.create_capture('streams_queue', 'c', checkpoint_retention_time => -0.5);
+SELECT capture_adm.create_capture('streams_queue', 'c', start_time => '2020-01-01 00:00+00');
 
 -- Nothing takes effect before the commit.
 BEGIN;

@@ -44,7 +44,7 @@ SELECT FROM streams_adm.add_table_rules('s.parted', 'capture');
 SELECT FROM streams_adm.add_schema_rules('s', 'capture');
 SELECT FROM streams_adm.add_table_rules('s.scratch', 'capture', inclusion_rule => false);
 SELECT FROM streams_adm.add_global_rules('capture');
-SELECT relname FROM pg_class WHERE relreplident = 'f' ORDER BY 1;
+SELECT relname FROM pg_class WHERE relreplident = 'f' AND relnamespace <> 'streams_catalog'::regnamespace ORDER BY 1;
 
 -- A capture that is given an existing rule set prepares its tables too.
 CREATE TABLE s.newcomer (id int);

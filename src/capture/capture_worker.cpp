@@ -38,7 +38,11 @@ void in_the_present(Body&& body) {
 class Capture {
  public:
   Capture(runtime::Worker& worker, Meter& meter, std::int64_t incarnation, const std::string& source_database)
-      : worker_(worker), meter_(meter), incarnation_(incarnation), publisher_(queue::lane_key(incarnation)), tables_(source_database) {}
+      : worker_(worker),
+        meter_(meter),
+        incarnation_(incarnation),
+        publisher_(queue::lane_key(incarnation)),
+        tables_(source_database) {}
 
   [[noreturn]] void run() {
     acquire_slot(worker_, publisher_.start());

@@ -29,7 +29,8 @@ STREAMS_FUNCTION(scn_at_time) {
       CHECK_FOR_INTERRUPTS();
       char* error = nullptr;
       if (XLogReadRecord(reader, &error) == nullptr) {
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("could not read WAL: %s", error != nullptr ? error : ""));
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("could not read WAL: %s", error != nullptr ? error : ""));
       }
       if (commit_time_of(reader) >= PG_GETARG_TIMESTAMPTZ(1)) break;
     }

@@ -48,7 +48,8 @@ bool passes_screen(const ReorderBufferTXN& transaction) {
 const Screened& screened() { return screen.screened; }
 
 const core::Change* heartbeat_in(Relation table, ReorderBufferChange& change) {
-  if (RelationGetRelid(table) != screen.heartbeat_table || change.action != REORDER_BUFFER_CHANGE_INSERT) return nullptr;
+  if (RelationGetRelid(table) != screen.heartbeat_table || change.action != REORDER_BUFFER_CHANGE_INSERT)
+    return nullptr;
   std::string stream_id;
   pg::read_column(pg::new_tuple_of(&change), RelationGetDescr(table), 1, stream_id);
   if (stream_id != screen.stream_id) return nullptr;

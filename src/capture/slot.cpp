@@ -68,10 +68,10 @@ void check_server_settings() {
 
 void make_start_point(const runtime::Worker& worker) {
   const std::string name = slot_name_of(worker);
-  const auto source =
-      pg::query_value<std::string>("SELECT source_slot FROM streams_catalog.capture WHERE process_id = $1", worker.id());
-  const Scn first_scn =
-      source.empty() ? create_slot(name) : pg::query_value<Scn>("SELECT streams_catalog.copy_slot($1, $2)", source, name);
+  const auto source = pg::query_value<std::string>(
+      "SELECT source_slot FROM streams_catalog.capture WHERE process_id = $1", worker.id());
+  const Scn first_scn = source.empty() ? create_slot(name)
+                                       : pg::query_value<Scn>("SELECT streams_catalog.copy_slot($1, $2)", source, name);
   runtime::reach(runtime::FaultPoint::CaptureAfterSlotCreated);
   pg::execute(R"(SELECT streams_catalog.giving_way('SELECT streams_catalog.record_start_point(%L, %L, %L, %L)',
                                                    $1::text, $2::text, $3::text, $4::text))",
