@@ -2,6 +2,8 @@
 
 #include "apply/applier.h"
 
+#include "apply/oracle_numbers.h"
+
 namespace streams::apply {
 namespace {
 
@@ -11,6 +13,7 @@ void with_activity(const core::Transaction& transaction, const core::Change* cha
   try {
     work();
   } catch (Failure& failure) {
+    give_oracle_number(failure);
     failure.activity = cat("source transaction ", transaction.xid, " at SCN ", transaction.commit_scn);
     if (!names.empty()) failure.activity += cat(", ", core::command_name(change->command), " on ", names.front());
     throw;
@@ -20,7 +23,7 @@ void with_activity(const core::Transaction& transaction, const core::Change* cha
 }  // namespace
 
 Target& Applier::target_of(const core::Change& change, std::span<const core::TableName> names) {
-  return targets_.try_emplace(change.table->id(), tables_, *change.table, names, context_.user).first->second;
+  return targets_.try_emplace(change.table->id(), tables_, *change.table, names, context_.policy()).first->second;
 }
 
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
@@ -78,7 +81,7 @@ void Applier::take(const Step& step) {
   if (step.change == nullptr) {
     tables_.end_source_transaction();
   } else {
-    target_of(*step.change, step.names).apply(*step.change, pace_);
+    target_of(*step.change, step.names).apply(*step.change, *step.transaction, pace_);
   }
   row_memory_.reset();
 }

@@ -13,6 +13,8 @@ ApplyContext::ApplyContext(std::int32_t apply_id) : id(apply_id), parameters(app
       id);
   if (rows.empty()) throw Failure(sqlstate::kUndefinedObject, "the apply has been dropped");
   std::tie(user, source_database, tag) = rows.front();
+  allows_duplicate_rows = parameters.flag("ALLOW_DUPLICATE_ROWS");
+  compares_key_only = parameters.flag("COMPARE_KEY_ONLY");
 }
 
 }  // namespace streams::apply

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "apply/write_policy.h"
 #include "runtime/parameters.h"
 
 namespace streams::apply {
@@ -10,12 +11,19 @@ struct ApplyContext {
   ApplyContext() = default;
   explicit ApplyContext(std::int32_t apply_id);
 
+  // It borrows from this.
+  WritePolicy policy() const {
+    return {user, id, source_database, allows_duplicate_rows, compares_key_only};
+  }
+
   std::int32_t id = 0;
   Oid user = InvalidOid;
   std::string source_database;
   // Empty for none.
   std::string tag;
   runtime::Parameters parameters;
+  bool allows_duplicate_rows = false;
+  bool compares_key_only = false;
 };
 
 }  // namespace streams::apply

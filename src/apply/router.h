@@ -18,6 +18,8 @@ struct Leaf {
   std::vector<int> target_attributes;
   std::optional<RowFinder> finder;
   RowValues key;
+  // The target's attributes that the source writes and the finder does not look at.
+  std::vector<int> compared;
   bool is_identity_checked = false;
 };
 

@@ -12,16 +12,16 @@ namespace streams::apply {
 RowFinder::RowFinder(OpenTable& table, std::vector<int> key_attributes) : table_(table) {
   choose_index(key_attributes);
   TupleDesc shape = RelationGetDescr(table.relation());
-  const bool is_unique = index_ != nullptr && index_->rd_index->indisunique && index_->rd_index->indimmediate &&
+  is_unique_ = index_ != nullptr && index_->rd_index->indisunique && index_->rd_index->indimmediate &&
                          std::ssize(indexed_) == index_->rd_index->indnkeyatts &&
                          std::ranges::all_of(indexed_, [&](int i) { return TupleDescAttr(shape, i)->attnotnull; });
-  if (!is_unique) {
+  if (!is_unique_) {
     // The two sides may compute a generated column differently, and the other columns decide it anyway.
     std::ranges::copy_if(key_attributes, std::back_inserter(compared_),
                          [&](int i) { return TupleDescAttr(shape, i)->attgenerated == '\0'; });
     if (compared_.empty()) compared_ = key_attributes;
   }
-  needed_ = is_unique ? indexed_ : std::move(key_attributes);
+  needed_ = is_unique_ ? indexed_ : std::move(key_attributes);
   if (index_ == nullptr) return;
 
   scan_keys_.resize(indexed_.size());
@@ -82,14 +82,23 @@ bool RowFinder::matches(RowValues key, bool is_lenient) const {
   return is_match;
 }
 
-bool RowFinder::find(RowValues key, bool is_lenient) {
+bool RowFinder::has_second(RowValues key, bool is_lenient) {
+  TupleTableSlot* row = table_.found_row();
+  ItemPointerData first = row->tts_tid;
+  const bool is_found = scan(key, is_lenient, 2);
+  pg::call([&] { table_tuple_fetch_row_version(table_.relation(), &first, SnapshotAny, row); });
+  return is_found;
+}
+
+bool RowFinder::scan(RowValues key, bool is_lenient, int wanted_match) {
+  const auto is_wanted = [&] { return matches(key, is_lenient) && --wanted_match == 0; };
   const pg::RoleScope role(table_.owner());
   const bool is_found = pg::call([&] {
     TupleTableSlot* row = table_.found_row();
     bool has_row = false;
     if (scan_ == nullptr) {
       TableScanDesc scan = table_beginscan(table_.relation(), GetActiveSnapshot(), 0, nullptr);
-      while ((has_row = table_scan_getnextslot(scan, ForwardScanDirection, row)) && !matches(key, is_lenient)) {
+      while ((has_row = table_scan_getnextslot(scan, ForwardScanDirection, row)) && !is_wanted()) {
       }
       // The slot points into the scan, so it takes the row again for itself.
       ItemPointerData tid = row->tts_tid;
@@ -105,7 +114,7 @@ bool RowFinder::find(RowValues key, bool is_lenient) {
     // The scan keeps what it allocates, also while it reads.
     MemoryContext outer = MemoryContextSwitchTo(table_.estate()->es_query_cxt);
     index_rescan(scan_, scan_keys_.data(), static_cast<int>(scan_keys_.size()), nullptr, 0);
-    while ((has_row = index_getnext_slot(scan_, ForwardScanDirection, row)) && !matches(key, is_lenient)) {
+    while ((has_row = index_getnext_slot(scan_, ForwardScanDirection, row)) && !is_wanted()) {
     }
     MemoryContextSwitchTo(outer);
     return has_row;

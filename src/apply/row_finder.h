@@ -23,13 +23,21 @@ class RowFinder {
 
   // Leaves the row in the table's found_row(). A `lenient` search also takes values that only read the same, such as
   // composites whose types have had different histories.
-  bool find(RowValues key, bool is_lenient);
+  bool find(RowValues key, bool is_lenient) { return scan(key, is_lenient, 1); }
+
+  // Whether a unique index settles which row has a key.
+  bool is_unique() const { return is_unique_; }
+
+  // After a search that found a row: whether another has the key too.
+  bool has_second(RowValues key, bool is_lenient);
 
  private:
+  bool scan(RowValues key, bool is_lenient, int wanted_match);
   void choose_index(const std::vector<int>& key_attributes);
   bool matches(RowValues key, bool is_lenient) const;
 
   OpenTable& table_;
+  bool is_unique_ = false;
   Relation index_ = nullptr;
   std::vector<int> indexed_;
   std::vector<int> compared_;

@@ -2,17 +2,19 @@
 
 #include "apply/table_plan.h"
 
+#include "apply/oracle_numbers.h"
 #include "pg/identity.h"
 #include "pg/names.h"
 
 namespace streams::apply {
 namespace {
 
-constexpr int kUnknownColumn = 26697;
-
-std::unordered_map<std::uint32_t, std::unique_ptr<TablePlan>> plans;
+std::unordered_map<std::uint32_t, std::shared_ptr<TablePlan>> plans;
+// The table whose plan is being made. Its settings can change meanwhile, since no lock guards them.
+Oid table_being_planned = InvalidOid;
 
 void on_table_change(Datum /*argument*/, Oid table) {
+  if (!OidIsValid(table) || table == table_being_planned) table_being_planned = InvalidOid;
   for (const auto& [source, plan] : plans) {
     if (plan && (!OidIsValid(table) || plan->table_id == table)) plan->is_valid = false;
   }
@@ -26,6 +28,28 @@ void watch_for_changes() {
     CacheRegisterSyscacheCallback(
         NAMESPACEOID, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
   });
+}
+
+// The primary key, or else the smallest unique index that allows no NULL, among those made of key columns.
+std::vector<int> unique_part_of_key(Relation table, const std::vector<TablePlan::Column>& columns) {
+  const auto is_usable = [&](int number) {
+    return number > 0 && columns[number - 1].is_key && TupleDescAttr(RelationGetDescr(table), number - 1)->attnotnull;
+  };
+  std::vector<int> best;
+  const List* indexes = pg::call([&] { return RelationGetIndexList(table); });
+  for (int i = 0; i < list_length(indexes); ++i) {
+    Relation index = pg::call([&] { return index_open(list_nth_oid(indexes, i), AccessShareLock); });
+    const FormData_pg_index& definition = *index->rd_index;
+    const std::vector<int> numbers(definition.indkey.values, definition.indkey.values + definition.indnkeyatts);
+    const bool is_primary = definition.indisprimary;
+    const bool is_unique = definition.indisunique && definition.indimmediate && definition.indisvalid &&
+                           heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);
+    pg::call([&] { index_close(index, NoLock); });
+    if (!is_unique || !std::ranges::all_of(numbers, is_usable)) continue;
+    if (is_primary) return numbers;
+    if (best.empty() || numbers.size() < best.size()) best = numbers;
+  }
+  return best;
 }
 
 }  // namespace
@@ -54,8 +78,10 @@ Relation open_first_of(std::span<const core::TableName> names) {
 bool has_firing_trigger(Relation table, TriggerLevel level) {
   const TriggerDesc* triggers = table->trigdesc;
   if (triggers == nullptr) return false;
+  const bool is_replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
+  const char in_this_role = is_replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN;
   return std::any_of(triggers->triggers, triggers->triggers + triggers->numtriggers, [&](const Trigger& trigger) {
-    return (trigger.tgenabled == TRIGGER_FIRES_ALWAYS || trigger.tgenabled == TRIGGER_FIRES_ON_REPLICA) &&
+    return (trigger.tgenabled == TRIGGER_FIRES_ALWAYS || trigger.tgenabled == in_this_role) &&
            (level == TriggerLevel::Row ? TRIGGER_FOR_ROW(trigger.tgtype) : TRIGGER_FOR_TRUNCATE(trigger.tgtype)) != 0;
   });
 }
@@ -63,12 +89,15 @@ bool has_firing_trigger(Relation table, TriggerLevel level) {
 TablePlan::TablePlan(const core::Table& source, Relation table)
     : table_id(RelationGetRelid(table)),
       encoding(pg::encoding_of(source)),
+      settings(table),
+      is_key_whole_row(source.logs_whole_rows),
       columns(RelationGetNumberOfAttributes(table)) {
   if (pg::call([&] { return PrepareClientEncoding(encoding); }) < 0) {
     throw Failure(sqlstate::kFeatureNotSupported,
                   cat("encoding ", source.encoding, " cannot be converted to ", GetDatabaseEncodingName()));
   }
   for (int i = 0; i < std::ssize(source.columns); ++i) map_column(source, i, table);
+  choose_key(table);
   // Planning folds constants, which runs the owner's functions.
   pg::run_as(table->rd_rel->relowner, [&] {
     for (int i = 0; i < std::ssize(columns); ++i) plan_default(table, i);
@@ -99,6 +128,22 @@ void TablePlan::map_column(const core::Table& source, int source_index, Relation
       pg::call([&] { return bms_add_member(written_attributes, number - FirstLowInvalidHeapAttributeNumber); });
 }
 
+void TablePlan::choose_key(Relation table) {
+  std::vector<int> numbers;
+  for (const std::string& name : settings.key_columns) {
+    const int attribute = attribute_named(table, name);
+    if (attribute < 0 || !columns[attribute].is_key) unlogged_key_column = name;
+    numbers.push_back(attribute + 1);
+  }
+  if (!unlogged_key_column.empty()) return;
+  if (numbers.empty()) numbers = unique_part_of_key(table, columns);
+  for (int i = 0; !numbers.empty() && i < std::ssize(columns); ++i) {
+    if (!columns[i].is_key || std::ranges::count(numbers, i + 1) > 0) continue;
+    columns[i].is_key = false;
+    is_key_whole_row = false;
+  }
+}
+
 void TablePlan::plan_default(Relation table, int index) {
   const FormData_pg_attribute& attribute = *TupleDescAttr(RelationGetDescr(table), index);
   if (columns[index].source >= 0 || attribute.attisdropped || attribute.attgenerated != '\0') return;
@@ -117,6 +162,8 @@ bool TablePlan::check_merging(const core::Table& source, Relation table) const {
   const bool computes = constraints != nullptr && (constraints->num_check > 0 || constraints->has_generated_stored);
   const bool has_key = !source.logs_whole_rows && std::ranges::any_of(columns, &Column::is_key);
   const auto is_lossless = [](const Column& column) { return column.source < 0 || column.reader.is_lossless(); };
+  // Each step must meet the checks that these settings ask for.
+  if (!settings.key_columns.empty() || !settings.conflict_lists.empty()) return false;
   if (computes || !has_key || has_volatile_default || table->rd_rel->relkind != RELKIND_RELATION ||
       table->rd_rel->relispartition || has_firing_trigger(table, TriggerLevel::Row) ||
       !std::ranges::all_of(columns, is_lossless)) {
@@ -141,7 +188,7 @@ bool TablePlan::check_merging(const core::Table& source, Relation table) const {
 
 TablePlan& TablePlans::open(const core::Table& source, std::span<const core::TableName> names, Relation& table) {
   watch_for_changes();
-  std::unique_ptr<TablePlan>& plan = plans[source.id()];
+  std::shared_ptr<TablePlan> plan = plans[source.id()];
   if (plan && plan->is_valid) {
     // Taking the lock brings the news of any change to the table.
     table = pg::call([&] { return try_table_open(plan->table_id, RowExclusiveLock); });
@@ -149,7 +196,9 @@ TablePlan& TablePlans::open(const core::Table& source, std::span<const core::Tab
     if (table != nullptr) pg::call([&] { table_close(table, RowExclusiveLock); });
   }
   table = open_first_of(names);
-  plan = std::make_unique<TablePlan>(source, table);
+  table_being_planned = RelationGetRelid(table);
+  plan = plans[source.id()] = std::make_shared<TablePlan>(source, table);
+  plan->is_valid = std::exchange(table_being_planned, InvalidOid) == plan->table_id;
   return *plan;
 }
 

@@ -2,7 +2,9 @@
 
 #include "apply/target.h"
 
-#include "pg/datum.h"
+#include "apply/conflict_log.h"
+#include "apply/oracle_numbers.h"
+#include "pg/client_encoding.h"
 #include "pg/identity.h"
 #include "pg/names.h"
 
@@ -11,9 +13,10 @@ namespace {
 
 using core::Command;
 
-constexpr int kInsufficientPrivileges = 1031;
-constexpr int kMissingKey = 26688;
-constexpr int kMissingRow = 26787;
+constexpr std::string_view kSerializationFailure = "40001";
+constexpr std::string_view kHowToLogOldValues =
+    "At the source, call capture_adm.prepare_table_instantiation with supplemental_logging => 'all'. To apply the "
+    "changes that were logged before that, remove this setting for a while.";
 
 [[noreturn]] void refuse_missing_key() {
   throw Failure(sqlstate::kNotReady, "the change was logged with no key that could find its row",
@@ -31,15 +34,16 @@ void check_table_right(Relation table, Oid user, AclMode right, std::string_view
   const std::string role = pg::call([&] { return GetUserNameFromId(user, false); });
   throw Failure(sqlstate::kInsufficientPrivilege,
                 is_granted
-                    ? cat("apply user ", role, " is subject to the row security of table ", pg::name_of_table(id))
-                    : cat("apply user ", role, " lacks the ", command, " privilege on table ", pg::name_of_table(id)),
+                    ? cat("role ", role, " is subject to the row security of table ", pg::name_of_table(id))
+                    : cat("role ", role, " lacks the ", command, " privilege on table ", pg::name_of_table(id)),
                 is_granted ? "Give the role BYPASSRLS, and retry the transaction." : "Grant it, and start the apply.",
                 kInsufficientPrivileges);
 }
 
-Target::Target(OpenTables& tables, const core::Table& source, std::span<const core::TableName> names, Oid user)
+Target::Target(OpenTables& tables, const core::Table& source, std::span<const core::TableName> names,
+               const WritePolicy& policy)
     : tables_(tables),
-      user_(user),
+      policy_(policy),
       plan_(TablePlans::open(source, names, opened_)),
       table_(tables.adopt(opened_, plan_.written_attributes)),
       router_(tables, table_),
@@ -65,31 +69,28 @@ RowValues Target::allocate_row(std::size_t attributes) const {
 void Target::check_rights(Command command) {
   const AclMode right = command == Command::Insert ? ACL_INSERT : command == Command::Update ? ACL_UPDATE : ACL_DELETE;
   if ((checked_rights_ & right) != 0) return;
-  check_table_right(table_.relation(), user_, right, core::command_name(command));
+  check_table_right(table_.relation(), policy_.user, right, core::command_name(command));
   checked_rights_ |= right;
 }
 
-void Target::apply(const core::Change& change, Pace pace) {
+void Target::apply(const core::Change& change, const core::Transaction& transaction, Pace pace) {
   check_rights(change.command);
-  // Receive functions convert text from the client's encoding.
-  if (pg_get_client_encoding() != plan_.encoding) {
-    pg::call([&] { PrepareClientEncoding(plan_.encoding); });
-    SetClientEncoding(plan_.encoding);
-  }
+  const pg::ClientEncodingScope encoding(plan_.encoding);
   if (change.command == Command::Insert) {
     insert(change, pace);
   } else {
-    update_or_delete(change);
+    update_or_delete(change, transaction, pace);
   }
 }
 
+// An update writes only the columns that it changed, so that it keeps what was changed here in the others.
 void Target::read_new_values(const core::Change& change) {
   const bool is_insert = change.command == Command::Insert;
   const pg::RoleScope role(table_.owner());
   pg::call([&] {
     for (std::size_t i = 0; i < plan_.columns.size(); ++i) {
       TablePlan::Column& column = plan_.columns[i];
-      if (column.is_written && change.new_row[column.source].is_known()) {
+      if (column.is_written && sets_column(change, column.source)) {
         row_.values[i] = column.reader.read(change.new_row[column.source], &row_.nulls[i]);
       } else if (is_insert && column.is_written) {
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("damaged batch: an insert lacks a value"));
@@ -133,17 +134,23 @@ void Target::read_key(const core::Change& change, int attribute) {
   role.leave();
 }
 
-bool Target::find_in(Leaf& leaf, const core::Change& change, bool is_lenient) {
-  if (!leaf.finder) {
-    std::vector<int> key_attributes;
-    for (int i = 0; i < std::ssize(leaf.target_attributes); ++i) {
-      if (leaf.target_attributes[i] >= 0 && plan_.columns[leaf.target_attributes[i]].is_key)
-        key_attributes.push_back(i);
-    }
-    if (key_attributes.empty() && !change.table->logs_whole_rows) refuse_missing_key();
-    leaf.finder.emplace(*leaf.table, std::move(key_attributes));
-    leaf.key = allocate_row(leaf.target_attributes.size());
+void Target::prepare_to_search(Leaf& leaf, const core::Change& change) {
+  std::vector<int> key_attributes;
+  for (int i = 0; i < std::ssize(leaf.target_attributes); ++i) {
+    if (leaf.target_attributes[i] >= 0 && plan_.columns[leaf.target_attributes[i]].is_key) key_attributes.push_back(i);
   }
+  if (key_attributes.empty() && !change.table->logs_whole_rows) refuse_missing_key();
+  const RowFinder& finder = leaf.finder.emplace(*leaf.table, std::move(key_attributes));
+  leaf.key = allocate_row(leaf.target_attributes.size());
+  for (int i = 0; i < std::ssize(leaf.target_attributes); ++i) {
+    const int attribute = leaf.target_attributes[i];
+    if (attribute < 0 || std::ranges::count(finder.needed_attributes(), i) > 0) continue;
+    if (plan_.columns[attribute].is_written) leaf.compared.push_back(attribute);
+  }
+}
+
+bool Target::find_in(Leaf& leaf, const core::Change& change, bool is_lenient) {
+  if (!leaf.finder) prepare_to_search(leaf, change);
   for (const int attribute : leaf.finder->needed_attributes()) {
     const int target_attribute = leaf.target_attributes[attribute];
     if (!router_.is_partitioned()) read_key(change, target_attribute);
@@ -151,7 +158,11 @@ bool Target::find_in(Leaf& leaf, const core::Change& change, bool is_lenient) {
     leaf.key.nulls[attribute] = key_.nulls[target_attribute];
   }
   leaf.table->flush();
-  return leaf.finder->find(leaf.key, is_lenient);
+  const bool counts_rows = refuses_duplicates() && !leaf.finder->is_unique();
+  if (counts_rows) refresh_snapshot();
+  if (!leaf.finder->find(leaf.key, is_lenient)) return false;
+  if (counts_rows && leaf.finder->has_second(leaf.key, is_lenient)) refuse_duplicates(change);
+  return true;
 }
 
 Leaf* Target::find(const core::Change& change, bool is_lenient) {
@@ -162,31 +173,83 @@ Leaf* Target::find(const core::Change& change, bool is_lenient) {
     Leaf& leaf = router_.route(key_);
     return find_in(leaf, change, is_lenient) ? &leaf : nullptr;
   }
+  if (refuses_duplicates()) refresh_snapshot();
+  Leaf* found = nullptr;
   for (Leaf* leaf : router_.all_leaves()) {
-    if (find_in(*leaf, change, is_lenient)) return leaf;
+    if (!find_in(*leaf, change, is_lenient)) continue;
+    if (!refuses_duplicates()) return leaf;
+    if (std::exchange(found, leaf) != nullptr) refuse_duplicates(change);
   }
-  return nullptr;
+  return found;
+}
+
+void Target::check_old_values_are_logged(const core::Change& change) const {
+  const bool is_update = change.command == Command::Update;
+  const bool has_old_row = !change.old_row.empty() || change.table->columns.empty();
+  if (!has_old_row && (!is_update || change.table->logs_whole_rows)) refuse_missing_key();
+  const auto refuse = [&](std::string_view needed) {
+    throw Failure(sqlstate::kNotReady,
+                  cat("the change to table ", pg::name_of_table(plan_.table_id), " lacks the old ", needed),
+                  std::string(kHowToLogOldValues), kMissingKey);
+  };
+  if (!plan_.unlogged_key_column.empty()) refuse(cat("value of key column ", plan_.unlogged_key_column));
+  if (is_update && !change.table->logs_whole_rows && !plan_.settings.conflict_lists.empty() && policy_.is_from_stream &&
+      !policy_.compares_key_only) {
+    refuse("values that its update conflict handler needs");
+  }
 }
 
 // The snapshot is refreshed only when it proves too old, so that most changes share a command and cost no memory.
-void Target::update_or_delete(const core::Change& change) {
-  const bool has_old_row = !change.old_row.empty() || change.table->columns.empty();
-  if (!has_old_row && (change.command == Command::Delete || change.table->logs_whole_rows)) refuse_missing_key();
-  for (int misses = 0;; refresh_snapshot()) {
+void Target::update_or_delete(const core::Change& change, const core::Transaction& transaction, Pace pace) {
+  check_old_values_are_logged(change);
+  for (int misses = 0, races = 0;; refresh_snapshot()) {
     Leaf* leaf = find(change, misses == 2);
     if (leaf == nullptr) {
-      if (++misses == 3) refuse_missing_row(change);
-      continue;
+      if (++misses < 3) continue;
+      throw Failure(sqlstate::kNoDataFound, cat("no row has ", place_of(change)),
+                    "Insert the row as the source had it before this change, and retry the transaction.", kMissingRow);
     }
-    const bool is_done = leaf->table->make_sure_of_found_row() && change_found_row(change, *leaf);
+    Conflict conflict(plan_, table_.relation(), change, row_);
+    bool is_done = leaf->table->make_sure_of_found_row();
+    if (is_done) {
+      leaf->load_found_row(row_);
+      check_old_values(change, *leaf, conflict, pace);
+      is_done = change_found_row(change, *leaf, conflict);
+    }
     ExecClearTuple(leaf->table->found_row());
-    if (is_done) return;
+    if (is_done) {
+      for (const Resolution& resolution : conflict.resolutions()) {
+        log_resolution(policy_, transaction, plan_.table_id, key_of(change), resolution);
+      }
+      return;
+    }
+    // Such a transaction would never see the row's newer version.
+    if (IsolationUsesXactSnapshot() && ++races > 1) {
+      throw Failure(kSerializationFailure, cat("another transaction has changed the row with ", place_of(change)));
+    }
     pg::check_interrupts();
     misses = 0;
   }
 }
 
-bool Target::change_found_row(const core::Change& change, Leaf& leaf) {
+void Target::check_old_values(const core::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace) {
+  if (change.old_row.empty() || policy_.compares_key_only) return;
+  const bool may_resolve = change.command == Command::Update && pace == Pace::Careful && policy_.resolves_conflicts;
+  std::optional<std::string> obstacle;
+  pg::run_as(table_.owner(), [&] {
+    if (conflict.detect(leaf.compared)) obstacle = may_resolve ? conflict.resolve() : "";
+  });
+  if (!obstacle) return;
+  Failure failure(kOldValuesDifferState,
+                  cat("the row with ", place_of(change), " differs from the source's old row in (",
+                      conflict.differing_columns(), ")"),
+                  "Give the row the source's old values, or set a handler, and retry the transaction.",
+                  kOldValuesDiffer);
+  failure.detail = *obstacle;
+  throw Failure(failure);
+}
+
+bool Target::change_found_row(const core::Change& change, Leaf& leaf, const Conflict& conflict) {
   prepare_to_write(leaf);
   if (!std::exchange(leaf.is_identity_checked, true)) {
     // The table may be published onwards by the server's own replication.
@@ -196,8 +259,8 @@ bool Target::change_found_row(const core::Change& change, Leaf& leaf) {
   }
   if (change.command == Command::Delete) return leaf.table->remove();
 
-  leaf.load_found_row(row_);
   read_new_values(change);
+  conflict.settle(row_);
   Leaf& home = router_.route(row_);
   TupleTableSlot* slot = home.table->new_row();
   home.store(row_, slot);
@@ -209,23 +272,24 @@ bool Target::change_found_row(const core::Change& change, Leaf& leaf) {
   return true;
 }
 
-void Target::refuse_missing_row(const core::Change& change) {
-  constexpr int kShownBytes = 64;
-  std::string names;
-  std::string values;
+ShownRow Target::key_of(const core::Change& change) {
+  ShownRow key;
   for (int i = 0; i < std::ssize(plan_.columns); ++i) {
-    if (!plan_.columns[i].is_key) continue;
-    const FormData_pg_attribute& attribute = *TupleDescAttr(RelationGetDescr(table_.relation()), i);
+    if (!plan_.columns[i].is_key || !change.key_value(plan_.columns[i].source).is_known()) continue;
     read_key(change, i);
-    std::string text = "NULL";
-    if (!key_.nulls[i]) text = pg::text_of(key_.values[i], attribute.atttypid);
-    if (text.size() > kShownBytes) text = text.substr(0, pg_mbcliplen(text.data(), kShownBytes, kShownBytes)) + "...";
-    names += cat(names.empty() ? "" : ", ", NameStr(attribute.attname));
-    values += cat(values.empty() ? "" : ", ", text);
+    key.add(*TupleDescAttr(RelationGetDescr(table_.relation()), i), {key_.values[i], key_.nulls[i]});
   }
-  throw Failure(sqlstate::kNoDataFound,
-                cat("no row with key (", names, ")=(", values, ") exists in table ", pg::name_of_table(plan_.table_id)),
-                "Insert the row as the source had it before this change, and retry the transaction.", kMissingRow);
+  return key;
+}
+
+std::string Target::place_of(const core::Change& change) {
+  return cat("key ", key_of(change).as_key(), " in table ", pg::name_of_table(plan_.table_id));
+}
+
+void Target::refuse_duplicates(const core::Change& change) {
+  throw Failure(kTooManyRowsState, cat("several rows have ", place_of(change)),
+                "Remove the duplicates, or set the apply's parameter allow_duplicate_rows, and retry the transaction.",
+                kSeveralRows);
 }
 
 }  // namespace streams::apply

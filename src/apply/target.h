@@ -1,16 +1,17 @@
 #pragma once
 
+#include "apply/conflict.h"
 #include "apply/router.h"
+#include "apply/shown_row.h"
+#include "apply/write_policy.h"
 
 namespace streams::apply {
-
-// Whether work may be saved in ways that make an error hard to place.
-enum class Pace { Fast, Careful };
 
 // Applies one source table's row changes to its table here, for one local transaction.
 class Target {
  public:
-  Target(OpenTables& tables, const core::Table& source, std::span<const core::TableName> names, Oid user);
+  Target(OpenTables& tables, const core::Table& source, std::span<const core::TableName> names,
+         const WritePolicy& policy);
   void close() { router_.close(); }
 
   const TablePlan& plan() const { return plan_; }
@@ -19,25 +20,34 @@ class Target {
   bool may_observe() const { return table_.has_triggers() || plan_.has_volatile_default || router_.is_partitioned(); }
 
   // Allocates in the current memory context, which the caller resets afterwards.
-  void apply(const core::Change& change, Pace pace);
+  void apply(const core::Change& change, const core::Transaction& transaction, Pace pace);
 
  private:
   void check_rights(core::Command command);
   void insert(const core::Change& change, Pace pace);
-  void update_or_delete(const core::Change& change);
-  bool change_found_row(const core::Change& change, Leaf& leaf);
+  void check_old_values_are_logged(const core::Change& change) const;
+  void update_or_delete(const core::Change& change, const core::Transaction& transaction, Pace pace);
+  void check_old_values(const core::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace);
+  bool change_found_row(const core::Change& change, Leaf& leaf, const Conflict& conflict);
+  void prepare_to_search(Leaf& leaf, const core::Change& change);
+  bool refuses_duplicates() const { return !policy_.allows_duplicate_rows && !plan_.is_key_whole_row; }
   Leaf* find(const core::Change& change, bool is_lenient);
   bool find_in(Leaf& leaf, const core::Change& change, bool is_lenient);
   void read_key(const core::Change& change, int attribute);
   void read_new_values(const core::Change& change);
   void prepare_to_write(Leaf& leaf);
   RowValues allocate_row(std::size_t attributes) const;
-  [[noreturn]] void refuse_missing_row(const core::Change& change);
+  ShownRow key_of(const core::Change& change);
+  // "key (id)=(1) in table public.t"
+  std::string place_of(const core::Change& change);
+  [[noreturn]] void refuse_duplicates(const core::Change& change);
 
   OpenTables& tables_;
-  Oid user_;
+  WritePolicy policy_;
   Relation opened_ = nullptr;
   TablePlan& plan_;
+  // A handler may cause the plan to be replaced while this uses it.
+  std::shared_ptr<TablePlan> held_plan_ = plan_.shared_from_this();
   OpenTable& table_;
   Router router_;
   std::vector<ExprState*> defaults_;

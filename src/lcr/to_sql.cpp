@@ -2,30 +2,13 @@
 
 #include "lcr/to_sql.h"
 
+#include "pg/client_encoding.h"
 #include "pg/datum.h"
 #include "pg/names.h"
 #include "pg/types.h"
 
 namespace streams::lcr {
 namespace {
-
-// Receive functions convert text from the client's encoding.
-class ClientEncodingScope {
- public:
-  explicit ClientEncodingScope(int encoding) {
-    if (encoding == outer_) return;
-    pg::call([&] { PrepareClientEncoding(encoding); });
-    SetClientEncoding(encoding);
-  }
-  ClientEncodingScope(const ClientEncodingScope&) = delete;
-  ClientEncodingScope& operator=(const ClientEncodingScope&) = delete;
-  ~ClientEncodingScope() {
-    if (pg_get_client_encoding() != outer_) SetClientEncoding(outer_);
-  }
-
- private:
-  int outer_ = pg_get_client_encoding();
-};
 
 void push_string(JsonbParseState*& state, JsonbIteratorToken token, std::string_view text) {
   pg::call([&] {
@@ -86,7 +69,7 @@ std::string_view text_of(const core::Value& value, const core::Column& column, i
     const char* converted = pg::call([&] { return pg_any_to_server(value.data, length, source_encoding); });
     return converted == value.data ? value.bytes() : converted;
   }
-  const ClientEncodingScope encoding(source_encoding);
+  const pg::ClientEncodingScope encoding(source_encoding);
   const Datum datum = pg::call([&] {
     Oid function = InvalidOid;
     Oid argument = InvalidOid;

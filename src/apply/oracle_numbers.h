@@ -1,0 +1,22 @@
+// Oracle's numbers for the ways in which a change can fail.
+#pragma once
+
+#include "pg/guard.h"
+
+namespace streams::apply {
+
+inline constexpr int kInsufficientPrivileges = 1031;
+inline constexpr int kSeveralRows = 1422;
+inline constexpr int kMissingKey = 26688;
+inline constexpr int kUnknownColumn = 26697;
+inline constexpr int kOldValuesDiffer = 26786;
+inline constexpr int kMissingRow = 26787;
+
+// The SQLSTATEs of kSeveralRows and kOldValuesDiffer. The second is ours.
+inline constexpr std::string_view kTooManyRowsState = "P0003";
+inline constexpr std::string_view kOldValuesDifferState = "23S01";
+
+// Numbers a failure that the server raised, by its SQLSTATE, if a number corresponds.
+void give_oracle_number(Failure& failure);
+
+}  // namespace streams::apply

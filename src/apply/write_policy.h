@@ -1,0 +1,24 @@
+#pragma once
+
+#include "pg/guard.h"
+
+namespace streams::apply {
+
+// Whether work may be saved in ways that make an error hard to place. Only the careful pace resolves conflicts.
+enum class Pace { Fast, Careful };
+
+// On whose behalf changes are written, and what counts as a conflict.
+struct WritePolicy {
+  // Whose rights to the tables are checked.
+  Oid user = InvalidOid;
+  // For the record of conflicts. Zero outside an apply.
+  std::int32_t apply_id = 0;
+  std::string_view source_database;
+  bool allows_duplicate_rows = false;
+  bool compares_key_only = false;
+  bool resolves_conflicts = true;
+  // A user may leave old values out of an LCR on purpose. A stream without them would hide conflicts.
+  bool is_from_stream = true;
+};
+
+}  // namespace streams::apply
