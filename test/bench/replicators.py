@@ -1,6 +1,7 @@
 """The replicators under comparison, each behind the same few steps."""
 
 from abc import ABC, abstractmethod
+from contextlib import ExitStack
 from typing import Sequence
 
 from harness import Database, Stream, wait_until
@@ -10,10 +11,15 @@ from harness.server import Settings
 
 class Replicator(ABC):
     name: str
+    destination_count = 1
+    # Whether the servers need the extension.
+    is_ours = False
 
-    def __init__(self, source: Database, destination: Database) -> None:
+    def __init__(self, source: Database, destinations: Sequence[Database], cleanup: ExitStack) -> None:
         self._source = source
-        self._destination = destination
+        self._destinations = destinations
+        self._destination = destinations[0]
+        self._cleanup = cleanup
 
     @classmethod
     def settings(cls, installation: Installation) -> Settings:
@@ -39,17 +45,18 @@ class Replicator(ABC):
     def _wait_for_idle_slots(self) -> None:
         self._source.wait_for("SELECT NOT bool_or(active) FROM pg_replication_slots")
 
-    def _extension_version(self) -> str:
-        version = self._source.value("SELECT extversion FROM pg_extension WHERE extname = %s", self.name)
-        return f"{self.name} {version}"
+    def _extension_version(self, extension: str) -> str:
+        version = self._source.value("SELECT extversion FROM pg_extension WHERE extname = %s", extension)
+        return f"{extension} {version}"
 
 
 class PgStreams(Replicator):
     name = "pg_streams"
+    is_ours = True
 
-    def __init__(self, source: Database, destination: Database) -> None:
-        super().__init__(source, destination)
-        self._stream = Stream(source, destination)
+    def __init__(self, source: Database, destinations: Sequence[Database], cleanup: ExitStack) -> None:
+        super().__init__(source, destinations, cleanup)
+        self._stream = Stream(source, self._destination)
 
     def set_up(self, tables: Sequence[str]) -> None:
         self._stream.set_up(tables)
@@ -62,7 +69,7 @@ class PgStreams(Replicator):
         self._stream.start("capture")
 
     def version(self) -> str:
-        return f"{self._extension_version()} with its defaults"
+        return f"{self._extension_version('pg_streams')} with its defaults"
 
 
 class Native(Replicator):
@@ -75,16 +82,19 @@ class Native(Replicator):
 
     def set_up(self, tables: Sequence[str]) -> None:
         self._source.execute(f"CREATE PUBLICATION bench FOR TABLE {', '.join(tables)}")
-        self._destination.execute(
-            "CREATE SUBSCRIPTION bench CONNECTION %s PUBLICATION bench WITH (binary = true, copy_data = false)",
-            self._source.conninfo)
+        for destination in self._destinations:
+            destination.execute("""CREATE SUBSCRIPTION bench CONNECTION %s PUBLICATION bench
+                                   WITH (binary = true, copy_data = false, slot_name = %s)""",
+                                self._source.conninfo, destination.server.name)
 
     def stop(self) -> None:
-        self._destination.execute("ALTER SUBSCRIPTION bench DISABLE")
+        for destination in self._destinations:
+            destination.execute("ALTER SUBSCRIPTION bench DISABLE")
         self._wait_for_idle_slots()
 
     def start(self) -> None:
-        self._destination.execute("ALTER SUBSCRIPTION bench ENABLE")
+        for destination in self._destinations:
+            destination.execute("ALTER SUBSCRIPTION bench ENABLE")
 
     def version(self) -> str:
         return "native logical replication with `binary = true`"
@@ -117,7 +127,4 @@ class Pglogical(Replicator):
         self._destination.call("pglogical.alter_subscription_enable", "bench", immediate=True)
 
     def version(self) -> str:
-        return self._extension_version()
-
-
-REPLICATORS: dict[str, type[Replicator]] = {PgStreams.name: PgStreams, Native.name: Native, Pglogical.name: Pglogical}
+        return self._extension_version("pglogical")

@@ -8,22 +8,26 @@ import subprocess
 from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
-from .replicators import PgStreams
+from .catch_up import Cost
+from .comparisons import Comparison
 from .rig import SETTINGS, pg_config
 
-# Each run's seconds, by replicator.
-Timings = Mapping[str, Sequence[float]]
+# Each run's cost, by workload and replicator.
+Results = Mapping[tuple[str, str], Sequence[Cost]]
 
 
-def table(results: Mapping[str, Timings], replicators: Sequence[str]) -> str:
-    """A row for each workload. The ratio needs pg_streams and a peer."""
-    compared = PgStreams.name in replicators and len(replicators) > 1
-    header = ["Workload", *replicators] + (["Against the faster peer"] if compared else [])
-    rows = [header, ["---"] + ["---:"] * (len(header) - 1)]
-    for workload, timings in results.items():
-        cells = [_cell(timings[name]) for name in replicators]
-        rows.append([workload, *cells] + ([f"{_speed_up(timings):.2f}x"] if compared else []))
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def table(comparison: Comparison, results: Results) -> str:
+    """A row for each workload that was run. The last column is the best of the others over the first."""
+    names = [replicator.name for replicator in comparison.replicators]
+    rows = [["Workload", *names, "Ratio"], ["---"] + ["---:"] * (len(names) + 1)]
+    for workload in comparison.workloads:
+        runs = [[comparison.measure(cost) for cost in results.get((workload, name), [])] for name in names]
+        if not any(runs):
+            continue
+        others = [statistics.median(each) for each in runs[1:] if each]
+        ratio = f"{min(others) / statistics.median(runs[0]):.2f}x" if runs[0] and others else ""
+        rows.append([workload, *(_cell(each) if each else "" for each in runs), ratio])
+    return "\n".join([comparison.title, "", *(f"| {' | '.join(row)} |" for row in rows)])
 
 
 def conditions(runs: int, scale: float, versions: Iterable[str]) -> str:
@@ -31,9 +35,9 @@ def conditions(runs: int, scale: float, versions: Iterable[str]) -> str:
     settings = ", ".join(f"`{name} = {value}`" for name, value in SETTINGS.items())
     size = "" if scale == 1 else f", at {scale:g} times the standard size"
     return "\n".join([
-        f"- Seconds to work off the backlog: median of {runs} (fastest to slowest){size}.",
+        f"- Each figure: median of {runs} (fastest to slowest){size}.",
         f"- Hardware: {_hardware()}.",
-        f"- {server}, two servers on loopback, {settings}.",
+        f"- {server}, servers on loopback, {settings}.",
         f"- Replicators: {'; '.join(versions)}.",
     ])
 
@@ -41,12 +45,6 @@ def conditions(runs: int, scale: float, versions: Iterable[str]) -> str:
 def _cell(seconds: Sequence[float]) -> str:
     spread = f" ({min(seconds):.2f} to {max(seconds):.2f})" if len(seconds) > 1 else ""
     return f"{statistics.median(seconds):.2f}{spread}"
-
-
-def _speed_up(timings: Timings) -> float:
-    medians = {name: statistics.median(seconds) for name, seconds in timings.items()}
-    ours = medians.pop(PgStreams.name)
-    return min(medians.values()) / ours
 
 
 def _hardware() -> str:

@@ -1,9 +1,9 @@
-"""Two fresh servers with a workload's tables and a replicator at work between them: where every measure starts."""
+"""Fresh servers with a workload's tables and a replicator at work between them: where every measure starts."""
 
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
@@ -11,7 +11,7 @@ from typing import Iterator
 from harness import Cluster, Database, assert_same_contents
 from harness.installation import REPOSITORY
 
-from .replicators import PgStreams, Replicator
+from .replicators import Replicator
 from .workloads import Workload
 
 SETTINGS: dict[str, str | int] = {"shared_buffers": "1GB", "fsync": "on", "autovacuum": "off"}
@@ -24,7 +24,7 @@ _TIMEOUT_SECONDS = 600
 @dataclass
 class Rig:
     source: Database
-    destination: Database
+    destinations: list[Database]
     replicator: Replicator
     tables: list[str]
 
@@ -34,17 +34,18 @@ class Rig:
 
     def wait_for(self, marker: int) -> None:
         deadline = time.monotonic() + _TIMEOUT_SECONDS
-        while not self.destination.value("SELECT true FROM marker WHERE id = %s", marker):
+        while not all(each.value("SELECT true FROM marker WHERE id = %s", marker) for each in self.destinations):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{self.replicator.name} did not catch up in {_TIMEOUT_SECONDS} s")
             time.sleep(_POLL_SECONDS)
 
     def checkpoint(self) -> None:
-        self.source.execute("CHECKPOINT")
-        self.destination.execute("CHECKPOINT")
+        for database in (self.source, *self.destinations):
+            database.execute("CHECKPOINT")
 
     def assert_same_contents(self) -> None:
-        assert_same_contents(self.source, self.destination, self.tables)
+        for destination in self.destinations:
+            assert_same_contents(self.source, destination, self.tables)
 
 
 def pg_config() -> Path:
@@ -54,16 +55,17 @@ def pg_config() -> Path:
 @contextmanager
 def running_rig(replicator: type[Replicator], workload: Workload) -> Iterator[Rig]:
     # The peers run on servers that have never seen pg_streams.
-    with Cluster(None if replicator is PgStreams else pg_config()) as cluster:
+    with Cluster(None if replicator.is_ours else pg_config()) as cluster, ExitStack() as cleanup:
         settings = {**SETTINGS, **replicator.settings(cluster.installation)}
-        servers = [cluster.server(name, settings, own_identifier=True) for name in ("source", "destination")]
+        names = ["source", *(f"destination{number}" for number in range(replicator.destination_count))]
+        servers = [cluster.server(name, settings, own_identifier=True) for name in names]
         try:
-            source, destination = (server.database() for server in servers)
-            for database in (source, destination):
+            source, *destinations = (server.database() for server in servers)
+            for database in (source, *destinations):
                 database.execute("SET statement_timeout = 0")
                 workload.load(database)
                 database.run("CREATE TABLE marker (id int PRIMARY KEY)", "VACUUM ANALYZE")
-            rig = Rig(source, destination, replicator(source, destination), source.tables())
+            rig = Rig(source, destinations, replicator(source, destinations, cleanup), source.tables())
             rig.replicator.set_up(rig.tables)
             rig.wait_for(rig.mark())
             yield rig

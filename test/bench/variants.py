@@ -1,0 +1,75 @@
+"""Replicators in other than their plain set-up."""
+
+from typing import Sequence
+
+from harness import Proxy
+
+from .replicators import Native, PgStreams
+
+
+class OneApplyServer(PgStreams):
+    name = "apply parallelism 1"
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        super().set_up(tables)
+        self._destination.call("apply_adm.set_parameter", "the_apply", "parallelism", "1")
+
+
+class Distant(PgStreams):
+    name = "50 ms round trip"
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        self._stream.link_conninfo = self._cleanup.enter_context(Proxy(self._destination, 0.025)).conninfo
+        super().set_up(tables)
+
+
+class ManyRules(PgStreams):
+    name = "10,000 table rules"
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        super().set_up(tables)
+        others = "'other_' || i"
+        series = f"FROM generate_series(1, {10_000 - len(tables)}) i"
+        for stage, database in [("capture", self._source), ("apply", self._destination)]:
+            database.run("SET client_min_messages = error", f"""
+                SELECT streams_adm.add_table_rules({others}, '{stage}', 'the_{stage}', '{stage}_queue') {series}""")
+        self._stream.sync(600)
+
+
+class CostlyCondition(PgStreams):
+    name = "capture parallelism 1"
+    _parallelism = 1
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        super().set_up(tables)
+        # A negative rule that is tried on every row and matches none.
+        self._stream.add_rules("capture", "global", inclusion_rule=False,
+                               and_condition="md5(repeat(lcr.new_values::text, 50)) = ''")
+        self._source.call("capture_adm.set_parameter", "the_capture", "parallelism", str(self._parallelism))
+
+
+class CostlyConditionShared(CostlyCondition):
+    name = "capture parallelism 2"
+    _parallelism = 2
+
+
+class PgStreamsToFour(PgStreams):
+    name = "pg_streams to four"
+    destination_count = 4
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        super().set_up(tables)
+        source_name = self._stream.source_name
+        for destination in self._destinations[1:]:
+            link = destination.server.name
+            destination.call("streams_adm.set_up_queue")
+            destination.call("apply_adm.create_apply", "streams_queue", "the_apply", source_database=source_name)
+            self._source.call("streams_adm.create_database_link", link, destination.conninfo)
+            self._source.call("propagation_adm.create_propagation", link, "capture_queue", "streams_queue", link)
+            destination.call("apply_adm.set_global_instantiation_scn", source_name, self._stream.scn(), recursive=True)
+            destination.call("apply_adm.start_apply", "the_apply")
+
+
+class NativeToFour(Native):
+    name = "native to four"
+    destination_count = 4
