@@ -80,6 +80,8 @@ CREATE TABLE streams_catalog.capture (
     start_scn pg_lsn,
     -- Set if the capture's slot is to be a copy of this one.
     source_slot text,
+    -- True from a capture's creation at a build until it is first started.
+    backdates_rules boolean NOT NULL DEFAULT false,
     -- How long acknowledged WAL is kept.
     retention interval NOT NULL DEFAULT '0',
     -- True only inside a transaction that changes the rules.

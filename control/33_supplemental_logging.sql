@@ -76,10 +76,33 @@ BEGIN
 END
 $$;
 
+-- The capture checks each table as it meets it. This tells the caller at once, for a table that is named.
+CREATE FUNCTION streams_catalog.check_may_read(reader regrole, scope streams_catalog.scope) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    named regclass := to_regclass(quote_ident(scope.schema_name) || '.' || quote_ident(scope.object_name));
+BEGIN
+    IF named IS NULL OR reader IS NULL THEN
+        RETURN;
+    END IF;
+    PERFORM FROM pg_class c JOIN pg_roles r ON r.oid = reader
+    WHERE c.oid = ANY (named || ARRAY(SELECT pg_partition_ancestors(named)))
+      AND has_table_privilege(reader, c.oid, 'SELECT') AND has_schema_privilege(reader, relnamespace, 'USAGE')
+      AND (NOT relrowsecurity OR rolsuper OR rolbypassrls
+           OR NOT relforcerowsecurity AND pg_has_role(reader, relowner, 'USAGE'));
+    IF NOT FOUND THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('capture user %s may not read every row of table %s', reader, named),
+            HINT = 'Grant it SELECT on the table and USAGE on the schema, and BYPASSRLS if the table has row security.';
+    END IF;
+END
+$$;
+
 -- Prepares the tables of a capture's positive rule, apart from those in the excluded scopes. A table that cannot be
 -- captured is an error if the rule names it, and a warning if the rule only covers it.
 CREATE FUNCTION streams_catalog.prepare_tables(
-    scope streams_catalog.scope, excluded streams_catalog.scope[], logging text DEFAULT 'KEYS')
+    scope streams_catalog.scope, excluded streams_catalog.scope[], logging text DEFAULT 'KEYS',
+    reader regrole DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     relation pg_class;
@@ -96,6 +119,7 @@ BEGIN
             MESSAGE = format('cannot capture anything in schema %I', scope.schema_name),
             HINT = 'System schemas and streams_catalog are never captured.';
     END IF;
+    PERFORM streams_catalog.check_may_read(reader, scope);
     FOR relation IN
         SELECT * FROM pg_class
         WHERE oid IN (SELECT streams_catalog.tables_in(ARRAY[scope]) EXCEPT SELECT streams_catalog.tables_in(excluded))

@@ -15,7 +15,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     excluded streams_catalog.scope[] := streams_catalog.local_scopes(capture.negative_rule_set_id);
 BEGIN
-    PERFORM streams_catalog.prepare_tables(scope, excluded)
+    PERFORM streams_catalog.prepare_tables(scope, excluded, reader => capture.run_as)
     FROM unnest(streams_catalog.local_scopes(capture.rule_set_id)) scope;
 END
 $$;
@@ -49,8 +49,8 @@ BEGIN
     first_start := coalesce(streams_catalog.asked_start(start_scn, start_time, build_slot), first_scn);
     PERFORM streams_catalog.check_start(first_start, start_time, first_scn, streams_catalog.label(created));
     PERFORM streams_catalog.prepare_captured_tables(created);
-    INSERT INTO streams_catalog.capture (process_id, source_database, start_scn, source_slot, retention)
-    VALUES (created.process_id, streams_catalog.pin_global_name(), first_start, build_slot,
+    INSERT INTO streams_catalog.capture (process_id, source_database, start_scn, source_slot, backdates_rules, retention)
+    VALUES (created.process_id, streams_catalog.pin_global_name(), first_start, build_slot, build_slot IS NOT NULL,
             streams_catalog.retention_of(coalesce(checkpoint_retention_time, 0)));
 END
 $$;
@@ -114,8 +114,11 @@ COMMENT ON FUNCTION capture_adm.alter_capture IS
     'Changes a capture''s rule sets, user, retention or start, running or not; NULL leaves a setting as it is';
 
 CREATE FUNCTION capture_adm.start_capture(capture_name text) RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    target streams_catalog.process := streams_catalog.own_process('CAPTURE', capture_name);
 BEGIN
-    PERFORM streams_catalog.start_process(streams_catalog.own_process('CAPTURE', capture_name));
+    PERFORM streams_catalog.start_process(target);
+    UPDATE streams_catalog.capture SET backdates_rules = false WHERE process_id = target.process_id AND backdates_rules;
     PERFORM streams_catalog.check_capture_settings();
 END
 $$;

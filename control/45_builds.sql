@@ -60,6 +60,18 @@ BEGIN
 END
 $$;
 
+-- A capture made from a build has decoded nothing before its first start, so the rules that it has by then can hold
+-- from the build on. This runs at commit, after the transaction's own changes of rules have been dated.
+CREATE FUNCTION streams_catalog.backdate_rules() RETURNS trigger LANGUAGE streams_admin AS $$
+BEGIN
+    DELETE FROM streams_catalog.capture_rule WHERE process_id = NEW.process_id AND valid_until IS NOT NULL;
+    UPDATE streams_catalog.capture_rule SET valid_from = '0/0' WHERE process_id = NEW.process_id;
+    RETURN NULL;
+END
+$$;
+CREATE CONSTRAINT TRIGGER backdate_rules AFTER UPDATE OF backdates_rules ON streams_catalog.capture
+    INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION streams_catalog.backdate_rules();
+
 -- The manager's job. Returns when it is next due.
 CREATE FUNCTION streams_catalog.expire_builds() RETURNS timestamptz LANGUAGE plpgsql AS $$
 BEGIN

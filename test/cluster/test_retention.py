@@ -98,16 +98,16 @@ def test_skipping_forward_is_loud(stream: Stream) -> None:
 
 @pytest.mark.core
 def test_capture_made_later_starts_at_a_build(stream: Stream) -> None:
-    stream.create_tables(EVENTS)
+    stream.create_tables(EVENTS + KV)
     source = stream.source
     source.call("capture_adm.prepare_table_instantiation", "events")
     first_scn = source.call("capture_adm.build")
     assert source.rows("SELECT first_scn, status FROM dba_capture_builds") == [(first_scn, "USABLE")]
-    source.run(insert_events(1, 20), "DELETE FROM events WHERE id < 5")
+    source.run(insert_events(1, 20), "DELETE FROM events WHERE id < 5", "INSERT INTO kv VALUES (1, 1)")
 
     stream.create_queues()
     source.call("capture_adm.create_capture", "capture_queue", "the_capture", first_scn=first_scn)
-    stream.add_rules("apply", "table", "events")
+    stream.add_rules("apply", "global")
     stream.create_propagation()
     stream.instantiate(["events"], first_scn)
     # The rule comes in a later transaction, and still holds from the start.
@@ -116,6 +116,7 @@ def test_capture_made_later_starts_at_a_build(stream: Stream) -> None:
     stream.start("capture", "apply")
     stream.sync()
     assert_same_contents(source, stream.destination, ["events"])
+    assert stream.destination.rows("TABLE kv") == []
     wait_until(lambda: source.slots() == [stream.view("capture")["slot_name"]], "the build's slot to go")
 
 
