@@ -100,14 +100,15 @@ BEGIN
         WHERE process_id = present.process_id;
     END IF;
 
-    UPDATE streams_catalog.capture SET retention = streams_catalog.retention_of(checkpoint_retention_time)
-    WHERE process_id = present.process_id AND checkpoint_retention_time IS NOT NULL;
     IF start_scn IS NOT NULL OR start_time IS NOT NULL THEN
         PERFORM streams_catalog.move_start(present, start_scn, start_time);
     END IF;
     IF first_scn IS NOT NULL THEN
         PERFORM streams_catalog.move_first_scn(present, first_scn);
     END IF;
+    -- Last, since move_start must see the retention that the running worker has.
+    UPDATE streams_catalog.capture SET retention = streams_catalog.retention_of(checkpoint_retention_time)
+    WHERE process_id = present.process_id AND checkpoint_retention_time IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION capture_adm.alter_capture IS

@@ -49,7 +49,8 @@ BEGIN
         DELETE FROM streams_catalog.heartbeat_job WHERE process_id = due.process_id AND every = '0';
         UPDATE streams_catalog.heartbeat_job SET next_beat = now() + every WHERE process_id = due.process_id;
     END LOOP;
-    RETURN (SELECT min(next_beat) FROM streams_catalog.heartbeat_job);
+    RETURN (SELECT min(next_beat) FROM streams_catalog.heartbeat_job JOIN streams_catalog.capture USING (process_id)
+            WHERE first_scn IS NOT NULL);
 END
 $$;
 
