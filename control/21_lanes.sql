@@ -14,9 +14,22 @@ LEFT JOIN LATERAL (
     FROM streams_catalog.stored_batch b WHERE b.lane_id = lane.lane_id ORDER BY log_offset DESC LIMIT 1
 ) AS newest ON true;
 
+-- Where a new subscriber begins: where the slowest one stands. Call hold_queues() before reading it.
+CREATE VIEW streams_catalog.lane_start AS
+SELECT lane_id, greatest(outline.floor_scn, live.released_scn) AS scn
+FROM streams_catalog.lane_outline AS outline
+-- An old snapshot may not show how far the lane has been released.
+LEFT JOIN streams_catalog.lanes() AS live USING (lane_id);
+
 -- Who should read which lane. No propagation takes a lane to a queue that it has passed, so a ring does not circulate.
+-- One that is split off reads the clone's lane in place of the capture's.
 CREATE VIEW streams_catalog.wanted_subscription AS
-SELECT lane.lane_id, process.process_id
+SELECT coalesce((SELECT clone.lane_id FROM streams_catalog.live_split AS split
+                 JOIN streams_catalog.lane AS clone ON clone.capture_id = split.cloned_capture_id
+                 WHERE split.process_id = process.process_id AND split.capture_id = lane.capture_id
+                   AND split.status <> 'SPLITTING'),
+                lane.lane_id) AS lane_id,
+       process.process_id
 FROM streams_catalog.lane
 JOIN streams_catalog.process USING (queue_id)
 LEFT JOIN streams_catalog.apply USING (process_id)
@@ -24,7 +37,6 @@ LEFT JOIN streams_catalog.propagation USING (process_id)
 WHERE apply.source_database = lane.source_database
    OR propagation.process_id IS NOT NULL AND (propagation.destination_identity = ANY (lane.route)) IS NOT TRUE;
 
--- A new subscriber begins where the slowest one stands.
 CREATE FUNCTION streams_catalog.subscribe_missing() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE streams_catalog.apply
@@ -43,10 +55,7 @@ BEGIN
     SELECT lane_id, process_id, CASE start.scn WHEN lane.floor_scn THEN lane.floor_start_scn ELSE start.scn END, start.scn
     FROM streams_catalog.wanted_subscription
     JOIN streams_catalog.lane USING (lane_id)
-    JOIN streams_catalog.lane_outline AS outline USING (lane_id)
-    -- An old snapshot may not show how far the lane has been released.
-    LEFT JOIN streams_catalog.lanes() AS live USING (lane_id),
-    LATERAL (SELECT greatest(outline.floor_scn, live.released_scn)) AS start (scn)
+    JOIN streams_catalog.lane_start AS start USING (lane_id)
     WHERE (lane_id, process_id) NOT IN (SELECT lane_id, process_id FROM streams_catalog.subscription)
     ON CONFLICT DO NOTHING;
 END
