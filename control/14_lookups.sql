@@ -86,7 +86,12 @@ DECLARE
     wanted text := streams_catalog.streams_name(streams_catalog.required(argument, noun || '_name'));
     result streams_catalog.process;
 BEGIN
-    SELECT * INTO result FROM streams_catalog.process WHERE streams_type = kind AND name = wanted FOR NO KEY UPDATE;
+    -- A propagation that is split off still answers to its old name.
+    SELECT * INTO result FROM streams_catalog.process
+    WHERE streams_type = kind
+      AND (name = wanted
+           OR process_id = (SELECT process_id FROM streams_catalog.live_split WHERE original_name = wanted))
+    FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RAISE undefined_object USING
             MESSAGE = format('%s %s does not exist', noun, wanted),

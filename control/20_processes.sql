@@ -5,12 +5,16 @@ CREATE FUNCTION streams_catalog.slot_name(process_id int) RETURNS text STABLE LA
             FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database());
 
 -- The processes that should have a worker. A new capture has one, even while stopped, until its slot is made.
+-- A cloned capture has none until the manager has given it a slot and a lane.
 CREATE VIEW streams_catalog.wanted_process AS
 SELECT process.*, queue.identity AS queue_identity
 FROM streams_catalog.process
 JOIN streams_catalog.queue USING (queue_id)
 LEFT JOIN streams_catalog.capture USING (process_id)
-WHERE status = 'ENABLED' OR status = 'DISABLED' AND streams_type = 'CAPTURE' AND capture.first_scn IS NULL;
+WHERE status = 'ENABLED'
+      AND NOT EXISTS (SELECT FROM streams_catalog.split
+                      WHERE cloned_capture_id = process.process_id AND status = 'SPLITTING')
+   OR status = 'DISABLED' AND streams_type = 'CAPTURE' AND capture.first_scn IS NULL;
 
 -- Runs a worker's query that locks several catalog rows, and returns its first value. A user's transaction may lock
 -- the same rows in any order, so the worker lets go of its own and tries again, long before that counts as a deadlock.

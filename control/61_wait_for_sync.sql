@@ -51,7 +51,11 @@ DECLARE
     here text := streams_catalog.global_name();
     next_stops text[] := ARRAY(
         SELECT coalesce(destination_database, link_name) FROM streams_catalog.propagation
-        JOIN streams_catalog.subscription USING (process_id) WHERE lane_id = lane.lane_id);
+        JOIN streams_catalog.subscription USING (process_id)
+        -- This lane, and those of its clones or its parent.
+        JOIN streams_catalog.lane AS kin USING (lane_id)
+        WHERE (kin.stream_id, kin.route) = (lane.stream_id, lane.route)
+          AND streams_catalog.route_identity(kin.queue_id) = streams_catalog.route_identity(lane.queue_id));
     subscriber record;
 BEGIN
     FOR subscriber IN
@@ -73,7 +77,7 @@ BEGIN
             RETURN NEXT streams_catalog.held_up_at(subscriber.process, here, true, 'has reached SCN ' || subscriber.scn);
         END IF;
     END LOOP;
-    IF NOT FOUND THEN
+    IF NOT FOUND AND NOT EXISTS (SELECT FROM streams_catalog.live_split WHERE capture_id = lane.capture_id) THEN
         RETURN QUERY
         SELECT here, true, 'FAILED', format('queue %s at %s has no apply or propagation for the changes of %s',
                                             streams_catalog.full_name(owner, name), here, lane.source_database)
@@ -118,6 +122,10 @@ BEGIN
     ), causes AS (
         SELECT 1 AS stage, held.* FROM relevant, streams_catalog.held_up_at(process, database, false, NULL) AS held
         WHERE relevant.state <> 'DONE' AND ((process).status <> 'ENABLED' OR (process).failures > 0)
+          -- A clone that waits for its link will start by itself.
+          AND NOT EXISTS (SELECT FROM streams_catalog.live_split
+                          WHERE cloned_capture_id = (process).process_id AND (process).status = 'DISABLED'
+                            AND is_automatic AND NOT was_link_up)
         UNION ALL
         SELECT 2, database, is_end, state, detail FROM relevant
     )

@@ -12,6 +12,7 @@
 #include "queue/monitor.h"
 #include "runtime/background.h"
 #include "runtime/worker.h"
+#include "split/splitter.h"
 
 namespace streams::launcher {
 namespace {
@@ -40,6 +41,7 @@ class Manager {
       if (running.empty() && (!pg::workers_are_enabled() || (!has_work_ && try_to_leave()))) return;
       if (monitor_.has_received_lanes()) sleep = std::min(sleep, monitor_.tend());
       if (has_work_) sleep = std::min(sleep, run_capture_jobs());
+      if (has_work_ && pg::workers_are_enabled()) sleep = std::min(sleep, splitter_.tend());
       pg::call([] { pgstat_report_stat(false); });
       pg::wait(sleep);
     }
@@ -63,6 +65,7 @@ class Manager {
     pg::in_transaction([&] {
       if (!lock_extension()) return;
       monitor_.load();
+      splitter_.load();
       for (const auto& [id, role, changed, retry] : pg::query<std::int32_t, std::string, pg::Time, pg::Time>(
                R"(SELECT process_id, lower(streams_type COLLATE "C"), status_change_time, retry_time
                   FROM streams_catalog.wanted_process)")) {
@@ -171,6 +174,7 @@ class Manager {
   DatabaseState& database_;
   queue::Monitor monitor_;
   core::Supervisor supervisor_;
+  split::Splitter splitter_{lock_extension};
   std::uint64_t generation_ = 0;
   pg::Clock::time_point next_reload_;
   pg::Clock::time_point next_capture_jobs_;

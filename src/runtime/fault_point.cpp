@@ -24,6 +24,9 @@ constexpr auto kPointNames = std::to_array<std::string_view>({
     "apply_after_commit",
     "queue_before_store_commit",
     "queue_after_store_commit",
+    "split_after_slot_copied",
+    "split_before_step_commit",
+    "split_after_step_commit",
 });
 static_assert(kPointNames.size() == static_cast<std::size_t>(FaultPoint::Count));
 

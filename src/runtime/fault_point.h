@@ -19,6 +19,9 @@ enum class FaultPoint : std::uint8_t {
   ApplyAfterCommit,
   QueueBeforeStoreCommit,
   QueueAfterStoreCommit,
+  SplitAfterSlotCopied,
+  SplitBeforeStepCommit,
+  SplitAfterStepCommit,
   Count,
 };
 
