@@ -44,11 +44,11 @@ CREATE FUNCTION streams_catalog.describe_lane(described int, destination uuid, s
 RETURNS jsonb STABLE LANGUAGE sql
 RETURN (
     SELECT pg_catalog.jsonb_build_object(
-        'queue', destination, 'stream_id', stream_id, 'route', route || queue.identity,
+        'queue', destination, 'stream_id', stream_id, 'route', route || streams_catalog.route_identity(queue_id),
         'source_database', source_database, 'system_id', system_id, 'start_scn', start_scn,
         'is_first_hop', capture_id IS NOT NULL,
         'timeline', CASE WHEN capture_id IS NULL THEN timeline ELSE current_timeline END)
-    FROM streams_catalog.lane JOIN streams_catalog.queue USING (queue_id)
+    FROM streams_catalog.lane
     WHERE lane_id = described);
 
 -- At the receiver, where the caller is the link's user and nothing that it says is trusted.

@@ -50,8 +50,11 @@ DECLARE
     rival text := (SELECT min(name) FROM streams_catalog.propagations_between(source, target));
     created streams_catalog.process;
 BEGIN
-    PERFORM streams_catalog.refuse_unsupported(original_propagation_name <> '', 'original_propagation_name');
-    PERFORM streams_catalog.refuse_unsupported(auto_merge_threshold IS NOT NULL, 'auto_merge_threshold');
+    IF original_propagation_name <> '' OR auto_merge_threshold IS NOT NULL THEN
+        PERFORM streams_catalog.split_into(propagation_name, source, target, rule_set_name, negative_rule_set_name,
+                                           queue_to_queue, original_propagation_name, auto_merge_threshold);
+        RETURN;
+    END IF;
     created := streams_catalog.create_process(
         'PROPAGATION', propagation_name, source, streams_catalog.caller(), rule_set_name, negative_rule_set_name);
     IF target.local_queue_id = source.queue_id THEN

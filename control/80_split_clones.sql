@@ -216,11 +216,16 @@ CREATE TRIGGER refuse_cloned_queue BEFORE INSERT ON streams_catalog.lane
 -- A clone and its parent must make the same changes of the same WAL. The clone reads its parent's dated rules.
 CREATE FUNCTION streams_catalog.keep_clone_rules() RETURNS trigger LANGUAGE streams_admin AS $$
 BEGIN
-    IF NEW.parent_id IS NOT NULL THEN
-        NEW.rules_changed := false;
-    END IF;
-    IF TG_OP = 'UPDATE' AND (NEW.stream_id, NEW.start_scn) IS DISTINCT FROM (OLD.stream_id, OLD.start_scn)
-       AND EXISTS (SELECT FROM streams_catalog.live_split WHERE NEW.process_id IN (capture_id, cloned_capture_id)) THEN
+    NEW.rules_changed := false;
+    RETURN NEW;
+END
+$$;
+CREATE TRIGGER keep_clone_rules BEFORE INSERT OR UPDATE ON streams_catalog.capture
+    FOR EACH ROW WHEN (NEW.parent_id IS NOT NULL) EXECUTE FUNCTION streams_catalog.keep_clone_rules();
+
+CREATE FUNCTION streams_catalog.refuse_new_start() RETURNS trigger LANGUAGE streams_admin AS $$
+BEGIN
+    IF EXISTS (SELECT FROM streams_catalog.live_split WHERE NEW.process_id IN (capture_id, cloned_capture_id)) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('the start of capture %s cannot change during a split',
                              (SELECT name FROM streams_catalog.process WHERE process_id = NEW.process_id)),
@@ -229,8 +234,8 @@ BEGIN
     RETURN NEW;
 END
 $$;
-CREATE TRIGGER keep_clone_rules BEFORE INSERT OR UPDATE ON streams_catalog.capture
-    FOR EACH ROW EXECUTE FUNCTION streams_catalog.keep_clone_rules();
+CREATE TRIGGER refuse_new_start BEFORE UPDATE OF stream_id, start_scn ON streams_catalog.capture
+    FOR EACH ROW EXECUTE FUNCTION streams_catalog.refuse_new_start();
 
 CREATE FUNCTION streams_catalog.follow_parent() RETURNS trigger LANGUAGE streams_admin AS $$
 DECLARE
