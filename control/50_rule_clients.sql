@@ -29,7 +29,8 @@ CREATE FUNCTION streams_catalog.capture_or_apply(type_name text, given_name text
 RETURNS streams_catalog.process LANGUAGE plpgsql AS $$
 DECLARE
     kind text := streams_catalog.choice(type_name, 'streams_type', '{CAPTURE, APPLY}');
-    queue streams_catalog.queue := streams_catalog.own_queue(queue_name, 'queue_name');
+    queue streams_catalog.queue := streams_catalog.usable_queue(
+        queue_name, 'queue_name', streams_catalog.needed_privilege(kind));
     fitting text[] := ARRAY(
         SELECT p.name FROM streams_catalog.process p LEFT JOIN streams_catalog.apply a USING (process_id)
         WHERE p.streams_type = kind AND p.queue_id = queue.queue_id
@@ -53,7 +54,7 @@ CREATE FUNCTION streams_catalog.propagation_between(
     given_name text, source_queue_name text, destination_name text, is_queue_to_queue boolean)
 RETURNS streams_catalog.process LANGUAGE plpgsql AS $$
 DECLARE
-    source streams_catalog.queue := streams_catalog.own_queue(source_queue_name, 'source_queue_name');
+    source streams_catalog.queue := streams_catalog.usable_queue(source_queue_name, 'source_queue_name', 'DEQUEUE');
     target streams_catalog.propagation := streams_catalog.destination(destination_name, 'destination_queue_name');
     fitting text[] := ARRAY(SELECT name FROM streams_catalog.propagations_between(source, target) ORDER BY name);
     chosen text := streams_catalog.client_name('PROPAGATION', given_name, fitting);

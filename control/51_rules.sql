@@ -35,7 +35,7 @@ BEGIN
         RETURN set_id;
     END IF;
     INSERT INTO streams_catalog.rule_set (owner, name)
-    SELECT owner, streams_catalog.generate_name('RULESET$_') FROM streams_catalog.queue WHERE queue_id = client.queue_id
+    VALUES (client.owner, streams_catalog.generate_name('RULESET$_'))
     RETURNING rule_set_id INTO set_id;
     UPDATE streams_catalog.process
     SET rule_set_id = CASE WHEN is_positive THEN set_id ELSE rule_set_id END,

@@ -2,6 +2,7 @@
 
 #include "apply/admission.h"
 
+#include "heartbeat/beat.h"
 #include "pg/names.h"
 #include "pg/query.h"
 #include "rules/load_rules.h"
@@ -21,6 +22,7 @@ void Admission::reload() {
 Admission::Verdict& Admission::verdict_of(const core::Table& table) {
   if (const auto known = verdicts_.find(table.id()); known != verdicts_.end()) return known->second;
   Verdict verdict;
+  verdict.is_beat = heartbeat::is_beat(table);
   verdict.lineage = pg::local_lineage(table);
   verdict.rules = rules_.for_table(verdict.lineage, lane_.source_database);
   return verdicts_[table.id()] = std::move(verdict);
@@ -30,6 +32,7 @@ void Admission::admit(core::Change& change, const core::Transaction& transaction
                       Uninstantiated uninstantiated) {
   const Scn commit_scn = transaction.commit_scn;
   Verdict& verdict = verdict_of(*change.table);
+  if (verdict.is_beat) return heartbeat::record_arrival(apply_id_, lane_.source_database, change, transaction);
   if (!verdict.rules.passes(!change.tag.empty()) || is_covered(verdict, commit_scn)) return;
   if (change.command == core::Command::Missed) {
     refuse_gap(verdict,

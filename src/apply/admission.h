@@ -46,6 +46,7 @@ class Admission {
     std::vector<core::TableName> target_names;
     std::optional<Scn> instantiation_scn;
     bool is_route_checked = false;
+    bool is_beat = false;
   };
 
   Verdict& verdict_of(const core::Table& table);

@@ -2,6 +2,7 @@
 
 #include "capture/miner.h"
 
+#include "capture/screen.h"
 #include "pg/compat.h"
 #include "pg/query.h"
 #include "tag/session_tag.h"
@@ -96,6 +97,10 @@ void Miner::change(Relation table, ReorderBufferChange& change) {
   const pg::MemoryScope scope(row_memory_);
   SourceTable& source = tables_.find(table);
   if (source.holds_tags) return note_tag(table, change);
+  if (!source.description) {
+    if (const core::Change* beat = heartbeat_in(table, change)) emit(change, *beat);
+    return;
+  }
   if (!takes(source, change)) return;
   core::Change lcr{.command = change.action == REORDER_BUFFER_CHANGE_INSERT   ? core::Command::Insert
                               : change.action == REORDER_BUFFER_CHANGE_UPDATE ? core::Command::Update

@@ -1,6 +1,7 @@
 #include "pg/server.h"
 
 #include "capture/miner.h"
+#include "capture/screen.h"
 
 namespace streams::capture {
 namespace {
@@ -17,13 +18,17 @@ void on_startup(Context /*context*/, OutputPluginOptions* options, bool is_creat
           errhint("Reading it elsewhere would take changes away from the capture."));
 }
 
-void on_change(Context /*context*/, Transaction /*transaction*/, Relation table, ReorderBufferChange* change) {
-  pg::entry([&] { miner->change(table, *change); });
+void on_change(Context /*context*/, Transaction transaction, Relation table, ReorderBufferChange* change) {
+  pg::entry([&] {
+    if (passes_screen(*transaction)) miner->change(table, *change);
+  });
 }
 
-void on_truncate(Context /*context*/, Transaction /*transaction*/, int count, Relation* tables,
+void on_truncate(Context /*context*/, Transaction transaction, int count, Relation* tables,
                  ReorderBufferChange* change) {
-  pg::entry([&] { miner->truncate({tables, static_cast<std::size_t>(count)}, *change); });
+  pg::entry([&] {
+    if (passes_screen(*transaction)) miner->truncate({tables, static_cast<std::size_t>(count)}, *change);
+  });
 }
 
 template <void (Miner::*Method)(const ReorderBufferTXN&), typename... Ignored>

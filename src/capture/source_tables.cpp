@@ -3,7 +3,6 @@
 #include "capture/source_tables.h"
 
 #include "pg/names.h"
-#include "pg/query.h"
 #include "rules/load_rules.h"
 
 namespace streams::capture {
@@ -54,15 +53,9 @@ void SourceTables::tidy() {
 }
 
 void SourceTables::load(const runtime::Worker& worker) {
-  set_rules(rules::load_rules(worker.id()));
-  may_take_tagged_ = pg::query_value<bool>(
-      "SELECT bool_or(include_tagged_lcr AND NOT is_negative) FROM streams_catalog.dated_rule WHERE process_id = $1",
-      worker.id());
-  rights_.emplace().load(worker.user());
-}
-
-void SourceTables::set_rules(core::RuleBook rules) {
-  rules_ = std::move(rules);
+  rules_ = rules::load_rules(worker.id());
+  may_take_tagged_ = rules_.may_take_tagged();
+  rights_.load(worker.user());
   invalidate(InvalidOid);
 }
 

@@ -30,7 +30,6 @@ class SourceTables {
 
   // Reads the capture's rules and its user's rights. Outside decoding only.
   void load(const runtime::Worker& worker);
-  void set_rules(core::RuleBook rules);
   // Whether any rule that the capture has had can choose a tagged change.
   bool may_take_tagged() const { return may_take_tagged_; }
   const core::RuleBook& rules() const { return rules_; }
@@ -41,7 +40,7 @@ class SourceTables {
 
   // Throws unless the capture's user may read a change of the table.
   void check_readable(SourceTable& table, Scn scn) const {
-    if (rights_ && scn >= table.readable_until) table.readable_until = rights_->check(table.lineage, scn);
+    if (scn >= table.readable_until) table.readable_until = rights_.check(table.lineage, scn);
   }
 
   // Forgets invalidated tables once there are many, since dropped ones are among them.
@@ -55,7 +54,7 @@ class SourceTables {
   std::string source_database_;
   core::RuleBook rules_;
   bool may_take_tagged_ = true;
-  std::optional<ReadRights> rights_;
+  ReadRights rights_;
   std::unordered_map<Oid, SourceTable> tables_;
   std::unordered_set<Oid> ancestors_;
   std::size_t invalidations_ = 0;

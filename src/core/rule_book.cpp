@@ -66,6 +66,11 @@ bool RuleBook::passes_everything() const {
   return std::ranges::none_of(rules_, is_negative) && for_table({}, "").passes_all();
 }
 
+bool RuleBook::may_take_tagged() const {
+  return std::ranges::any_of(
+      rules_, [](const auto& entry) { return entry.second.includes_tagged && !entry.second.is_negative; });
+}
+
 bool RuleBook::changes_between(Scn from, Scn to) const {
   const auto next = std::ranges::upper_bound(change_points_, from);
   return next != change_points_.end() && *next <= to;

@@ -50,6 +50,9 @@ class RuleBook {
   // Whether every change passes, whatever its table.
   bool passes_everything() const;
 
+  // Whether any rule can choose a tagged change.
+  bool may_take_tagged() const;
+
   // Whether any rule began or ended after `from`, up to `to`.
   bool changes_between(Scn from, Scn to) const;
 

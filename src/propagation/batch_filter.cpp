@@ -2,8 +2,10 @@
 
 #include "propagation/batch_filter.h"
 
+#include "heartbeat/beat.h"
 #include "pg/names.h"
 #include "pg/query.h"
+#include "runtime/background.h"
 
 namespace streams::propagation {
 
@@ -26,11 +28,12 @@ const core::TableRules& BatchFilter::rules_of(const core::Table& table) {
 bool BatchFilter::passes_whole(const core::Batch& batch) {
   // It may begin with transactions that the destination has.
   if (batch.header.is_whole() && batch.header.follows < writer_.position()) return false;
+  const auto& tables = decoder_.tables_of(batch.bytes);
+  if (std::ranges::any_of(tables, [](const auto& table) { return heartbeat::is_beat(*table.second); })) return false;
   if (passes_everything_) return true;
   // Pieces do not say whose they are.
   if (batch.header.has_pieces) return false;
-  return std::ranges::all_of(decoder_.tables_of(batch.bytes),
-                             [&](const auto& table) { return rules_of(*table.second).passes_all(); });
+  return std::ranges::all_of(tables, [&](const auto& table) { return rules_of(*table.second).passes_all(); });
 }
 
 void BatchFilter::pass(core::Batch& batch) {
@@ -46,7 +49,10 @@ void BatchFilter::pass(core::Batch& batch) {
     if (section.transaction.commit_scn <= writer_.position()) continue;
     writer_.begin(section.transaction);
     for (const core::Change& change : section.changes) {
-      if (rules_of(*change.table).passes(!change.tag.empty())) writer_.add(change);
+      const bool is_beat = heartbeat::is_beat(*change.table);
+      if (is_beat)
+        heartbeat::record_arrival(runtime::my_arguments().process_id, source_database_, change, section.transaction);
+      if (is_beat || rules_of(*change.table).passes(!change.tag.empty())) writer_.add(change);
     }
     if (!batch.header.is_continued) writer_.commit();
   }

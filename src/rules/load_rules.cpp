@@ -12,7 +12,7 @@ core::RuleBook load_rules(std::int32_t process_id) {
        pg::query<std::string, bool, std::string, std::string, bool, std::string, Scn, std::optional<Scn>>(
            R"(SELECT rule_name, is_negative, schema_name, object_name, include_tagged_lcr, source_database,
                      valid_from, valid_until
-              FROM streams_catalog.dated_rule WHERE process_id = $1)",
+              FROM streams_catalog.dated_rule WHERE process_id = (SELECT streams_catalog.original_of($1)))",
            process_id)) {
     rules.push_back({std::move(name),
                      is_negative,
