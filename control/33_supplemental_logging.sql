@@ -148,7 +148,8 @@ CREATE FUNCTION streams_catalog.missing_object(scope streams_catalog.scope) RETU
     SELECT CASE
         WHEN scope.schema_name IS NULL THEN NULL
         WHEN scope.object_name IS NULL THEN
-            CASE WHEN to_regnamespace(quote_ident(scope.schema_name)) IS NULL THEN format('schema %I', scope.schema_name) END
+            CASE WHEN to_regnamespace(quote_ident(scope.schema_name)) IS NULL
+                 THEN format('schema %I', scope.schema_name) END
         WHEN to_regclass(format('%I.%I', scope.schema_name, scope.object_name)) IS NULL THEN
             format('table %I.%I', scope.schema_name, scope.object_name) END
 $$;

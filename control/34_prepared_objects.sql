@@ -59,7 +59,8 @@ BEGIN
     PERFORM streams_catalog.check_owns(owner, 'the preparation') FROM unnest(owners) AS owner;
     IF owners IS NULL THEN
         RAISE NOTICE '% is not prepared',
-            coalesce(nullif(concat_ws('.', quote_ident(scope.schema_name), quote_ident(scope.object_name)), ''), 'the database');
+            coalesce(nullif(concat_ws('.', quote_ident(scope.schema_name), quote_ident(scope.object_name)), ''),
+                     'the database');
     END IF;
 END
 $$;
@@ -67,7 +68,8 @@ $$;
 CREATE FUNCTION capture_adm.prepare_table_instantiation(table_name text, supplemental_logging text DEFAULT 'KEYS')
 RETURNS void LANGUAGE streams_admin AS $$
 BEGIN
-    PERFORM streams_catalog.prepare_instantiation(streams_catalog.table_scope(table_name, 'table_name'), supplemental_logging);
+    PERFORM streams_catalog.prepare_instantiation(
+        streams_catalog.table_scope(table_name, 'table_name'), supplemental_logging);
 END
 $$;
 COMMENT ON FUNCTION capture_adm.prepare_table_instantiation IS
@@ -95,7 +97,8 @@ BEGIN
     PERFORM streams_catalog.abort_instantiation(streams_catalog.table_scope(table_name, 'table_name'));
 END
 $$;
-COMMENT ON FUNCTION capture_adm.abort_table_instantiation IS 'Forgets that a table is prepared; its replica identity stays';
+COMMENT ON FUNCTION capture_adm.abort_table_instantiation IS
+    'Forgets that a table is prepared; its replica identity stays';
 
 CREATE FUNCTION capture_adm.abort_schema_instantiation(schema_name text) RETURNS void LANGUAGE streams_admin AS $$
 BEGIN

@@ -49,7 +49,8 @@ BEGIN
     first_start := coalesce(streams_catalog.asked_start(start_scn, start_time, build_slot), first_scn);
     PERFORM streams_catalog.check_start(first_start, start_time, first_scn, streams_catalog.label(created));
     PERFORM streams_catalog.prepare_captured_tables(created);
-    INSERT INTO streams_catalog.capture (process_id, source_database, start_scn, source_slot, backdates_rules, retention)
+    INSERT INTO streams_catalog.capture (process_id, source_database, start_scn, source_slot, backdates_rules,
+        retention)
     VALUES (created.process_id, streams_catalog.pin_global_name(), first_start, build_slot, build_slot IS NOT NULL,
             streams_catalog.retention_of(coalesce(checkpoint_retention_time, 0)));
 END
@@ -81,7 +82,8 @@ DECLARE
     altered streams_catalog.process := present;
 BEGIN
     PERFORM streams_catalog.refuse_unsupported(use_database_link, 'use_database_link');
-    altered.rule_set_id := streams_catalog.altered_rule_set(present.rule_set_id, rule_set_name, remove_rule_set, 'rule_set');
+    altered.rule_set_id := streams_catalog.altered_rule_set(
+        present.rule_set_id, rule_set_name, remove_rule_set, 'rule_set');
     altered.negative_rule_set_id := streams_catalog.altered_rule_set(
         present.negative_rule_set_id, negative_rule_set_name, remove_negative_rule_set, 'negative_rule_set');
     IF capture_user <> '' THEN
@@ -89,14 +91,16 @@ BEGIN
     END IF;
     IF altered.rule_set_id = altered.negative_rule_set_id THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('%s cannot have one rule set as both positive and negative', streams_catalog.label(present)),
+            MESSAGE = format('%s cannot have one rule set as both positive and negative',
+                             streams_catalog.label(present)),
             HINT = 'It would discard every change. Leave one of the two out.';
     END IF;
     IF altered IS DISTINCT FROM present THEN
         PERFORM streams_catalog.check_may_act_as(altered.run_as);
         PERFORM streams_catalog.prepare_captured_tables(altered);
         UPDATE streams_catalog.process
-        SET rule_set_id = altered.rule_set_id, negative_rule_set_id = altered.negative_rule_set_id, run_as = altered.run_as
+        SET rule_set_id = altered.rule_set_id, negative_rule_set_id = altered.negative_rule_set_id,
+            run_as = altered.run_as
         WHERE process_id = present.process_id;
     END IF;
 

@@ -20,7 +20,8 @@ CREATE TRIGGER announce_incarnation AFTER UPDATE OF incarnation ON streams_catal
 -- Where each capture stands. Shared memory knows nothing of one that has not run since the server started.
 CREATE VIEW streams_catalog.capture_position AS
 SELECT capture.process_id, lane.lane_id, slot.restart_lsn, live.enqueued_scn, live.released_scn,
-       greatest(capture.first_scn, CASE WHEN capture.first_scn IS NOT NULL THEN slot.confirmed_flush_lsn END) AS first_scn,
+       greatest(capture.first_scn, CASE WHEN capture.first_scn IS NOT NULL THEN slot.confirmed_flush_lsn END)
+           AS first_scn,
        slot.confirmed_flush_lsn AS slot_scn, slot.active AS is_running, slot.slot_name::text,
        coalesce(live.acked_scn, slot.confirmed_flush_lsn) AS acked_scn
 FROM streams_catalog.capture
@@ -46,7 +47,8 @@ DECLARE
     aged_scn pg_lsn;
 BEGIN
     FOR retained IN
-        SELECT * FROM streams_catalog.capture WHERE retention > '0' AND first_scn IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
+        SELECT * FROM streams_catalog.capture WHERE retention > '0' AND first_scn IS NOT NULL
+        FOR NO KEY UPDATE SKIP LOCKED
     LOOP
         INSERT INTO streams_catalog.checkpoint
         SELECT process_id, acked_scn, clock_timestamp() FROM streams_catalog.capture_position
@@ -130,13 +132,15 @@ DECLARE
     new_scn pg_lsn;
     reached pg_lsn;
 BEGIN
-    SELECT retention > '0' INTO retains FROM streams_catalog.capture WHERE process_id = target.process_id FOR NO KEY UPDATE;
+    SELECT retention > '0' INTO retains
+    FROM streams_catalog.capture WHERE process_id = target.process_id FOR NO KEY UPDATE;
     -- From here on nothing more is acknowledged, so a slot with no retention stops at released_scn.
     PERFORM streams_catalog.hold_queues();
     SELECT * INTO stand FROM streams_catalog.capture_position WHERE process_id = target.process_id;
     new_scn := streams_catalog.asked_start(asked_scn, asked_time, stand.slot_name);
     PERFORM streams_catalog.check_start(
-        new_scn, asked_time, greatest(stand.first_scn, CASE WHEN stand.is_running AND NOT retains THEN stand.released_scn END),
+        new_scn, asked_time,
+        greatest(stand.first_scn, CASE WHEN stand.is_running AND NOT retains THEN stand.released_scn END),
         streams_catalog.label(target));
     UPDATE streams_catalog.capture SET start_scn = new_scn WHERE process_id = target.process_id;
     DELETE FROM streams_catalog.checkpoint WHERE process_id = target.process_id AND scn > new_scn;
@@ -162,7 +166,8 @@ DECLARE
     stand streams_catalog.capture_position :=
         (SELECT p FROM streams_catalog.capture_position p WHERE process_id = target.process_id);
     -- start_scn may have been set back in this very transaction.
-    needed pg_lsn := least(stand.acked_scn, (SELECT floor_scn FROM streams_catalog.lane_outline WHERE lane_id = stand.lane_id));
+    needed pg_lsn := least(stand.acked_scn,
+                          (SELECT floor_scn FROM streams_catalog.lane_outline WHERE lane_id = stand.lane_id));
 BEGIN
     IF (new_scn BETWEEN stand.first_scn AND greatest(stand.first_scn, needed)) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING

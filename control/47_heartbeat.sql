@@ -25,7 +25,8 @@ CREATE TABLE streams_catalog.beat_arrival (
 ALTER TABLE streams_catalog.beat_arrival REPLICA IDENTITY FULL;
 
 -- Apply servers run side by side, so none waits here for another's row.
-CREATE FUNCTION streams_catalog.record_beat(reached_id int, source text, beat_scn pg_lsn, sent timestamptz, every_ms int)
+CREATE FUNCTION streams_catalog.record_beat(
+    reached_id int, source text, beat_scn pg_lsn, sent timestamptz, every_ms int)
 RETURNS void LANGUAGE sql AS $$
     DELETE FROM streams_catalog.beat_arrival WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM streams_catalog.beat_arrival
@@ -41,7 +42,8 @@ DECLARE
     due record;
 BEGIN
     FOR due IN
-        SELECT process_id, every, stream_id FROM streams_catalog.heartbeat_job JOIN streams_catalog.capture USING (process_id)
+        SELECT process_id, every, stream_id
+        FROM streams_catalog.heartbeat_job JOIN streams_catalog.capture USING (process_id)
         WHERE next_beat <= now() AND first_scn IS NOT NULL FOR UPDATE OF heartbeat_job SKIP LOCKED
     LOOP
         INSERT INTO streams_catalog.heartbeat VALUES (due.stream_id, extract(epoch FROM due.every) * 1000);

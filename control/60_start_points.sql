@@ -33,7 +33,8 @@ DECLARE
     capture record;
     blocker text;
 BEGIN
-    FOR capture IN SELECT * FROM streams_catalog.capture JOIN streams_catalog.process USING (process_id) ORDER BY name LOOP
+    FOR capture IN SELECT * FROM streams_catalog.capture JOIN streams_catalog.process USING (process_id) ORDER BY name
+    LOOP
         IF for_rules AND (capture.rules_changed OR own_xid = ANY (capture.older_transactions))
            OR capture.first_scn IS NULL AND own_xid IS NOT NULL THEN
             RAISE active_sql_transaction USING
@@ -46,13 +47,15 @@ BEGIN
                                  coalesce(capture.error_message, 'pg_streams.enabled is off')),
                 HINT = 'Mend the cause and start the capture, or drop it.';
         ELSIF capture.first_scn IS NULL THEN
-            SELECT coalesce('process ' || holder.pid, 'a prepared transaction') || ' to end transaction ' || holder.transactionid
+            SELECT coalesce('process ' || holder.pid, 'a prepared transaction')
+                   || ' to end transaction ' || holder.transactionid
             INTO blocker
             FROM streams_catalog.workers() AS worker
             JOIN pg_locks AS awaited ON awaited.pid = worker.pid AND NOT awaited.granted
             JOIN pg_locks AS holder ON holder.transactionid = awaited.transactionid AND holder.granted
             WHERE worker.process_id = capture.process_id;
-            RETURN format('the start point of capture %s', capture.name) || coalesce(', which waits for ' || blocker, '');
+            RETURN format('the start point of capture %s', capture.name)
+                   || coalesce(', which waits for ' || blocker, '');
         END IF;
         SELECT description INTO blocker FROM streams_catalog.open_transactions()
         WHERE for_rules AND xid = ANY (capture.older_transactions);

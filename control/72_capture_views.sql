@@ -30,7 +30,8 @@ SELECT first_scn, streams_catalog.role_name(owner) AS owner, build_time, expiry_
        CASE WHEN restart_lsn IS NOT NULL THEN (pg_current_wal_lsn() - restart_lsn)::bigint END AS wal_bytes,
        build.slot_name
 FROM streams_catalog.build LEFT JOIN pg_replication_slots slot ON slot.slot_name = build.slot_name;
-COMMENT ON VIEW @extschema@.dba_capture_builds IS 'The start points that capture_adm.build has made, and the WAL they hold';
+COMMENT ON VIEW @extschema@.dba_capture_builds IS
+    'The start points that capture_adm.build has made, and the WAL they hold';
 
 CREATE FUNCTION streams_catalog.capture_counters(
     OUT process_id int, OUT pid int, OUT number int, OUT startup_time timestamptz, OUT state text,

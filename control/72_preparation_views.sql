@@ -32,7 +32,8 @@ COMMENT ON VIEW @extschema@.dba_capture_prepared_schemas IS 'The schemas prepare
 CREATE VIEW @extschema@.dba_capture_prepared_database AS
 SELECT "timestamp", supplemental_log_data_pk, supplemental_log_data_all
 FROM streams_catalog.prepared_scope WHERE schema_name IS NULL;
-COMMENT ON VIEW @extschema@.dba_capture_prepared_database IS 'One row if the whole database is prepared for instantiation';
+COMMENT ON VIEW @extschema@.dba_capture_prepared_database IS
+    'One row if the whole database is prepared for instantiation';
 
 CREATE VIEW @extschema@.dba_streams_unsupported AS
 SELECT nspname::text AS owner, relname::text AS table_name,
@@ -42,4 +43,5 @@ SELECT nspname::text AS owner, relname::text AS table_name,
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, streams_catalog.capture_obstacle(c)
 WHERE relkind IN ('r', 'm', 'f') AND NOT streams_catalog.is_internal_schema(nspname)
   AND (cause IS NOT NULL OR NOT streams_catalog.has_replica_identity(c));
-COMMENT ON VIEW @extschema@.dba_streams_unsupported IS 'The tables whose changes cannot be captured as they stand, and why';
+COMMENT ON VIEW @extschema@.dba_streams_unsupported IS
+    'The tables whose changes cannot be captured as they stand, and why';

@@ -66,7 +66,8 @@ SELECT capture_adm.alter_capture('c', start_time => 'infinity');
 SELECT capture_adm.set_parameter('c', 'message_limit', '0');
 SELECT capture_adm.set_parameter('c', 'maximum_scn', '12345');
 SELECT capture_adm.set_parameter('c', ' Time_Limit ', '90'), capture_adm.set_parameter('c', 'disable_on_limit', 'on'),
-       capture_adm.set_parameter('c', 'ignore_transaction', '7'), capture_adm.set_parameter('c', 'ignore_transaction', '9');
+       capture_adm.set_parameter('c', 'ignore_transaction', '7'),
+       capture_adm.set_parameter('c', 'ignore_transaction', '9');
 SELECT * FROM dba_capture_parameters WHERE set_by_user = 'YES' OR parameter = 'MAXIMUM_SCN' ORDER BY parameter;
 
 SELECT streams_adm.add_heartbeat('c', '0');

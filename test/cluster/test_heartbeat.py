@@ -8,8 +8,8 @@ from harness.samples import KV
 
 def wait_for_fresh_beat(database: Database, source_name: str) -> None:
     now = database.value("SELECT clock_timestamp()")
-    database.wait_for("SELECT beat_time > %s AND lag >= '0' FROM dba_streams_heartbeat WHERE source_database = upper(%s)",
-                      now, source_name)
+    database.wait_for("""SELECT beat_time > %s AND lag >= '0' FROM dba_streams_heartbeat
+                         WHERE source_database = upper(%s)""", now, source_name)
 
 
 @pytest.mark.core
