@@ -7,11 +7,10 @@
 #include "capture/limits.h"
 #include "capture/meter.h"
 #include "capture/miner.h"
+#include "capture/preparers.h"
 #include "capture/screen.h"
 #include "capture/slot.h"
-#include "capture/wal_reader.h"
 #include "pg/query.h"
-#include "pg/settings.h"
 #include "pg/wal.h"
 #include "queue/publisher.h"
 #include "runtime/fault_point.h"
@@ -27,14 +26,6 @@ using Activity = Meter::Activity;
 constexpr auto kMarkInterval = 10s;
 constexpr auto kChoreInterval = 100ms;
 
-// The server's caches hold either the present or the past being decoded, never some of each.
-template <typename Body>
-void in_the_present(Body&& body) {
-  pg::call([] { InvalidateSystemCaches(); });
-  body();
-  pg::call([] { InvalidateSystemCaches(); });
-}
-
 class Capture {
  public:
   Capture(runtime::Worker& worker, Meter& meter, std::int64_t incarnation, const std::string& source_database)
@@ -48,18 +39,19 @@ class Capture {
     acquire_slot(worker_, publisher_.start());
     set_up_screen(worker_.id(), worker_.parameters());
     load_settings();
+    alone_until_ =
+        pg::query_value<Scn>("SELECT end_scn FROM streams_catalog.lone_stretch WHERE process_id = $1", worker_.id());
+    parallelism_ = wanted_parallelism();
+    preparers_.start(worker_, publisher_.start(), parallelism_);
     attach_output_plugin(&miner_);
-    LogicalDecodingContext* context = start_decoding();
+    LogicalDecodingContext* context = start_decoding(publisher_.start(), wal_, preparers_.share());
     pg::call([&] {
       while (limits_.allows_more_than(meter_.enqueued() + writer_.waiting_change_count())) {
-        char* error = nullptr;
-        if (XLogReadRecord(context->reader, &error) == nullptr) {
-          ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                  errmsg("could not read WAL: %s", error != nullptr ? error : ""));
-        }
-        if (Scn{context->reader->EndRecPtr} > limits_.maximum_scn()) return;
+        const Scn end = read_record(context);
+        if (end > limits_.maximum_scn()) return;
+        if (!preparers_.is_empty()) collect_from_preparers(committed_by_record(context), end);
         LogicalDecodingProcessRecord(context, context->reader);
-        scanned_ = Scn{context->reader->EndRecPtr};
+        scanned_ = end;
       }
     });
     if (Scn{context->reader->EndRecPtr} > limits_.maximum_scn()) stop_at("maximum_scn", true);
@@ -67,19 +59,26 @@ class Capture {
   }
 
  private:
-  LogicalDecodingContext* start_decoding() {
-    // Outside a transaction, the server would stop protecting this process's snapshots from vacuum.
-    pg::begin_transaction();
-    LogicalDecodingContext* context = pg::call([&] {
-      MemoryContextSwitchTo(TopMemoryContext);
-      return CreateDecodingContext(raw(publisher_.start()), NIL, false, wal_.routine(), nullptr, nullptr, nullptr);
+  std::uint32_t wanted_parallelism() const {
+    return writer_.position() < alone_until_ ? 1
+                                             : static_cast<std::uint32_t>(worker_.parameters().number("PARALLELISM"));
+  }
+
+  void collect_from_preparers(TransactionId xid, Scn commit_scn) {
+    if (!TransactionIdIsValid(xid) || preparers_.collect(xid, commit_scn, writer_)) return;
+    writer_.abandon();
+    in_the_present([&] {
+      worker_.refresh();
+      pg::execute(R"(INSERT INTO streams_catalog.lone_stretch VALUES ($1, $2)
+                     ON CONFLICT (process_id) DO UPDATE SET end_scn = $2)",
+                  worker_.id(), commit_scn);
     });
-    pg::commit_transaction();
-    pg::call([&] {
-      InvalidateSystemCaches();
-      XLogBeginRead(context->reader, MyReplicationSlot->data.restart_lsn);
-    });
-    return context;
+    start_anew();
+  }
+
+  [[noreturn]] void start_anew() {
+    writer_.flush();
+    proc_exit(0);
   }
 
   void publish(const std::string& batch, const core::BatchHeader& header) {
@@ -90,6 +89,7 @@ class Capture {
       confirm();
       pg::wait(1s);
     }
+    meter_.note_screened(preparers_.change_count());
     meter_.note_enqueued(header);
     meter_.enter(Activity::Capturing);
     last_sent_ = pg::Clock::now();
@@ -100,7 +100,7 @@ class Capture {
     pg::check_interrupts();
     writer_.advance(scanned_);
     worker_.state().scanned_scn = scanned_;
-    meter_.note_screened();
+    meter_.note_screened(preparers_.change_count());
     while (true) {
       // A rule is dated with the end of WAL while its transaction holds captures. Looking at WAL first and for holds
       // and news second, we know every rule that could be dated before what we saw.
@@ -109,7 +109,9 @@ class Capture {
       if (worker_.is_stale()) reload();
       if (scanned_ >= limits_.maximum_scn()) stop_at("maximum_scn", true);
       if (!limits_.has_time()) stop_at("time_limit", limits_.disables());
+      if (wanted_parallelism() != parallelism_) start_anew();
       if (!is_held) readable_ = flushed;
+      preparers_.allow(readable_);
       if (readable_ >= needed) break;
       send();
       if (pg::Clock::now() >= next_chores_) do_chores();
@@ -194,6 +196,9 @@ class Capture {
   core::BatchWriter writer_{publisher_.start(), [this](auto& batch, auto& header) { publish(batch, header); }};
   Miner miner_{tables_, writer_};
   WalReader wal_{[this](XLogRecPtr needed) { return gate(needed); }};
+  Preparers preparers_;
+  std::uint32_t parallelism_ = 1;
+  Scn alone_until_ = core::kNoScn;
   XLogRecPtr readable_ = InvalidXLogRecPtr;
   Scn scanned_ = core::kNoScn;
   Scn acknowledged_ = core::kNoScn;
@@ -207,8 +212,6 @@ class Capture {
 void capture_main(runtime::Worker& worker) {
   Meter meter(worker.state().capture);
   pg::in_transaction(check_server_settings);
-  // Small blocks stay in the processor's cache, and keep a large transaction's memory flat.
-  pg::pin_setting("logical_decoding_work_mem", "4MB");
   if (pg::query_value<bool>("SELECT first_scn IS NULL FROM streams_catalog.capture WHERE process_id = $1",
                             worker.id())) {
     make_start_point(worker);

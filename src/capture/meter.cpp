@@ -35,16 +35,16 @@ void Meter::enter(Activity activity) {
   counters_.activity = activity;
 }
 
-void Meter::note_screened() {
-  if (counters_.captured == screened().changes) return;
-  counters_.captured = screened().changes;
+void Meter::note_screened(std::uint64_t changes_of_preparers) {
+  const std::uint64_t changes = screened().changes + changes_of_preparers;
+  if (counters_.captured == changes) return;
+  counters_.captured = changes;
   counters_.captured_commit_time = screened().commit_time;
   counters_.capture_time = GetCurrentTimestamp();
 }
 
 void Meter::note_enqueued(const core::BatchHeader& header) {
   if (header.change_count == 0) return;
-  note_screened();
   counters_.enqueued += header.change_count;
   counters_.enqueued_bytes += header.length;
   counters_.enqueue_time = GetCurrentTimestamp();

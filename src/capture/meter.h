@@ -13,7 +13,7 @@ class Meter {
   explicit Meter(runtime::CaptureCounters& counters);
 
   void enter(Activity activity);
-  void note_screened();
+  void note_screened(std::uint64_t changes_of_preparers);
   void note_enqueued(const core::BatchHeader& header);
 
   std::uint64_t enqueued() const { return counters_.enqueued; }

@@ -94,6 +94,13 @@ void acquire_slot(const runtime::Worker& worker, Scn start) {
   pg::call([&] { pg::acquire_slot(name.c_str()); });
 }
 
+void acquire_copy_of_slot(const runtime::Worker& worker) {
+  const std::string name = cat("pg_streams_preparer_", MyProcPid);
+  pg::execute("SELECT pg_copy_logical_replication_slot($1::name, $2::name, temporary => true)", slot_name_of(worker),
+              name);
+  pg::call([&] { pg::acquire_slot(name.c_str()); });
+}
+
 STREAMS_FUNCTION(check_capture_settings) {
   check_server_settings();
   return pg::kVoid;

@@ -15,4 +15,7 @@ void make_start_point(const runtime::Worker& worker);
 // Takes the slot for this process. Throws a gap unless it can deliver everything after `start`.
 void acquire_slot(const runtime::Worker& worker, Scn start);
 
+// Takes a copy of the slot that lasts as long as this process.
+void acquire_copy_of_slot(const runtime::Worker& worker);
+
 }  // namespace streams::capture

@@ -37,6 +37,22 @@ bool ChildWorker::is_alive() const {
 
 void ChildWorker::terminate() const { TerminateBackgroundWorker(handle_.get()); }
 
+void ChildWorker::end_with_this_process() const {
+  static std::vector<ChildWorker> dependants;
+  std::erase_if(dependants, [](const ChildWorker& child) { return !child.is_alive(); });
+  dependants.push_back(*this);
+  static bool is_hooked = false;
+  if (std::exchange(is_hooked, true)) return;
+  pg::call([] {
+    before_shmem_exit(
+        [](int, Datum) {
+          for (const ChildWorker& child : dependants) child.terminate();
+          for (const ChildWorker& child : dependants) WaitForBackgroundWorkerShutdown(child.handle_.get());
+        },
+        0);
+  });
+}
+
 Failure no_free_worker(std::string_view purpose) {
   return {sqlstate::kConfigurationLimit, cat("no background worker is free for ", purpose),
           cat("Raise max_worker_processes (now ", max_worker_processes, ") and restart the server.")};

@@ -8,6 +8,9 @@ namespace streams::runtime {
 struct WorkerArguments {
   Oid database = InvalidOid;
   std::int32_t process_id = 0;
+  // For a worker that assists another: what they share, and its own place there.
+  dsm_handle segment = 0;
+  std::uint32_t seat = 0;
 };
 
 // `role` follows "pg_streams " in backend_type; `entry` is the exported function to run.
@@ -21,6 +24,9 @@ class ChildWorker {
 
   bool is_alive() const;
   void terminate() const;
+
+  // However this process exits, it first ends the child and waits for that.
+  void end_with_this_process() const;
 
  private:
   explicit ChildWorker(BackgroundWorkerHandle* handle) : handle_(handle, pfree) {}

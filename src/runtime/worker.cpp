@@ -41,6 +41,13 @@ void unpin(int /*code*/, Datum database) {
   unpin_database(*reinterpret_cast<DatabaseState*>(DatumGetPointer(database)));
 }
 
+DatabaseState& enter_database(Oid id) {
+  connect_worker(id);
+  DatabaseState& database = pin_database();
+  pg::call([&] { before_shmem_exit(unpin, PointerGetDatum(&database)); });
+  return database;
+}
+
 void leave_work() {
   pg::abort_transaction();
   pg::call([] {
@@ -54,9 +61,7 @@ void leave_work() {
 
 void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
   const WorkerArguments arguments = my_arguments();
-  connect_worker(arguments.database);
-  DatabaseState& database = pin_database();
-  pg::call([&] { before_shmem_exit(unpin, PointerGetDatum(&database)); });
+  DatabaseState& database = enter_database(arguments.database);
   WorkerState* state = claim_slot(kind, arguments.process_id);
   if (state == nullptr) return;
   pg::call([&] { before_shmem_exit(release_slot, PointerGetDatum(state)); });
@@ -64,7 +69,7 @@ void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
   Worker worker(database, *state);
   try {
     worker.refresh();
-    pg::pin_setting("application_name", cat(process_name(*state), " ", worker.name()).c_str());
+    worker.name_as(process_name(*state));
     body(worker);
   } catch (const Failure& failure) {
     worker.record(failure);
@@ -73,6 +78,18 @@ void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
     worker.record({sqlstate::kOutOfMemory, "out of memory"});
     throw;
   }
+}
+
+void Worker::assist(ProcessKind kind, void (*body)(Worker&)) {
+  const WorkerArguments arguments = my_arguments();
+  WorkerState state{.pid = MyProcPid, .database = arguments.database, .process_id = arguments.process_id, .kind = kind};
+  Worker worker(enter_database(arguments.database), state);
+  worker.refresh();
+  body(worker);
+}
+
+void Worker::name_as(std::string_view code) const {
+  pg::pin_setting("application_name", cat(code, " ", name_).c_str());
 }
 
 void Worker::refresh() {

@@ -13,6 +13,12 @@ class Worker {
   // The main function of a background worker. Returns at once if the process already has one.
   static void run(ProcessKind kind, void (*body)(Worker&));
 
+  // The same for a worker that assists the process's own. It is not in the registry, and records no failure.
+  static void assist(ProcessKind kind, void (*body)(Worker&));
+
+  // Sets application_name, such as to CP01 and the process's name.
+  void name_as(std::string_view code) const;
+
   // Whether the configuration has changed since refresh().
   bool is_stale() const { return generation_ != database_.generation || roles_.has_news(); }
 
