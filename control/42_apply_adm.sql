@@ -1,5 +1,28 @@
 -- The apply_adm package: the processes.
 
+CREATE TRIGGER announce_tag AFTER UPDATE OF tag ON streams_catalog.apply
+    FOR EACH ROW EXECUTE FUNCTION streams_catalog.announce_change();
+
+CREATE FUNCTION streams_catalog.apply_tag(argument bytea) RETURNS bytea LANGUAGE plpgsql AS $$
+BEGIN
+    IF length(argument) > 2000 THEN
+        RAISE string_data_right_truncation USING
+            MESSAGE = format('apply_tag has %s bytes', length(argument)), HINT = 'A tag has at most 2000 bytes.';
+    END IF;
+    RETURN nullif(argument, '');
+END
+$$;
+
+CREATE FUNCTION streams_catalog.refuse_with_removal(is_given boolean, removes boolean, parameter text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF is_given AND removes THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%1$s and remove_%1$s are both given', parameter), HINT = 'Leave one of the two out.';
+    END IF;
+END
+$$;
+
 CREATE FUNCTION apply_adm.create_apply(
     queue_name text, apply_name text, rule_set_name text DEFAULT NULL, message_handler text DEFAULT NULL,
     ddl_handler text DEFAULT NULL, apply_user text DEFAULT NULL, apply_database_link text DEFAULT NULL,
@@ -7,23 +30,66 @@ CREATE FUNCTION apply_adm.create_apply(
     negative_rule_set_name text DEFAULT NULL, source_database text DEFAULT NULL)
 RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
-    queue streams_catalog.queue := streams_catalog.own_queue(queue_name, 'queue_name');
+    queue streams_catalog.queue := streams_catalog.usable_queue(queue_name, 'queue_name', 'DEQUEUE');
     created streams_catalog.process;
 BEGIN
     PERFORM streams_catalog.refuse_unsupported(message_handler <> '', 'message_handler');
     PERFORM streams_catalog.refuse_unsupported(ddl_handler <> '', 'ddl_handler');
     PERFORM streams_catalog.refuse_unsupported(apply_database_link <> '', 'apply_database_link');
-    PERFORM streams_catalog.refuse_unsupported(apply_tag IS DISTINCT FROM '\x00', 'an apply_tag other than \x00');
     PERFORM streams_catalog.refuse_unsupported(NOT apply_captured, 'apply_captured => false');
-    PERFORM streams_catalog.refuse_unsupported(precommit_handler <> '', 'precommit_handler');
 
     created := streams_catalog.create_process(
         'APPLY', apply_name, queue, streams_catalog.process_user(apply_user), rule_set_name, negative_rule_set_name);
-    INSERT INTO streams_catalog.apply (process_id, source_database)
-    VALUES (created.process_id, streams_catalog.streams_name(source_database));
+    INSERT INTO streams_catalog.apply (process_id, source_database, tag)
+    VALUES (created.process_id, streams_catalog.streams_name(source_database), streams_catalog.apply_tag(apply_tag));
+    PERFORM streams_catalog.set_precommit_handler(created.process_id, precommit_handler);
 END
 $$;
 COMMENT ON FUNCTION apply_adm.create_apply IS 'Creates a stopped apply, for the changes of one source database';
+
+CREATE FUNCTION apply_adm.alter_apply(
+    apply_name text, rule_set_name text DEFAULT NULL, remove_rule_set boolean DEFAULT false,
+    message_handler text DEFAULT NULL, remove_message_handler boolean DEFAULT false,
+    ddl_handler text DEFAULT NULL, remove_ddl_handler boolean DEFAULT false, apply_user text DEFAULT NULL,
+    apply_tag bytea DEFAULT NULL, remove_apply_tag boolean DEFAULT false,
+    precommit_handler text DEFAULT NULL, remove_precommit_handler boolean DEFAULT false,
+    negative_rule_set_name text DEFAULT NULL, remove_negative_rule_set boolean DEFAULT false)
+RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    altered streams_catalog.process := streams_catalog.own_process('APPLY', apply_name);
+    new_tag bytea := streams_catalog.apply_tag(apply_tag);
+    has_precommit_handler boolean := precommit_handler !~ '^\s*$';
+    positive_id int := streams_catalog.altered_rule_set(
+        altered.rule_set_id, rule_set_name, remove_rule_set, 'rule_set');
+    negative_id int := streams_catalog.altered_rule_set(
+        altered.negative_rule_set_id, negative_rule_set_name, remove_negative_rule_set, 'negative_rule_set');
+    new_user regrole := CASE WHEN apply_user <> '' THEN streams_catalog.process_user(apply_user)
+                             ELSE altered.run_as END;
+BEGIN
+    PERFORM streams_catalog.refuse_unsupported(message_handler <> '', 'message_handler');
+    PERFORM streams_catalog.refuse_unsupported(ddl_handler <> '', 'ddl_handler');
+    PERFORM streams_catalog.refuse_with_removal(new_tag IS NOT NULL, remove_apply_tag, 'apply_tag');
+    PERFORM streams_catalog.refuse_with_removal(has_precommit_handler, remove_precommit_handler, 'precommit_handler');
+    PERFORM streams_catalog.check_may_act_as(new_user);
+    IF positive_id = negative_id THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('apply %s cannot have one rule set as both positive and negative', altered.name),
+            HINT = 'It would discard every change. Leave one of the two out.';
+    END IF;
+
+    UPDATE streams_catalog.process SET rule_set_id = positive_id, negative_rule_set_id = negative_id
+    WHERE process_id = altered.process_id;
+    UPDATE streams_catalog.process SET run_as = new_user WHERE process_id = altered.process_id AND run_as <> new_user;
+    IF new_tag IS NOT NULL OR remove_apply_tag THEN
+        UPDATE streams_catalog.apply SET tag = new_tag WHERE process_id = altered.process_id;
+    END IF;
+    IF has_precommit_handler OR remove_precommit_handler THEN
+        PERFORM streams_catalog.set_precommit_handler(altered.process_id, precommit_handler);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION apply_adm.alter_apply IS
+    'Changes an apply''s rule sets, user, tag or precommit handler, running or not; NULL leaves a setting as it is';
 
 CREATE FUNCTION apply_adm.start_apply(apply_name text) RETURNS void LANGUAGE streams_admin AS $$
 BEGIN

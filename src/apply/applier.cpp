@@ -23,7 +23,14 @@ void with_activity(const core::Transaction& transaction, const core::Change* cha
 }  // namespace
 
 Target& Applier::target_of(const core::Change& change, std::span<const core::TableName> names) {
-  return targets_.try_emplace(change.table->id(), tables_, *change.table, names, context_.policy()).first->second;
+  if (const auto known = targets_.find(change.table->id()); known != targets_.end()) return known->second;
+  WritePolicy policy = context_.policy();
+  policy.is_observed = context_.handlers.observes(names);
+  return targets_.try_emplace(change.table->id(), tables_, *change.table, names, policy).first->second;
+}
+
+const Handler* Applier::handler_of(const Step& step) const {
+  return step.change == nullptr ? nullptr : handlers_.find(*step.change, step.names, pace_);
 }
 
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
@@ -61,7 +68,9 @@ void Applier::plan(const Section& section) {
 
 bool Applier::is_merged(core::Change& change, std::span<const core::TableName> names) {
   if (pace_ == Pace::Careful) return false;
-  const Target* target = core::is_truncate(change.command) ? nullptr : &target_of(change, names);
+  // A table whose changes a handler takes need not exist here.
+  const bool has_no_target = core::is_truncate(change.command) || handlers_.find(change, names, pace_) != nullptr;
+  const Target* target = has_no_target ? nullptr : &target_of(change, names);
   if (target == nullptr || target->may_observe()) {
     net_effect_.barrier();
     return false;
@@ -74,19 +83,27 @@ bool Applier::is_merged(core::Change& change, std::span<const core::TableName> n
 void Applier::take(const Step& step) {
   pg::check_interrupts();
   tag::before_write();
-  const bool is_truncate = step.change != nullptr && core::is_truncate(step.change->command);
-  if (!truncation_.is_empty() && !(is_truncate && truncation_.can_take(*step.change))) run_truncation();
-  if (is_truncate) return truncation_.add(*step.change, step.names);
+  run_truncation_before(step);
+  if (step.change != nullptr) handlers_.note_change();
+  const Handler* handler = handler_of(step);
+  if (step.is_truncate() && handler == nullptr) return truncation_.add(*step.change, step.names);
   const pg::MemoryScope scope(row_memory_);
   if (step.change == nullptr) {
+    handlers_.end_source_transaction(*step.transaction);
     tables_.end_source_transaction();
+  } else if (handler != nullptr) {
+    // The server truncates no table that is open.
+    if (step.is_truncate()) close_tables();
+    handlers_.take(*handler, *step.change, step.names, *step.transaction);
   } else {
     target_of(*step.change, step.names).apply(*step.change, *step.transaction, pace_);
   }
   row_memory_.reset();
 }
 
-void Applier::run_truncation() {
+void Applier::run_truncation_before(const Step& step) {
+  if (truncation_.is_empty()) return;
+  if (step.is_truncate() && truncation_.can_take(*step.change) && handler_of(step) == nullptr) return;
   close_tables();
   const pg::MemoryScope scope(row_memory_);
   truncation_.run(tables_, context_.user);

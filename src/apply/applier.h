@@ -2,6 +2,7 @@
 
 #include "apply/admission.h"
 #include "apply/apply_context.h"
+#include "apply/handlers.h"
 #include "apply/target.h"
 #include "apply/truncation.h"
 #include "core/batch_decoder.h"
@@ -16,6 +17,8 @@ using Section = core::Batch::Section;
 class Applier {
  public:
   struct Step {
+    bool is_truncate() const { return change != nullptr && core::is_truncate(change->command); }
+
     // Null at the end of a source transaction.
     const core::Change* change;
     std::span<const core::TableName> names;
@@ -37,6 +40,12 @@ class Applier {
   std::span<const Step> plan(std::span<const Section> sections, bool is_continued);
   void run(const Step& step);
 
+  // A TRUNCATE waits for a step that cannot join it. Calling this first tells its failure from that step's.
+  void run_truncation_before(const Step& step);
+
+  // Null unless a handler has a say in the step's change. If one has, the table need not exist here.
+  const Handler* handler_of(const Step& step) const;
+
   Target& target_of(const core::Change& change, std::span<const core::TableName> names);
 
   // Before the commit.
@@ -46,7 +55,6 @@ class Applier {
   void plan(const Section& section);
   bool is_merged(core::Change& change, std::span<const core::TableName> names);
   void take(const Step& step);
-  void run_truncation();
   void close_tables();
 
   Admission& admission_;
@@ -55,6 +63,7 @@ class Applier {
   Pace pace_;
   tag::Scope tag_{context_.tag};
   OpenTables tables_;
+  Handlers handlers_{context_, tables_};
   std::unordered_map<std::uint32_t, Target> targets_;
   Truncation truncation_;
   core::NetEffect net_effect_;

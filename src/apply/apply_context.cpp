@@ -15,6 +15,7 @@ ApplyContext::ApplyContext(std::int32_t apply_id) : id(apply_id), parameters(app
   std::tie(user, source_database, tag) = rows.front();
   allows_duplicate_rows = parameters.flag("ALLOW_DUPLICATE_ROWS");
   compares_key_only = parameters.flag("COMPARE_KEY_ONLY");
+  handlers = HandlerBook(id, user);
 }
 
 }  // namespace streams::apply

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "apply/handler_book.h"
 #include "apply/write_policy.h"
 #include "runtime/parameters.h"
 
@@ -24,6 +25,7 @@ struct ApplyContext {
   runtime::Parameters parameters;
   bool allows_duplicate_rows = false;
   bool compares_key_only = false;
+  HandlerBook handlers;
 };
 
 }  // namespace streams::apply

@@ -24,6 +24,8 @@ constexpr std::size_t kBufferBytes = std::size_t{64} * 1024;
 }  // namespace
 
 void DeferredWork::expect_triggers_of(Oid owner) {
+  // Restricted code cannot queue any.
+  if (InSecurityRestrictedOperation()) return;
   if (trigger_owner != owner) fire_triggers();
   trigger_owner = owner;
 }
@@ -35,7 +37,12 @@ void DeferredWork::fire_triggers() {
       [] {
         pg::call([] {
           CommandCounterIncrement();
-          AfterTriggerFireDeferred();
+          if (!IsSubTransaction()) return AfterTriggerFireDeferred();
+          // That would free events which a rollback must bring back. SET CONSTRAINTS keeps them.
+          for (const bool is_deferred : {false, true}) {
+            ConstraintsSetStmt statement{T_ConstraintsSetStmt, NIL, is_deferred};
+            AfterTriggerSetState(&statement);
+          }
         });
       },
       pg::RoleScope::Kind::Unrestricted);
@@ -43,7 +50,7 @@ void DeferredWork::fire_triggers() {
 
 OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred) : deferred_(deferred) {
   const bool fires = has_firing_trigger(relation, TriggerLevel::Row);
-  const pg::MemoryScope lasting(TopTransactionContext);
+  const pg::MemoryScope lasting(CurTransactionContext);
   pg::run_as(relation->rd_rel->relowner, [&] {
     pg::call([&] {
       estate_ = CreateExecutorState();

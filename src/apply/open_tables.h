@@ -7,6 +7,12 @@ namespace streams::apply {
 // The tables that one local transaction has open.
 class OpenTables {
  public:
+  OpenTables() = default;
+  // For tables that are open for a part of a source transaction, and leave its end to others.
+  explicit OpenTables(DeferredWork& deferred) : deferred_(deferred) {}
+
+  DeferredWork& deferred() const { return deferred_; }
+
   // Takes over the relation, which may be open here already.
   OpenTable& adopt(Relation relation, Bitmapset* written_attributes);
 
@@ -24,7 +30,8 @@ class OpenTables {
   void close();
 
  private:
-  DeferredWork deferred_;
+  DeferredWork own_deferred_;
+  DeferredWork& deferred_ = own_deferred_;
   std::unordered_map<Oid, OpenTable> tables_;
 };
 

@@ -17,7 +17,9 @@ class Target {
   const TablePlan& plan() const { return plan_; }
 
   // Whether a change may run code that reads other rows.
-  bool may_observe() const { return table_.has_triggers() || plan_.has_volatile_default || router_.is_partitioned(); }
+  bool may_observe() const {
+    return policy_.is_observed || table_.has_triggers() || plan_.has_volatile_default || router_.is_partitioned();
+  }
 
   // Allocates in the current memory context, which the caller resets afterwards.
   void apply(const core::Change& change, const core::Transaction& transaction, Pace pace);

@@ -19,6 +19,8 @@ struct WritePolicy {
   bool resolves_conflicts = true;
   // A user may leave old values out of an LCR on purpose. A stream without them would hide conflicts.
   bool is_from_stream = true;
+  // Whether a handler runs among the table's changes.
+  bool is_observed = false;
 };
 
 }  // namespace streams::apply

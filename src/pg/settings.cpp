@@ -14,6 +14,23 @@ bool enabled = true;
 int pool_megabytes = 128;
 int max_spill_megabytes = 10 * 1024;
 
+// Those that could change how values read, or what SQL means.
+constexpr auto kValueSettings = std::to_array<std::pair<const char*, const char*>>({
+    {"search_path", kFixedSearchPath},
+    {"array_nulls", "on"},
+    {"bytea_output", "hex"},
+    {"datestyle", "ISO, YMD"},
+    {"extra_float_digits", "3"},
+    {"intervalstyle", "postgres"},
+    {"lc_monetary", "C"},
+    {"quote_all_identifiers", "off"},
+    {"standard_conforming_strings", "on"},
+    {"timezone", "UTC"},
+    {"transform_null_equals", "off"},
+    {"xmloption", "content"},
+    {"row_security", "on"},
+});
+
 }  // namespace
 
 bool workers_are_enabled() { return enabled; }
@@ -42,18 +59,6 @@ void pin_worker_settings() {
   static constexpr std::pair<const char*, const char*> kPinned[] = {
       // NOLINT(modernize-avoid-c-arrays)
       {"role", "none"},
-      {"search_path", kFixedSearchPath},
-      {"array_nulls", "on"},
-      {"bytea_output", "hex"},
-      {"datestyle", "ISO, YMD"},
-      {"extra_float_digits", "3"},
-      {"intervalstyle", "postgres"},
-      {"lc_monetary", "C"},
-      {"quote_all_identifiers", "off"},
-      {"standard_conforming_strings", "on"},
-      {"timezone", "UTC"},
-      {"transform_null_equals", "off"},
-      {"xmloption", "content"},
       {"default_transaction_isolation", "read committed"},
       {"default_transaction_read_only", "off"},
       {"session_replication_role", "origin"},
@@ -63,11 +68,15 @@ void pin_worker_settings() {
       {"transaction_timeout", "0"},
       {"exit_on_error", "off"},
       {"temp_file_limit", "-1"},
-      {"row_security", "on"},
       {"jit", "off"},
       {"max_parallel_workers_per_gather", "0"},
   };
   for (const auto& [name, value] : kPinned) pin_setting(name, value);
+  for (const auto& [name, value] : kValueSettings) pin_setting(name, value);
+}
+
+void pin_values_in_scope() {
+  for (const auto& [name, value] : kValueSettings) set_in_scope(name, value);
 }
 
 }  // namespace streams::pg

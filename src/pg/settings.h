@@ -14,6 +14,9 @@ void define_settings();
 // Fixes, for this process, every setting that could change how values read or how our own SQL runs.
 void pin_worker_settings();
 
+// In a user's backend: makes values read as they do in a worker, until the enclosing run_as ends.
+void pin_values_in_scope();
+
 void pin_setting(const char* name, const char* value);
 
 }  // namespace streams::pg

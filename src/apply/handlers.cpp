@@ -1,0 +1,94 @@
+#include "pg/server.h"
+
+#include "apply/handlers.h"
+
+#include "apply/oracle_numbers.h"
+#include "apply/single_change.h"
+#include "lcr/to_sql.h"
+
+namespace streams::apply {
+namespace {
+
+// An update does not log a large value that it left alone, but a whole old row has it.
+pg::Argument lcr_for(const Handler& handler, core::Change change, const lcr::Origin& origin) {
+  std::vector<core::Value> new_row(change.new_row.begin(), change.new_row.end());
+  for (std::size_t i = 0; handler.assembles_lobs && i < std::min(new_row.size(), change.old_row.size()); ++i) {
+    if (new_row[i].state == core::Value::State::Unchanged) new_row[i] = change.old_row[i];
+  }
+  change.new_row = new_row;
+  pg::Argument argument(false);
+  argument.type = lcr::sql_type();
+  argument.value = lcr::to_sql(change, origin);
+  return argument;
+}
+
+// Returns the body's failure, once all that it did has been undone.
+template <typename Body>
+std::optional<Failure> in_subtransaction(Body&& body) {
+  MemoryContext memory = CurrentMemoryContext;
+  ResourceOwner resources = CurrentResourceOwner;
+  pg::call([] { BeginInternalSubTransaction(nullptr); });
+  MemoryContextSwitchTo(memory);
+  std::optional<Failure> outcome;
+  try {
+    body();
+  } catch (const Failure& failure) {
+    outcome = failure;
+  }
+  pg::call(outcome ? RollbackAndReleaseCurrentSubTransaction : ReleaseCurrentSubTransaction);
+  MemoryContextSwitchTo(memory);
+  CurrentResourceOwner = resources;
+  return outcome;
+}
+
+}  // namespace
+
+const Handler* Handlers::find(const core::Change& change, std::span<const core::TableName> names, Pace pace) const {
+  const Handler* handler = context_.handlers.find(change.command, names);
+  return handler != nullptr && handler->is_error_handler && pace == Pace::Fast ? nullptr : handler;
+}
+
+void Handlers::take(const Handler& handler, const core::Change& change, std::span<const core::TableName> names,
+                    const core::Transaction& transaction) {
+  const lcr::Origin origin{context_.source_database, transaction};
+  HandlerCall call{context_, tables_.deferred(), transaction, &change, names};
+  if (!handler.is_error_handler) return run(call, handler, {lcr_for(handler, change, origin)});
+
+  const std::optional<Failure> failure = call.known_failure = attempt(change, names, transaction);
+  if (!failure) return refresh_snapshot();
+  const std::string message = cat(failure->message, failure->detail.empty() ? "" : ". ", failure->detail);
+  run(call, handler, {lcr_for(handler, change, origin), failure->sqlstate, message});
+}
+
+// The tables that the attempt opens end with its subtransaction, so they are not the Applier's.
+std::optional<Failure> Handlers::attempt(const core::Change& change, std::span<const core::TableName> names,
+                                         const core::Transaction& transaction) {
+  DeferredWork& deferred = tables_.deferred();
+  const std::size_t check_count = deferred.checks.size();
+  const Oid trigger_owner = deferred.trigger_owner;
+  auto failure =
+      in_subtransaction([&] { apply_single_change(change, names, transaction, context_.policy(), deferred); });
+  if (!failure) return failure;
+  if (failure->is_passing()) throw Failure(*failure);
+  deferred.checks.resize(check_count);
+  deferred.trigger_owner = trigger_owner;
+  give_oracle_number(*failure);
+  return failure;
+}
+
+void Handlers::end_source_transaction(const core::Transaction& transaction) {
+  const Handler* handler = context_.handlers.precommit();
+  if (!std::exchange(has_changes_, false) || handler == nullptr) return;
+  HandlerCall call{context_, tables_.deferred(), transaction};
+  run(call, *handler, {transaction.commit_scn});
+}
+
+// The handler sees every change before it, and the changes after it see what it did.
+void Handlers::run(HandlerCall& call, const Handler& handler, std::initializer_list<pg::Argument> arguments) {
+  tables_.flush();
+  refresh_snapshot();
+  call.run(handler, arguments);
+  refresh_snapshot();
+}
+
+}  // namespace streams::apply
