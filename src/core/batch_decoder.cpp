@@ -113,12 +113,13 @@ void BatchDecoder::read_piece(WireReader& in) {
 
 void BatchDecoder::read_change(WireReader& in, std::uint8_t code, Batch& batch) {
   const auto command = static_cast<Command>(code & record::kCommandMask);
-  if (command < Command::Insert || command > Command::Missed || code >= 2 * record::kHasTag) {
+  if (command < Command::Insert || command > Command::Ddl || code >= 2 * record::kHasTag) {
     throw damaged_batch("a record is of no known kind");
   }
   const auto table = batch_tables_.find(in.varint());
   if (table == batch_tables_.end()) throw damaged_batch("a change names a table that is not described");
-  check_rows(command, code, *table->second);
+  if ((command == Command::Ddl) != table->second->is_ddl) throw damaged_batch("a change does not suit its description");
+  check_rows(command == Command::Ddl ? Command::Insert : command, code, *table->second);
 
   Change& change = batch.changes.emplace_back();
   change.command = command;

@@ -1,5 +1,7 @@
 #include "core/lcr.h"
 
+#include <algorithm>
+
 #include "core/text.h"
 #include "core/wire.h"
 
@@ -9,6 +11,9 @@ namespace {
 constexpr std::uint8_t kBinary = 1;
 constexpr std::uint8_t kKey = 2;
 constexpr std::uint8_t kGenerated = 4;
+constexpr std::uint8_t kLogsWholeRows = 1;
+constexpr std::uint8_t kIsDdl = 2;
+constexpr std::uint8_t kHasFormerNames = 4;
 constexpr std::size_t kMaxColumns = 1600;
 constexpr std::size_t kMaxNameBytes = 255;
 
@@ -17,15 +22,30 @@ void append_name(std::string& out, const TableName& name) {
   append_counted(out, name.name);
 }
 
-std::string read_identifier(WireReader& in) {
+void append_names(std::string& out, const std::vector<TableName>& names) {
+  append_varint(out, names.size());
+  for (const TableName& name : names) append_name(out, name);
+}
+
+std::string read_identifier(WireReader& in, bool may_be_empty = false) {
   const std::string_view name = in.counted();
-  if (name.empty() || name.size() > kMaxNameBytes || name.find('\0') != std::string_view::npos) {
+  if ((name.empty() && !may_be_empty) || name.size() > kMaxNameBytes || name.find('\0') != std::string_view::npos) {
     throw damaged_batch("a name is not valid");
   }
   return std::string(name);
 }
 
 TableName read_name(WireReader& in) { return {read_identifier(in), read_identifier(in)}; }
+
+std::vector<TableName> read_names(WireReader& in) {
+  std::vector<TableName> names;
+  for (std::uint32_t left = in.varint(); left > 0; --left) {
+    names.push_back({read_identifier(in, true), read_identifier(in, true)});
+  }
+  return names;
+}
+
+bool is_partial(const TableName& name) { return name.schema.empty() || name.name.empty(); }
 
 }  // namespace
 
@@ -35,10 +55,11 @@ Table::Table(TableDefinition definition) : TableDefinition(std::move(definition)
   static std::uint32_t last_id = 0;
   id_ = ++last_id;
   append_counted(encoded_, encoding);
-  append_varint(encoded_, lineage.size());
-  for (const TableName& name : lineage) append_name(encoded_, name);
+  append_names(encoded_, lineage);
   append_fixed(encoded_, bound_checksum);
-  append_fixed(encoded_, static_cast<std::uint8_t>(logs_whole_rows));
+  append_fixed(encoded_, static_cast<std::uint8_t>((logs_whole_rows ? kLogsWholeRows : 0) | (is_ddl ? kIsDdl : 0) |
+                                                   (former_names.empty() ? 0 : kHasFormerNames)));
+  if (!former_names.empty()) append_names(encoded_, former_names);
   append_fixed(encoded_, captured_from);
   append_varint(encoded_, columns.size());
   for (const Column& column : columns) {
@@ -58,10 +79,14 @@ std::shared_ptr<const Table> Table::decode(std::string_view bytes) {
   WireReader in(bytes);
   TableDefinition table;
   table.encoding = read_identifier(in);
-  for (std::uint32_t left = in.varint(); left > 0; --left) table.lineage.push_back(read_name(in));
+  table.lineage = read_names(in);
   if (table.lineage.empty()) throw damaged_batch("a table has no name");
   table.bound_checksum = in.fixed<std::uint32_t>();
-  table.logs_whole_rows = in.fixed<std::uint8_t>() != 0;
+  const auto table_flags = in.fixed<std::uint8_t>();
+  table.logs_whole_rows = (table_flags & kLogsWholeRows) != 0;
+  table.is_ddl = (table_flags & kIsDdl) != 0;
+  if (!table.is_ddl && std::ranges::any_of(table.lineage, is_partial)) throw damaged_batch("a name is not valid");
+  if ((table_flags & kHasFormerNames) != 0) table.former_names = read_names(in);
   table.captured_from = in.fixed<Scn>();
   const std::uint32_t column_count = in.varint();
   if (column_count > kMaxColumns) throw damaged_batch("a table has too many columns");
@@ -90,6 +115,8 @@ std::string_view command_name(Command command) {
     case Command::Truncate:
     case Command::TruncateRestartingIdentity:
       return "TRUNCATE";
+    case Command::Ddl:
+      return "DDL";
     case Command::Missed:
       break;
   }

@@ -46,6 +46,10 @@ struct TableDefinition {
   // The capture's rules have chosen the table since here.
   Scn captured_from = kNoScn;
   std::vector<Column> columns;
+  // Names that the lineage had before a replicated rename. Rules match them too.
+  std::vector<TableName> former_names{};
+  // Whether this describes the object of a DDL statement: see core/ddl_record.h.
+  bool is_ddl = false;
 
   bool operator==(const TableDefinition&) const = default;
 };
@@ -96,6 +100,7 @@ enum class Command : std::uint8_t {
   TruncateRestartingIdentity,
   // The transaction changed the table, but had begun before the capture's rules chose it.
   Missed,
+  Ddl,
 };
 
 std::string_view command_name(Command command);

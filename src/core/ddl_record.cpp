@@ -1,0 +1,61 @@
+#include "core/ddl_record.h"
+
+#include "core/wire.h"
+
+namespace streams::core {
+namespace {
+
+constexpr std::uint32_t kMaxPairs = 1600;
+
+std::span<Value> checked_row(const Change& change) {
+  if (change.new_row.size() != kDdlValues) throw damaged_batch("a DDL statement has the wrong number of values");
+  return change.new_row;
+}
+
+}  // namespace
+
+std::string DdlRecord::encode() const {
+  std::string out;
+  append_varint(out, settings.size());
+  append_varint(out, backfills.size());
+  DdlRecord(*this).for_each_string([&](const std::string& field) { append_counted(out, field); });
+  return out;
+}
+
+DdlRecord DdlRecord::decode(std::string_view bytes) {
+  WireReader in(bytes);
+  DdlRecord record;
+  for (Pairs* pairs : {&record.settings, &record.backfills}) {
+    const std::uint32_t count = in.varint();
+    if (count > kMaxPairs) throw damaged_batch("a DDL statement has too many settings or columns");
+    pairs->resize(count);
+  }
+  record.for_each_string([&](std::string& field) {
+    field = in.counted();
+    if (field.find('\0') != std::string::npos) throw damaged_batch("a DDL statement holds a zero byte");
+  });
+  if (!in.at_end()) throw damaged_batch("a DDL statement is too long");
+  return record;
+}
+
+std::shared_ptr<const Table> describe_ddl(std::vector<TableName> names, std::vector<TableName> former_names,
+                                          std::string encoding) {
+  return Table::create({.lineage = std::move(names),
+                        .encoding = std::move(encoding),
+                        .columns = {{.name = "record", .type = {"pg_catalog", "bytea"}, .is_binary = true},
+                                    {.name = "is_transformed", .type = {"pg_catalog", "bool"}}},
+                        .former_names = std::move(former_names),
+                        .is_ddl = true});
+}
+
+std::array<Value, kDdlValues> ddl_row(std::string_view encoded_record) {
+  return {Value::present(encoded_record), Value::present("f")};
+}
+
+DdlRecord ddl_record_of(const Change& change) { return DdlRecord::decode(checked_row(change).front().bytes()); }
+
+void mark_transformed(const Change& ddl) { checked_row(ddl).back() = Value::present("t"); }
+
+bool is_marked_transformed(const Change& ddl) { return checked_row(ddl).back().bytes() == "t"; }
+
+}  // namespace streams::core

@@ -1,0 +1,66 @@
+// A DDL statement as it travels.
+//
+// It is a change with Command::Ddl. Its description's lineage holds the names that rules judge it by: the base table
+// and those that it is a partition of; a schema alone for any other object in one; no name for the rest. Its row is
+// the encoded record, and a mark that a stage sets if it transforms that table's rows.
+#pragma once
+
+#include <array>
+
+#include "core/lcr.h"
+
+namespace streams::core {
+
+struct DdlRecord {
+  using Pairs = std::vector<std::pair<std::string, std::string>>;
+
+  static DdlRecord decode(std::string_view bytes);
+  std::string encode() const;
+
+  // Visits every string, so that all can be converted to another encoding.
+  template <typename Visit>
+  void for_each_string(Visit&& visit) {
+    for (std::string* field : {&command_type, &object_type, &object.schema, &object.name, &text, &role, &current_schema,
+                               &new_name.schema, &new_name.name}) {
+      visit(*field);
+    }
+    for (Pairs* pairs : {&settings, &backfills}) {
+      for (auto& [name, value] : *pairs) {
+        visit(name);
+        visit(value);
+      }
+    }
+  }
+
+  bool operator==(const DdlRecord&) const = default;
+
+  // Such as "CREATE INDEX" and "INDEX".
+  std::string command_type;
+  std::string object_type;
+  TableName object;
+  // One statement about one object.
+  std::string text;
+  std::string role;
+  std::string current_schema;
+  // The name under which a table, or a schema, is known after the statement, if it is a new one.
+  TableName new_name;
+  // The settings that give the text its meaning.
+  Pairs settings;
+  // For each column that the statement added, the literal that the existing rows got.
+  Pairs backfills;
+};
+
+std::shared_ptr<const Table> describe_ddl(std::vector<TableName> names, std::vector<TableName> former_names,
+                                          std::string encoding);
+
+inline constexpr std::size_t kDdlValues = 2;
+
+// The row of a change. It borrows the record.
+std::array<Value, kDdlValues> ddl_row(std::string_view encoded_record);
+
+DdlRecord ddl_record_of(const Change& change);
+
+void mark_transformed(const Change& ddl);
+bool is_marked_transformed(const Change& ddl);
+
+}  // namespace streams::core
