@@ -34,7 +34,6 @@ DECLARE
     created streams_catalog.process;
 BEGIN
     PERFORM streams_catalog.refuse_unsupported(message_handler <> '', 'message_handler');
-    PERFORM streams_catalog.refuse_unsupported(ddl_handler <> '', 'ddl_handler');
     PERFORM streams_catalog.refuse_unsupported(apply_database_link <> '', 'apply_database_link');
     PERFORM streams_catalog.refuse_unsupported(NOT apply_captured, 'apply_captured => false');
 
@@ -42,7 +41,8 @@ BEGIN
         'APPLY', apply_name, queue, streams_catalog.process_user(apply_user), rule_set_name, negative_rule_set_name);
     INSERT INTO streams_catalog.apply (process_id, source_database, tag)
     VALUES (created.process_id, streams_catalog.streams_name(source_database), streams_catalog.apply_tag(apply_tag));
-    PERFORM streams_catalog.set_precommit_handler(created.process_id, precommit_handler);
+    PERFORM streams_catalog.alter_apply_handler(created.process_id, 'DDL', ddl_handler, false);
+    PERFORM streams_catalog.alter_apply_handler(created.process_id, 'PRECOMMIT', precommit_handler, false);
 END
 $$;
 COMMENT ON FUNCTION apply_adm.create_apply IS 'Creates a stopped apply, for the changes of one source database';
@@ -58,7 +58,6 @@ RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
     altered streams_catalog.process := streams_catalog.own_process('APPLY', apply_name);
     new_tag bytea := streams_catalog.apply_tag(apply_tag);
-    has_precommit_handler boolean := precommit_handler !~ '^\s*$';
     positive_id int := streams_catalog.altered_rule_set(
         altered.rule_set_id, rule_set_name, remove_rule_set, 'rule_set');
     negative_id int := streams_catalog.altered_rule_set(
@@ -67,9 +66,7 @@ DECLARE
                              ELSE altered.run_as END;
 BEGIN
     PERFORM streams_catalog.refuse_unsupported(message_handler <> '', 'message_handler');
-    PERFORM streams_catalog.refuse_unsupported(ddl_handler <> '', 'ddl_handler');
     PERFORM streams_catalog.refuse_with_removal(new_tag IS NOT NULL, remove_apply_tag, 'apply_tag');
-    PERFORM streams_catalog.refuse_with_removal(has_precommit_handler, remove_precommit_handler, 'precommit_handler');
     PERFORM streams_catalog.check_may_act_as(new_user);
     IF positive_id = negative_id THEN
         RAISE invalid_parameter_value USING
@@ -83,13 +80,13 @@ BEGIN
     IF new_tag IS NOT NULL OR remove_apply_tag THEN
         UPDATE streams_catalog.apply SET tag = new_tag WHERE process_id = altered.process_id;
     END IF;
-    IF has_precommit_handler OR remove_precommit_handler THEN
-        PERFORM streams_catalog.set_precommit_handler(altered.process_id, precommit_handler);
-    END IF;
+    PERFORM streams_catalog.alter_apply_handler(altered.process_id, 'DDL', ddl_handler, remove_ddl_handler);
+    PERFORM streams_catalog.alter_apply_handler(
+        altered.process_id, 'PRECOMMIT', precommit_handler, remove_precommit_handler);
 END
 $$;
 COMMENT ON FUNCTION apply_adm.alter_apply IS
-    'Changes an apply''s rule sets, user, tag or precommit handler, running or not; NULL leaves a setting as it is';
+    'Changes an apply''s rule sets, user, tag or handlers, running or not; NULL leaves a setting as it is';
 
 CREATE FUNCTION apply_adm.start_apply(apply_name text) RETURNS void LANGUAGE streams_admin AS $$
 BEGIN

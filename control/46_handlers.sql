@@ -1,4 +1,4 @@
--- The apply_adm package: DML, error and precommit handlers.
+-- The apply_adm package: DML, error, DDL and precommit handlers.
 
 -- Functions go by name, which survives pg_dump, pg_upgrade and making the function again.
 CREATE TABLE streams_catalog.handler (
@@ -6,7 +6,7 @@ CREATE TABLE streams_catalog.handler (
     process_id int REFERENCES streams_catalog.apply ON DELETE CASCADE,
     schema_name text,
     object_name text,
-    operation_name text NOT NULL CHECK ((operation_name = 'PRECOMMIT') = (object_name IS NULL)),
+    operation_name text NOT NULL CHECK ((operation_name IN ('DDL', 'PRECOMMIT')) = (object_name IS NULL)),
     function_schema text NOT NULL,
     function_name text NOT NULL,
     function_owner regrole NOT NULL,
@@ -78,9 +78,20 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.set_precommit_handler(apply_id int, argument text) RETURNS void LANGUAGE sql AS $$
-    SELECT streams_catalog.set_handler(
-        apply_id, streams_catalog.global_scope(), 'PRECOMMIT', argument, 'precommit_handler', '{pg_lsn}', false, false)
+-- Sets or removes an apply's DDL or PRECOMMIT handler, or leaves it as it is.
+CREATE FUNCTION streams_catalog.alter_apply_handler(apply_id int, kind text, argument text, removes boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    parameter text := lower(kind) || '_handler';
+    is_given boolean := argument !~ '^\s*$';
+BEGIN
+    PERFORM streams_catalog.refuse_with_removal(is_given, removes, parameter);
+    IF is_given OR removes THEN
+        PERFORM streams_catalog.set_handler(
+            apply_id, streams_catalog.global_scope(), kind, argument, parameter,
+            CASE kind WHEN 'DDL' THEN '{streams.lcr}' ELSE '{pg_lsn}' END::regtype[], false, false);
+    END IF;
+END
 $$;
 
 CREATE FUNCTION apply_adm.set_dml_handler(

@@ -6,7 +6,7 @@ FROM streams_catalog.handler;
 
 CREATE VIEW @extschema@.dba_apply AS
 SELECT p.name AS apply_name, p.queue_name, p.queue_owner, p.rule_set_name, p.rule_set_owner, p.user_name AS apply_user,
-       a.tag AS apply_tag, precommit.user_procedure AS precommit_handler,
+       a.tag AS apply_tag, ddl.user_procedure AS ddl_handler, precommit.user_procedure AS precommit_handler,
        p.status, progress.high_scn AS max_applied_message_number,
        p.negative_rule_set_name, p.negative_rule_set_owner,
        p.status_change_time, p.error_number, p.error_message,
@@ -14,6 +14,8 @@ SELECT p.name AS apply_name, p.queue_name, p.queue_owner, p.rule_set_name, p.rul
 FROM streams_catalog.named_process p
 JOIN streams_catalog.apply a USING (process_id)
 LEFT JOIN streams_catalog.progress USING (process_id)
+LEFT JOIN (SELECT process_id, user_procedure FROM streams_catalog.named_handler WHERE operation_name = 'DDL')
+    AS ddl USING (process_id)
 LEFT JOIN (SELECT process_id, user_procedure FROM streams_catalog.named_handler WHERE operation_name = 'PRECOMMIT')
     AS precommit USING (process_id);
 COMMENT ON VIEW @extschema@.dba_apply IS 'Each apply: its configuration, status and last error';
@@ -34,5 +36,5 @@ SELECT h.schema_name AS object_owner, h.object_name, h.operation_name, h.user_pr
        streams_catalog.role_name(h.set_by) AS set_by
 FROM streams_catalog.named_handler h
 LEFT JOIN streams_catalog.process p USING (process_id)
-WHERE h.operation_name <> 'PRECOMMIT';
+WHERE h.object_name IS NOT NULL;
 COMMENT ON VIEW @extschema@.dba_apply_dml_handlers IS 'Each DML and error handler; without apply_name, of every apply';

@@ -10,7 +10,7 @@ SELECT apply_adm.create_apply('streams_queue', 'a', message_handler => 'f');
 SELECT apply_adm.create_apply('streams_queue', 'a', ddl_handler => 'f');
 SELECT apply_adm.create_apply('streams_queue', 'a', precommit_handler => 'f');
 SELECT apply_adm.create_apply('streams_queue', 'a', apply_database_link => 'east');
-SELECT apply_adm.create_apply('streams_queue', 'a', apply_tag => NULL);
+SELECT apply_adm.create_apply('streams_queue', 'a', apply_tag => repeat('x', 2001)::bytea);
 SELECT apply_adm.create_apply('streams_queue', 'a', apply_captured => false);
 
 SELECT apply_adm.create_apply('streams_queue', 'from_hq', '', '', '', 'PG_MONITOR', source_database => 'hq');

@@ -15,7 +15,8 @@ HandlerBook::HandlerBook(std::int32_t apply_id, Oid apply_user) : user_(apply_us
               FROM streams_catalog.handler WHERE process_id = $1 OR process_id IS NULL
               ORDER BY process_id NULLS LAST, operation_name = 'DEFAULT')",
            apply_id, apply_user)) {
-    Handler& handler = table.empty() ? precommit_.emplace() : by_table_[{schema, table}].emplace_back();
+    Handler& handler =
+        table.empty() ? (operation == "DDL" ? ddl_ : precommit_).emplace() : by_table_[{schema, table}].emplace_back();
     handler = {operation, function_schema, function, owner, is_error_handler, assembles_lobs, may_run};
   }
 }

@@ -6,7 +6,7 @@
 namespace streams::apply {
 
 struct Handler {
-  // INSERT, UPDATE, DELETE, TRUNCATE, DEFAULT or PRECOMMIT.
+  // INSERT, UPDATE, DELETE, TRUNCATE, DEFAULT, DDL or PRECOMMIT.
   std::string operation;
   std::string schema;
   std::string name;
@@ -27,6 +27,7 @@ class HandlerBook {
   // Whom they run as, also when another role retries a transaction in its own name.
   Oid user() const { return user_; }
 
+  const Handler* ddl() const { return ddl_ ? &*ddl_ : nullptr; }
   const Handler* precommit() const { return precommit_ ? &*precommit_ : nullptr; }
 
   // The DML or error handler of a change to the table with these names, if any.
@@ -37,6 +38,7 @@ class HandlerBook {
 
  private:
   Oid user_ = InvalidOid;
+  std::optional<Handler> ddl_;
   std::optional<Handler> precommit_;
   // In order of precedence.
   std::map<core::TableName, std::vector<Handler>> by_table_;
