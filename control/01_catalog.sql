@@ -102,8 +102,9 @@ CREATE INDEX ON streams_catalog.capture_rule (process_id);
 -- When propagations may send. Queue-to-dblink propagations from one queue over one link share a job.
 CREATE TABLE streams_catalog.job (
     job_id serial PRIMARY KEY,
-    -- Who last set the schedule. next_time is evaluated as this role.
+    -- Who last set the schedule. next_time is evaluated as this role, in the time zone that it had.
     owner regrole NOT NULL,
+    time_zone text NOT NULL,
     start_time timestamptz NOT NULL,
     -- In seconds. NULL is an endless window.
     duration numeric,
@@ -132,8 +133,6 @@ CREATE TABLE streams_catalog.propagation (
     destination_database text,
     -- NULL while it is unscheduled.
     job_id int REFERENCES streams_catalog.job ON DELETE SET NULL,
-    -- Exempts it from max_failures.
-    never_gives_up boolean,
     -- Counters in shared memory that began at another time are void.
     statistics_since timestamptz
 );
@@ -166,6 +165,8 @@ CREATE TABLE streams_catalog.lane (
     -- Where a subscriber begins while the lane has no other, and the start_scn that it is given.
     floor_scn pg_lsn NOT NULL,
     floor_start_scn pg_lsn NOT NULL,
+    -- What the last sender said of itself. It is only shown.
+    origin jsonb,
     UNIQUE (queue_id, stream_id, route)
 );
 

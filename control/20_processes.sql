@@ -34,26 +34,23 @@ BEGIN
 END
 $$;
 
--- A capture or an apply tries again only after a passing error. A propagation cannot tell which errors of the far
--- side will pass, so it tries again after any but a gap, up to its 16th failure in a row.
+-- A capture or an apply tries again only after a passing error.
 CREATE FUNCTION streams_catalog.record_failure(
     failed_id int, run_began timestamptz, state text, message text, oracle_number int, is_passing boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     failed streams_catalog.process;
-    is_final boolean;
 BEGIN
     UPDATE streams_catalog.process
     SET failures = failures + 1, error_date = clock_timestamp(), error_number = nullif(oracle_number, 0),
         sqlstate = state, error_message = message,
-        retry_time = clock_timestamp() + interval '1 s' * least(2 ^ least(failures, 30),
-                                                                CASE streams_type WHEN 'PROPAGATION' THEN 300 ELSE 16 END)
+        retry_time = clock_timestamp() + interval '1 s' * 2 ^ least(failures, 4)
     WHERE process_id = failed_id AND status_change_time = run_began
     RETURNING * INTO failed;
 
-    is_final := CASE failed.streams_type WHEN 'PROPAGATION' THEN state = '55S01' OR failed.failures >= 16
-                                         ELSE NOT is_passing END;
-    IF is_final THEN
+    IF failed.streams_type = 'PROPAGATION' THEN
+        PERFORM streams_catalog.after_propagation_failure(failed);
+    ELSIF NOT is_passing THEN
         UPDATE streams_catalog.process SET status = 'ABORTED', status_change_time = clock_timestamp()
         WHERE process_id = failed.process_id;
     END IF;

@@ -51,6 +51,12 @@ RETURN (
     FROM streams_catalog.lane
     WHERE lane_id = described);
 
+CREATE FUNCTION streams_catalog.describe_sender(sender_id int) RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT jsonb_build_object('propagation', name, 'queue_owner', queue_owner, 'queue', queue_name,
+                              'database', streams_catalog.global_name())
+    FROM streams_catalog.named_process WHERE process_id = sender_id
+$$;
+
 -- At the receiver, where the caller is the link's user and nothing that it says is trusted.
 
 CREATE FUNCTION streams_catalog.check_may_enqueue(queue streams_catalog.queue) RETURNS void LANGUAGE plpgsql AS $$
@@ -75,6 +81,37 @@ BEGIN
 END
 $$;
 
+-- A source's name in a queue belongs to the role that first sent it, so that one sender cannot pose as another.
+CREATE FUNCTION streams_catalog.check_source_name(queue int, source text, role oid) RETURNS void
+STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM streams_catalog.lane
+               WHERE queue_id = queue AND source_database = source AND NOT pg_has_role(role, sender, 'USAGE')) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('permission denied for %s: the changes of %s come from another role than %s',
+                             streams_catalog.queue_label(queue), source, role::regrole),
+            HINT = 'Give each source a global name of its own, or have the queue''s owner call aqadm.set_source_sender.';
+    END IF;
+END
+$$;
+
+-- Whether the lane's queue takes changes now. Raises if the role may not send them.
+CREATE FUNCTION streams_catalog.check_sender(checked_lane int, role oid) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    target record;
+BEGIN
+    SELECT queue_id, source_database, enqueue_enabled INTO target
+    FROM streams_catalog.lane JOIN streams_catalog.queue USING (queue_id)
+    WHERE lane_id = checked_lane AND capture_id IS NULL;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING MESSAGE = 'the destination queue has been removed';
+    END IF;
+    PERFORM streams_catalog.check_queue_privilege(role, target.queue_id, 'ENQUEUE');
+    PERFORM streams_catalog.check_source_name(target.queue_id, target.source_database, role);
+    RETURN target.enqueue_enabled;
+END
+$$;
+
 -- Returns the lane's id, making the lane if it is new.
 CREATE FUNCTION streams_catalog.open_lane(request jsonb) RETURNS int LANGUAGE plpgsql AS $$
 DECLARE
@@ -91,10 +128,17 @@ BEGIN
     SELECT * INTO known FROM streams_catalog.lane
     WHERE (queue_id, stream_id, route) = (queue.queue_id, asked.stream_id, asked.route);
     IF NOT FOUND THEN
+        -- Of two roles that bring one new name at once, the second must see the first, whatever its snapshot.
+        PERFORM FROM streams_catalog.queue q WHERE q.queue_id = queue.queue_id FOR NO KEY UPDATE;
+        PERFORM streams_catalog.as_of_now(format('SELECT streams_catalog.check_source_name(%L, %L, %L)',
+                                                 queue.queue_id, asked.source_database, streams_catalog.caller()::oid));
         INSERT INTO streams_catalog.lane
             (queue_id, stream_id, route, source_database, system_id, timeline, sender, floor_scn, floor_start_scn)
         VALUES (queue.queue_id, asked.stream_id, asked.route, asked.source_database, asked.system_id, asked.timeline,
-                streams_catalog.caller(), start_scn, start_scn)
+                coalesce((SELECT min(sender) FROM streams_catalog.lane
+                          WHERE (queue_id, source_database) = (queue.queue_id, asked.source_database)),
+                         streams_catalog.caller()::oid),
+                start_scn, start_scn)
         RETURNING * INTO known;
     ELSIF (known.system_id, known.source_database) <> (asked.system_id, asked.source_database) THEN
         RAISE SQLSTATE '55S01' USING
@@ -112,24 +156,27 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.received_lane(wanted int) RETURNS streams_catalog.lane LANGUAGE plpgsql AS $$
-DECLARE
-    result streams_catalog.lane := (SELECT lane FROM streams_catalog.lane WHERE lane_id = wanted AND capture_id IS NULL);
-BEGIN
-    PERFORM streams_catalog.check_may_enqueue((SELECT queue FROM streams_catalog.queue WHERE queue_id = result.queue_id));
-    RETURN result;
-END
+CREATE FUNCTION streams_catalog.received_lane(wanted int) RETURNS streams_catalog.lane LANGUAGE sql AS $$
+    SELECT streams_catalog.as_of_now(
+        format('SELECT streams_catalog.check_sender(%L, %L)', wanted, streams_catalog.caller()::oid));
+    SELECT * FROM streams_catalog.lane WHERE lane_id = wanted;
 $$;
 
-CREATE FUNCTION streams_catalog.attach_receiver(lane_id int, incarnation bigint) RETURNS pg_lsn
+CREATE FUNCTION streams_catalog.attach_receiver(lane_id int, incarnation bigint, sender oid) RETURNS pg_lsn
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- Makes this connection the lane's publisher, and says where the lane stands.
-CREATE FUNCTION streams_catalog.receiver_attach(lane_id int) RETURNS jsonb LANGUAGE streams_admin AS $$
+CREATE FUNCTION streams_catalog.receiver_attach(attached int, said jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
 DECLARE
-    lane streams_catalog.lane := streams_catalog.received_lane(lane_id);
+    known streams_catalog.lane := streams_catalog.received_lane(attached);
 BEGIN
-    RETURN jsonb_build_object('scn', streams_catalog.attach_receiver(lane_id, lane.incarnation), 'timeline', lane.timeline);
+    IF octet_length(said::text) > 4096 THEN
+        RAISE protocol_violation USING MESSAGE = 'the sender''s description of itself is too long';
+    END IF;
+    UPDATE streams_catalog.lane SET origin = said WHERE lane_id = attached AND origin IS DISTINCT FROM said;
+    RETURN jsonb_build_object(
+        'scn', streams_catalog.attach_receiver(attached, known.incarnation, streams_catalog.caller()),
+        'timeline', known.timeline);
 END
 $$;
 
@@ -143,5 +190,6 @@ END
 $$;
 
 -- Takes a batch into a lane that this connection is attached to, and returns a receipt. An empty batch only asks.
-CREATE FUNCTION streams_catalog.receive(lane_id int, sequence bigint, batch bytea) RETURNS bytea
+-- With a plain_length other than zero, `batch` is an LZ4 block.
+CREATE FUNCTION streams_catalog.receive(lane_id int, sequence bigint, batch bytea, plain_length int) RETURNS bytea
     STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'receive_batch';

@@ -66,19 +66,71 @@ BEGIN
             MESSAGE = format('propagation %s already leads from queue %s to queue %s',
                              rival, source_name, concat_ws('@', target.destination_queue_name, target.link_name)),
             HINT = 'A second one would deliver changes twice. Add rules to the one that exists.';
+    ELSIF EXISTS (SELECT FROM streams_catalog.link WHERE link_name = target.link_name
+                  AND NOT has_server_privilege(created.run_as, server_id, 'USAGE')) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('permission denied for database link %s', target.link_name),
+            HINT = 'Its owner can GRANT USAGE ON FOREIGN SERVER.';
     END IF;
 
     target.process_id := created.process_id;
     target.queue_to_queue := coalesce(queue_to_queue, false);
     INSERT INTO streams_catalog.propagation SELECT target.*;
+    PERFORM streams_catalog.join_job(created.process_id);
 END
 $$;
 COMMENT ON FUNCTION propagation_adm.create_propagation IS
     'Creates and starts a propagation to a queue here or at the far end of a link';
 
-CREATE FUNCTION propagation_adm.start_propagation(propagation_name text) RETURNS void LANGUAGE streams_admin AS $$
+CREATE FUNCTION propagation_adm.alter_propagation(
+    propagation_name text, rule_set_name text DEFAULT NULL, remove_rule_set boolean DEFAULT false,
+    negative_rule_set_name text DEFAULT NULL, remove_negative_rule_set boolean DEFAULT false)
+RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    target streams_catalog.process := streams_catalog.own_process('PROPAGATION', propagation_name);
+    positive_id int := streams_catalog.altered_rule_set(target.rule_set_id, rule_set_name, remove_rule_set, 'rule_set');
+    negative_id int := streams_catalog.altered_rule_set(
+        target.negative_rule_set_id, negative_rule_set_name, remove_negative_rule_set, 'negative_rule_set');
 BEGIN
-    PERFORM streams_catalog.start_process(streams_catalog.own_process('PROPAGATION', propagation_name));
+    PERFORM streams_catalog.check_may_act_as(target.run_as);
+    IF positive_id = negative_id THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s cannot have one rule set as both positive and negative', streams_catalog.label(target)),
+            HINT = 'It would discard every change. Leave one of the two out.';
+    END IF;
+    UPDATE streams_catalog.process SET rule_set_id = positive_id, negative_rule_set_id = negative_id
+    WHERE process_id = target.process_id;
+END
+$$;
+COMMENT ON FUNCTION propagation_adm.alter_propagation IS 'Replaces or removes the rule sets of a propagation';
+
+CREATE FUNCTION propagation_adm.set_parameter(propagation_name text, parameter text, value text DEFAULT NULL)
+RETURNS void LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.set_parameter(
+        streams_catalog.own_process('PROPAGATION', propagation_name), parameter, value);
+END
+$$;
+COMMENT ON FUNCTION propagation_adm.set_parameter IS
+    'Sets a parameter of a propagation, running or not; NULL resets it';
+
+CREATE FUNCTION propagation_adm.start_propagation(propagation_name text) RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    target streams_catalog.process := streams_catalog.own_process('PROPAGATION', propagation_name);
+    obstacle text;
+BEGIN
+    PERFORM streams_catalog.start_process(target);
+    UPDATE streams_catalog.job SET state = 'ENABLED'
+    WHERE state = 'BROKEN'
+      AND job_id = (SELECT job_id FROM streams_catalog.propagation WHERE process_id = target.process_id);
+    IF FOUND THEN
+        PERFORM streams_catalog.resume_propagations(streams_catalog.job_mates(target.process_id));
+    END IF;
+    obstacle := streams_catalog.job_obstacle(target.process_id);
+    IF obstacle IS NOT NULL THEN
+        RAISE NOTICE '% %, and sends nothing', streams_catalog.label(target), obstacle
+            USING HINT = 'See dba_queue_schedules, and the schedule routines of aqadm.';
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION propagation_adm.start_propagation IS 'Starts a propagation, or has a failing one retry now';
@@ -91,11 +143,13 @@ BEGIN
     PERFORM streams_catalog.stop_process(target);
     IF force THEN
         PERFORM streams_catalog.clear_failures(target.process_id);
+        UPDATE streams_catalog.propagation SET statistics_since = clock_timestamp()
+        WHERE process_id = target.process_id;
     END IF;
 END
 $$;
 COMMENT ON FUNCTION propagation_adm.stop_propagation IS
-    'Stops a propagation; with force, also clears its failure count and last error';
+    'Stops a propagation; with force, also resets its statistics, failure count and last error';
 
 CREATE FUNCTION propagation_adm.drop_propagation(propagation_name text, drop_unused_rule_sets boolean DEFAULT false)
 RETURNS void LANGUAGE streams_admin AS $$

@@ -7,11 +7,12 @@ CREATE TYPE streams_catalog.sync_report AS (database text, is_end boolean, state
 -- The state is FAILED if the process will not go on by itself, and else WAITING.
 CREATE FUNCTION streams_catalog.held_up_at(process streams_catalog.process, database text, is_end boolean, doing text)
 RETURNS streams_catalog.sync_report STABLE LANGUAGE sql AS $$
-    SELECT database, is_end, CASE process.status WHEN 'ENABLED' THEN 'WAITING' ELSE 'FAILED' END,
+    SELECT database, is_end, CASE WHEN process.status = 'ENABLED' AND off IS NULL THEN 'WAITING' ELSE 'FAILED' END,
            format('%s at %s %s', streams_catalog.label(process), streams_catalog.global_name(),
                   CASE process.status WHEN 'DISABLED' THEN 'is stopped'
                                       WHEN 'ABORTED' THEN 'has aborted: ' || process.error_message
-                                      ELSE coalesce('is retrying after: ' || process.error_message, doing) END)
+                                      ELSE coalesce(off, 'is retrying after: ' || process.error_message, doing) END)
+    FROM streams_catalog.job_obstacle(process.process_id) AS off
 $$;
 
 CREATE FUNCTION streams_catalog.sync_reports_beyond(
@@ -39,6 +40,12 @@ BEGIN
     reports := ARRAY(SELECT r FROM jsonb_populate_recordset(NULL::streams_catalog.sync_report, answer) AS r);
     IF cardinality(reports) = 0 THEN
         RETURN NEXT streams_catalog.held_up_at(sender, next_stop, false, 'is connecting');
+    END IF;
+    -- What has not been sent by now will not be, while the job is off.
+    IF streams_catalog.job_obstacle(sender.process_id) IS NOT NULL
+       AND EXISTS (SELECT FROM unnest(reports) WHERE state <> 'DONE') THEN
+        RETURN NEXT streams_catalog.held_up_at(sender, next_stop, false, NULL);
+        RETURN;
     END IF;
     RETURN QUERY SELECT * FROM unnest(reports);
 END

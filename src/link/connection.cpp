@@ -2,6 +2,9 @@
 
 #include "link/connection.h"
 
+#include <netdb.h>
+#include <sys/socket.h>
+
 #include "pg/function.h"
 
 namespace streams::link {
@@ -17,12 +20,27 @@ constexpr const char* kPinSettings =
     "SELECT pg_catalog.set_config(name, setting, false) FROM (VALUES ('search_path', 'pg_catalog, pg_temp'),"
     " ('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),"
     " ('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_session_timeout', '0'), ('datestyle', 'ISO'),"
-    " ('intervalstyle', 'postgres'), ('synchronous_commit', 'local')) AS pinned (name, setting)";
+    " ('intervalstyle', 'postgres'), ('synchronous_commit', 'local'),"
+    // A receiver whose sender has vanished gives its connection slot back.
+    " ('tcp_keepalives_idle', '60'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '6'))"
+    " AS pinned (name, setting)";
+
+// The numeric address at one end of a socket; empty if it has none, like a Unix-domain one.
+std::string address_of(pgsocket socket, decltype(&getpeername) get_name) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t length = sizeof storage;
+  std::array<char, NI_MAXHOST> text{};
+  if (get_name(socket, address, &length) == 0 && address->sa_family != AF_UNIX) {
+    getnameinfo(address, length, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  }
+  return text.data();
+}
 
 }  // namespace
 
-Connection::Connection(const LinkOptions& options, const std::string& application_name)
-    : link_name_(options.link_name), connection_(nullptr, PQfinish) {
+Connection::Connection(const LinkOptions& options, const std::string& application_name, pg::Milliseconds silence_limit)
+    : link_name_(options.link_name), silence_limit_(silence_limit), connection_(nullptr, PQfinish) {
   std::vector<const char*> keywords{"fallback_application_name", "client_encoding"};
   std::vector<const char*> values{application_name.c_str(), GetDatabaseEncodingName()};
   for (const auto& [keyword, value] : options.keywords) {
@@ -42,10 +60,10 @@ Connection::Connection(const LinkOptions& options, const std::string& applicatio
 }
 
 void Connection::finish_connecting(const LinkOptions& options) {
-  const auto deadline = pg::Clock::now() + kSilenceLimit;
+  const auto deadline = pg::Clock::now() + silence_limit_;
   for (PostgresPollingStatusType status = PGRES_POLLING_WRITING; status != PGRES_POLLING_OK;) {
     if (status == PGRES_POLLING_FAILED || PQstatus(connection_.get()) == CONNECTION_BAD) fail_with_libpq_message();
-    if (pg::Clock::now() >= deadline) fail(cat("no connection after ", kSilenceLimit.count(), " seconds"));
+    if (pg::Clock::now() >= deadline) fail_for_silence("connection");
     const int event = status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
     if (pg::wait(pg::until(deadline), socket(), event)) status = PQconnectPoll(connection_.get());
   }
@@ -54,6 +72,15 @@ void Connection::finish_connecting(const LinkOptions& options) {
                   cat("database link ", link_name_, " logged in without its password"),
                   "A link of a role that is not a superuser needs password authentication in the far pg_hba.conf.");
   }
+}
+
+bool Connection::is_to_this_host() const {
+  const std::string peer = address_of(socket(), getpeername);
+  return peer == address_of(socket(), getsockname) || peer.starts_with("127.");
+}
+
+void Connection::fail_for_silence(std::string_view awaited) const {
+  fail(cat("no ", awaited, " for ", std::chrono::floor<std::chrono::seconds>(silence_limit_).count(), " seconds"));
 }
 
 void Connection::fail(std::string_view cause) const {
@@ -65,7 +92,7 @@ void Connection::fail(std::string_view cause) const {
 void Connection::finish_sending(int outcome) {
   if (outcome == 0 || PQpipelineSync(connection_.get()) == 0) fail_with_libpq_message();
   if (in_flight_++ == 0) last_sign_of_life_ = pg::Clock::now();
-  has_unsent_bytes_ = true;
+  has_unsent_bytes_ = PQflush(connection_.get()) == 1;
 }
 
 std::vector<Connection::Row> Connection::query(const char* sql, const Row& parameters) {
@@ -122,9 +149,7 @@ std::optional<std::vector<Connection::Row>> Connection::poll() {
     --in_flight_;
     return std::exchange(rows_, {});
   }
-  if (in_flight_ > 0 && pg::Clock::now() - last_sign_of_life_ > kSilenceLimit) {
-    fail(cat("no answer for ", kSilenceLimit.count(), " seconds"));
-  }
+  if (in_flight_ > 0 && pg::Clock::now() - last_sign_of_life_ > silence_limit_) fail_for_silence("answer");
   return std::nullopt;
 }
 

@@ -9,12 +9,18 @@ namespace streams::link {
 // of its own. Every failure, the far side's errors included, is thrown with the link's name.
 class Connection {
  public:
-  // The far side counts as gone after this long without a byte, while an answer is due.
-  static constexpr std::chrono::seconds kSilenceLimit{30};
-
   using Row = std::vector<std::optional<std::string>>;
 
-  Connection(const LinkOptions& options, const std::string& application_name);
+  Connection(const LinkOptions& options, const std::string& application_name,
+             pg::Milliseconds silence_limit = std::chrono::seconds(30));
+
+  // The far side counts as gone after this long without an answer, while one is due.
+  void set_silence_limit(pg::Milliseconds limit) { silence_limit_ = limit; }
+
+  bool is_to_this_host() const;
+
+  // Whether the socket is full. What is sent now only piles up in libpq, which moves the whole pile at every write.
+  bool is_congested() const { return has_unsent_bytes_; }
 
   // With nothing else in flight: runs a statement whose parameters are text, and waits for its rows.
   std::vector<Row> query(const char* sql, const Row& parameters = {});
@@ -39,10 +45,12 @@ class Connection {
   void finish_sending(int outcome);
   std::vector<Row> await_rows();
   void take(const PGresult& result);
+  [[noreturn]] void fail_for_silence(std::string_view awaited) const;
   [[noreturn]] void fail(std::string_view cause) const;
   [[noreturn]] void fail_with_libpq_message() const { fail(PQerrorMessage(connection_.get())); }
 
   std::string link_name_;
+  pg::Milliseconds silence_limit_;
   std::unique_ptr<PGconn, decltype(&PQfinish)> connection_;
   std::size_t in_flight_ = 0;
   bool has_unsent_bytes_ = false;

@@ -22,21 +22,32 @@ std::string only_value(std::vector<Destination::Row> rows) {
 
 class LinkedDestination final : public Destination {
  public:
-  LinkedDestination(const link::LinkOptions& options, const std::string& name)
-      : connection_(options, cat("pg_streams receiver ", name)) {
-    connection_.prepare("receive", "SELECT streams_catalog.receive($1, $2, $3)",
-                        std::array<Oid, 3>{INT4OID, INT8OID, BYTEAOID});
+  LinkedDestination(const link::LinkOptions& options, const runtime::Worker& worker)
+      : connection_(options, cat("pg_streams receiver ", worker.name()), network_timeout(worker.parameters())) {
+    connection_.prepare("receive", "SELECT streams_catalog.receive($1, $2, $3, $4)",
+                        std::array<Oid, 4>{INT4OID, INT8OID, BYTEAOID, INT4OID});
   }
 
   std::string call(const char* sql, const Row& parameters) override {
     return only_value(connection_.query(sql, parameters));
   }
 
-  void send(std::int32_t lane_id, std::uint64_t sequence, std::string_view batch) override {
+  void send(std::int32_t lane_id, std::uint64_t sequence, Parcel parcel) override {
     const std::uint32_t lane = pg_hton32(lane_id);
     const std::uint64_t number = pg_hton64(sequence);
-    connection_.send("receive", std::array{bytes_of(lane), bytes_of(number), batch});
+    const std::uint32_t length = pg_hton32(parcel.plain_length);
+    connection_.send("receive", std::array{bytes_of(lane), bytes_of(number), parcel.bytes, bytes_of(length)});
   }
+
+  bool is_congested() const override { return connection_.is_congested(); }
+
+  void configure(const runtime::Parameters& parameters) override {
+    connection_.set_silence_limit(network_timeout(parameters));
+    const std::string& compression = parameters.text("COMPRESSION");
+    wants_compression_ = compression == "LZ4" || (compression == "AUTO" && !connection_.is_to_this_host());
+  }
+
+  bool wants_compression() const override { return wants_compression_; }
 
   std::optional<Receipt> poll() override {
     auto rows = connection_.poll();
@@ -49,6 +60,7 @@ class LinkedDestination final : public Destination {
 
  private:
   link::Connection connection_;
+  bool wants_compression_ = false;
 };
 
 class LocalDestination final : public Destination {
@@ -68,8 +80,8 @@ class LocalDestination final : public Destination {
     return only_value(std::move(rows));
   }
 
-  void send(std::int32_t lane_id, std::uint64_t sequence, std::string_view batch) override {
-    receipts_.push_back(Receiver::of_lane(lane_id).receive(sequence, batch));
+  void send(std::int32_t lane_id, std::uint64_t sequence, Parcel parcel) override {
+    receipts_.push_back(Receiver::of_lane(lane_id).receive(sequence, parcel));
   }
 
   std::optional<Receipt> poll() override {
@@ -90,6 +102,10 @@ class LocalDestination final : public Destination {
 
 }  // namespace
 
+pg::Milliseconds network_timeout(const runtime::Parameters& parameters) {
+  return std::chrono::ceil<pg::Milliseconds>(std::chrono::duration<double>(parameters.number("NETWORK_TIMEOUT")));
+}
+
 std::unique_ptr<Destination> Destination::open(const runtime::Worker& worker,
                                                const std::optional<std::string>& link_name) {
   if (!link_name) return std::make_unique<LocalDestination>(worker.user());
@@ -97,7 +113,7 @@ std::unique_ptr<Destination> Destination::open(const runtime::Worker& worker,
   pg::in_transaction([&] {
     options = link::options_of(pg::query_value<Oid>("SELECT streams_catalog.find_link($1)", *link_name), worker.user());
   });
-  return std::make_unique<LinkedDestination>(options, worker.name());
+  return std::make_unique<LinkedDestination>(options, worker);
 }
 
 }  // namespace streams::propagation

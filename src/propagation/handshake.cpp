@@ -35,7 +35,7 @@ std::string greet(const runtime::Worker& worker, Destination& destination) {
       answer);
 }
 
-FarLane attach(Destination& destination, const std::string& queue_identity,
+FarLane attach(const runtime::Worker& worker, Destination& destination, const std::string& queue_identity,
                const queue::SubscriptionRow& subscription) {
   const std::int64_t timeline = GetWALInsertionTimeLine();
   const auto request = pg::query_value<std::string>("SELECT streams_catalog.describe_lane($1, $2::uuid, $3, $4)",
@@ -43,7 +43,9 @@ FarLane attach(Destination& destination, const std::string& queue_identity,
   if (request.empty()) throw Failure(sqlstate::kObjectInUse, "the stream's lane has been removed from its queue");
   // The lane must have committed before the destination's manager can open it.
   const std::string lane_id = destination.call("SELECT streams_catalog.receiver_open($1::jsonb)", {request});
-  const std::string answer = destination.call("SELECT streams_catalog.receiver_attach($1::int)", {lane_id});
+  const auto origin = pg::query_value<std::string>("SELECT streams_catalog.describe_sender($1)", worker.id());
+  const std::string answer =
+      destination.call("SELECT streams_catalog.receiver_attach($1::int, $2::jsonb)", {lane_id, origin});
   const auto [id, position, far_timeline, is_captured_here, own_timeline] =
       pg::query<std::int32_t, Scn, std::int64_t, bool, std::int64_t>(
           R"(SELECT $1::int, ($2::jsonb ->> 'scn')::pg_lsn, ($2::jsonb ->> 'timeline')::bigint,

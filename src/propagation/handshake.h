@@ -16,6 +16,7 @@ struct FarLane {
 };
 
 // Attaches to the lane's continuation in the destination queue. Throws a gap unless it can be continued from here.
-FarLane attach(Destination& destination, const std::string& queue_identity, const queue::SubscriptionRow& subscription);
+FarLane attach(const runtime::Worker& worker, Destination& destination, const std::string& queue_identity,
+               const queue::SubscriptionRow& subscription);
 
 }  // namespace streams::propagation

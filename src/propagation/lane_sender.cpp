@@ -2,6 +2,7 @@
 
 #include "propagation/lane_sender.h"
 
+#include "core/compression.h"
 #include "pg/query.h"
 #include "runtime/fault_point.h"
 
@@ -11,8 +12,10 @@ namespace {
 using namespace std::chrono_literals;
 using runtime::FaultPoint;
 
-// Enough to keep 100 MB a second going over a round trip of 80 ms.
-constexpr std::size_t kWindowBytes = std::size_t{8} << 20U;
+// Enough to keep 100 MB a second going over a round trip of 160 ms.
+constexpr std::size_t kWindowBytes = std::size_t{16} << 20U;
+// A lane's turn on the connection.
+constexpr std::size_t kBytesAtOnce = std::size_t{256} << 10U;
 constexpr std::size_t kWindowBatches = 4096;
 constexpr std::size_t kBatchesAtOnce = 64;
 constexpr auto kMarkInterval = 100ms;
@@ -20,7 +23,7 @@ constexpr auto kSaveInterval = 250ms;
 constexpr pg::Milliseconds kFirstQuestion = 50ms;
 constexpr pg::Milliseconds kRarestQuestion = 1s;
 // Even with nothing to acknowledge, so that a connection that has silently died is noticed.
-constexpr auto kIdleQuestion = 10s;
+constexpr pg::Milliseconds kIdleQuestion = 10s;
 
 }  // namespace
 
@@ -30,19 +33,39 @@ LaneSender::LaneSender(const runtime::Worker& worker, Destination& destination, 
       far_lane_(far.id),
       subscription_(worker, std::move(row)),
       writer_(far.position,
-              [this](std::string& batch, const core::BatchHeader&) {
-                window_bytes_ += batch.size();
-                window_.push_back(std::exchange(batch, {}));
+              [this](std::string& batch, const core::BatchHeader& header) {
+                add_to_window(std::exchange(batch, {}), header);
               }),
       filter_(subscription_.row().source_database, writer_) {
   subscription_.rewind(far.position);
+  statistics_ = subscription_.sender_statistics();
+  statistics_.is_sending = false;
 }
 
-void LaneSender::read(const std::shared_ptr<const core::RuleBook>& rules) {
+void LaneSender::count_since(TimestampTz since) {
+  if (statistics_.since != since) statistics_ = {.since = since};
+}
+
+void LaneSender::add_to_window(std::string batch, const core::BatchHeader& header) {
+  queue::Stopwatch stopwatch;
+  const auto length = static_cast<std::int32_t>(batch.size());
+  const bool is_compressed = destination_.wants_compression() && core::compress_batch(batch);
+  statistics_.traffic.pickle_time += stopwatch.lap();
+  window_bytes_ += batch.size();
+  window_.push_back({std::move(batch), header, is_compressed ? length : 0});
+}
+
+void LaneSender::read(const std::shared_ptr<const core::RuleBook>& rules, bool may_begin) {
   is_drained_ = false;
+  queue::Stopwatch stopwatch;
   for (std::size_t count = 0; window_bytes_ < kWindowBytes && window_.size() < kWindowBatches; ++count) {
     if (count == kBatchesAtOnce) return pg::wake(pg::this_process());
+    if (!may_begin && !is_mid_transaction_) {
+      is_drained_ = true;
+      return;
+    }
     if (!batch_fit_) batch_fit_ = subscription_.next(batch_.bytes, batch_.header);
+    statistics_.dequeue_time += stopwatch.lap();
     if (!batch_fit_) {
       is_drained_ = true;
       remember(subscription_.boundary());
@@ -54,7 +77,11 @@ void LaneSender::read(const std::shared_ptr<const core::RuleBook>& rules) {
       filter_.set_rules(rules);
     }
     if (std::exchange(batch_fit_, std::nullopt) == core::StreamPosition::Fit::Restart) writer_.abandon();
+    is_mid_transaction_ = batch_.header.is_continued;
+    const std::int64_t pickled_before = statistics_.traffic.pickle_time;
     filter_.pass(batch_);
+    statistics_.rule_time +=
+        std::max<std::int64_t>(0, stopwatch.lap() - (statistics_.traffic.pickle_time - pickled_before));
     remember(subscription_.boundary());
   }
 }
@@ -68,8 +95,8 @@ void LaneSender::remember(core::Bookmark boundary) {
   bookmarks_.push_back(boundary);
 }
 
-std::size_t LaneSender::pump(const std::shared_ptr<const core::RuleBook>& rules) {
-  read(rules);
+std::size_t LaneSender::pump(const std::shared_ptr<const core::RuleBook>& rules, bool may_begin, bool may_send) {
+  read(rules, may_begin);
   const auto now = pg::Clock::now();
   if (writer_.has_waiting_changes() ? is_drained_ : now >= next_mark_ && writer_.position() > writer_.sent_position()) {
     writer_.flush();
@@ -78,17 +105,24 @@ std::size_t LaneSender::pump(const std::shared_ptr<const core::RuleBook>& rules)
 
   const std::size_t due_before = receipts_due_;
   const bool may_ask = receipts_due_ == 0 && now >= next_question_;
-  const std::size_t sendable = is_refused_ ? (may_ask ? 1 : 0) : window_.size();
-  for (; sent_ < sendable; ++sent_, ++receipts_due_) {
-    runtime::reach(FaultPoint::PropagationBeforeSend);
-    destination_.send(far_lane_, taken_ + sent_, window_[sent_]);
-    runtime::reach(FaultPoint::PropagationAfterSend);
-  }
+  if (may_ask || (may_send && !is_refused_)) send_window();
   if (may_ask && receipts_due_ == 0) {
     destination_.send(far_lane_, taken_, {});
     ++receipts_due_;
   }
+  if (receipts_due_ > 0) report();
   return receipts_due_ - due_before;
+}
+
+void LaneSender::send_window() {
+  const std::size_t sendable = is_refused_ ? 1 : window_.size();
+  for (std::size_t bytes = 0; sent_ < sendable && bytes < kBytesAtOnce; ++sent_, ++receipts_due_) {
+    const Outgoing& batch = window_[sent_];
+    runtime::reach(FaultPoint::PropagationBeforeSend);
+    destination_.send(far_lane_, taken_ + sent_, {batch.bytes, batch.plain_length});
+    runtime::reach(FaultPoint::PropagationAfterSend);
+    bytes += batch.bytes.size();
+  }
 }
 
 void LaneSender::take(const Receipt& receipt) {
@@ -97,7 +131,8 @@ void LaneSender::take(const Receipt& receipt) {
   }
   const bool has_news = receipt.taken > taken_ || receipt.acknowledged > acknowledged_;
   for (; taken_ < receipt.taken; ++taken_, --sent_) {
-    window_bytes_ -= window_.front().size();
+    count_taken(window_.front());
+    window_bytes_ -= window_.front().bytes.size();
     window_.pop_front();
     is_refused_ = false;
   }
@@ -106,7 +141,35 @@ void LaneSender::take(const Receipt& receipt) {
   if (receipts_due_ == 0) sent_ = 0;
   acknowledged_ = std::max(acknowledged_, std::min(receipt.acknowledged, writer_.sent_position()));
   question_interval_ = has_news ? kFirstQuestion : std::clamp(2 * question_interval_, kFirstQuestion, kRarestQuestion);
-  next_question_ = pg::Clock::now() + (awaits_acknowledgement() || is_refused_ ? question_interval_ : kIdleQuestion);
+  const pg::Milliseconds idle_interval = std::min(kIdleQuestion, network_timeout(worker_.parameters()) / 3);
+  next_question_ = pg::Clock::now() + (awaits_acknowledgement() || is_refused_ ? question_interval_ : idle_interval);
+  if (receipts_due_ == 0) report();
+}
+
+void LaneSender::count_taken(const Outgoing& batch) {
+  core::Traffic& traffic = statistics_.traffic;
+  const std::uint64_t bytes = batch.plain_length != 0 ? batch.plain_length : batch.bytes.size();
+  traffic.messages += batch.header.change_count;
+  traffic.bytes += bytes;
+  traffic.wire_bytes += batch.bytes.size();
+  statistics_.max_batch_bytes = std::max(statistics_.max_batch_bytes, bytes);
+  statistics_.high_water_mark = batch.header.boundary();
+  if (batch.header.change_count == 0 || batch.header.last_commit_time == 0) return;
+  traffic.last_commit_time = batch.header.last_commit_time;
+  traffic.last_transfer_time = GetCurrentTimestamp();
+}
+
+void LaneSender::report() {
+  const std::int64_t elapsed = since_report_.lap();
+  if (statistics_.is_sending) statistics_.propagation_time += elapsed;
+  statistics_.is_refused = is_refused_;
+  statistics_.is_sending = !window_.empty() && !is_refused_;
+  subscription_.report(statistics_);
+}
+
+bool LaneSender::is_settled() const {
+  return !is_mid_transaction_ && !writer_.has_waiting_changes() && window_.empty() && receipts_due_ == 0 &&
+         !awaits_acknowledgement() && acknowledged_ <= subscription_.committed_scn();
 }
 
 void LaneSender::save_progress() {

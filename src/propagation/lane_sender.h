@@ -2,6 +2,7 @@
 
 #include "propagation/batch_filter.h"
 #include "propagation/handshake.h"
+#include "queue/stopwatch.h"
 
 namespace streams::propagation {
 
@@ -10,8 +11,18 @@ class LaneSender {
  public:
   LaneSender(const runtime::Worker& worker, Destination& destination, queue::SubscriptionRow row, FarLane far);
 
-  // Reads and sends what the window allows. Returns how many receipts that will bring.
-  std::size_t pump(const std::shared_ptr<const core::RuleBook>& rules);
+  // Reads and sends what the window allows. Returns how many receipts that will bring. Unless it `may_begin`, it only
+  // finishes the transaction that it is in.
+  std::size_t pump(const std::shared_ptr<const core::RuleBook>& rules, bool may_begin, bool may_send);
+
+  // Whether pump() has left batches that only a full socket keeps back.
+  bool has_more_to_send() const { return !is_refused_ && sent_ < window_.size(); }
+
+  // Whether all that was begun is acknowledged and saved, so that closing the connection wastes nothing.
+  bool is_settled() const;
+
+  // Begins the counters anew unless they date from this time.
+  void count_since(TimestampTz since);
 
   void take(const Receipt& receipt);
 
@@ -21,11 +32,21 @@ class LaneSender {
   // When to pump again even if nothing happens.
   pg::Clock::time_point next_duty() const;
 
-  // Whether the destination has taken a batch, or has had all that there is.
-  bool is_working() const { return taken_ > 0 || (is_drained_ && window_.empty()); }
+  // Whether the destination has taken a batch, has no room for one, or has had all that there is.
+  bool is_working() const { return taken_ > 0 || is_refused_ || (is_drained_ && window_.empty()); }
 
  private:
-  void read(const std::shared_ptr<const core::RuleBook>& rules);
+  struct Outgoing {
+    std::string bytes;
+    core::BatchHeader header;
+    std::int32_t plain_length = 0;
+  };
+
+  void read(const std::shared_ptr<const core::RuleBook>& rules, bool may_begin);
+  void add_to_window(std::string batch, const core::BatchHeader& header);
+  void send_window();
+  void count_taken(const Outgoing& batch);
+  void report();
   void remember(core::Bookmark boundary);
   bool awaits_acknowledgement() const { return acknowledged_ < writer_.sent_position(); }
 
@@ -39,10 +60,11 @@ class LaneSender {
   // Set while batch_ waits for the rules to be read again.
   std::optional<core::StreamPosition::Fit> batch_fit_;
   bool is_drained_ = false;
+  bool is_mid_transaction_ = false;
   pg::Clock::time_point next_mark_;
 
   // The batches not yet taken, of which the first `sent_` are in flight.
-  std::deque<std::string> window_;
+  std::deque<Outgoing> window_;
   std::size_t window_bytes_ = 0;
   std::size_t sent_ = 0;
   std::uint64_t taken_ = 0;
@@ -56,6 +78,9 @@ class LaneSender {
   std::deque<core::Bookmark> bookmarks_;
   std::uint64_t saved_offset_ = 0;
   pg::Clock::time_point next_save_;
+
+  core::SenderStatistics statistics_;
+  queue::Stopwatch since_report_;
 };
 
 }  // namespace streams::propagation

@@ -1,11 +1,12 @@
 // A propagation sends every lane of its queue to one destination queue, over one connection.
 //
 // It keeps nothing but how far the destination has acknowledged. After any failure it exits, and its successor asks the
-// destination where each lane stands.
+// destination where each lane stands. Outside its job's windows it stays up, with no connection.
 #include "pg/server.h"
 
 #include "pg/query.h"
 #include "pg/settings.h"
+#include "propagation/job.h"
 #include "propagation/lane_sender.h"
 #include "rules/load_rules.h"
 
@@ -14,39 +15,60 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr auto kLongestSleep = 10s;
+
+using Lanes = std::map<std::int64_t, LaneSender>;
+
 class Propagation {
  public:
-  explicit Propagation(runtime::Worker& worker)
+  Propagation(runtime::Worker& worker, Job& job)
       : worker_(worker),
+        job_(job),
         destination_(Destination::open(
             worker, pg::query_value<std::optional<std::string>>(
                         "SELECT link_name FROM streams_catalog.propagation WHERE process_id = $1", worker.id()))),
         queue_identity_(greet(worker, *destination_)) {}
 
-  [[noreturn]] void run() {
+  // Returns when the job's window has closed and nothing is left under way.
+  void run() {
     reload();
     while (true) {
       pg::check_interrupts();
       take_receipts();
-      auto wake_time = pg::Clock::now() + 10s;
-      for (auto& [incarnation, lane] : lanes_) {
-        if (worker_.is_stale()) break;
-        askers_.insert(askers_.end(), lane.pump(rules_), &lane);
-        lane.save_progress();
-        wake_time = std::min(wake_time, lane.next_duty());
-      }
+      const bool is_open = job_.is_open();
+      const auto wake_time = pump(is_open);
       if (worker_.is_stale()) {
         reload();
         continue;
       }
-      if (std::ranges::all_of(lanes_, [](const auto& lane) { return lane.second.is_working(); }))
-        worker_.note_success();
+      if (every_lane(&LaneSender::is_working)) worker_.note_success();
+      if (!is_open && every_lane(&LaneSender::is_settled)) return;
       // Sending may have read receipts into libpq's buffer, where waiting on the socket would not find them.
-      if (!take_receipts()) destination_->wait(worker_, pg::until(wake_time));
+      if (take_receipts() || (!destination_->is_congested() && any_lane(&LaneSender::has_more_to_send))) continue;
+      destination_->wait(worker_, job_.time_left(pg::until(wake_time)));
     }
   }
 
  private:
+  using LaneTest = bool (LaneSender::*)() const;
+
+  bool every_lane(LaneTest test) const { return std::ranges::all_of(lanes_, test, &Lanes::value_type::second); }
+  bool any_lane(LaneTest test) const { return std::ranges::any_of(lanes_, test, &Lanes::value_type::second); }
+
+  // Gives each lane a turn, and returns when to do so again at the latest.
+  pg::Clock::time_point pump(bool is_open) {
+    auto wake_time = pg::Clock::now() + kLongestSleep;
+    // Decided for all lanes at once, or the first would keep the socket to itself.
+    const bool may_send = !destination_->is_congested();
+    for (auto& [incarnation, lane] : lanes_) {
+      if (worker_.is_stale()) break;
+      askers_.insert(askers_.end(), lane.pump(rules_, is_open && worker_.is_queue_started(), may_send), &lane);
+      lane.save_progress();
+      wake_time = std::min(wake_time, lane.next_duty());
+    }
+    return wake_time;
+  }
+
   bool take_receipts() {
     bool has_any = false;
     while (const std::optional<Receipt> receipt = destination_->poll()) {
@@ -63,6 +85,8 @@ class Propagation {
 
   void reload() {
     worker_.refresh();
+    job_.reload();
+    destination_->configure(worker_.parameters());
     rules_ = std::make_shared<const core::RuleBook>(rules::load_rules(worker_.id()));
     const std::vector<queue::SubscriptionRow> rows = queue::load_subscriptions(worker_);
     const auto is_gone = [&](const auto& lane) {
@@ -73,15 +97,20 @@ class Propagation {
     for (const queue::SubscriptionRow& row : rows) {
       if (lanes_.contains(row.incarnation)) continue;
       await_receipts();
-      lanes_.try_emplace(row.incarnation, worker_, *destination_, row, attach(*destination_, queue_identity_, row));
+      lanes_.try_emplace(row.incarnation, worker_, *destination_, row,
+                         attach(worker_, *destination_, queue_identity_, row));
     }
+    const auto since = pg::query_value<pg::Time>(
+        "SELECT statistics_since FROM streams_catalog.propagation WHERE process_id = $1", worker_.id());
+    for (auto& [incarnation, lane] : lanes_) lane.count_since(since.microseconds);
   }
 
   runtime::Worker& worker_;
+  Job& job_;
   std::unique_ptr<Destination> destination_;
   std::string queue_identity_;
   std::shared_ptr<const core::RuleBook> rules_;
-  std::map<std::int64_t, LaneSender> lanes_;
+  Lanes lanes_;
   // Whose each coming receipt is.
   std::deque<LaneSender*> askers_;
 };
@@ -89,7 +118,17 @@ class Propagation {
 void propagation_main(runtime::Worker& worker) {
   // The lane acknowledges nothing until its commits are durable, so none need wait for that.
   pg::pin_setting("synchronous_commit", "off");
-  Propagation(worker).run();
+  Job job(worker.id());
+  while (true) {
+    if (worker.is_stale()) {
+      worker.refresh();
+      job.reload();
+    } else if (job.is_open()) {
+      Propagation(worker, job).run();
+    } else {
+      worker.idle(job.time_left(kLongestSleep));
+    }
+  }
 }
 
 }  // namespace

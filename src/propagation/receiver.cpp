@@ -3,13 +3,26 @@
 #include "propagation/receiver.h"
 
 #include "core/checksum.h"
+#include "core/compression.h"
 #include "pg/function.h"
+#include "pg/identity.h"
+#include "pg/lock.h"
+#include "pg/query.h"
+#include "queue/stopwatch.h"
 #include "runtime/fault_point.h"
+#include "runtime/registry.h"
 
 namespace streams::propagation {
 namespace {
 
 std::map<std::int32_t, Receiver> receivers;
+
+std::uint64_t current_generation() {
+  const pg::HeldLock lock(runtime::registry().lock);
+  const runtime::DatabaseState* database = runtime::registry().find_database(MyDatabaseId);
+  // A database without an entry has no lanes either, which the publisher will say.
+  return database == nullptr ? 0 : database->generation.load();
+}
 
 }  // namespace
 
@@ -35,33 +48,61 @@ Receiver& Receiver::of_lane(std::int32_t lane_id) {
   return found->second;
 }
 
-Receipt Receiver::receive(std::uint64_t sequence, std::string_view batch) {
-  if (!batch.empty() && sequence == taken_) {
-    if (!is_holding_) {
-      if (batch.size() > core::kMaxBatchBytes) throw core::damaged_batch("it is too long");
-      if (decoder_.has_too_many_tables()) decoder_.forget_tables();
-      batch_.bytes = batch;
-      decoder_.decode(batch_);
-    }
+void Receiver::check_rights() {
+  const std::uint64_t generation = current_generation();
+  pg::call([] { AcceptInvalidationMessages(); });
+  if (generation == generation_ && !roles_.has_news()) return;
+  pg::in_transaction([&] {
+    roles_ = {};
+    pg::run_as(BOOTSTRAP_SUPERUSERID, [&] {
+      pg::set_in_scope("search_path", pg::kFixedSearchPath);
+      // The sender chooses the transaction that this runs in, and its snapshot may be from before a revoke.
+      is_queue_started_ = pg::query_value<bool>(
+          "SELECT streams_catalog.as_of_now(format('SELECT streams_catalog.check_sender(%s, %s)', $1, $2))::boolean",
+          lane_id_, sender_);
+    });
+  });
+  generation_ = generation;
+}
+
+void Receiver::unpack(Parcel parcel) {
+  queue::Stopwatch stopwatch;
+  if (parcel.bytes.size() > core::kMaxBatchBytes) throw core::damaged_batch("it is too long");
+  if (parcel.plain_length == 0) {
+    batch_.bytes = parcel.bytes;
+  } else {
+    core::decompress_batch(parcel.bytes, parcel.plain_length, batch_.bytes);
+  }
+  if (decoder_.has_too_many_tables()) decoder_.forget_tables();
+  decoder_.decode(batch_);
+  arrival_ = {.bytes = batch_.bytes.size(), .wire_bytes = parcel.bytes.size(), .pickle_time = stopwatch.lap()};
+}
+
+Receipt Receiver::receive(std::uint64_t sequence, Parcel parcel) {
+  check_rights();
+  if (!parcel.bytes.empty() && sequence == taken_ && is_queue_started_) {
+    if (!is_holding_) unpack(parcel);
     runtime::reach(runtime::FaultPoint::ReceiverBeforeEnqueue);
-    is_holding_ = !publisher_.offer(batch_.bytes, batch_.header);
+    is_holding_ = !publisher_.offer(batch_.bytes, batch_.header, arrival_);
     if (!is_holding_) ++taken_;
     runtime::reach(runtime::FaultPoint::ReceiverAfterEnqueue);
   }
   return {taken_, publisher_.acknowledged()};
 }
 
-// attach_receiver(lane_id, incarnation), for a caller whose privileges have been checked.
+// attach_receiver(lane_id, incarnation, sender), for a sender whose privileges have been checked.
 STREAMS_FUNCTION(attach_receiver) {
   const std::int32_t lane_id = PG_GETARG_INT32(0);
   receivers.erase(lane_id);
-  return LSNGetDatum(raw(receivers.try_emplace(lane_id, queue::lane_key(PG_GETARG_INT64(1))).first->second.start()));
+  const auto added = receivers.try_emplace(lane_id, lane_id, queue::lane_key(PG_GETARG_INT64(1)), PG_GETARG_OID(2));
+  return LSNGetDatum(raw(added.first->second.start()));
 }
 
 STREAMS_FUNCTION(receive_batch) {
   const std::int32_t lane_id = PG_GETARG_INT32(0);
   try {
-    const Receipt receipt = Receiver::of_lane(lane_id).receive(PG_GETARG_INT64(1), pg::text_argument(fcinfo, 2));
+    const Receipt receipt =
+        Receiver::of_lane(lane_id).receive(PG_GETARG_INT64(1), {pg::text_argument(fcinfo, 2), PG_GETARG_INT32(3)});
     return pg::result(fcinfo, pg::Bytes{receipt.encode()});
   } catch (...) {
     // Its decoder may be halfway through a batch.

@@ -2,8 +2,16 @@
 
 #include "core/batch_decoder.h"
 #include "queue/publisher.h"
+#include "runtime/role_watch.h"
 
 namespace streams::propagation {
+
+// A batch as it travels.
+struct Parcel {
+  std::string_view bytes;
+  // The batch's length if `bytes` is its LZ4 block; else zero.
+  std::int32_t plain_length = 0;
+};
 
 // What a receiver answers to each batch, and to each empty one that only asks.
 struct Receipt {
@@ -22,17 +30,29 @@ class Receiver {
   // The one that this process has attached to the lane.
   static Receiver& of_lane(std::int32_t lane_id);
 
-  explicit Receiver(core::LaneKey lane) : publisher_(lane) {}
+  Receiver(std::int32_t lane_id, core::LaneKey lane, Oid sender)
+      : lane_id_(lane_id), sender_(sender), publisher_(lane) {}
 
   Scn start() const { return publisher_.start(); }
 
   // `sequence` counts the batches from zero.
-  Receipt receive(std::uint64_t sequence, std::string_view batch);
+  Receipt receive(std::uint64_t sequence, Parcel parcel);
 
  private:
+  void check_rights();
+  void unpack(Parcel parcel);
+
+  std::int32_t lane_id_;
+  Oid sender_;
+  // What the last check of the sender's rights knew, and found.
+  std::uint64_t generation_ = 0;
+  runtime::RoleWatch roles_;
+  bool is_queue_started_ = false;
+
   queue::Publisher publisher_;
   core::BatchDecoder decoder_{core::BatchDecoder::Purpose::Check};
   core::Batch batch_;
+  core::Traffic arrival_;
   std::uint64_t taken_ = 0;
   // Whether batch_ has been checked but found no room. Decoding has state, so it is not decoded again.
   bool is_holding_ = false;

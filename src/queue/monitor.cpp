@@ -54,7 +54,9 @@ void Monitor::mirror(std::uint64_t generation) {
     has_all = queues->mirror(MyDatabaseId, outlines);
     database_.mirrored_generation = generation;
     for (core::Lane& lane : queues->lanes()) {
-      if (lane.key.database == MyDatabaseId && database_.queues_may_release()) queues->release(lane);
+      if (lane.key.database != MyDatabaseId) continue;
+      if (lane.statistics.startup_time == 0) lane.statistics.startup_time = GetCurrentTimestamp();
+      if (database_.queues_may_release()) queues->release(lane);
     }
   }
   if (!has_all) pg::report(WARNING, cat("pg_streams can hold at most ", core::kMaxLanes, " lanes in one server"));
@@ -117,8 +119,9 @@ bool Monitor::store(core::LaneKey key, const Watch& watch) {
   for (; bytes < kStoreBytesAtOnce && read_next(); bytes += batch.size()) {
     const core::BatchHeader header = core::verify_batch(batch);
     stored.scn = std::max(stored.scn, header.boundary());
-    pg::execute("INSERT INTO streams_catalog.stored_batch VALUES ($1, $2, $3, $4, $5)", watch.lane_id, stored.offset,
-                header.end_scn, stored.scn, pg::Bytes{batch});
+    pg::execute("INSERT INTO streams_catalog.stored_batch VALUES ($1, $2, $3, $4, $5, $6)", watch.lane_id,
+                stored.offset, header.end_scn, stored.scn, pg::Bytes{batch},
+                static_cast<std::int32_t>(header.change_count));
     stored.offset += batch.size();
   }
   const std::uint64_t stored_bytes = stored_bytes_of(watch.lane_id);

@@ -5,11 +5,22 @@
 #include "pg/settings.h"
 #include "pg/wait.h"
 #include "pg/wal.h"
+#include "queue/stopwatch.h"
 
 namespace streams::queue {
 namespace {
 
 constexpr auto kOpeningTime = std::chrono::seconds(10);
+
+void count_newest_batch(core::Lane& lane, std::size_t bytes, std::uint32_t messages, const core::Traffic& arrival) {
+  core::LaneStatistics& counted = lane.statistics;
+  counted.ledger.append(lane.log.tail - bytes, bytes, messages, GetCurrentTimestamp(), [&](std::uint64_t offset) {
+    return std::ranges::any_of(lane.subscribers(), [&](const auto& one) { return one.committed.offset == offset; });
+  });
+  counted.received.bytes += arrival.bytes;
+  counted.received.wire_bytes += arrival.wire_bytes;
+  counted.received.pickle_time += arrival.pickle_time;
+}
 
 }  // namespace
 
@@ -20,6 +31,7 @@ Publisher::Publisher(core::LaneKey lane) : key_(lane) {
     if (core::Lane* found = queues->find(key_)) {
       token_ = ++found->publisher;
       found->is_paused = false;
+      found->statistics.publisher_pid = MyProcPid;
       start_ = found->position.boundary();
       return;
     }
@@ -37,10 +49,14 @@ core::Lane& Publisher::my_lane(const LockedQueues& queues) const {
   return *lane;
 }
 
-bool Publisher::offer(std::string_view batch, const core::BatchHeader& header) const {
+bool Publisher::offer(std::string_view batch, const core::BatchHeader& header, const core::Traffic& arrival) const {
+  Stopwatch stopwatch;
   const LockedQueues queues;
   core::Lane& lane = my_lane(queues);
-  if (queues->append(lane, batch, header, pg::max_spill_bytes()) != core::QueuePool::Appended::NoRoom) return true;
+  const auto outcome = queues->append(lane, batch, header, pg::max_spill_bytes());
+  if (outcome == core::QueuePool::Appended::Yes) count_newest_batch(lane, batch.size(), header.change_count, arrival);
+  lane.statistics.enqueue_time += stopwatch.lap();
+  if (outcome != core::QueuePool::Appended::NoRoom) return true;
   lane.publisher_waiter = pg::this_process();
   return false;
 }

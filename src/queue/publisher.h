@@ -14,7 +14,8 @@ class Publisher {
   Scn start() const { return start_; }
 
   // False if the queue has no room. This process is then woken when there may be.
-  bool offer(std::string_view batch, const core::BatchHeader& header) const;
+  // `arrival` is a receiver's account of the batch.
+  bool offer(std::string_view batch, const core::BatchHeader& header, const core::Traffic& arrival = {}) const;
 
   // Up to where the changes are durable beyond this lane.
   Scn acknowledged() const;

@@ -2,7 +2,6 @@
 
 #include "queue/shared_queues.h"
 
-#include "pg/function.h"
 #include "pg/settings.h"
 #include "pg/wait.h"
 #include "queue/spill_files.h"
@@ -42,20 +41,5 @@ LockedQueues::~LockedQueues() {
 }
 
 core::QueuePool* LockedQueues::operator->() const { return &*pool; }
-
-STREAMS_FUNCTION(list_lanes) {
-  std::vector<core::Lane> lanes;
-  {
-    const LockedQueues queues;
-    std::ranges::copy_if(queues->lanes(), std::back_inserter(lanes),
-                         [](const core::Lane& lane) { return lane.key.database == MyDatabaseId; });
-  }
-  pg::ResultSet rows(fcinfo);
-  for (const core::Lane& lane : lanes) {
-    rows.add({lane.id, lane.queue_id, lane.log.memory_bytes(), lane.log.spilled_bytes(), lane.stored_bytes,
-              lane.position.boundary(), lane.released_scn, lane.acked_scn, lane.is_paused});
-  }
-  return pg::kVoid;
-}
 
 }  // namespace streams::queue

@@ -9,12 +9,13 @@ namespace streams::queue {
 
 std::vector<SubscriptionRow> load_subscriptions(const runtime::Worker& worker) {
   std::vector<SubscriptionRow> rows;
-  for (const auto& columns : pg::query<std::int32_t, std::int64_t, std::string, Scn, Scn>(
+  for (const auto& [lane_id, incarnation, source_database, start_scn, scn] :
+       pg::query<std::int32_t, std::int64_t, std::string, Scn, Scn>(
            R"(SELECT lane_id, incarnation, source_database, start_scn, scn
               FROM streams_catalog.subscription JOIN streams_catalog.lane USING (lane_id)
               WHERE process_id = $1 ORDER BY lane_id)",
            worker.id())) {
-    rows.push_back(std::make_from_tuple<SubscriptionRow>(columns));
+    rows.push_back({lane_id, incarnation, source_database, start_scn, scn});
   }
   return rows;
 }
@@ -40,10 +41,33 @@ std::optional<core::StreamPosition::Fit> Subscription::next(std::string& batch, 
     header = core::read_header(batch);
     const auto fit = position_.advance(header);
     if (!position_.is_inside_transaction() && !header.is_continued) boundary_ = {position_.boundary(), *offset_};
-    if (fit != core::StreamPosition::Fit::Duplicate) return fit;
+    if (fit != core::StreamPosition::Fit::Duplicate) {
+      if (*offset_ > counted_until_) unreported_messages_ += header.change_count;
+      counted_until_ = std::max(counted_until_, *offset_);
+      return fit;
+    }
     pg::check_interrupts();
   }
   return std::nullopt;
+}
+
+void Subscription::report_reading(core::Subscriber& me) {
+  if (unreported_messages_ == 0) return;
+  me.dequeued_messages += std::exchange(unreported_messages_, 0);
+  me.last_dequeue_time = GetCurrentTimestamp();
+}
+
+core::SenderStatistics Subscription::sender_statistics() const {
+  const LockedQueues queues;
+  core::Lane* lane = nullptr;
+  const core::Subscriber* me = find_me(queues, lane);
+  return me == nullptr ? core::SenderStatistics{} : me->sent;
+}
+
+void Subscription::report(const core::SenderStatistics& statistics) const {
+  const LockedQueues queues;
+  core::Lane* lane = nullptr;
+  if (core::Subscriber* me = find_me(queues, lane)) me->sent = statistics;
 }
 
 bool Subscription::fetch(std::string& batch) {
@@ -59,6 +83,7 @@ bool Subscription::fetch(std::string& batch) {
       if (!offset_) offset_ = me->committed.offset;
       if (lane->stored_bytes == 0) offset_ = std::max(*offset_, lane->log.head);
       me->read_offset = *offset_;
+      report_reading(*me);
       const auto outcome = queues->read(*lane, *offset_, batch);
       if (outcome == core::QueuePool::Read::Nothing) {
         me->waiter = pg::this_process();
@@ -117,6 +142,7 @@ void Subscription::publish(core::Bookmark bookmark) {
   core::Lane* lane = nullptr;
   core::Subscriber* me = find_me(queues, lane);
   if (me == nullptr) return;
+  report_reading(*me);
   if (bookmark.scn > me->committed.scn) {
     lane->commit_lsn = std::max(lane->commit_lsn, is_own_commit ? pg::last_commit() : pg::flush_later());
   }

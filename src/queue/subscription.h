@@ -43,7 +43,12 @@ class Subscription {
   void save(Scn scn, TimestampTz source_commit_time) const;
   void publish(core::Bookmark bookmark);
 
+  // A propagation's counters, which the lane keeps for the views and for its next worker.
+  core::SenderStatistics sender_statistics() const;
+  void report(const core::SenderStatistics& statistics) const;
+
  private:
+  void report_reading(core::Subscriber& me);
   bool fetch(std::string& batch);
   void fetch_stored(std::uint64_t log_head);
   core::Subscriber* find_me(const LockedQueues& queues, core::Lane*& lane) const;
@@ -54,6 +59,9 @@ class Subscription {
   core::Bookmark boundary_;
   // Unknown until the manager has put the subscriber in the lane.
   std::optional<std::uint64_t> offset_;
+  // The messages read since the lane was last told. What is read again after a rewind counts once.
+  std::uint64_t unreported_messages_ = 0;
+  std::uint64_t counted_until_ = 0;
   std::deque<std::tuple<std::uint64_t, std::string>> stored_;
 };
 
