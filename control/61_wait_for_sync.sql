@@ -78,6 +78,8 @@ BEGIN
             CONTINUE WHEN subscriber.link_name IS NOT NULL AND subscriber.next_stop <> wanted
                           AND wanted = ANY (here || next_stops);
             RETURN QUERY SELECT * FROM streams_catalog.sync_reports_beyond(subscriber.process, lane, target, wanted);
+        ELSIF EXISTS (SELECT FROM streams_catalog.apply_error WHERE process_id = (subscriber.process).process_id) THEN
+            RETURN NEXT (here, true, 'FAILED'::text, streams_catalog.queued_errors(subscriber.process));
         ELSIF subscriber.scn >= target THEN
             RETURN NEXT (here, true, 'DONE'::text, NULL::text);
         ELSE

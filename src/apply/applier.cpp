@@ -14,13 +14,19 @@ void with_activity(const core::Transaction& transaction, const core::Change* cha
     work();
   } catch (Failure& failure) {
     give_oracle_number(failure);
-    failure.activity = cat("source transaction ", transaction.xid, " at SCN ", transaction.commit_scn);
-    if (!names.empty()) failure.activity += cat(", ", core::command_name(change->command), " on ", names.front());
+    failure.activity = activity_of(transaction, change, names);
     throw;
   }
 }
 
 }  // namespace
+
+std::string activity_of(const core::Transaction& transaction, const core::Change* change,
+                        std::span<const core::TableName> names) {
+  std::string activity = cat("source transaction ", transaction.xid, " at SCN ", transaction.commit_scn);
+  if (!names.empty()) activity += cat(", ", core::command_name(change->command), " on ", names.front());
+  return activity;
+}
 
 Target& Applier::target_of(const core::Change& change, std::span<const core::TableName> names) {
   if (const auto known = targets_.find(change.table->id()); known != targets_.end()) return known->second;
@@ -47,6 +53,7 @@ std::span<const Applier::Step> Applier::plan(std::span<const Section> sections, 
     const bool goes_on = &section == &sections.back() ? is_continued : (&section)[1].transaction == section.transaction;
     if (!goes_on) steps_.push_back({nullptr, {}, &section.transaction});
   }
+  if (const auto hit = held_.look()) throw hit->failure();
   return steps_;
 }
 
@@ -60,6 +67,7 @@ void Applier::plan(const Section& section) {
       admitted_.clear();
       admission_.admit(change, section.transaction, admitted_);
       for (const auto& [taken, names] : admitted_) {
+        held_.note(*taken, names);
         if (!is_merged(*taken, names)) steps_.push_back({taken, names, &section.transaction});
       }
     });

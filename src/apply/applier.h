@@ -7,11 +7,16 @@
 #include "apply/truncation.h"
 #include "core/batch_decoder.h"
 #include "core/net_effect.h"
+#include "errors/held_rows.h"
 #include "tag/session_tag.h"
 
 namespace streams::apply {
 
 using Section = core::Batch::Section;
+
+// What a failure says was being done.
+std::string activity_of(const core::Transaction& transaction, const core::Change* change = nullptr,
+                        std::span<const core::TableName> names = {});
 
 // Writes source transactions in the current local transaction. After an exception it may only be destroyed.
 class Applier {
@@ -62,6 +67,7 @@ class Applier {
   const ApplyContext& context_;
   Pace pace_;
   tag::Scope tag_{context_.tag};
+  errors::HeldRows held_{context_.id};
   OpenTables tables_;
   Handlers handlers_{context_, tables_};
   std::unordered_map<std::uint32_t, Target> targets_;

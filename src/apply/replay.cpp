@@ -2,28 +2,94 @@
 
 #include "apply/replay.h"
 
+#include "errors/attempt.h"
+#include "errors/error_writer.h"
 #include "pg/query.h"
 
 namespace streams::apply {
 
 void Replay::step() {
-  if (reader_.peek()->batch.header.is_whole()) return replay_batch();
-  apply_large_transaction(reader_, admission_, worker_.user(), Pace::Careful);
+  context_ = ApplyContext(worker_.id());
+  cause_.reset();
+  do {
+    try {
+      replay_batch();
+    } catch (const errors::Cause& cause) {
+      cause_ = cause;
+      pg::abort_transaction();
+      admission_.forget();
+      reader_.rewind();
+    }
+  } while (cause_ && reader_.peek() != nullptr && !worker_.is_stale());
+}
+
+Replay::Part Replay::part_of(const LaneReader::Arrival& arrival) {
+  const core::Batch& batch = arrival.batch;
+  return {batch.sections.empty() ? nullptr : &batch.sections.back(), batch.header.is_continued, arrival.boundary,
+          batch.header.last_commit_time};
 }
 
 void Replay::replay_batch() {
   const LaneReader::Arrival& arrival = reader_.take();
-  const std::span<const Section> sections = arrival.batch.sections;
-  for (std::size_t done = 0; reader_.subscription().committed_scn() < arrival.boundary.scn; ++done) {
-    if (worker_.is_stale()) return reader_.rewind();
-    const auto one = sections.subspan(done).first(done < sections.size() ? 1 : 0);
-    pg::begin_transaction();
-    Applier applier(admission_, worker_.user(), Pace::Careful);
-    applier.apply(one, false);
-    applier.finish();
-    const bool is_last = done + 1 >= sections.size();
-    reader_.commit(is_last ? arrival.boundary : core::Bookmark{one.front().transaction.commit_scn, 0},
-                   one.empty() ? 0 : one.front().transaction.commit_time);
+  const Part last = part_of(arrival);
+  for (const Section& section : arrival.batch.sections) {
+    const core::Transaction& transaction = section.transaction;
+    if (&section == last.section) break;
+    if (!replay({&section, false, {transaction.commit_scn, 0}, transaction.commit_time})) return;
+  }
+  if (last.is_continued || reader_.subscription().committed_scn() < last.boundary.scn) replay(last);
+}
+
+// These three return false if they have stopped short, leaving the reader at what is committed.
+bool Replay::replay(Part part) {
+  if (worker_.is_stale()) {
+    reader_.rewind();
+    return false;
+  }
+  pg::begin_transaction();
+  const bool has_failed = part.section != nullptr && cause_ && cause_->commit_scn == part.section->transaction.commit_scn;
+  if (has_failed ? queue(part) : try_to_apply(part)) return true;
+  pg::abort_transaction();
+  admission_.forget();
+  return false;
+}
+
+bool Replay::try_to_apply(Part part) {
+  const auto commit = [&] { reader_.commit(part.boundary, part.commit_time); };
+  std::optional<errors::Attempt> attempt;
+  if (part.section != nullptr) attempt.emplace(admission_, context_, part.section->transaction);
+  if (!read_to_end(part, [&](const Section& section) { attempt.value().add(section.changes); })) return false;
+  attempt ? attempt->finish(commit) : commit();
+  return true;
+}
+
+bool Replay::queue(Part part) {
+  errors::ErrorWriter writer(context_.id, part.section->transaction);
+  std::vector<Admitted> admitted;
+  const bool is_whole = read_to_end(part, [&](const Section& section) {
+    admission_.let_go();
+    for (core::Change& change : section.changes) {
+      const core::Table& source = *change.table;
+      admitted.clear();
+      admission_.admit(change, section.transaction, admitted, Uninstantiated::Admit);
+      for (const auto& [taken, names] : admitted) writer.add(source, *taken, names);
+    }
+  });
+  if (!is_whole) return false;
+  const std::int64_t id = writer.finish(admission_.lane(), *cause_, context_.parameters.flag("DISABLE_ON_ERROR"));
+  reader_.commit(part.boundary, part.commit_time);
+  admission_.forget();
+  pg::report(WARNING, cat(worker_.name(), " moved transaction ", id, " to the error queue: ", cause_->describe()));
+  cause_.reset();
+  return true;
+}
+
+// Leaves `part` at the transaction's last.
+bool Replay::read_to_end(Part& part, const std::function<void(const Section&)>& take) {
+  for (;; part = part_of(reader_.take())) {
+    if (part.section != nullptr) take(*part.section);
+    if (!part.is_continued) return true;
+    if (!reader_.await_next_part()) return false;
   }
 }
 

@@ -22,6 +22,7 @@ constexpr auto kPointNames = std::to_array<std::string_view>({
     "receiver_after_enqueue",
     "apply_before_commit",
     "apply_after_commit",
+    "apply_while_queuing_error",
     "queue_before_store_commit",
     "queue_after_store_commit",
     "split_after_slot_copied",

@@ -17,6 +17,7 @@ enum class FaultPoint : std::uint8_t {
   ReceiverAfterEnqueue,
   ApplyBeforeCommit,
   ApplyAfterCommit,
+  ApplyWhileQueuingError,
   QueueBeforeStoreCommit,
   QueueAfterStoreCommit,
   SplitAfterSlotCopied,

@@ -1,4 +1,4 @@
-"""A transaction that cannot be applied stops the apply and is never skipped; a passing error is retried."""
+"""A transaction that cannot be applied is queued and stops the apply; a passing error is retried, never queued."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,17 +18,20 @@ def test_failure_in_a_backlog_stops_exactly_at_the_failing_transaction(stream: S
                       "UPDATE kv SET v = 1 WHERE id = 21", "INSERT INTO events VALUES (2, 'later')")
     stream.start("capture")
 
-    # Starting it again without a fix changes nothing.
-    for _ in range(2):
-        assert "modest" in stream.wait_for_abort("apply")
-        assert stream.destination.column("SELECT id FROM kv ORDER BY id") == list(range(20))
-        assert stream.destination.rows("TABLE events") == [(1, "kept")]
-        assert stream.view("apply")["sqlstate"] == "23514"
-        stream.start("apply")
-    stream.wait_for_abort("apply")
+    assert "modest" in stream.wait_for_abort("apply")
+    assert (stream.view("apply")["sqlstate"], stream.view("apply")["error_number"]) == ("23514", 26714)
+    errors = "SELECT message_number, message_count, sqlstate FROM dba_apply_error ORDER BY source_commit_scn"
+    assert stream.destination.rows(errors) == [(3, 4, "23514")]
+
+    # Started without a fix, it stops again at the transaction that depends on the queued one.
+    stream.start("apply")
+    assert "queued behind" in stream.wait_for_abort("apply")
+    assert stream.destination.rows(errors) == [(3, 4, "23514"), (1, 1, "55000")]
+    assert stream.destination.column("SELECT id FROM kv ORDER BY id") == list(range(20))
+    assert stream.destination.rows("TABLE events") == [(1, "kept")]
 
     stream.destination.execute("ALTER TABLE kv DROP CONSTRAINT modest")
-    stream.start("apply")
+    stream.retry_errors()
     stream.assert_in_sync()
     assert stream.view("apply")["error_message"] is None
 
@@ -42,17 +45,17 @@ def test_failure_in_a_backlog_stops_exactly_at_the_failing_transaction(stream: S
     ("ALTER TABLE kv RENAME TO away; CREATE VIEW kv AS TABLE away", "INSERT INTO kv VALUES (2, 2)",
      "DROP VIEW kv; ALTER TABLE away RENAME TO kv"),
 ], ids=["duplicate_key", "update_of_missing_row", "delete_of_missing_row", "not_null", "missing_table", "view"])
-def test_apply_aborts_and_resumes_after_the_repair(stream: Stream, damage: str, change: str, repair: str) -> None:
+def test_transaction_is_queued_and_executed_after_the_repair(stream: Stream, damage: str, change: str, repair: str) -> None:
     stream.replicate(KV + EVENTS)
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     stream.sync()
     stream.destination.execute(damage)
     stream.source.execute(f"INSERT INTO events VALUES (1, 'same transaction'); {change}")
-    assert "kv" in stream.wait_for_abort("apply")
+    assert "kv" in stream.wait_for_queued_error()["error_message"]
     assert stream.destination.rows("TABLE events") == []
 
     stream.destination.execute(repair)
-    stream.start("apply")
+    stream.retry_errors()
     stream.assert_in_sync()
 
 
@@ -79,16 +82,18 @@ def test_deadlock_is_retried(sandbox: Sandbox, stream: Stream) -> None:
     stream.destination.wait_for("SELECT status = 'ENABLED' AND error_message IS NULL FROM dba_apply")
 
 
-def test_passing_error_shows_while_the_apply_stays_enabled(stream: Stream) -> None:
+@pytest.mark.parametrize("condition", ["lock_not_available", "disk_full"])
+def test_passing_error_shows_while_the_apply_stays_enabled(stream: Stream, condition: str) -> None:
     stream.replicate(KV)
-    stream.destination.execute("""
+    stream.destination.execute(f"""
         CREATE FUNCTION busy() RETURNS trigger LANGUAGE plpgsql
-            AS $$ BEGIN RAISE lock_not_available USING MESSAGE = 'try later'; END $$;
+            AS $$ BEGIN RAISE {condition} USING MESSAGE = 'try later'; END $$;
         CREATE TRIGGER busy BEFORE INSERT ON kv FOR EACH ROW EXECUTE FUNCTION busy();
         ALTER TABLE kv ENABLE ALWAYS TRIGGER busy""")
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     stream.wait_for_error("apply", "try later")
     assert stream.view("apply")["status"] == "ENABLED"
+    assert stream.destination.rows("TABLE dba_apply_error") == []
 
     stream.destination.execute("DROP TRIGGER busy ON kv")
     stream.assert_in_sync()

@@ -77,13 +77,13 @@ def test_columns_change_within_a_transaction(stream: Stream) -> None:
     assert stream.destination.rows("TABLE kv ORDER BY id") == [(1, 1, None), (2, 2, "two"), (3, None, "three")]
 
 
-def test_column_missing_at_the_destination_aborts_until_it_is_added(stream: Stream) -> None:
+def test_column_missing_at_the_destination_is_queued_until_it_is_added(stream: Stream) -> None:
     stream.replicate("CREATE TABLE t (id int PRIMARY KEY, colour text)", "CREATE TABLE t (id int PRIMARY KEY)")
     stream.source.execute("INSERT INTO t VALUES (1, 'red')")
-    assert "colour" in stream.wait_for_abort("apply")
+    assert "colour" in stream.wait_for_queued_error()["error_message"]
 
     stream.destination.execute("ALTER TABLE t ADD colour text")
-    stream.start("apply")
+    stream.retry_errors()
     stream.assert_in_sync()
 
 

@@ -27,9 +27,9 @@ def items(stream: Stream, columns: str) -> list[tuple[Any, ...]]:
 
 
 def expect_error(stream: Stream, number: int, *texts: str) -> None:
-    message = stream.wait_for_abort("apply")
-    assert all(text in message for text in texts), message
-    assert stream.view("apply")["error_number"] == number
+    error = stream.wait_for_queued_error()
+    assert all(text in error["error_message"] for text in texts), error
+    assert error["error_number"] == number
 
 
 @pytest.mark.parametrize("here, there, number, text", [

@@ -181,14 +181,14 @@ def test_other_column_types_convert_through_text(stream: Stream) -> None:
     assert stream.destination.column("SELECT DISTINCT f::text FROM t") == ["1.3"]
 
 
-def test_value_too_long_for_the_destination_aborts_until_it_fits(stream: Stream) -> None:
+def test_value_too_long_for_the_destination_is_queued_until_it_fits(stream: Stream) -> None:
     stream.replicate("CREATE TABLE t (id int PRIMARY KEY, s varchar(9))",
                      "CREATE TABLE t (id int PRIMARY KEY, s varchar(3))")
     stream.source.execute("INSERT INTO t VALUES (1, 'too long')")
-    assert "too long" in stream.wait_for_abort("apply")
+    assert "too long" in stream.wait_for_queued_error()["error_message"]
 
     stream.destination.execute("ALTER TABLE t ALTER s TYPE text")
-    stream.start("apply")
+    stream.retry_errors()
     stream.assert_in_sync()
 
 

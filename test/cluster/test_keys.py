@@ -34,12 +34,12 @@ def test_kinds_of_key(stream: Stream, at_source: str, at_destination: str) -> No
 
 
 @pytest.mark.parametrize("change", ["UPDATE kv SET v = 2", "DELETE FROM kv"])
-def test_change_logged_without_a_key_aborts_the_apply(stream: Stream, change: str) -> None:
+def test_change_logged_without_a_key_is_queued(stream: Stream, change: str) -> None:
     stream.replicate(KV)
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     stream.sync()
     stream.source.run("ALTER TABLE kv DROP CONSTRAINT kv_pkey", change)
-    message = stream.wait_for_abort("apply")
+    message = stream.wait_for_queued_error()["error_message"]
     assert "kv" in message and "key" in message
     assert stream.destination.rows("TABLE kv") == [(1, 1)]
 
@@ -62,11 +62,11 @@ def test_deferrable_constraint_is_checked_for_each_source_transaction(stream: St
     # The third transaction mends the clash, which must not hide it when all three are applied as a group.
     stream.source.run("INSERT INTO kv VALUES (1, 5)", "INSERT INTO kv VALUES (2, 5)", "DELETE FROM kv WHERE id = 1")
     stream.start("apply")
-    assert "only_once" in stream.wait_for_abort("apply")
+    assert "only_once" in stream.wait_for_queued_error()["error_message"]
     assert stream.destination.rows("TABLE kv") == [(1, 5)]
 
     stream.destination.execute("ALTER TABLE kv DROP CONSTRAINT only_once")
-    stream.start("apply")
+    stream.retry_errors()
     stream.assert_in_sync()
 
 

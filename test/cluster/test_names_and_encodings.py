@@ -52,5 +52,5 @@ def test_value_that_cannot_be_converted_stops_the_stream(sandbox: Sandbox, sourc
     stream.assert_in_sync()
 
     stream.source.run(f"INSERT INTO t VALUES (2, {value})", "INSERT INTO t VALUES (3, 'later')")
-    assert "encoding" in stream.wait_for_abort(*STAGES)
+    assert "encoding" in stream.wait_for_queued_error()["error_message"]
     assert stream.destination.rows("TABLE t") == [(1, "plain")]

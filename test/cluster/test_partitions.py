@@ -50,14 +50,14 @@ def test_keyless_partitions(stream: Stream) -> None:
     stream.assert_in_sync()
 
 
-def test_row_without_a_partition_aborts_until_there_is_one(stream: Stream) -> None:
+def test_row_without_a_partition_is_queued_until_there_is_one(stream: Stream) -> None:
     stream.replicate(PLAIN, BY_LIST)
     stream.source.execute("INSERT INTO t VALUES (1, 1, 'fits'), (2, 3, 'does not')")
-    assert "partition" in stream.wait_for_abort("apply")
+    assert "partition" in stream.wait_for_queued_error()["error_message"]
     assert stream.destination.rows("TABLE t") == []
 
     stream.destination.execute("CREATE TABLE t_3 PARTITION OF t FOR VALUES IN (3)")
-    stream.start("apply")
+    stream.retry_errors()
     stream.assert_in_sync()
 
 
@@ -100,13 +100,13 @@ def test_truncating_one_partition(stream: Stream) -> None:
     PLAIN,
     f"""CREATE TABLE t ({COLUMNS}) PARTITION BY LIST (zone);
         CREATE TABLE t_2 PARTITION OF t FOR VALUES IN (1, 2)"""], ids=["no_such_partition", "other_bound"])
-def test_truncating_a_partition_that_the_destination_lacks_aborts(stream: Stream, at_destination: str) -> None:
+def test_truncating_a_partition_that_the_destination_lacks_is_queued(stream: Stream, at_destination: str) -> None:
     stream.replicate(BY_LIST, at_destination)
     stream.source.execute(FILL)
     stream.sync()
     before = stream.source.rows("TABLE t ORDER BY id")
     stream.source.execute("TRUNCATE t_2")
-    assert "t_2" in stream.wait_for_abort("apply")
+    assert "t_2" in stream.wait_for_queued_error()["error_message"]
     assert stream.destination.rows("TABLE t ORDER BY id") == before
 
 

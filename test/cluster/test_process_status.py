@@ -74,7 +74,7 @@ def test_aborted_apply_stays_aborted_across_a_restart(sandbox: Sandbox) -> None:
     stream.destination.worker("manager")
     assert (stream.view("apply")["status"], stream.view("apply")["error_message"]) == ("ABORTED", message)
 
-    stream.start("apply")
+    stream.retry_errors()
     stream.assert_in_sync()
 
 

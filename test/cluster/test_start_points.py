@@ -117,7 +117,7 @@ def test_recursive_scn_covers_tables_without_their_own(stream: Stream, level: st
 
 
 @pytest.mark.parametrize("schema_scn", [False, True], ids=["none", "schema_only"])
-def test_table_without_an_scn_aborts_the_apply_until_it_has_one(stream: Stream, schema_scn: bool) -> None:
+def test_table_without_an_scn_is_queued_until_it_has_one(stream: Stream, schema_scn: bool) -> None:
     stream.create_tables(KV)
     stream.configure(["kv"])
     scn = stream.scn()
@@ -126,10 +126,10 @@ def test_table_without_an_scn_aborts_the_apply_until_it_has_one(stream: Stream, 
     stream.start("capture", "apply")
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
 
-    message = stream.wait_for_abort("apply")
+    message = stream.wait_for_queued_error()["error_message"]
     assert "kv" in message and "instantiation" in message
-    assert stream.view("apply")["error_number"] == 26687
+    assert stream.wait_for_queued_error()["error_number"] == 26687
 
     stream.instantiate(["kv"], scn)
-    stream.start("apply")
+    stream.retry_errors()
     stream.assert_in_sync()

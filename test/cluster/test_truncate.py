@@ -46,9 +46,9 @@ def test_cascade_does_not_reach_a_table_that_only_the_destination_has(stream: St
     stream.sync()
     stream.destination.execute("INSERT INTO child VALUES (1, 1)")
     stream.source.execute("TRUNCATE parent CASCADE")
-    assert "foreign key" in stream.wait_for_abort("apply")
+    assert "foreign key" in stream.wait_for_queued_error()["error_message"]
     assert stream.destination.rows("TABLE child") == [(1, 1)]
 
     stream.destination.execute("ALTER TABLE child DROP CONSTRAINT child_parent_fkey")
-    stream.start("apply")
+    stream.retry_errors()
     stream.assert_in_sync()

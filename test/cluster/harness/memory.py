@@ -29,6 +29,7 @@ class MemoryWatch:
 
     def assert_below(self, limit_bytes: int) -> None:
         assert self._peak_bytes, "no process was sampled"
+        print(f"peak private memory: {max(self._peak_bytes.values()) >> 20} MB")
         over = {f"{self._titles[pid]} [{pid}]": f"{peak >> 20} MB"
                 for pid, peak in self._peak_bytes.items() if peak > limit_bytes}
         assert not over, f"private memory above {limit_bytes >> 20} MB: {over}"

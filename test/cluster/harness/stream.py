@@ -109,6 +109,16 @@ class Stream:
         assert row["error_message"], f"aborted without a message: {row}"
         return str(row["error_message"])
 
+    def wait_for_queued_error(self) -> dict[str, Any]:
+        """Wait until the error queue has a transaction, and return the first one's row in dba_apply_error."""
+        self.destination.wait_for("SELECT EXISTS (TABLE dba_apply_error)")
+        return self.destination.record("SELECT * FROM dba_apply_error ORDER BY local_transaction_id::bigint LIMIT 1")
+
+    def retry_errors(self) -> None:
+        """Execute all that is in the error queue, and start the apply."""
+        self.destination.call("apply_adm.execute_all_errors")
+        self.start("apply")
+
     def wait_for_error(self, stage: Stage, text: str = "") -> str:
         """Wait until the stage shows an error message that holds `text`, and return it."""
         def matching() -> str | None:

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "pg/guard.h"
+
+namespace streams::errors {
+
+// A failure that belongs to one source transaction, which therefore goes to the error queue.
+class Cause : public Failure {
+ public:
+  Cause(const Failure& failure, Scn scn, std::int64_t number)
+      : Failure(failure), commit_scn(scn), message_number(number) {}
+
+  // Not so for what may pass, nor for a fault of the stream or of the server, which the next transaction would meet too.
+  static bool can_be(const Failure& failure);
+
+  // As describe(), but with nothing that could show a value of a row.
+  std::string summary() const;
+
+  Scn commit_scn;
+  // The failing LCR, from 1.
+  std::int64_t message_number;
+};
+
+}  // namespace streams::errors

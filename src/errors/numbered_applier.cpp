@@ -1,0 +1,19 @@
+#include "pg/server.h"
+
+#include "errors/numbered_applier.h"
+
+namespace streams::errors {
+
+void NumberedApplier::apply(std::int64_t number, const apply::Admitted& admitted) {
+  const apply::Applier::Step step{admitted.change, admitted.names, &transaction_};
+  applier_.run_truncation_before(step);
+  message_number_ = number;
+  applier_.run(step);
+}
+
+void NumberedApplier::finish() {
+  applier_.run({nullptr, {}, &transaction_});
+  applier_.finish();
+}
+
+}  // namespace streams::errors
