@@ -105,7 +105,8 @@ STABLE SET enable_seqscan = off SET jit = off LANGUAGE sql AS $$
          FROM streams_catalog.held_table mine JOIN streams_catalog.held_table other USING (table_hash)
          WHERE mine.error_id = id AND other.error_id < id
            AND (mine.key_shape = 0 OR other.key_shape <> mine.key_shape)),
-        (SELECT min((SELECT min(error_id) FROM streams_catalog.held_row WHERE row_hash = mine.row_hash AND error_id < id))
+        (SELECT min((SELECT min(error_id) FROM streams_catalog.held_row
+                     WHERE row_hash = mine.row_hash AND error_id < id))
          FROM streams_catalog.held_row mine WHERE error_id = id))
 $$;
 

@@ -1,4 +1,4 @@
--- The apply_adm package: the error queue. A queued transaction belongs to the owner of its apply's queue.
+-- The apply_adm package: the error queue. A queued transaction belongs to those who manage its apply.
 
 CREATE FUNCTION streams_catalog.retry_error(error_id bigint, run_as regrole, user_procedure oid) RETURNS void
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
@@ -10,10 +10,14 @@ CREATE FUNCTION streams_catalog.has_pending_triggers(relation oid) RETURNS boole
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE VIEW streams_catalog.owned_error AS
-SELECT apply_error.*, process.name AS apply_name, run_as, queue.name AS queue_name, owner
+SELECT apply_error.*, process.name AS apply_name, run_as, process.owner, queue.name AS queue_name,
+       queue.owner AS queue_owner
 FROM streams_catalog.apply_error
 JOIN streams_catalog.process USING (process_id)
 JOIN streams_catalog.queue USING (queue_id);
+
+CREATE FUNCTION streams_catalog.owns_error(role regrole, apply_owner regrole, queue_owner regrole) RETURNS boolean
+STABLE LANGUAGE sql RETURN pg_has_role(role, apply_owner, 'USAGE') OR pg_has_role(role, queue_owner, 'USAGE');
 
 -- With the lock, the second of two calls for one transaction waits, and then finds it gone.
 CREATE FUNCTION streams_catalog.lock_error(error streams_catalog.owned_error) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -32,7 +36,7 @@ DECLARE
 BEGIN
     SELECT * INTO result FROM streams_catalog.owned_error WHERE error_id = wanted;
     IF FOUND THEN
-        PERFORM streams_catalog.check_owns(result.owner, 'apply ' || result.apply_name);
+        PERFORM streams_catalog.check_manages(p) FROM streams_catalog.process p WHERE process_id = result.process_id;
         IF NOT is_locked OR streams_catalog.lock_error(result) THEN
             RETURN result;
         END IF;
@@ -51,14 +55,16 @@ DECLARE
 BEGIN
     -- own_process refuses well, but its lock would keep the apply from being stopped during a long retry.
     IF wanted IS NOT NULL AND NOT EXISTS (
-        SELECT FROM streams_catalog.process p JOIN streams_catalog.queue USING (queue_id)
-        WHERE streams_type = 'APPLY' AND p.name = wanted AND pg_has_role(streams_catalog.caller(), owner, 'USAGE'))
+        SELECT FROM streams_catalog.process p JOIN streams_catalog.queue q USING (queue_id)
+        WHERE streams_type = 'APPLY' AND p.name = wanted
+          AND streams_catalog.owns_error(streams_catalog.caller(), p.owner, q.owner))
     THEN
         PERFORM streams_catalog.own_process('APPLY', argument);
     END IF;
     RETURN QUERY
     SELECT * FROM streams_catalog.owned_error
-    WHERE apply_name = coalesce(wanted, apply_name) AND pg_has_role(streams_catalog.caller(), owner, 'USAGE')
+    WHERE apply_name = coalesce(wanted, apply_name)
+      AND streams_catalog.owns_error(streams_catalog.caller(), owner, queue_owner)
     ORDER BY error_id;
 END
 $$;
@@ -71,7 +77,8 @@ BEGIN
             HINT = 'Call it after BEGIN ISOLATION LEVEL READ COMMITTED.';
     END IF;
     -- A retry fires all deferred triggers, as the owners of its tables, and the caller's must not be among them.
-    IF EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND streams_catalog.has_pending_triggers(relation)) THEN
+    IF EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND streams_catalog.has_pending_triggers(relation))
+    THEN
         RAISE invalid_transaction_state USING
             MESSAGE = 'an error cannot be executed in a transaction that has pending trigger events',
             HINT = 'Commit first.';

@@ -1,4 +1,4 @@
--- The views of the error queue. Only a queue's owner sees values of rows in them.
+-- The views of the error queue. Only those who manage an apply see values of rows in them.
 
 CREATE TYPE streams_catalog.shown_message AS (
     number bigint, source_owner text, source_name text, owner text, name text, primary_key text, scn pg_lsn,
@@ -11,7 +11,7 @@ CREATE FUNCTION streams_catalog.list_error_messages(error_id bigint, first_messa
 CREATE FUNCTION streams_catalog.shown_messages(id bigint, first_message bigint)
 RETURNS SETOF streams_catalog.shown_message LANGUAGE streams_admin AS $$
 DECLARE
-    is_owner boolean := (SELECT pg_has_role(streams_catalog.caller(), owner, 'USAGE')
+    is_owner boolean := (SELECT streams_catalog.owns_error(streams_catalog.caller(), owner, queue_owner)
                          FROM streams_catalog.owned_error WHERE error_id = id);
 BEGIN
     RETURN QUERY
@@ -22,9 +22,11 @@ END
 $$;
 
 CREATE VIEW @extschema@.dba_apply_error AS
-SELECT apply_name, queue_name, streams_catalog.role_name(owner) AS queue_owner, error_id::text AS local_transaction_id,
-       source_database, source_xid::text AS source_transaction_id, commit_scn AS source_commit_scn, message_number,
-       error_number, CASE WHEN pg_has_role(owner, 'USAGE') THEN error_message ELSE summary END AS error_message,
+SELECT apply_name, queue_name, streams_catalog.role_name(queue_owner) AS queue_owner,
+       error_id::text AS local_transaction_id, source_database, source_xid::text AS source_transaction_id,
+       commit_scn AS source_commit_scn, message_number, error_number,
+       CASE WHEN streams_catalog.owns_error(quote_ident(current_user)::regrole, owner, queue_owner) THEN error_message
+            ELSE summary END AS error_message,
        run_as::oid AS recipient_id, streams_catalog.role_name(run_as) AS recipient_name, message_count,
        creation_time AS error_creation_time,
        sqlstate, commit_time AS source_commit_time
