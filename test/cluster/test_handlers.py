@@ -108,7 +108,7 @@ def test_deferred_work_outlives_a_failed_attempt(stream: Stream) -> None:
     stream.source.execute("INSERT INTO kv VALUES (1, 1), (2, 100), (3, 1); UPDATE kv SET v = 3 WHERE id = 3")
     assert seen(stream) == ["23514", "1", "3"]
     stream.source.execute("INSERT INTO kv VALUES (4, 1), (5, 100)")
-    assert "once" in stream.wait_for_abort("apply")
+    assert "once" in stream.wait_for_queued_error()["error_message"]
 
 
 def test_failure_inside_a_handler_keeps_its_number_and_undoes_the_transaction(stream: Stream) -> None:
@@ -118,8 +118,8 @@ def test_failure_inside_a_handler_keeps_its_number_and_undoes_the_transaction(st
     set_handler(stream.destination, "kv", "update", "passing", note("'x'") + "; PERFORM streams.execute_lcr(lcr)")
     stream.destination.execute("DELETE FROM kv")
     stream.source.execute("UPDATE kv SET v = 2")
-    assert "handler public.passing" in stream.wait_for_abort("apply")
-    assert stream.view("apply")["error_number"] == 26787
+    assert "handler public.passing" in stream.wait_for_queued_error()["error_message"]
+    assert stream.wait_for_queued_error()["error_number"] == 26787
     assert stream.destination.rows("TABLE seen") == []
 
 
