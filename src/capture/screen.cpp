@@ -18,7 +18,8 @@ struct Screen {
   std::string stream_id;
   Screened screened;
   std::string every_ms;
-  core::Value value;
+  std::string sequences;
+  std::array<core::Value, 2> values;
   core::Change beat;
 } screen;
 
@@ -54,8 +55,14 @@ const core::Change* heartbeat_in(Relation table, ReorderBufferChange& change) {
   pg::read_column(pg::new_tuple_of(&change), RelationGetDescr(table), 1, stream_id);
   if (stream_id != screen.stream_id) return nullptr;
   pg::read_column(pg::new_tuple_of(&change), RelationGetDescr(table), 2, screen.every_ms);
-  screen.value = core::Value::present(screen.every_ms);
-  screen.beat = {.table = &heartbeat::beat_table(), .scn = Scn{change.lsn}, .new_row = {&screen.value, 1}};
+  bool is_plain = false;
+  const Datum sequences =
+      pg::call([&] { return heap_getattr(pg::new_tuple_of(&change), 3, RelationGetDescr(table), &is_plain); });
+  screen.sequences = is_plain ? "" : pg::bytes_of(sequences);
+  screen.values = {core::Value::present(screen.every_ms), is_plain
+                                                              ? core::Value::without_bytes(core::Value::State::Null)
+                                                              : core::Value::present(screen.sequences)};
+  screen.beat = {.table = &heartbeat::beat_table(), .scn = Scn{change.lsn}, .new_row = screen.values};
   return &screen.beat;
 }
 

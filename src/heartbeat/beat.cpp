@@ -7,14 +7,23 @@
 namespace streams::heartbeat {
 
 const core::Table& beat_table() {
-  static const auto table = core::Table::create({.lineage = {{"streams_catalog", "heartbeat"}},
-                                                 .encoding = "UTF8",
-                                                 .columns = {{.name = "every_ms", .type = {"pg_catalog", "int4"}}}});
+  static const auto table =
+      core::Table::create({.lineage = {{"streams_catalog", "heartbeat"}},
+                           .encoding = "UTF8",
+                           .columns = {{.name = "every_ms", .type = {"pg_catalog", "int4"}},
+                                       {.name = "sequences", .type = {"pg_catalog", "bytea"}, .is_binary = true}}});
   return *table;
 }
 
 void record_arrival(std::int32_t process_id, const std::string& source_database, const core::Change& beat,
                     const core::Transaction& transaction) {
+  if (beat.new_row.size() > 1 && beat.new_row[1].state == core::Value::State::Present) {
+    pg::in_transaction([&] {
+      pg::execute("SELECT streams_catalog.advance_sequences($1, $2, $3)", process_id, source_database,
+                  pg::Bytes{beat.new_row[1].bytes()});
+    });
+    return;
+  }
   // The sender is not trusted: anything but a number counts as a last beat.
   std::int32_t every_ms = 0;
   if (!beat.new_row.empty()) {

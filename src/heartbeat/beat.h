@@ -7,7 +7,8 @@
 
 namespace streams::heartbeat {
 
-// The description that every beat travels with. Its one column holds the milliseconds until the next beat.
+// The description that every beat travels with. Its columns hold the milliseconds until the next beat, and the values
+// of sequences in a beat that is sent for their sake.
 const core::Table& beat_table();
 
 inline bool is_beat(const core::TableDefinition& table) { return table.lineage == beat_table().lineage; }

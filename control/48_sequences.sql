@@ -1,0 +1,243 @@
+-- Sequences. Logical decoding does not see them, so the manager reads their values and sends them in beats.
+
+-- The propagations whose destination's sequences follow ours.
+CREATE TABLE streams_catalog.sequence_job (
+    process_id int PRIMARY KEY REFERENCES streams_catalog.propagation ON DELETE CASCADE,
+    next_look timestamptz NOT NULL DEFAULT pg_catalog.now(),
+    -- Unchanged values are sent again then, for a sequence that the destination has got meanwhile.
+    next_full_send timestamptz NOT NULL DEFAULT pg_catalog.now(),
+    -- Of the parcels of the last look.
+    digests bytea[] NOT NULL DEFAULT '{}'
+);
+CREATE TRIGGER announce_change AFTER INSERT ON streams_catalog.sequence_job
+    FOR EACH ROW EXECUTE FUNCTION streams_catalog.announce_change();
+
+CREATE FUNCTION streams_catalog.read_sequence(
+    sequence oid, may_wait boolean, OUT last_value bigint, OUT is_called boolean)
+STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- The sequences that go with a process's rules: those of the tables they choose, and all in a chosen schema.
+CREATE FUNCTION streams_catalog.chosen_sequences(chooser_id int, source text) RETURNS SETOF oid STABLE LANGUAGE sql AS $$
+    WITH rule AS MATERIALIZED (
+        SELECT is_negative, schema_name, object_name FROM streams_catalog.effective_rule
+        WHERE process_id = chooser_id AND coalesce(source_database = source, true)
+    ), carried (sequence_id, carrier_id) AS (
+        SELECT seqrelid, seqrelid FROM pg_sequence
+        UNION
+        SELECT seqrelid, refobjid FROM pg_sequence JOIN pg_depend ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+        WHERE refclassid = classid AND deptype IN ('a', 'i')
+        UNION
+        SELECT seqrelid, adrelid
+        FROM pg_sequence JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
+        JOIN pg_attrdef d ON (classid, objid) = (d.tableoid, d.oid)
+    ), verdict AS (
+        SELECT sequence_id, carrier_id, bool_or(is_negative) AS is_refused
+        FROM carried JOIN pg_class c ON c.oid = carrier_id JOIN pg_namespace n ON n.oid = relnamespace
+        JOIN rule ON coalesce(schema_name = nspname, true) AND coalesce(object_name = relname, true)
+        WHERE relpersistence = 'p' AND nspname <> 'streams_catalog'
+        GROUP BY sequence_id, carrier_id
+    )
+    -- A table that is kept out keeps its sequence out, unless a chosen table uses that too.
+    SELECT sequence_id FROM verdict GROUP BY sequence_id
+    HAVING coalesce(bool_or(NOT is_refused) FILTER (WHERE carrier_id <> sequence_id), true)
+       AND NOT bool_or(is_refused AND carrier_id = sequence_id)
+$$;
+
+-- The sequences that a propagation's destination gets, with the stream that carries each.
+CREATE FUNCTION streams_catalog.sent_sequences(sender_id int)
+RETURNS TABLE (stream_id uuid, capture_user regrole, sequence_id oid) STABLE LANGUAGE sql AS $$
+    SELECT lane.stream_id, capture.run_as, chosen
+    FROM streams_catalog.process AS sender
+    JOIN streams_catalog.lane USING (queue_id)
+    JOIN streams_catalog.process AS capture ON capture.process_id = lane.capture_id,
+    LATERAL (SELECT streams_catalog.chosen_sequences(capture.process_id, lane.source_database)
+             INTERSECT SELECT streams_catalog.chosen_sequences(sender_id, lane.source_database)) AS both_rules (chosen)
+    WHERE sender.process_id = sender_id
+$$;
+
+-- Their values, in parcels of bounded size. Each value is [schema, name, last_value, is_called].
+CREATE FUNCTION streams_catalog.sequence_parcels(sender_id int, may_wait boolean)
+RETURNS TABLE (stream_id uuid, parcel jsonb) LANGUAGE sql AS $$
+    SELECT stream_id, jsonb_agg(jsonb_build_array(nspname, relname, last_value, is_called) ORDER BY sequence_id)
+    FROM (SELECT *, row_number() OVER (ORDER BY stream_id, sequence_id) AS number
+          FROM streams_catalog.sent_sequences(sender_id)
+          WHERE has_sequence_privilege(capture_user, sequence_id, 'SELECT, USAGE')) AS sent
+    JOIN pg_class c ON c.oid = sequence_id JOIN pg_namespace n ON n.oid = relnamespace,
+    streams_catalog.read_sequence(sequence_id, may_wait)
+    WHERE last_value IS NOT NULL
+    GROUP BY stream_id, number / 200
+$$;
+
+-- The manager's job. Returns when it is next due.
+CREATE FUNCTION streams_catalog.send_sequences() RETURNS timestamptz SET jit = off LANGUAGE plpgsql AS $$
+DECLARE
+    due record;
+    seen bytea[];
+    stream uuid;
+    cargo bytea;
+BEGIN
+    FOR due IN
+        SELECT job.*, destination_identity, name
+        FROM streams_catalog.sequence_job AS job
+        JOIN streams_catalog.propagation USING (process_id) JOIN streams_catalog.process USING (process_id)
+        WHERE next_look <= now() FOR UPDATE OF job SKIP LOCKED
+    LOOP
+        seen := '{}';
+        BEGIN
+            FOR stream, cargo IN
+                SELECT stream_id,
+                       convert_to(jsonb_build_object('queue', due.destination_identity, 'values', parcel)::text, 'UTF8')
+                FROM streams_catalog.sequence_parcels(due.process_id, may_wait => false)
+                WHERE due.destination_identity IS NOT NULL
+            LOOP
+                seen := seen || sha256(cargo);
+                CONTINUE WHEN sha256(cargo) = ANY (due.digests) AND due.next_full_send > now();
+                INSERT INTO streams_catalog.heartbeat (stream_id, sequences) VALUES (stream, cargo);
+                DELETE FROM streams_catalog.heartbeat;
+            END LOOP;
+        EXCEPTION WHEN data_exception THEN
+            RAISE WARNING 'the sequences of propagation % cannot be sent: %', due.name, SQLERRM;
+        END;
+        UPDATE streams_catalog.sequence_job
+        SET digests = seen, next_look = clock_timestamp() + greatest('2 s', (clock_timestamp() - now()) * 50),
+            next_full_send = CASE WHEN next_full_send > now() THEN next_full_send ELSE now() + '1 min' END
+        WHERE process_id = due.process_id;
+    END LOOP;
+    RETURN (SELECT min(next_look) FROM streams_catalog.sequence_job);
+END
+$$;
+
+CREATE FUNCTION streams_catalog.follow_sequences(sender_id int, is_on boolean) RETURNS void LANGUAGE sql AS $$
+    DELETE FROM streams_catalog.sequence_job WHERE process_id = sender_id;
+    INSERT INTO streams_catalog.sequence_job (process_id) SELECT sender_id WHERE is_on;
+$$;
+
+-- At the destination.
+
+-- A parcel beside the sequences of those names here. `obstacle` says why the role cannot give one its value.
+CREATE FUNCTION streams_catalog.open_parcel(parcel jsonb, role regrole)
+RETURNS TABLE (name text, sequence_id oid, value bigint, is_used boolean, obstacle text) STABLE LANGUAGE sql AS $$
+    SELECT format('%I.%I', item ->> 0, item ->> 1), seqrelid, (item ->> 2)::bigint, (item ->> 3)::boolean,
+           CASE WHEN seqrelid IS NULL THEN 'does not exist'
+                WHEN NOT has_sequence_privilege(role, seqrelid, 'UPDATE') THEN format('may not be updated by %s', role)
+                WHEN (item ->> 2)::bigint NOT BETWEEN seqmin AND seqmax THEN 'cannot hold the value ' || (item ->> 2)
+           END
+    FROM jsonb_array_elements(parcel) AS item
+    LEFT JOIN pg_namespace n ON nspname = (item ->> 0)::name
+    LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = (item ->> 1)::name
+    LEFT JOIN pg_sequence ON seqrelid = c.oid
+$$;
+
+-- For a beat that has reached a process. A sequence only moves on, since it may be in use here by now.
+CREATE FUNCTION streams_catalog.advance_sequences(reached_id int, source text, cargo bytea) RETURNS void
+SET jit = off LANGUAGE plpgsql AS $$
+DECLARE
+    message jsonb;
+    apply_user regrole;
+    sent record;
+BEGIN
+    message := convert_from(cargo, 'UTF8');
+    SELECT run_as INTO apply_user FROM streams_catalog.process JOIN streams_catalog.queue USING (queue_id)
+    WHERE process_id = reached_id AND streams_type = 'APPLY' AND identity = (message ->> 'queue')::uuid;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    FOR sent IN
+        SELECT parcel.*
+        FROM streams_catalog.open_parcel(message -> 'values', apply_user) AS parcel
+        JOIN pg_sequence ON seqrelid = sequence_id, streams_catalog.read_sequence(sequence_id, may_wait => false)
+        WHERE sequence_id IN (SELECT streams_catalog.chosen_sequences(reached_id, source))
+          AND (value, is_used) <> (last_value, is_called)
+          AND (seqcycle OR (value * sign(seqincrement::numeric), is_used)
+                           > (last_value * sign(seqincrement::numeric), is_called))
+    LOOP
+        IF sent.obstacle IS NULL THEN
+            PERFORM setval(sent.sequence_id, sent.value, sent.is_used);
+        ELSE
+            RAISE WARNING 'sequence % does not follow %: it %', sent.name, source, sent.obstacle;
+        END IF;
+    END LOOP;
+    -- A rollback keeps what setval did and frees its locks, of which an apply's transaction could gather too many.
+    RAISE SQLSTATE '55S99';
+EXCEPTION
+    WHEN SQLSTATE '55S99' THEN
+        NULL;
+    WHEN data_exception THEN
+        RAISE WARNING 'sequences do not follow %: %', source, SQLERRM;
+END
+$$;
+
+-- Sets what the link's user may, and returns what is wrong with the others; NULL if nothing.
+CREATE FUNCTION streams_catalog.receiver_set_sequences(parcel jsonb) RETURNS text LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM setval(sequence_id, value, is_used) FROM streams_catalog.open_parcel(parcel, streams_catalog.caller())
+    WHERE obstacle IS NULL;
+    RETURN (SELECT string_agg(format('Sequence %s %s.', name, obstacle), E'\n')
+            FROM streams_catalog.open_parcel(parcel, streams_catalog.caller()) WHERE obstacle IS NOT NULL);
+END
+$$;
+
+-- The routines.
+
+-- The propagations that lead straight to a destination, which the caller must manage.
+CREATE FUNCTION streams_catalog.sequence_senders(argument text) RETURNS SETOF streams_catalog.process
+LANGUAGE plpgsql AS $$
+DECLARE
+    wanted text := streams_catalog.streams_name(streams_catalog.required(argument, 'destination_database'));
+    sender streams_catalog.process;
+BEGIN
+    FOR sender IN
+        SELECT process.* FROM streams_catalog.process JOIN streams_catalog.propagation USING (process_id)
+        WHERE link_name IS NOT NULL AND wanted IN (link_name, destination_database)
+    LOOP
+        PERFORM streams_catalog.check_manages(sender);
+        RETURN NEXT sender;
+    END LOOP;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('no propagation leads from this database to %s', wanted),
+            HINT = 'Call this at the source, with a link''s name or a destination''s global name.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION streams_adm.follow_sequences(destination_database text, follow boolean DEFAULT true) RETURNS void
+LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.follow_sequences(process_id, streams_catalog.required(follow, 'follow'))
+    FROM streams_catalog.sequence_senders(destination_database);
+END
+$$;
+COMMENT ON FUNCTION streams_adm.follow_sequences IS
+    'At the source: makes a destination''s sequences follow those here within seconds, or ends that';
+
+CREATE FUNCTION streams_adm.sync_sequences(destination_database text) RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    senders int[] := ARRAY(SELECT process_id FROM streams_catalog.sequence_senders(destination_database));
+    findings text;
+BEGIN
+    -- An older value that is still on its way would undo the setting back of a sequence.
+    BEGIN
+        PERFORM streams_adm.wait_for_sync(destination_database);
+    EXCEPTION WHEN object_not_in_prerequisite_state THEN
+        RAISE WARNING 'the stream has not caught up: %', SQLERRM;
+    END;
+    SELECT string_agg(finding, E'\n') INTO findings FROM (
+        SELECT streams_catalog.query_link(streams_catalog.find_link(link_name), run_as,
+                                          'SELECT streams_catalog.receiver_set_sequences($1::jsonb)', parcel::text)
+        FROM streams_catalog.process JOIN streams_catalog.propagation USING (process_id),
+             streams_catalog.sequence_parcels(process_id, may_wait => true)
+        WHERE process_id = ANY (senders)
+        UNION ALL
+        SELECT format('Sequence %s may not be read here by %s.', sequence_id::regclass, capture_user)
+        FROM unnest(senders) AS sender_id, streams_catalog.sent_sequences(sender_id)
+        WHERE NOT has_sequence_privilege(capture_user, sequence_id, 'SELECT, USAGE')) AS found (finding);
+    IF findings IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('some sequences cannot be set at %s', streams_catalog.streams_name(destination_database)),
+            DETAIL = findings, HINT = 'The others are set. Mend these, and call sync_sequences again.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION streams_adm.sync_sequences IS
+    'At the source: returns once the destination''s sequences stand exactly where those here do';

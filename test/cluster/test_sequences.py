@@ -1,0 +1,84 @@
+"""Sequences follow in the stream, and sync_sequences makes them exact."""
+
+import pytest
+
+from harness import Database, Sandbox, Stream, wait_until
+
+TABLES = """
+    CREATE SEQUENCE free; CREATE SEQUENCE down INCREMENT -1; CREATE SEQUENCE unrelated;
+    CREATE SEQUENCE "Top é" START 9223372036854775800;
+    CREATE TABLE t (id bigint PRIMARY KEY DEFAULT nextval('free'), a serial, b int GENERATED ALWAYS AS IDENTITY,
+                    c bigint DEFAULT nextval('down'));
+    CREATE TABLE top (id bigint PRIMARY KEY DEFAULT nextval('"Top é"'))"""
+FOLLOWING = ["free", "down", "t_a_seq", "t_b_seq", '"Top é"']
+
+
+def values(database: Database, names: list[str]) -> list[object]:
+    return [database.rows(f"SELECT last_value, is_called FROM {name}") for name in names]
+
+
+def wait_until_equal(stream: Stream, names: list[str]) -> None:
+    wait_until(lambda: values(stream.source, names) == values(stream.destination, names), f"{names} to follow")
+
+
+@pytest.mark.core
+def test_sequences_follow_and_are_made_exact(stream: Stream) -> None:
+    source, destination = stream.source, stream.destination
+    stream.replicate(TABLES)
+    source.execute("""INSERT INTO t SELECT FROM generate_series(1, 1000);
+                      INSERT INTO top SELECT FROM generate_series(1, 8); SELECT nextval('unrelated')""")
+    source.call("streams_adm.follow_sequences", stream.destination_name)
+    wait_until_equal(stream, FOLLOWING)
+    assert values(destination, ["unrelated"]) == [[(1, False)]]
+    assert destination.rows("TABLE dba_streams_heartbeat") == []
+
+    # Following never hands out a number again.
+    destination.execute("SELECT setval('free', 5000), setval('down', -5000)")
+    source.execute("INSERT INTO t DEFAULT VALUES")
+    wait_until_equal(stream, ["t_a_seq"])
+    stream.sync()
+    assert values(destination, ["free", "down"]) == [[(5000, True)], [(-5000, True)]]
+
+    source.call("streams_adm.follow_sequences", stream.destination_name, False)
+    source.execute("ALTER SEQUENCE t_a_seq RESTART 7")
+    source.call("streams_adm.sync_sequences", ' "East.Example.com" ')
+    assert values(destination, FOLLOWING) == values(source, FOLLOWING)
+    assert destination.rows("INSERT INTO t DEFAULT VALUES RETURNING *") == [(1002, 7, 1002, -1002)]
+
+
+def test_many_sequences_follow_past_a_locked_one(sandbox: Sandbox, stream: Stream) -> None:
+    names = [f"s{number}" for number in range(250)]
+    stream.create_tables("".join(f"CREATE SEQUENCE {name};" for name in [*names, "locked"])
+                         + "CREATE TABLE kept_out (id serial PRIMARY KEY)")
+    stream.create_queues()
+    stream.add_rules("capture", "schema", "public")
+    stream.add_rules("capture", "table", "kept_out", inclusion_rule=False)
+    stream.add_rules("apply", "global")
+    stream.add_rules("apply", "table", "s0", inclusion_rule=False)
+    stream.create_propagation()
+    stream.start("capture", "apply")
+    stream.sync()
+    stream.source.execute("SELECT setval(seqrelid, seqrelid::int) FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid "
+                          "WHERE relnamespace = 'public'::regnamespace")
+    sandbox.session(stream.source).run("BEGIN", "DROP SEQUENCE locked")
+    stream.source.call("streams_adm.follow_sequences", stream.destination_name)
+    wait_until_equal(stream, names[1:])
+    assert values(stream.destination, ["s0", "kept_out_id_seq"]) == [[(1, False)]] * 2
+
+
+def test_sync_names_every_sequence_that_it_cannot_set(stream: Stream) -> None:
+    source = stream.source
+    stream.replicate("CREATE TABLE t (a serial PRIMARY KEY, b serial, c serial)",
+                     "CREATE TABLE t (a serial PRIMARY KEY, b int, c serial); ALTER SEQUENCE t_c_seq MAXVALUE 5")
+    source.execute("INSERT INTO t SELECT FROM generate_series(1, 9)")
+    source.call("streams_adm.follow_sequences", stream.destination_name)
+    wait_until_equal(stream, ["t_a_seq"])
+    stream.assert_in_sync()
+
+    stream.stop("apply")
+    source.execute("INSERT INTO t DEFAULT VALUES")
+    refusal = source.refusal("SELECT streams_adm.sync_sequences(%s)", stream.destination_name)
+    assert "public.t_b_seq does not exist" in refusal and "public.t_c_seq cannot hold the value 10" in refusal
+    assert any("has not caught up" in notice for notice in source.notices)
+    assert values(stream.destination, ["t_a_seq"]) == [[(10, True)]]
+    assert "no propagation leads" in source.refusal("SELECT streams_adm.sync_sequences('nowhere')")
