@@ -26,14 +26,15 @@ CREATE FUNCTION streams_catalog.can_become(member oid, target oid) RETURNS boole
                        CASE WHEN current_setting('server_version_num')::int >= 160000 THEN 'SET' ELSE 'MEMBER' END)
 $$;
 
--- The function that [schema.]name means to the caller. It must take these types and return void. An argument list
--- after the name is passed over.
-CREATE FUNCTION streams_catalog.find_handler_function(argument text, parameter text, types regtype[])
+-- The function that [schema.]name means to the caller. It must take these types and return that one. An argument
+-- list after the name is passed over.
+CREATE FUNCTION streams_catalog.find_handler_function(
+    argument text, parameter text, types regtype[], result regtype DEFAULT 'void')
 RETURNS pg_proc LANGUAGE plpgsql AS $$
 DECLARE
     parts text[] := streams_catalog.identifiers(
         regexp_replace(argument, '\([^"]*\)\s*$', ''), parameter, 2, 'one [schema.]function');
-    signature text := format('(%s) RETURNS void', array_to_string(types, ', '));
+    signature text := format('(%s) RETURNS %s', array_to_string(types, ', '), result);
     candidate pg_proc;
 BEGIN
     SELECT p.* INTO candidate
@@ -49,7 +50,7 @@ BEGIN
             MESSAGE = format('function %s does not exist', array_to_string(parts, '.')),
             HINT = format('Create it first, as %s.', signature);
     ELSIF ARRAY(SELECT unnest(candidate.proargtypes)::regtype) <> types OR candidate.prokind <> 'f'
-          OR candidate.prorettype <> 'void'::regtype OR candidate.proretset THEN
+          OR candidate.prorettype <> result OR candidate.proretset THEN
         RAISE invalid_function_definition USING
             MESSAGE = format('%s cannot be this kind of handler', candidate.oid::regprocedure),
             HINT = format('It must be a function %s.', signature);

@@ -4,8 +4,6 @@ CREATE FUNCTION streams_catalog.retry_error(error_id bigint, run_as regrole, use
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 CREATE FUNCTION streams_catalog.read_error_message(error_id bigint, message_number bigint) RETURNS streams.lcr
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
-CREATE FUNCTION streams_catalog.mender_on_path(name text, role regrole, search_path text) RETURNS oid
-    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'find_mender_on_path';
 CREATE FUNCTION streams_catalog.has_pending_triggers(relation oid) RETURNS boolean
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
@@ -83,6 +81,13 @@ BEGIN
             MESSAGE = 'an error cannot be executed in a transaction that has pending trigger events',
             HINT = 'Commit first.';
     END IF;
+    -- No search_path hides these from the code of other roles that a retry runs, and they can carry the caller's code.
+    IF EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema())
+       AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = streams_catalog.caller()) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'only a superuser may execute an error in a session that has temporary objects',
+            HINT = 'Run DISCARD TEMP first, or use a new connection.';
+    END IF;
 END
 $$;
 
@@ -98,21 +103,12 @@ BEGIN
 END
 $$;
 
--- The function f(streams.lcr, int) that returns streams.lcr, found by the caller's search_path.
 CREATE FUNCTION streams_catalog.find_mender(argument text, run_as regrole) RETURNS oid LANGUAGE plpgsql AS $$
 DECLARE
-    parts text[] := streams_catalog.identifiers(
-        regexp_replace(argument, '\([^"]*$', ''), 'user_procedure', 2, 'one [schema.]function');
-    name text := array_to_string(ARRAY(SELECT quote_ident(part) FROM unnest(parts) AS part), '.');
     result oid :=
-        streams_catalog.mender_on_path(name, streams_catalog.caller(), streams_catalog.caller_search_path());
+        (streams_catalog.find_handler_function(argument, 'user_procedure', '{streams.lcr,int}', 'streams.lcr')).oid;
 BEGIN
-    IF NOT EXISTS (SELECT FROM pg_proc
-                   WHERE oid = result AND prorettype = 'streams.lcr'::regtype AND prokind = 'f' AND NOT proretset) THEN
-        RAISE undefined_function USING
-            MESSAGE = format('there is no function %s(streams.lcr, integer) that returns streams.lcr', name),
-            HINT = 'A user procedure takes an LCR and its number, and returns the LCR to apply, or NULL to skip it.';
-    ELSIF NOT has_function_privilege(run_as, result, 'EXECUTE') THEN
+    IF NOT has_function_privilege(run_as, result, 'EXECUTE') THEN
         RAISE insufficient_privilege USING
             MESSAGE = format('role %s lacks the EXECUTE privilege on function %s', run_as, result::regprocedure),
             HINT = 'Grant it, or pass execute_as_user => true.';

@@ -160,17 +160,6 @@ STREAMS_FUNCTION(retry_error) {
   return pg::kVoid;
 }
 
-STREAMS_FUNCTION(find_mender_on_path) {
-  const std::string signature = cat(pg::text_argument(fcinfo, 0), "(streams.lcr, pg_catalog.int4)");
-  const std::string search_path(pg::text_argument(fcinfo, 2));
-  Oid function = InvalidOid;
-  pg::run_as(PG_GETARG_OID(1), [&] {
-    pg::set_in_scope("search_path", search_path.c_str());
-    function = pg::query_value<Oid>("SELECT pg_catalog.to_regprocedure($1)", signature);
-  });
-  return ObjectIdGetDatum(function);
-}
-
 STREAMS_FUNCTION(has_pending_triggers) { return BoolGetDatum(AfterTriggerPendingOnRel(PG_GETARG_OID(0))); }
 
 }  // namespace streams::errors

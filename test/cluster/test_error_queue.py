@@ -1,5 +1,6 @@
 """Reading, executing and deleting the transactions of the error queue."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -122,7 +123,7 @@ def test_user_procedure_mends_and_skips_messages(stream: Stream) -> None:
         CREATE FUNCTION again(streams.lcr, int) RETURNS streams.lcr LANGUAGE sql
             AS 'SELECT apply_adm.execute_all_errors(); SELECT $1'""")
     mend = "SELECT apply_adm.execute_error(%s, user_procedure => %s)"
-    assert "no function cap(streams.lcr, integer)" in destination.refusal(mend, error_id, "Cap")
+    assert "function cap does not exist" in destination.refusal(mend, error_id, "Cap")
     assert "while a change is being applied" in destination.refusal(mend, error_id, "again")
     destination.execute(mend, error_id, ' PUBLIC."Cap" ')
     assert destination.rows("TABLE kv ORDER BY id") == [(1, 1), (2, 99), (4, 99)]
@@ -146,11 +147,59 @@ def test_retry_works_as_the_apply_and_leaves_the_session_alone(sandbox: Sandbox,
     session = sandbox.session(stream.destination)
     session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
     assert "READ COMMITTED" in session.refusal("SELECT apply_adm.execute_all_errors()")
+    session.run("ROLLBACK", "BEGIN", "CREATE TABLE u (id int UNIQUE INITIALLY DEFERRED)", "INSERT INTO u VALUES (1), (1)")
+    assert "pending trigger events" in session.refusal("SELECT apply_adm.execute_all_errors()")
     session.run("ROLLBACK", "SET datestyle = 'ISO, DMY'", "SET client_encoding = LATIN1", "BEGIN",
                 "SELECT apply_adm.execute_all_errors()", "INSERT INTO t VALUES (2, '01-02-03', 'é')", "COMMIT")
     assert stream.destination.rows("SELECT id, day::text, note FROM t ORDER BY id") == [
         (1, "2001-02-03", "é"), (2, "2003-02-01", "é")]
     assert stream.destination.rows("TABLE fired") == [("always", b"\0"), ("always", None), ("ordinary", None)]
+
+
+def test_retry_runs_the_applys_handlers(stream: Stream) -> None:
+    destination = stream.destination
+    stream.replicate(f"{KV} ALTER TABLE kv REPLICA IDENTITY FULL; {EVENTS}", MODEST_KV + EVENTS)
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    stream.sync()
+    destination.execute("UPDATE kv SET v = 10")
+    stream.source.execute("UPDATE kv SET v = 3; INSERT INTO kv VALUES (2, 100)")
+    assert stream.wait_for_queued_error()["error_number"] == 26786
+
+    destination.call("apply_adm.set_update_conflict_handler", "kv", "DELTA", "v", "v")
+    assert "modest" in destination.refusal("SELECT apply_adm.execute_all_errors()")
+    destination.execute("""CREATE FUNCTION set_aside(lcr streams.lcr, code text, message text) RETURNS void LANGUAGE sql
+                           AS $$ INSERT INTO public.events VALUES ((lcr.new_values ->> 'id')::int, code) $$""")
+    destination.call("apply_adm.set_dml_handler", "kv", "table", "insert", True, "set_aside")
+    destination.call("apply_adm.execute_all_errors")
+    assert destination.rows("TABLE kv") == [(1, 12)]
+    assert destination.rows("TABLE events") == [(2, "23514")]
+
+
+def test_random_transactions_end_equal_with_retries_beside_the_running_apply(stream: Stream) -> None:
+    chance = random.Random(26714)
+
+    def change() -> str:
+        key, other, value = chance.randrange(60), chance.randrange(60), chance.randrange(120)
+        return chance.choice([
+            f"INSERT INTO kv VALUES ({key}, {value}) ON CONFLICT (id) DO UPDATE SET v = {value}",
+            f"INSERT INTO kv VALUES ({key}, {value}) ON CONFLICT DO NOTHING",
+            f"UPDATE kv SET id = {other} WHERE id = {key} AND {other} NOT IN (SELECT id FROM kv)",
+            f"DELETE FROM kv WHERE id = {key}"])
+
+    def write(count: int) -> None:
+        stream.source.run(*("; ".join(change() for _ in range(chance.randint(1, 3))) for _ in range(count)))
+
+    stream.replicate(KV, MODEST_KV)
+    go_on_after_errors(stream)
+    write(150)
+    assert len(queued(stream)) > 10
+    stream.destination.execute("ALTER TABLE kv DROP CONSTRAINT modest")
+    for _ in range(10):
+        write(20)
+        stream.destination.call("apply_adm.execute_all_errors")
+    queued(stream)
+    stream.retry_errors()
+    stream.assert_in_sync()
 
 
 def test_two_sessions_execute_an_error_once(sandbox: Sandbox, stream: Stream) -> None:
@@ -245,6 +294,9 @@ def test_only_the_queues_owner_sees_values_and_acts(sandbox: Sandbox) -> None:
         assert "keeper" in keeper.refusal("SELECT apply_adm.execute_error(%s, true)", error_id)
         assert "SET ROLE writer" in keeper.refusal("SELECT apply_adm.execute_error(%s, false, 'same')", error_id)
         destination.execute("GRANT INSERT ON kv TO keeper")
+        keeper.execute("CREATE TEMPORARY TABLE scratch ()")
+        assert "DISCARD TEMP" in keeper.refusal("SELECT apply_adm.execute_error(%s, true)", error_id)
+        keeper.execute("DISCARD TEMP")
         keeper.call("apply_adm.execute_error", error_id, True, "same")
         assert destination.rows("TABLE kv") == [(1, 4711)]
 

@@ -53,4 +53,5 @@ def test_value_that_cannot_be_converted_stops_the_stream(sandbox: Sandbox, sourc
 
     stream.source.run(f"INSERT INTO t VALUES (2, {value})", "INSERT INTO t VALUES (3, 'later')")
     assert "encoding" in stream.wait_for_queued_error()["error_message"]
+    assert stream.destination.value("SELECT primary_key FROM dba_apply_error_messages") == "id = '2'"
     assert stream.destination.rows("TABLE t") == [(1, "plain")]
