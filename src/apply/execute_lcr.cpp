@@ -32,6 +32,12 @@ std::unique_ptr<lcr::OwnedChange> read_lcr(Datum lcr, const core::Change* origin
 
 void execute_for_user(Datum lcr, bool resolves_conflicts) {
   const auto owned = read_lcr(lcr, nullptr);
+  const core::Command command = owned->change.command;
+  if ((command == core::Command::Update || command == core::Command::Delete) &&
+      std::ranges::none_of(owned->table->columns, &core::Column::is_key)) {
+    throw Failure(sqlstate::kInvalidParameter, "invalid LCR: it has no old_values that could find its row",
+                  "Give at least the row's key.");
+  }
   WritePolicy policy;
   policy.user = GetUserId();
   policy.resolves_conflicts = resolves_conflicts;

@@ -4,6 +4,7 @@
 
 #include "apply/oracle_numbers.h"
 #include "apply/single_change.h"
+#include "errors/cause.h"
 #include "lcr/to_sql.h"
 
 namespace streams::apply {
@@ -69,7 +70,7 @@ std::optional<Failure> Handlers::attempt(const core::Change& change, std::span<c
   auto failure =
       in_subtransaction([&] { apply_single_change(change, names, transaction, context_.policy(), deferred); });
   if (!failure) return failure;
-  if (failure->is_passing()) throw Failure(*failure);
+  if (!errors::Cause::can_be(*failure)) throw Failure(*failure);
   deferred.checks.resize(check_count);
   deferred.trigger_owner = trigger_owner;
   give_oracle_number(*failure);
