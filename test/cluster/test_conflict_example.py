@@ -1,60 +1,88 @@
-"""The example of docs/guides/two-way.md, run as it is printed, between two databases that both take writes."""
+"""docs/guides/two-way.md, run as it is printed, with only its addresses and SCNs filled in."""
 
+import random
 import re
 from pathlib import Path
 
 import pytest
 
-from harness import Database, Stream
+from harness import Database, assert_same_contents
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "two-way.md"
+FUTURE = "2100-01-01"
+
+Pair = tuple[Database, Database]
 
 
-def replicate_back(stream: Stream) -> None:
-    west, east = stream.source, stream.destination
-    east.call("streams_adm.set_up_queue", queue_name="outgoing", queue_table="outgoing")
-    west.call("streams_adm.set_up_queue", queue_name="incoming", queue_table="incoming")
-    east.call("streams_adm.create_database_link", stream.source_name, west.conninfo)
-    west.call("streams_adm.add_table_rules", "customer", "apply", "back", "incoming",
-              source_database=stream.destination_name)
-    east.call("streams_adm.add_table_rules", "customer", "capture", "back", "outgoing")
-    east.call("propagation_adm.create_propagation", "back", "outgoing", "incoming", stream.source_name)
-    west.call("apply_adm.set_table_instantiation_scn", "customer", stream.destination_name,
-              east.call("streams.get_system_change_number"))
-    east.call("capture_adm.start_capture", "back")
+def fill_in(text: str, pattern: str, value: str) -> str:
+    text, count = re.subn(pattern, lambda _: value, text)
+    assert count == 1, f"the page no longer has one {pattern}"
+    return text
+
+
+def swap_names(text: str) -> str:
+    return re.sub("east|west", lambda name: "west" if name[0] == "east" else "east", text)
+
+
+@pytest.fixture
+def pair(source: Database, destination: Database) -> Pair:
+    table, rule, streams, start = re.findall(r"```sql\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    sides = [(source, destination, str), (destination, source, swap_names)]
+    for here, there, named in sides:
+        here.run(table, rule, fill_in(named(streams), "host=[^']*", there.conninfo))
+    for here, there, named in sides:
+        here.execute(fill_in(named(start), "0/1A2B3C4", there.call("streams.get_system_change_number")))
+    return source, destination
+
+
+def set_applies(pair: Pair, verb: str) -> None:
+    for database in pair:
+        database.execute(f"SELECT apply_adm.{verb}_apply(apply_name) FROM dba_apply")
+
+
+def settle(pair: Pair) -> None:
+    for database in pair:
+        database.call("streams_adm.wait_for_sync", timeout="60 s")
+    assert_same_contents(*pair, ["customer"])
 
 
 @pytest.mark.core
-def test_both_databases_settle_each_conflict_alike(stream: Stream) -> None:
-    west, east = stream.source, stream.destination
-    stream.replicate("\n".join(re.findall(r"```sql\n(.*?)```", PAGE.read_text(), re.DOTALL)))
-    replicate_back(stream)
-    west.execute("INSERT INTO customer SELECT id, 'first', '2030-01-01', 'west' FROM generate_series(1, 6) id")
-    stream.sync()
-    stream.stop("apply")
+def test_both_databases_settle_each_conflict_alike(pair: Pair) -> None:
+    west, east = pair
+    # Updates of a row that is stamped in the future tie.
+    west.execute("INSERT INTO customer SELECT generate_series(1, 5); INSERT INTO customer VALUES (6, '', %s)", FUTURE)
+    settle(pair)
+    set_applies(pair, "stop")
 
-    def update(database: Database, key: int, day: int) -> None:
-        site = "west" if database is west else "east"
-        database.execute("UPDATE customer SET name = %s, site = %s, changed_at = %s WHERE id = %s",
-                         f"from {site}", site, f"2030-01-{day}", key)
+    def update(database: Database, key: int) -> tuple[object, ...]:
+        return database.rows("UPDATE customer SET name = %s WHERE id = %s RETURNING change_id, name",
+                             "west" if database is west else "east", key)[0]
 
-    for key, west_day, east_day in [(1, 12, 13), (2, 13, 12), (3, 12, 12)]:
-        update(west, key, west_day)
-        update(east, key, east_day)
-    update(west, 4, 12)
-    update(east, 5, 12)
-    west.run("DELETE FROM customer WHERE id IN (5, 6)", """
-        INSERT INTO customer VALUES (7, 'from west', '2030-01-12', 'west'), (8, 'from west', '2030-01-12', 'west')""")
-    east.run("DELETE FROM customer WHERE id IN (4, 6)", """
-        INSERT INTO customer VALUES (7, 'from east', '2030-01-13', 'east'), (8, 'from east', '2030-01-12', 'east')""")
-
-    stream.start("apply")
-    west.call("apply_adm.start_apply", "back")
-    east.call("streams_adm.wait_for_sync", timeout="60 s")
-    stream.assert_in_sync()
+    for database, key in [(west, 1), (east, 1), (east, 2), (west, 2), (west, 3), (east, 4)]:
+        update(database, key)
+    _, winner_of_tie = max(update(west, 6), update(east, 6))
+    west.run("DELETE FROM customer WHERE id IN (4, 5)", "INSERT INTO customer VALUES (7, 'west')")
+    east.run("DELETE FROM customer WHERE id IN (3, 5)", "INSERT INTO customer VALUES (7, 'east')")
+    set_applies(pair, "start")
+    settle(pair)
     assert west.rows("SELECT id, name FROM customer ORDER BY id") == [
-        (1, "from east"), (2, "from west"), (3, "from west"), (7, "from east"), (8, "from west")]
+        (1, "east"), (2, "west"), (6, winner_of_tie), (7, "east")]
 
     east.execute("ALTER TABLE customer ADD CONSTRAINT named CHECK (name <> '')")
     west.execute("UPDATE customer SET name = ''")
-    assert "named" in stream.wait_for_abort("apply")
+    assert "named" in east.wait_for("SELECT error_message FROM dba_apply_error")
+
+
+def test_random_rival_writes_converge(pair: Pair) -> None:
+    """Includes the loser of a tie going on to change the row again."""
+    chance = random.Random(1)
+    set_applies(pair, "stop")
+    for step in range(400):
+        if step == 250:
+            set_applies(pair, "start")
+        key = chance.randrange(60)
+        chance.choice(pair).execute(
+            """INSERT INTO customer VALUES (%s, %s, coalesce(%s::timestamptz, now()))
+               ON CONFLICT (id) DO UPDATE SET name = excluded.name""",
+            key, chance.choice(["a", "b", None]), FUTURE if key % 2 else None)
+    settle(pair)
