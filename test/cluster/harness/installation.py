@@ -14,7 +14,8 @@ _NOT_NEEDED = shutil.ignore_patterns("bitcode", "pgxs", "*.a", "man", "doc", "te
 def clean_environment() -> dict[str, str]:
     """The caller's environment without libpq's variables, which could point a client at another server."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
-    return kept | {"LC_ALL": "C"}
+    # libpq looks for certificates and passwords in the home folder.
+    return kept | {"LC_ALL": "C", "HOME": "/nonexistent"}
 
 
 class Installation:
