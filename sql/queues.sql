@@ -10,7 +10,7 @@ SELECT streams_adm.set_up_queue();
 SELECT streams_adm.set_up_queue('regress_admin.inbox_table', 'TABLESPACE big', 'inbox', '', 'From the branches');
 SELECT * FROM dba_queues ORDER BY name;
 SELECT streams_adm.set_up_queue(queue_name => '');
-SELECT streams_adm.set_up_queue(queue_name => 'q', queue_user => 'regress_admin');
+SELECT streams_adm.set_up_queue(queue_name => 'q', queue_user => 'regress_nobody');
 SELECT streams_adm.set_up_queue(queue_name => 'q', queue_table => 'pg_monitor.t');
 
 SELECT streams_adm.remove_queue('missing');
