@@ -24,6 +24,7 @@ class Proxy:
         self.delay_seconds = delay_seconds
         self.connections = 0
         self.bytes_sent = 0
+        self.bytes_returned = 0
         self.corruptions = 0
         self._refusing = False
         self._target_port = target.server.port
@@ -107,6 +108,8 @@ class Proxy:
                 if framing:
                     self.bytes_sent += len(chunk)
                     chunk = self._damage(chunk, framing)
+                else:
+                    self.bytes_returned += len(chunk)
                 chunks.put((time.monotonic() + self.delay_seconds, chunk))
         chunks.put((0, b""))
         writer.join()
