@@ -47,7 +47,8 @@ bool Replay::replay(Part part) {
     return false;
   }
   pg::begin_transaction();
-  const bool has_failed = part.section != nullptr && cause_ && cause_->commit_scn == part.section->transaction.commit_scn;
+  const bool has_failed =
+      part.section != nullptr && cause_ && cause_->commit_scn == part.section->transaction.commit_scn;
   if (has_failed ? queue(part) : try_to_apply(part)) return true;
   pg::abort_transaction();
   admission_.forget();

@@ -11,7 +11,10 @@ namespace streams::errors {
 class Attempt {
  public:
   Attempt(apply::Admission& admission, const apply::ApplyContext& context, const core::Transaction& transaction)
-      : admission_(admission), transaction_(transaction), held_(context.id), applier_(admission, context, transaction) {}
+      : admission_(admission),
+        transaction_(transaction),
+        held_(context.id),
+        applier_(admission, context, transaction) {}
 
   void add(std::span<core::Change> changes);
 

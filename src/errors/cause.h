@@ -10,7 +10,7 @@ class Cause : public Failure {
   Cause(const Failure& failure, Scn scn, std::int64_t number)
       : Failure(failure), commit_scn(scn), message_number(number) {}
 
-  // Not so for what may pass, nor for a fault of the stream or of the server, which the next transaction would meet too.
+  // Not so for what may pass, nor for a fault of the stream or server, which the next transaction would meet too.
   static bool can_be(const Failure& failure);
 
   // As describe(), but with nothing that could show a value of a row.

@@ -33,8 +33,9 @@ void ErrorWriter::add(const core::Table& source, const core::Change& change, std
   const pg::MemoryScope scope(memory_);
   ++message_count_;
   if (!segment_) {
-    segment_ = std::make_unique<Segment>(
-        message_count_, [this](std::string& batch, const core::BatchHeader& header) { store_batch(batch, header.part); });
+    segment_ = std::make_unique<Segment>(message_count_, [this](std::string& batch, const core::BatchHeader& header) {
+      store_batch(batch, header.part);
+    });
     segment_->batches.begin(transaction_);
   }
   const auto [entry, is_new] = segment_->source_numbers.try_emplace(source.id(), segment_->source_numbers.size());

@@ -31,7 +31,8 @@ std::string literal(core::Value value, const core::Column& column, int encoding)
   std::string text;
   if (is_text) {
     const int length = static_cast<int>(value.size);
-    text = pg::local_name({value.data, value.data + pg_encoding_mbcliplen(encoding, value.data, length, length)}, encoding);
+    text = pg::local_name({value.data, value.data + pg_encoding_mbcliplen(encoding, value.data, length, length)},
+                          encoding);
   } else {
     text = lcr::text_of(value, column, encoding);
   }
@@ -70,7 +71,8 @@ void add_message(pg::ResultSet& result, const Message& message) {
 void read_segment(ErrorReader& reader, std::int64_t message_number, const std::function<void(const Message&)>& show) {
   pg::run_as(GetUserId(), [&] {
     pg::pin_values_in_scope();
-    reader.read_segment(message_number, [&](std::span<const Message> messages) { std::ranges::for_each(messages, show); });
+    reader.read_segment(message_number,
+                        [&](std::span<const Message> messages) { std::ranges::for_each(messages, show); });
   });
 }
 

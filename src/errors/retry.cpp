@@ -23,7 +23,8 @@ using Names = std::span<const core::TableName>;
 class BackendScope {
  public:
   BackendScope() {
-    const bool is_in_worker = MyBgworkerEntry != nullptr && std::string_view(MyBgworkerEntry->bgw_type).starts_with("pg_streams");
+    const bool is_in_worker =
+        MyBgworkerEntry != nullptr && std::string_view(MyBgworkerEntry->bgw_type).starts_with("pg_streams");
     if (is_open_ || is_in_worker) {
       throw Failure(sqlstate::kNotReady, "an error cannot be executed while a change is being applied",
                     "Call it from a session of your own, not from a handler, a trigger or a user procedure.");

@@ -77,8 +77,8 @@ Touched RowKeys::of(const core::Change& change, std::span<const core::TableName>
   if (key.shape == kWholeTable || (change.old_row.empty() && change.new_row.empty())) return whole;
 
   const auto before = hash_row(key, change.old_row.empty() ? change.new_row : change.old_row, {});
-  const auto after = change.old_row.empty() || change.new_row.empty() ? before
-                                                                      : hash_row(key, change.new_row, change.old_row);
+  const auto after =
+      change.old_row.empty() || change.new_row.empty() ? before : hash_row(key, change.new_row, change.old_row);
   if (!before || !after) return whole;
   return {key.table, key.shape, {before, after == before ? std::nullopt : after}};
 }

@@ -45,7 +45,7 @@ def test_failure_in_a_backlog_stops_exactly_at_the_failing_transaction(stream: S
     ("ALTER TABLE kv RENAME TO away; CREATE VIEW kv AS TABLE away", "INSERT INTO kv VALUES (2, 2)",
      "DROP VIEW kv; ALTER TABLE away RENAME TO kv"),
 ], ids=["duplicate_key", "update_of_missing_row", "delete_of_missing_row", "not_null", "missing_table", "view"])
-def test_transaction_is_queued_and_executed_after_the_repair(stream: Stream, damage: str, change: str, repair: str) -> None:
+def test_error_is_executed_after_the_repair(stream: Stream, damage: str, change: str, repair: str) -> None:
     stream.replicate(KV + EVENTS)
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     stream.sync()

@@ -147,7 +147,8 @@ def test_retry_works_as_the_apply_and_leaves_the_session_alone(sandbox: Sandbox,
     session = sandbox.session(stream.destination)
     session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
     assert "READ COMMITTED" in session.refusal("SELECT apply_adm.execute_all_errors()")
-    session.run("ROLLBACK", "BEGIN", "CREATE TABLE u (id int UNIQUE INITIALLY DEFERRED)", "INSERT INTO u VALUES (1), (1)")
+    session.run("ROLLBACK", "BEGIN", "CREATE TABLE u (id int UNIQUE INITIALLY DEFERRED)",
+                "INSERT INTO u VALUES (1), (1)")
     assert "pending trigger events" in session.refusal("SELECT apply_adm.execute_all_errors()")
     session.run("ROLLBACK", "SET datestyle = 'ISO, DMY'", "SET client_encoding = LATIN1", "BEGIN",
                 "SELECT apply_adm.execute_all_errors()", "INSERT INTO t VALUES (2, '01-02-03', 'é')", "COMMIT")
@@ -248,8 +249,8 @@ def test_large_transaction_and_large_value_survive_a_dump(sandbox: Sandbox, stre
     assert restored.column("""SELECT transaction_message_number FROM dba_apply_error_messages
                               WHERE local_transaction_id = %s ORDER BY 1""", large) == list(range(1, 3003))
     for number, key in [(1, 1), (1501, 0), (2502, 2501)]:
-        assert (restored.value("SELECT new_values ->> 'payload' FROM apply_adm.get_error_message(%s, %s)", number, large)
-                == stream.source.value("SELECT payload FROM events WHERE id = %s", key))
+        values = restored.value("SELECT new_values FROM apply_adm.get_error_message(%s, %s)", number, large)
+        assert values["payload"] == stream.source.value("SELECT payload FROM events WHERE id = %s", key)
     assert "queued behind" in restored.refusal("SELECT apply_adm.execute_error(%s)", behind)
     restored.execute("ALTER TABLE kv DROP CONSTRAINT modest; SELECT apply_adm.execute_all_errors()")
     assert_same_contents(stream.source, restored, stream.tables, None)
