@@ -78,11 +78,13 @@ bool Applier::is_merged(core::Change& change, std::span<const core::TableName> n
   if (pace_ == Pace::Careful) return false;
   // A table whose changes a handler takes need not exist here.
   const bool has_no_target = core::is_truncate(change.command) || handlers_.find(change, names, pace_) != nullptr;
-  const Target* target = has_no_target ? nullptr : &target_of(change, names);
+  Target* target = has_no_target ? nullptr : &target_of(change, names);
   if (target == nullptr || target->may_observe()) {
     net_effect_.barrier();
     return false;
   }
+  // A change that merges into another is never applied itself.
+  target->check_rights(change.command);
   if (target->plan().allows_merging) return net_effect_.absorb(change, target->plan().table_id);
   net_effect_.barrier(target->plan().table_id);
   return false;

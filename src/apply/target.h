@@ -21,11 +21,13 @@ class Target {
     return policy_.is_observed || table_.has_triggers() || plan_.has_volatile_default || router_.is_partitioned();
   }
 
+  // apply() does this too.
+  void check_rights(core::Command command);
+
   // Allocates in the current memory context, which the caller resets afterwards.
   void apply(const core::Change& change, const core::Transaction& transaction, Pace pace);
 
  private:
-  void check_rights(core::Command command);
   void insert(const core::Change& change, Pace pace);
   void check_old_values_are_logged(const core::Change& change) const;
   void update_or_delete(const core::Change& change, const core::Transaction& transaction, Pace pace);

@@ -47,10 +47,10 @@ def test_each_missing_right_is_named(stream: Stream) -> None:
     stream.sync()
     assert destination.rows("TABLE kv ORDER BY id") == [(2, 2, "keeper"), (3, 3, "keeper")]
 
-    # Changes that cancel out need their rights all the same.
-    destination.execute("REVOKE DELETE ON kv FROM writers")
-    stream.source.execute("INSERT INTO kv VALUES (4, 4); DELETE FROM kv WHERE id = 4")
-    assert "lacks the DELETE privilege" in stream.wait_for_queued_error()["error_message"]
+    # An update that could merge into an insert needs its right all the same.
+    destination.execute("REVOKE UPDATE ON kv FROM writers")
+    stream.source.execute("INSERT INTO kv VALUES (4, 4); UPDATE kv SET v = 5 WHERE id = 4")
+    assert "lacks the UPDATE privilege" in stream.wait_for_queued_error()["error_message"]
 
     destination.execute("REVOKE writers FROM applier")
     stream.start("apply")
