@@ -51,6 +51,7 @@ const Handler* Handlers::find(const core::Change& change, std::span<const core::
 
 void Handlers::take(const Handler& handler, const core::Change& change, std::span<const core::TableName> names,
                     const core::Transaction& transaction) {
+  if (core::is_truncate(change.command) && is_part_of_handled_truncate(handler, change)) return;
   const lcr::Origin origin{context_.source_database, transaction};
   HandlerCall call{context_, tables_.deferred(), transaction, &change, names};
   if (!handler.is_error_handler) return run(call, handler, {lcr_for(handler, change, origin)});
@@ -59,6 +60,15 @@ void Handlers::take(const Handler& handler, const core::Change& change, std::spa
   if (!failure) return refresh_snapshot();
   const std::string message = cat(failure->message, failure->detail.empty() ? "" : ". ", failure->detail);
   run(call, handler, {lcr_for(handler, change, origin), failure->sqlstate, message});
+}
+
+// The source logs a truncated table's partitions after it, each as a change of its own.
+bool Handlers::is_part_of_handled_truncate(const Handler& handler, const core::Change& change) {
+  if (std::exchange(truncate_scn_, change.scn) != change.scn) truncated_.clear();
+  const std::vector<core::TableName>& lineage = change.table->lineage;
+  truncated_[lineage.front()] = &handler;
+  return std::any_of(lineage.begin() + 1, lineage.end(),
+                     [&](const core::TableName& ancestor) { return truncated_[ancestor] == &handler; });
 }
 
 // The tables that the attempt opens end with its subtransaction, so they are not the Applier's.

@@ -23,6 +23,7 @@ class Handlers {
   void end_source_transaction(const core::Transaction& transaction);
 
  private:
+  bool is_part_of_handled_truncate(const Handler& handler, const core::Change& change);
   std::optional<Failure> attempt(const core::Change& change, std::span<const core::TableName> names,
                                  const core::Transaction& transaction);
   void run(HandlerCall& call, const Handler& handler, std::initializer_list<pg::Argument> arguments);
@@ -30,6 +31,9 @@ class Handlers {
   const ApplyContext& context_;
   OpenTables& tables_;
   bool has_changes_ = false;
+  // The tables of the newest TRUNCATE statement, and who took each.
+  Scn truncate_scn_;
+  std::map<core::TableName, const Handler*> truncated_;
 };
 
 }  // namespace streams::apply

@@ -1,8 +1,8 @@
-"""DML, error and precommit handlers, and the apply user that runs them."""
+"""DML, error and precommit handlers."""
 
 import pytest
 
-from harness import Database, Sandbox, Stream
+from harness import Database, MemoryWatch, Sandbox, Stream
 from harness.samples import EVENTS, KV
 
 SEEN = "CREATE TABLE seen (n serial, what text, details jsonb);"
@@ -51,6 +51,27 @@ def test_handler_redirects_a_table_that_is_not_here_into_one_that_is_open(stream
                              UPDATE kv SET v = 5; UPDATE extra SET v = 7 WHERE id = 2""")
     stream.sync()
     assert stream.destination.rows("TABLE kv ORDER BY id") == [(1, 5), (2, 7)]
+
+
+def test_handler_of_a_partitioned_table_gets_each_change_once(stream: Stream) -> None:
+    stream.replicate("""CREATE TABLE kv (id int PRIMARY KEY, v int) PARTITION BY LIST (id);
+                        CREATE TABLE first PARTITION OF kv FOR VALUES IN (1);
+                        CREATE TABLE rest PARTITION OF kv DEFAULT""", KV + SEEN)
+    set_handler(stream.destination, "kv", "default", "passing",
+                note("lcr.command_type || ' ' || lcr.object_name") + "; PERFORM streams.execute_lcr(lcr)")
+    stream.source.run("INSERT INTO kv VALUES (1, 1), (2, 2); TRUNCATE kv", "INSERT INTO kv VALUES (1, 1)",
+                      "UPDATE kv SET v = 2")
+    assert seen(stream) == ["INSERT kv", "INSERT kv", "TRUNCATE kv", "INSERT kv", "UPDATE kv"]
+    stream.assert_in_sync()
+
+
+def test_handler_has_the_apply_s_tag_whatever_the_last_one_set(stream: Stream) -> None:
+    stream.replicate(KV, KV + SEEN)
+    stream.destination.call("apply_adm.alter_apply", "the_apply", apply_tag=b"\x17")
+    set_handler(stream.destination, "kv", "insert", "retagging",
+                note("streams.get_tag()") + "; PERFORM streams.set_tag()")
+    stream.source.execute("INSERT INTO kv VALUES (1, 1), (2, 2)")
+    assert seen(stream) == [r"\x17"] * 2
 
 
 def test_named_apply_and_named_operation_come_first(stream: Stream) -> None:
@@ -121,6 +142,33 @@ def test_failure_inside_a_handler_keeps_its_number_and_undoes_the_transaction(st
     assert "handler public.passing" in stream.wait_for_queued_error()["error_message"]
     assert stream.wait_for_queued_error()["error_number"] == 26787
     assert stream.destination.rows("TABLE seen") == []
+
+
+def test_retry_calls_an_error_handler_that_was_set_since(stream: Stream) -> None:
+    stream.replicate(KV, f"{KV} INSERT INTO kv VALUES (2, 0)")
+    stream.source.execute("INSERT INTO kv VALUES (1, 1), (2, 2), (3, 3)")
+    assert stream.wait_for_queued_error()["message_number"] == 2
+    set_handler(stream.destination, "kv", "insert", "overwrite", """
+        lcr.command_type := 'UPDATE';
+        lcr.old_values := lcr.new_values - 'v';
+        PERFORM streams.execute_lcr(lcr)""", error_handler=True)
+    stream.retry_errors()
+    stream.assert_in_sync()
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("error_handler", [False, True], ids=["dml", "error"])
+def test_large_transaction_passes_handlers_in_bounded_memory(sandbox: Sandbox, error_handler: bool) -> None:
+    stream = sandbox.own_stream()
+    stream.replicate(KV, f"{KV} ALTER TABLE kv ADD CHECK (v % 2 = 0)")
+    set_handler(stream.destination, "kv", "insert", "evening", """
+        lcr.new_values := lcr.new_values || jsonb_build_object('v', (lcr.new_values ->> 'v')::int / 2 * 2);
+        PERFORM streams.execute_lcr(lcr)""", error_handler)
+    with MemoryWatch(stream.destination.server) as watch:
+        stream.source.execute("INSERT INTO kv SELECT id, id FROM generate_series(1, 200000) id")
+        stream.sync(110)
+    watch.assert_below(48 << 20)
+    assert stream.destination.rows("SELECT count(*), bool_and(v = id / 2 * 2) FROM kv") == [(200000, True)]
 
 
 def test_precommit_handler_sees_the_end_of_each_transaction(stream: Stream) -> None:

@@ -23,6 +23,17 @@ def test_tagged_changes_stay_local(stream: Stream) -> None:
     assert stream.destination.rows("TABLE t ORDER BY id") == [(1, None), (5, None)]
 
 
+def test_a_tagged_batch_job_is_not_decoded(stream: Stream) -> None:
+    stream.replicate(TABLE)
+    stream.source.run(r"SELECT streams.set_tag('\x17')", "INSERT INTO t SELECT generate_series(2, 50000)",
+                      "SELECT streams.set_tag()", "INSERT INTO t VALUES (1)")
+    assert arrived(stream) == [1]
+    decoded_bytes = stream.source.wait_for(
+        "SELECT sum(total_bytes) FROM pg_stat_replication_slots WHERE slot_name = ANY (%s)", stream.source.slots())
+    # A decoded row counts for more than 100 bytes.
+    assert decoded_bytes < 500_000
+
+
 @pytest.mark.parametrize("filler", [0, 60_000], ids=["small", "streamed"])
 def test_the_tag_changes_inside_a_transaction_and_outlives_rollbacks(stream: Stream, filler: int) -> None:
     stream.replicate(TABLE)
