@@ -12,36 +12,61 @@ constexpr std::size_t kGroupBatches = 256;
 
 }  // namespace
 
-bool LaneApplier::step() {
-  const LaneReader::Arrival* first = reader_.peek();
-  if (first == nullptr) return false;
+void LaneApplier::reload() {
+  pg::in_transaction([&] { context_ = ApplyContext(worker_.id()); });
+  admission_.reload();
+  reader_.reload();
+}
+
+bool LaneApplier::step(pg::Clock::time_point deadline) {
+  if (reader_.peek() == nullptr) return false;
+  const bool is_careful = reader_.subscription().committed_scn() < careful_until_;
+  if (!is_careful && dispatcher_.run(deadline)) return true;
   // Whatever was configured before this batch arrived must apply to it.
-  if (worker_.is_stale()) return true;
+  if (!worker_.is_stale()) apply_alone(is_careful);
+  return true;
+}
+
+void LaneApplier::apply_alone(bool is_careful) {
   if (reader_.decoder().has_too_many_tables()) {
     TablePlans::forget();
     admission_.forget();
     reader_.decoder().forget_tables();
   }
-  if (reader_.subscription().committed_scn() < careful_until_) {
-    replay_.step();
-  } else {
-    try_fast_path(first->batch.header);
-  }
+  runtime::ServerCounters& counters = worker_.state().apply.coordinator();
+  counters.activity = runtime::ServerActivity::Executing;
+  is_careful ? replay_.step() : try_fast_path();
   reader_.let_go();
-  return true;
+  counters.activity = runtime::ServerActivity::Idle;
+  counters.commit_scn = core::kNoScn;
 }
 
-void LaneApplier::try_fast_path(core::BatchHeader first) {
+void LaneApplier::try_fast_path() {
   try {
-    if (first.is_whole()) return apply_group();
-    apply_large_transaction(reader_, admission_, worker_.user(), Pace::Fast);
+    if (reader_.peek()->batch.header.is_whole()) return apply_group();
+    apply_large_transaction();
   } catch (const Failure& failure) {
     if (!IsTransactionOrTransactionBlock() || failure.sqlstate.starts_with("57")) throw;
-    careful_until_ = std::max(first.end_scn, reader_.subscription().boundary().scn);
+    careful_until_ = reader_.taken_scn();
     pg::abort_transaction();
     reader_.rewind();
     admission_.forget();
   }
+}
+
+void LaneApplier::apply_large_transaction() {
+  pg::begin_transaction();
+  Applier applier(admission_, context_, Pace::Fast);
+  do {
+    const LaneReader::Arrival& part = reader_.take();
+    const core::BatchHeader& header = part.batch.header;
+    applier.apply(part.batch.sections, header.is_continued);
+    if (header.is_continued) continue;
+    applier.finish();
+    return reader_.commit(part.boundary, header.last_commit_time);
+  } while (reader_.await_next_part());
+  pg::abort_transaction();
+  admission_.forget();
 }
 
 void LaneApplier::apply_group() {
@@ -59,7 +84,7 @@ void LaneApplier::apply_group() {
     const LaneReader::Arrival* next = bytes < kGroupBytes && count < kGroupBatches ? reader_.peek() : nullptr;
     if (next == nullptr || !next->batch.header.is_whole() || worker_.is_stale()) break;
   }
-  Applier applier(admission_, worker_.user(), Pace::Fast);
+  Applier applier(admission_, context_, Pace::Fast);
   applier.apply(sections, false);
   applier.finish();
   reader_.commit(boundary, commit_time);

@@ -135,8 +135,10 @@ void Subscription::save(Scn scn, TimestampTz source_commit_time) const {
   }
 }
 
-void Subscription::publish(core::Bookmark bookmark) {
-  const bool is_own_commit = bookmark.scn > row_.scn;
+void Subscription::publish(core::Bookmark bookmark) { publish(bookmark, pg::last_commit()); }
+
+void Subscription::publish(core::Bookmark bookmark, core::LocalLsn commit) {
+  const bool is_new = bookmark.scn > row_.scn;
   row_.scn = bookmark.scn;
   const LockedQueues queues;
   core::Lane* lane = nullptr;
@@ -144,7 +146,7 @@ void Subscription::publish(core::Bookmark bookmark) {
   if (me == nullptr) return;
   report_reading(*me);
   if (bookmark.scn > me->committed.scn) {
-    lane->commit_lsn = std::max(lane->commit_lsn, is_own_commit ? pg::last_commit() : pg::flush_later());
+    lane->commit_lsn = std::max(lane->commit_lsn, is_new ? commit : pg::flush_later());
   }
   me->committed = {bookmark.scn, std::max(bookmark.offset, me->committed.offset)};
   if (worker_.database().queues_may_release()) queues->release(*lane);

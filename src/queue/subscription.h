@@ -42,6 +42,8 @@ class Subscription {
   // Writes the position in the current transaction. Once that has committed, call publish().
   void save(Scn scn, TimestampTz source_commit_time) const;
   void publish(core::Bookmark bookmark);
+  // The same for a position that another process saved, in a commit that ends at `commit`.
+  void publish(core::Bookmark bookmark, core::LocalLsn commit);
 
   // A propagation's counters, which the lane keeps for the views and for its next worker.
   core::SenderStatistics sender_statistics() const;

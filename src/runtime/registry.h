@@ -6,6 +6,7 @@
 #pragma once
 
 #include "pg/wait.h"
+#include "runtime/apply_counters.h"
 #include "runtime/capture_counters.h"
 
 namespace streams::runtime {
@@ -42,6 +43,7 @@ struct alignas(PG_CACHE_LINE_SIZE) WorkerState {
   std::atomic<bool> awaits_commit = false;
   std::atomic<Scn> scanned_scn = core::kNoScn;
   CaptureCounters capture{};
+  ApplyCounters apply{};
 };
 
 struct Registry {
