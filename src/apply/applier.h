@@ -33,10 +33,6 @@ class Applier {
   // The context must outlive this.
   Applier(Admission& admission, const ApplyContext& context, Pace pace)
       : admission_(admission), context_(context), pace_(pace) {}
-  Applier(Admission& admission, Oid user, Pace pace)
-      : admission_(admission), own_context_(admission.apply_id()), context_(own_context_), pace_(pace) {
-    own_context_.user = user;
-  }
 
   // The last section may be a part of a transaction that goes on. At the fast pace the sections' rows are overwritten.
   void apply(std::span<const Section> sections, bool is_continued);
@@ -63,7 +59,6 @@ class Applier {
   void close_tables();
 
   Admission& admission_;
-  ApplyContext own_context_;
   const ApplyContext& context_;
   Pace pace_;
   tag::Scope tag_{context_.tag};

@@ -80,6 +80,7 @@ bool Replay::queue(Part part) {
   const std::int64_t id = writer.finish(admission_.lane(), *cause_, context_.parameters.flag("DISABLE_ON_ERROR"));
   reader_.commit(part.boundary, part.commit_time);
   admission_.forget();
+  ++worker_.state().apply.errors;
   pg::report(WARNING, cat(worker_.name(), " moved transaction ", id, " to the error queue: ", cause_->describe()));
   cause_.reset();
   return true;
@@ -92,21 +93,6 @@ bool Replay::read_to_end(Part& part, const std::function<void(const Section&)>& 
     if (!part.is_continued) return true;
     if (!reader_.await_next_part()) return false;
   }
-}
-
-void apply_large_transaction(LaneReader& reader, Admission& admission, Oid user, Pace pace) {
-  pg::begin_transaction();
-  Applier applier(admission, user, pace);
-  do {
-    const LaneReader::Arrival& part = reader.take();
-    const core::BatchHeader& header = part.batch.header;
-    applier.apply(part.batch.sections, header.is_continued);
-    if (header.is_continued) continue;
-    applier.finish();
-    return reader.commit(part.boundary, header.last_commit_time);
-  } while (reader.await_next_part());
-  pg::abort_transaction();
-  admission.forget();
 }
 
 }  // namespace streams::apply

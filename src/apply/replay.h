@@ -43,7 +43,4 @@ class Replay {
   std::optional<errors::Cause> cause_;
 };
 
-// Applies and commits the large transaction whose first part the reader has peeked at, unless its parts stop coming.
-void apply_large_transaction(LaneReader& reader, Admission& admission, Oid user, Pace pace);
-
 }  // namespace streams::apply
