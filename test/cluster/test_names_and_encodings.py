@@ -3,7 +3,6 @@
 import pytest
 
 from harness import Sandbox, Stream
-from harness.stream import STAGES
 
 KEYED_TEXT = "CREATE TABLE t (id int PRIMARY KEY, s text)"
 

@@ -17,5 +17,5 @@ def queued(stream: Stream, timeout: float = TIMEOUT_SECONDS) -> list[str]:
     # wait_for_sync would ask for this mark, but it raises at the first error.
     stream.source.call("streams_catalog.request_mark", scn)
     passed = "SELECT applied_message_number >= %s FROM dba_apply_progress"
-    wait_until(lambda: stream.destination.value(passed, scn), f"the apply to pass {scn}", timeout)
+    wait_until(lambda: bool(stream.destination.value(passed, scn)), f"the apply to pass {scn}", timeout)
     return stream.destination.column("SELECT local_transaction_id FROM dba_apply_error ORDER BY source_commit_scn")
