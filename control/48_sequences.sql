@@ -17,7 +17,8 @@ CREATE FUNCTION streams_catalog.read_sequence(
 STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- The sequences that go with a process's rules: those of the tables they choose, and all in a chosen schema.
-CREATE FUNCTION streams_catalog.chosen_sequences(chooser_id int, source text) RETURNS SETOF oid STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.chosen_sequences(chooser_id int, source text) RETURNS SETOF oid
+STABLE LANGUAGE sql AS $$
     WITH rule AS MATERIALIZED (
         SELECT is_negative, schema_name, object_name FROM streams_catalog.effective_rule
         WHERE process_id = chooser_id AND coalesce(source_database = source, true)
@@ -223,8 +224,10 @@ BEGIN
         RAISE WARNING 'the stream has not caught up: %', SQLERRM;
     END;
     SELECT string_agg(finding, E'\n') INTO findings FROM (
-        SELECT streams_catalog.query_link(streams_catalog.find_link(link_name), run_as,
-                                          'SELECT streams_catalog.receiver_set_sequences($1::jsonb)', parcel::text)
+        SELECT streams_catalog.query_link(
+            streams_catalog.find_link(link_name), run_as,
+            $sql$SELECT streams_catalog.receiver_set_sequences($1::jsonb),
+                        set_config('synchronous_commit', 'on', false)$sql$, parcel::text)
         FROM streams_catalog.process JOIN streams_catalog.propagation USING (process_id),
              streams_catalog.sequence_parcels(process_id, may_wait => true)
         WHERE process_id = ANY (senders)

@@ -123,12 +123,14 @@ RETURNS streams_catalog.side STABLE LANGUAGE sql AS $$
            CASE WHEN (own -> 'is_partitioned')::boolean THEN '' ELSE 'ONLY ' END || table_name || ' AS t',
            (own -> 'captures_tagged')::boolean,
            array_agg((
-               name, mine ->> 'type', mine ? 'is_generated', NOT mine ?| '{is_generated,is_fixed}' AND place > key_length,
+               name, mine ->> 'type', mine ? 'is_generated',
+               NOT mine ?| '{is_generated,is_fixed}' AND place > key_length,
                format(CASE WHEN mine ? 'is_number' AND theirs ? 'is_number' AND NOT are_integers
                                 AND (mine -> 'type', mine -> 'modifier')
                                     IS DISTINCT FROM (theirs -> 'type', theirs -> 'modifier')
                            THEN 'trim_scale(t.%I::numeric)::text' ELSE 't.%I::text' END, name),
-               CASE WHEN are_integers THEN 'bigint' WHEN mine -> 'ordering' = theirs -> 'ordering' THEN mine ->> 'type' END,
+               CASE WHEN are_integers THEN 'bigint'
+                    WHEN mine -> 'ordering' = theirs -> 'ordering' THEN mine ->> 'type' END,
                CASE WHEN mine -> 'ordering' = theirs -> 'ordering' OR mine -> 'type' = theirs -> 'type'
                          OR mine ->> 'type' IN ('text', 'character varying')
                     THEN coalesce(mine ->> 'equals', '=') END

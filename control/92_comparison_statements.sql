@@ -94,7 +94,7 @@ RETURNS text STABLE LANGUAGE sql AS $$
     WHERE cardinality(scans) > 0
 $$;
 
--- An object with scan_id, key and hash for each row of the scans.
+-- An object for each row of the scans: its scan `s`, key `k` and hash `h`.
 CREATE FUNCTION streams_catalog.listing_sql(side streams_catalog.side, scans streams_catalog.scan[]) RETURNS text
 STABLE LANGUAGE sql AS $$
     SELECT format('SELECT json_agg(r)::text FROM (SELECT b.bucket, %s, %s FROM %s) AS r (s, k, h)',
@@ -113,7 +113,8 @@ $$;
 CREATE FUNCTION streams_catalog.same_key_sql(side streams_catalog.side) RETURNS text IMMUTABLE LANGUAGE sql AS $$
     SELECT string_agg(
         CASE WHEN equals IS NULL THEN ''
-             ELSE format('t.%I %s w.key[%s]::%s AND ', name, equals, ordinality, coalesce(bound_type, type)) END
+             ELSE format('t.%I::%s %s w.key[%s]::%s AND ', name, type, equals, ordinality, coalesce(bound_type, type))
+        END
         || format('%s COLLATE "C" = w.key[%s]', as_text, ordinality), ' AND ')
     FROM unnest(side.columns[:side.key_length]) WITH ORDINALITY
 $$;
@@ -154,8 +155,8 @@ IMMUTABLE LANGUAGE sql AS $$
         side.source, streams_catalog.same_version_sql(side),
         coalesce('UPDATE ' || side.source || ' SET '
                  || string_agg(format('%I = %s', name, value), ', ') FILTER (WHERE is_updatable)
-                 || ' FROM w WHERE w.texts IS NOT NULL AND ' || streams_catalog.same_version_sql(side) || ' RETURNING 1',
-                 'SELECT WHERE false'),
+                 || ' FROM w WHERE w.texts IS NOT NULL AND ' || streams_catalog.same_version_sql(side)
+                 || ' RETURNING 1', 'SELECT WHERE false'),
         side.table_name, string_agg(quote_ident(name), ', '), string_agg(value, ', '),
         streams_catalog.same_key_sql(side))
     FROM unnest(side.columns) WITH ORDINALITY, format('w.texts[%s]::%s', ordinality, type) AS value

@@ -47,8 +47,10 @@ RETURNS TABLE (scan_id bigint, place bigint, lower_key text[], upper_key text[])
         SELECT (item ->> 0)::bigint AS scan_id, place, ARRAY(SELECT json_array_elements_text(item -> 1)) AS key
         FROM streams_catalog.run_plan(
             plan,
-            streams_catalog.cuts_sql(plan.here, ARRAY(SELECT s FROM unnest(scans) s WHERE local_rows >= remote_rows), sizes),
-            streams_catalog.cuts_sql(plan.there, ARRAY(SELECT s FROM unnest(scans) s WHERE local_rows < remote_rows), sizes)),
+            streams_catalog.cuts_sql(
+                plan.here, ARRAY(SELECT s FROM unnest(scans) s WHERE local_rows >= remote_rows), sizes),
+            streams_catalog.cuts_sql(
+                plan.there, ARRAY(SELECT s FROM unnest(scans) s WHERE local_rows < remote_rows), sizes)),
         LATERAL (SELECT * FROM json_array_elements(here) WITH ORDINALITY
                  UNION ALL SELECT * FROM json_array_elements(there) WITH ORDINALITY) AS found (item, place))
     SELECT scan_id, place, key, lead(key, 1, upper_key) OVER (PARTITION BY scan_id ORDER BY place)
@@ -81,7 +83,8 @@ BEGIN
         LOOP
             scans := streams_catalog.next_scans(plan, 'SPLIT');
             EXIT WHEN scans IS NULL;
-            INSERT INTO streams_catalog.scan (comparison_id, ancestors, lower_key, upper_key, min_value, max_value, step)
+            INSERT INTO streams_catalog.scan
+                (comparison_id, ancestors, lower_key, upper_key, min_value, max_value, step)
             SELECT comparison_id, ancestors || scan_id, piece.lower_key, piece.upper_key, min_value, max_value, 'HASH'
             FROM streams_catalog.pieces_of(plan, scans, (
                 SELECT jsonb_object_agg(scan_id, greatest(settings.min_rows_in_bucket, ceil(
@@ -143,7 +146,8 @@ BEGIN
             SELECT * FROM streams_catalog.run_plan(plan, streams_catalog.versions_sql(plan.here, wanted),
                                                    streams_catalog.versions_sql(plan.there, wanted))
         ), seen AS (
-            SELECT row_id, min(version) FILTER (WHERE is_local) AS mine, min(version) FILTER (WHERE NOT is_local) AS theirs
+            SELECT row_id, min(version) FILTER (WHERE is_local) AS mine,
+                   min(version) FILTER (WHERE NOT is_local) AS theirs
             FROM (SELECT r.*, true FROM answer, json_to_recordset(here) AS r (row_id bigint, version text[])
                   UNION ALL
                   SELECT r.*, false FROM answer, json_to_recordset(there) AS r (row_id bigint, version text[])
@@ -217,9 +221,11 @@ $$;
 -- Brings the counts and statuses up to date after work on a scan, and returns whether it is free of differences.
 CREATE FUNCTION streams_catalog.sum_up(top streams_catalog.scan, keeps_rows boolean) RETURNS boolean LANGUAGE sql AS $$
     UPDATE streams_catalog.scan
-    SET current_dif_count = (SELECT count(*) FROM streams_catalog.row_dif WHERE scan_id = scan.scan_id AND status = 'DIF'),
+    SET current_dif_count = (SELECT count(*) FROM streams_catalog.row_dif
+                             WHERE scan_id = scan.scan_id AND status = 'DIF'),
         status = CASE WHEN keeps_rows OR status = 'ROW DIF' THEN 'ROW DIF' ELSE 'FINAL BUCKET DIF' END
-    WHERE scan_id IN (SELECT scan_id FROM streams_catalog.scans_under(top) WHERE is_leaf AND status IS DISTINCT FROM 'SUC');
+    WHERE scan_id IN (SELECT scan_id FROM streams_catalog.scans_under(top)
+                      WHERE is_leaf AND status IS DISTINCT FROM 'SUC');
 
     DELETE FROM streams_catalog.row_dif USING streams_catalog.scans_under(top) AS leaf
     WHERE row_dif.scan_id = leaf.scan_id AND (row_dif.status IS NULL OR leaf.status = 'FINAL BUCKET DIF');
@@ -230,7 +236,8 @@ CREATE FUNCTION streams_catalog.sum_up(top streams_catalog.scan, keeps_rows bool
         last_update_time = clock_timestamp()
     FROM (SELECT holder_id, coalesce(sum(current_dif_count) FILTER (WHERE is_leaf), 0) AS total
           FROM streams_catalog.scan, unnest(ancestors || scan_id) AS holder_id
-          WHERE comparison_id = top.comparison_id AND coalesce(ancestors[1], scan_id) = coalesce(top.ancestors[1], top.scan_id)
+          WHERE comparison_id = top.comparison_id
+            AND coalesce(ancestors[1], scan_id) = coalesce(top.ancestors[1], top.scan_id)
           GROUP BY holder_id) AS summed
     WHERE scan_id = holder_id AND (top.scan_id = ANY (ancestors || scan_id) OR scan_id = ANY (top.ancestors));
 

@@ -110,7 +110,8 @@ BEGIN
     done := streams_catalog.repair_scan(plan, top, local_wins, coalesce(tag, '\x00'));
     IF NOT streams_catalog.sum_up(top, keeps_rows => true) THEN
         RAISE WARNING 'some rows of comparison % still differ', target.name USING
-            HINT = 'They changed meanwhile, or a trigger altered the repair. See dba_comparison_row_dif.';
+            HINT = 'They changed meanwhile, or a trigger or a generated column keeps them apart. '
+                   'See dba_comparison_row_dif.';
     END IF;
     loc_rows_merged := CASE WHEN local_wins THEN 0 ELSE done.merged END;
     loc_rows_deleted := CASE WHEN local_wins THEN 0 ELSE done.deleted END;

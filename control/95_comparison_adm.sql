@@ -6,7 +6,8 @@ DECLARE
     wanted text := streams_catalog.streams_name(streams_catalog.required(argument, 'comparison_name'));
     result streams_catalog.comparison;
 BEGIN
-    PERFORM streams_catalog.check_owns(owner, 'comparison ' || name) FROM streams_catalog.comparison WHERE name = wanted;
+    PERFORM streams_catalog.check_owns(owner, 'comparison ' || name)
+    FROM streams_catalog.comparison WHERE name = wanted;
     SELECT * INTO result FROM streams_catalog.comparison WHERE name = wanted FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RAISE undefined_object USING
@@ -108,8 +109,9 @@ BEGIN
                THEN streams_catalog.identifier(index_schema_name, 'index_schema_name') = made.schema_name ELSE true END;
     IF key IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('table %I.%I has no key%s', made.schema_name, made.object_name,
-                             ' in index ' || nullif(concat_ws('.', nullif(index_schema_name, ''), made.index_name), '')),
+            MESSAGE = format(
+                'table %I.%I has no key%s', made.schema_name, made.object_name,
+                ' in index ' || nullif(concat_ws('.', nullif(index_schema_name, ''), made.index_name), '')),
             HINT = 'A comparison needs a primary key, or a unique index on NOT NULL columns.';
     END IF;
     made.index_name := key ->> 'index';
@@ -155,9 +157,11 @@ BEGIN
     root.remote_rows := 0;
     root.lower_key := settings.cycle_key;
     SELECT * INTO piece FROM streams_catalog.pieces_of(
-        plan, ARRAY[root], jsonb_build_object(root.scan_id, greatest(1, ceil(root.local_rows * settings.scan_percent / 100))))
+        plan, ARRAY[root],
+        jsonb_build_object(root.scan_id, greatest(1, ceil(root.local_rows * settings.scan_percent / 100))))
     ORDER BY CASE settings.scan_mode WHEN 'RANDOM' THEN random() ELSE place END LIMIT 1;
-    UPDATE streams_catalog.scan SET lower_key = piece.lower_key, upper_key = piece.upper_key WHERE scan_id = root.scan_id;
+    UPDATE streams_catalog.scan SET lower_key = piece.lower_key, upper_key = piece.upper_key
+    WHERE scan_id = root.scan_id;
     UPDATE streams_catalog.comparison SET cycle_key = piece.upper_key, last_update_time = now()
     WHERE comparison_id = settings.comparison_id AND scan_mode = 'CYCLIC';
 END
@@ -179,8 +183,8 @@ BEGIN
             HINT = 'CUSTOM needs min_value or max_value, and the other modes take neither.';
     END IF;
     INSERT INTO streams_catalog.scan (comparison_id, min_value, max_value, step)
-    VALUES (target.comparison_id, streams_catalog.scan_limit(plan, min_value), streams_catalog.scan_limit(plan, max_value),
-            'HASH')
+    VALUES (target.comparison_id, streams_catalog.scan_limit(plan, min_value),
+            streams_catalog.scan_limit(plan, max_value), 'HASH')
     RETURNING * INTO root;
     IF target.scan_percent IS NOT NULL THEN
         PERFORM streams_catalog.choose_share(plan, root);
@@ -192,7 +196,8 @@ BEGIN
     scan_id := root.scan_id;
 END
 $$;
-COMMENT ON FUNCTION comparison.compare IS 'Compares the two tables, and returns whether they agree and the new scan''s id';
+COMMENT ON FUNCTION comparison.compare IS
+    'Compares the two tables, and returns whether they agree and the new scan''s id';
 
 CREATE FUNCTION comparison.recheck(comparison_name text, scan_id bigint, perform_row_dif boolean DEFAULT false)
 RETURNS boolean SET jit = off LANGUAGE streams_admin AS $$
@@ -205,7 +210,8 @@ BEGIN
     RETURN streams_catalog.sum_up(top, perform_row_dif);
 END
 $$;
-COMMENT ON FUNCTION comparison.recheck IS 'Compares again the ranges that differed in a scan, and returns whether they agree';
+COMMENT ON FUNCTION comparison.recheck IS
+    'Compares again the ranges that differed in a scan, and returns whether they agree';
 
 CREATE FUNCTION comparison.purge_comparison(
     comparison_name text, scan_id bigint DEFAULT NULL, purge_time timestamptz DEFAULT NULL)
@@ -220,10 +226,12 @@ BEGIN
     END IF;
     DELETE FROM streams_catalog.scan AS part USING streams_catalog.scan AS root
     WHERE part.comparison_id = target.comparison_id AND root.scan_id = coalesce(part.ancestors[1], part.scan_id)
-      AND coalesce(root.scan_id = purge_comparison.scan_id, true) AND coalesce(root.last_update_time < purge_time, true);
+      AND coalesce(root.scan_id = purge_comparison.scan_id, true)
+      AND coalesce(root.last_update_time < purge_time, true);
 END
 $$;
-COMMENT ON FUNCTION comparison.purge_comparison IS 'Deletes a comparison''s results: all, one scan''s, or those before a time';
+COMMENT ON FUNCTION comparison.purge_comparison IS
+    'Deletes a comparison''s results: all, one scan''s, or those before a time';
 
 CREATE FUNCTION comparison.drop_comparison(comparison_name text) RETURNS void LANGUAGE streams_admin AS $$
 DECLARE

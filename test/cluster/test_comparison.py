@@ -133,6 +133,24 @@ def test_ends_that_sort_and_print_differently(sandbox: Sandbox, source: Database
     assert_same_contents(source, destination, ["t"], columns)
 
 
+def test_keys_of_other_types(source: Database, destination: Database) -> None:
+    for database, labels in ((source, "'low', 'high'"), (destination, "'high', 'low'")):
+        database.execute(f"""
+            CREATE TYPE level AS ENUM ({labels}); CREATE DOMAIN grade AS level;
+            CREATE TABLE t (g grade, u uuid, n numeric, flag bool, address inet, code char(3), bits bit(2), v int,
+                            id int GENERATED ALWAYS AS IDENTITY,
+                            PRIMARY KEY (u, g, n, flag, address, code, bits, id) INCLUDE (v));
+            INSERT INTO t SELECT (ARRAY['low', 'high'])[i % 2 + 1]::level, md5((i % 3)::text)::uuid, i, i % 5 = 0,
+                                 '10.0.0.1', 'a', B'10', i FROM generate_series(1, 60) i;
+            CREATE TABLE heir () INHERITS (t)""")
+    destination.execute("""UPDATE t SET n = 7.00 WHERE n = 7; UPDATE t SET v = 0 WHERE n = 30;
+                           INSERT INTO heir SELECT * FROM t WHERE n = 30""")
+    define(source, destination.conninfo, max_num_buckets=5, min_rows_in_bucket=4)
+    assert converge(source, compare(source)[1], "LOCAL") == (0, 2, 0, 1)
+    assert destination.column("DELETE FROM heir RETURNING v") == [0]
+    assert_same_contents(source, destination, ["t"])
+
+
 def test_scan_modes_and_column_list(source: Database, destination: Database) -> None:
     fill(source, destination, 100)
     destination.execute("UPDATE t SET v = 'x' WHERE id IN (10, 50, 90)")
@@ -171,7 +189,8 @@ def test_refusals(source: Database, destination: Database) -> None:
         assert cause in source.refusal(f"SELECT comparison.create_comparison({arguments})")
     assert "has no scan 99" in source.refusal("SELECT comparison.recheck('c', 99)")
     assert "not supported" in source.refusal("SELECT comparison.converge('c', %s, 'LOCAL', false)", compare(source)[1])
-    assert "READ COMMITTED" in source.refusal("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT comparison.compare('c')")
+    assert "READ COMMITTED" in source.refusal(
+        "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT comparison.compare('c')")
 
 
 def test_only_the_callers_and_the_link_users_rights_count(sandbox: Sandbox) -> None:
