@@ -80,7 +80,7 @@ BEGIN
         THEN streams_catalog.identifier(remote_schema_name, 'remote_schema_name') ELSE made.schema_name END;
     made.remote_object_name := CASE WHEN remote_object_name <> ''
         THEN streams_catalog.identifier(remote_object_name, 'remote_object_name') ELSE made.object_name END;
-    PERFORM streams_catalog.choice(comparison_mode, 'comparison_mode', '{OBJECT}');
+    PERFORM streams_catalog.refuse_unsupported(comparison_mode !~* '^\s*(object)?\s*$', 'another comparison_mode');
     IF column_list !~ '^\s*\*?\s*$' THEN
         made.column_names := ARRAY(SELECT streams_catalog.identifier(typed, 'column_list')
                                    FROM unnest(streams_catalog.typed_columns(column_list)) AS typed);

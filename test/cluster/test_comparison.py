@@ -198,8 +198,10 @@ def test_only_the_callers_and_the_link_users_rights_count(sandbox: Sandbox) -> N
     here, there = server.database(), server.database()
     fill(here, there, 3)
     there.execute("DELETE FROM t WHERE id = 1; UPDATE t SET v = 'x'; CREATE ROLE ann LOGIN; CREATE ROLE bob LOGIN")
-    for database, role in ((here, "ann"), (here, "bob"), (there, "bob")):
-        database.call("streams_auth.grant_admin_privilege", role)
+    for role in ("ann", "bob"):
+        here.call("streams_auth.grant_admin_privilege", role)
+    there.call("streams_adm.set_up_queue")
+    there.call("aqadm.grant_queue_privilege", "ENQUEUE", "streams_queue", "bob")
     with here, there, here.session("ann") as ann, here.session("bob") as bob:
         ann.call("streams_adm.create_database_link", "far", f"{there.conninfo} user=bob")
         here.execute("""ALTER USER MAPPING FOR ann SERVER %s OPTIONS (password_required 'false')"""
@@ -213,6 +215,7 @@ def test_only_the_callers_and_the_link_users_rights_count(sandbox: Sandbox) -> N
         scan_id = compare(ann)[1]
         assert differing(ann, scan_id) == {"1", "2", "3"} and differing(bob, scan_id) == set()
         assert "must be owner" in bob.refusal("SELECT comparison.compare('c')")
+        there.call("streams_auth.grant_admin_privilege", "bob")
         for winner in ("LOCAL", "REMOTE"):
             assert "permission denied for table t" in ann.refusal("SELECT comparison.converge('c', %s, %s)",
                                                                   scan_id, winner)

@@ -66,6 +66,24 @@ def test_many_sequences_follow_past_a_locked_one(sandbox: Sandbox, stream: Strea
     assert values(stream.destination, ["s0", "kept_out_id_seq"]) == [[(1, False)]] * 2
 
 
+def test_only_the_destination_that_was_named_follows(sandbox: Sandbox, stream: Stream) -> None:
+    source, other = stream.source, sandbox.database("destination")
+    definition = "CREATE TABLE t (id serial PRIMARY KEY)"
+    stream.replicate(definition)
+    other.execute(definition)
+    other.call("streams_adm.set_up_queue")
+    other.call("streams_adm.add_table_rules", "t", "apply", "other", source_database=stream.source_name)
+    other.call("apply_adm.start_apply", "other")
+    source.call("streams_adm.create_database_link", "other", other.conninfo)
+    source.call("propagation_adm.create_propagation", "other", "capture_queue", "streams_queue", "other")
+    stream.sync()
+    source.call("streams_adm.follow_sequences", stream.destination_name)
+    source.execute("SELECT setval('t_id_seq', 42)")
+    wait_until_equal(stream, ["t_id_seq"])
+    stream.sync()
+    assert values(other, ["t_id_seq"]) == [[(1, False)]]
+
+
 def test_sync_names_every_sequence_that_it_cannot_set(stream: Stream) -> None:
     source = stream.source
     stream.replicate("CREATE TABLE t (a serial PRIMARY KEY, b serial, c serial)",
