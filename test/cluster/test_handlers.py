@@ -201,3 +201,15 @@ def test_settings_and_handlers_survive_a_dump(sandbox: Sandbox, destination: Dat
     run("pg_restore", "--exit-on-error", "--dbname", restored.conninfo, dump)
     for view in ("dml_handlers", "key_columns", "table_columns", "conflict_columns"):
         assert restored.rows(f"TABLE dba_apply_{view}") == destination.rows(f"TABLE dba_apply_{view}") != []
+
+
+def test_handlers_keep_commit_order_under_parallel_apply(stream: Stream) -> None:
+    stream.replicate(KV + EVENTS, KV + EVENTS + SEEN)
+    set_handler(stream.destination, "kv", "insert", "counting", note("(SELECT count(*) FROM public.events)"))
+    stream.stop("apply")
+    for step in range(8):
+        stream.source.execute(
+            "INSERT INTO events SELECT %s + n, repeat('x', 200) FROM generate_series(1, 4000) n", step * 4000)
+        stream.source.execute("INSERT INTO kv VALUES (%s, 0)", step)
+    stream.start("apply")
+    assert seen(stream) == [str(4000 * step) for step in range(1, 9)]
