@@ -34,11 +34,12 @@ SELECT coalesce(capture.parent_id, capture.process_id) AS capture_id, stream.pro
        coalesce(link.status, stream.status) = 'ENABLED' AND stream.failures = 0 AS is_up, subscription.scn,
        coalesce(array_position('{NONSPLITTABLE, SPLITTING, SPLIT DONE, MERGING}', split.status), 0) AS phase,
        is_automatic, is_merge_requested, coalesce(merge_threshold.seconds, -1) AS merge_threshold,
-       CASE WHEN clone.status = 'ENABLED' THEN 1 WHEN clone.status = 'ABORTED' THEN 2
-            WHEN clone.status = 'DISABLED' AND NOT EXISTS (
-                SELECT FROM pg_replication_slots
-                WHERE slot_name = streams_catalog.slot_name(clone.process_id) AND wal_status <> 'lost') THEN 3
-            ELSE 0 END AS clone_state,
+       -- One that is started without a slot is about to abort, and must not be stopped before it has said why.
+       CASE WHEN clone.status IS NULL THEN 0 WHEN clone.status = 'ABORTED' THEN 2
+            WHEN EXISTS (SELECT FROM pg_replication_slots
+                         WHERE slot_name = streams_catalog.slot_name(clone.process_id) AND wal_status <> 'lost')
+            THEN (clone.status = 'ENABLED')::int
+            WHEN clone.status = 'ENABLED' THEN 2 ELSE 3 END AS clone_state,
        was_link_up, (SELECT scn FROM streams_catalog.subscription WHERE process_id = clone.process_id) AS hold_scn,
        behind_since
 FROM streams_catalog.subscription

@@ -83,6 +83,7 @@ def test_clone_that_loses_its_slot_costs_only_its_own_destination(sandbox: Sandb
             break
     split = fork.wait_for("ERROR", cloned_capture_status="ABORTED", original_capture_status="ENABLED")
     assert "has been invalidated" in split["error_message"]
+    assert source.server.log.text().count('terminating background worker "pg_streams capture"') <= 1
     assert "has aborted" in source.refusal("SELECT streams_adm.merge_streams('the_propagation')")
 
     fork.set_parameters(split_threshold="infinite")
