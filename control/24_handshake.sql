@@ -25,12 +25,14 @@ BEGIN
     WHERE queue_id = source.queue_id AND destination_identity = destination AND process_id <> sender_id;
     IF FOUND OR destination = source.identity THEN
         RAISE duplicate_object USING
-            MESSAGE = coalesce('propagation ' || rival || ' already leads from this queue to the same destination queue',
+            MESSAGE = coalesce('propagation ' || rival
+                                || ' already leads from this queue to the same destination queue',
                                'the destination queue is the source queue'),
             HINT = 'Check where the database link leads, or drop one of the propagations.';
     END IF;
 
-    UPDATE streams_catalog.propagation SET destination_identity = destination, destination_database = answer ->> 'database'
+    UPDATE streams_catalog.propagation
+    SET destination_identity = destination, destination_database = answer ->> 'database'
     WHERE process_id = sender_id
       AND (destination_identity, destination_database) IS DISTINCT FROM (destination, answer ->> 'database');
     DELETE FROM streams_catalog.subscription
@@ -40,7 +42,8 @@ END
 $$;
 
 -- The lane as the destination queue is to know it.
-CREATE FUNCTION streams_catalog.describe_lane(described int, destination uuid, start_scn pg_lsn, current_timeline bigint)
+CREATE FUNCTION streams_catalog.describe_lane(
+    described int, destination uuid, start_scn pg_lsn, current_timeline bigint)
 RETURNS jsonb STABLE LANGUAGE sql
 RETURN (
     SELECT pg_catalog.jsonb_build_object(
@@ -90,7 +93,7 @@ BEGIN
         RAISE insufficient_privilege USING
             MESSAGE = format('permission denied for %s: the changes of %s come from another role than %s',
                              streams_catalog.queue_label(queue), source, role::regrole),
-            HINT = 'Give each source a global name of its own, or have the queue''s owner call aqadm.set_source_sender.';
+            HINT = 'Give each source its own global name, or have the queue''s owner call aqadm.set_source_sender.';
     END IF;
 END
 $$;
@@ -142,8 +145,9 @@ BEGIN
         RETURNING * INTO known;
     ELSIF (known.system_id, known.source_database) <> (asked.system_id, asked.source_database) THEN
         RAISE SQLSTATE '55S01' USING
-            MESSAGE = format('gap in the stream: queue %s has had it from %s with system identifier %s, not from %s with %s',
-                             queue.name, known.source_database, known.system_id, asked.source_database, asked.system_id),
+            MESSAGE = format(
+                'gap in the stream: queue %s has had it from %s with system identifier %s, not from %s with %s',
+                queue.name, known.source_database, known.system_id, asked.source_database, asked.system_id),
             HINT = 'A copy of a database cannot go on with the original''s stream. Create a new capture there.';
     END IF;
     RETURN known.lane_id;

@@ -41,7 +41,8 @@ LANGUAGE sql AS $$
 $$;
 
 -- The job with the caller's new schedule, checked. Its window begins now, or at start_time if that is later.
-CREATE FUNCTION streams_catalog.with_schedule(job streams_catalog.job, duration numeric, next_time text, latency numeric)
+CREATE FUNCTION streams_catalog.with_schedule(
+    job streams_catalog.job, duration numeric, next_time text, latency numeric)
 RETURNS streams_catalog.job LANGUAGE plpgsql AS $$
 BEGIN
     IF duration NOT BETWEEN 0.001 AND 1e9 THEN

@@ -95,7 +95,8 @@ BEGIN
     PERFORM streams_catalog.check_may_act_as(target.run_as);
     IF positive_id = negative_id THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('%s cannot have one rule set as both positive and negative', streams_catalog.label(target)),
+            MESSAGE = format('%s cannot have one rule set as both positive and negative',
+                             streams_catalog.label(target)),
             HINT = 'It would discard every change. Leave one of the two out.';
     END IF;
     UPDATE streams_catalog.process SET rule_set_id = positive_id, negative_rule_set_id = negative_id

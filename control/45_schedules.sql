@@ -3,7 +3,8 @@
 -- A job's destination as dba_queue_schedules shows it.
 CREATE FUNCTION streams_catalog.job_destination(queue_to_queue boolean, owner text, queue text, link text) RETURNS text
 IMMUTABLE LANGUAGE sql
-RETURN CASE WHEN queue_to_queue THEN coalesce('"' || owner || '".', '') || '"' || queue || '"' || coalesce('@' || link, '')
+RETURN CASE WHEN queue_to_queue
+            THEN coalesce('"' || owner || '".', '') || '"' || queue || '"' || coalesce('@' || link, '')
             ELSE link END;
 
 -- The propagations that a schedule's address fits. A link alone means those that share its job, if there are any.

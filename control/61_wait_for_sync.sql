@@ -22,7 +22,8 @@ DECLARE
     propagation streams_catalog.propagation :=
         (SELECT p FROM streams_catalog.propagation p WHERE process_id = sender.process_id);
     next_stop text := coalesce(propagation.destination_database, propagation.link_name);
-    request jsonb := streams_catalog.describe_lane(lane.lane_id, propagation.destination_identity, target, lane.timeline);
+    request jsonb :=
+        streams_catalog.describe_lane(lane.lane_id, propagation.destination_identity, target, lane.timeline);
     reports streams_catalog.sync_report[];
     answer jsonb;
 BEGIN
@@ -83,7 +84,8 @@ BEGIN
         ELSIF subscriber.scn >= target THEN
             RETURN NEXT (here, true, 'DONE'::text, NULL::text);
         ELSE
-            RETURN NEXT streams_catalog.held_up_at(subscriber.process, here, true, 'has reached SCN ' || subscriber.scn);
+            RETURN NEXT streams_catalog.held_up_at(
+                subscriber.process, here, true, 'has reached SCN ' || subscriber.scn);
         END IF;
     END LOOP;
     IF NOT FOUND AND NOT EXISTS (SELECT FROM streams_catalog.live_split WHERE capture_id = lane.capture_id) THEN
@@ -114,7 +116,8 @@ END
 $$;
 
 -- What the destination still waits for; NULL once it has everything up to the target. Raises if it never will.
-CREATE FUNCTION streams_catalog.sync_obstacle(target pg_lsn, destination text) RETURNS text STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.sync_obstacle(target pg_lsn, destination text) RETURNS text
+STABLE LANGUAGE plpgsql AS $$
 DECLARE
     wanted text := coalesce(
         (SELECT min(destination_database) FROM streams_catalog.propagation WHERE link_name = destination), destination);
@@ -127,7 +130,8 @@ BEGIN
     ), relevant AS (
         -- The wanted database may lie beyond a way that is blocked.
         SELECT * FROM found
-        WHERE wanted IS NULL OR database = wanted OR NOT is_end AND NOT EXISTS (SELECT FROM found WHERE database = wanted)
+        WHERE wanted IS NULL OR database = wanted
+           OR NOT is_end AND NOT EXISTS (SELECT FROM found WHERE database = wanted)
     ), causes AS (
         SELECT 1 AS stage, held.* FROM relevant, streams_catalog.held_up_at(process, database, false, NULL) AS held
         WHERE relevant.state <> 'DONE' AND ((process).status <> 'ENABLED' OR (process).failures > 0)
@@ -172,7 +176,8 @@ BEGIN
             END IF;
         END IF;
         IF target IS NOT NULL THEN
-            obstacle := streams_catalog.as_of_now(format('SELECT streams_catalog.sync_obstacle(%L, %L)', target, destination));
+            obstacle := streams_catalog.as_of_now(
+                format('SELECT streams_catalog.sync_obstacle(%L, %L)', target, destination));
             EXIT WHEN obstacle IS NULL;
         END IF;
         IF clock_timestamp() >= began + timeout THEN

@@ -28,11 +28,13 @@ LATERAL (SELECT coalesce(sum(messages), 0) FROM streams_catalog.stored_batch b
          WHERE b.lane_id = lane.lane_id AND end_scn > coalesce(live.released_scn, '0/0')) AS stored (messages);
 
 CREATE VIEW @extschema@.v$buffered_queues AS
-SELECT queue_id, streams_catalog.role_name(owner) AS queue_schema, name AS queue_name, min(startup_time) AS startup_time,
+SELECT queue_id, streams_catalog.role_name(owner) AS queue_schema, name AS queue_name,
+       min(startup_time) AS startup_time,
        coalesce(sum(held), 0)::bigint AS num_msgs, coalesce(sum(on_disk), 0)::bigint AS spill_msgs,
        coalesce(sum(enqueued), 0)::bigint AS cnum_msgs, coalesce(sum(ever_spilled), 0)::bigint AS cspill_msgs,
        min(oldest_enqueue_time) AS oldest_msg_enqtm,
-       round(coalesce(sum(enqueue_us), 0) / 1e4, 2) AS elapsed_enqueue_time, max(last_enqueue_time) AS last_enqueue_time,
+       round(coalesce(sum(enqueue_us), 0) / 1e4, 2) AS elapsed_enqueue_time,
+       max(last_enqueue_time) AS last_enqueue_time,
        (SELECT max(last_dequeue_time) FROM streams_catalog.subscriber_counters() s
         WHERE s.lane_id = ANY (array_agg(l.lane_id))) AS last_dequeue_time,
        coalesce(sum(memory_bytes), 0)::bigint AS queue_size, coalesce(sum(disk_bytes), 0)::bigint AS spill_size
@@ -59,7 +61,8 @@ LATERAL (SELECT coalesce(sum(messages), 0) FROM streams_catalog.stored_batch b
          WHERE b.lane_id = l.lane_id AND end_scn > subscription.scn) AS stored (messages)
 WHERE streams_type <> 'CAPTURE'
 GROUP BY 1, 2, 3, 4, 5, 6, 7;
-COMMENT ON VIEW @extschema@.v$buffered_subscribers IS 'How many LCRs each propagation and apply has read and still lacks';
+COMMENT ON VIEW @extschema@.v$buffered_subscribers IS
+    'How many LCRs each propagation and apply has read and still lacks';
 
 CREATE VIEW @extschema@.v$buffered_publishers AS
 SELECT l.queue_id, queue_schema, queue_name, coalesce(capture.name, origin ->> 'propagation') AS sender_name,

@@ -97,7 +97,8 @@ SELECT p.queue_id, p.queue_owner AS queue_schema, p.queue_name, d.destination_qu
        extract(epoch FROM t.last_send_time - t.last_commit_time) AS last_lcr_latency,
        t.last_commit_time AS last_lcr_creation_time, t.last_send_time AS last_lcr_propagation_time,
        d.destination_database AS dst_database_name, w.pid AS session_id, w.pid AS spid, p.name AS propagation_name,
-       CASE WHEN p.status <> 'ENABLED' OR job.state IS DISTINCT FROM 'ENABLED' THEN 'Waiting for propagation to be enabled'
+       CASE WHEN p.status <> 'ENABLED' OR job.state IS DISTINCT FROM 'ENABLED'
+            THEN 'Waiting for propagation to be enabled'
             WHEN (job.window_start <= clock_timestamp()) IS NOT TRUE THEN 'Waiting for the next window'
             WHEN p.failures > 0 THEN 'Waiting for apply database to start'
             WHEN w.pid IS NULL OR d.destination_identity IS NULL THEN 'Initializing'

@@ -73,7 +73,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     noun text := lower(kind COLLATE "C");
     holder text := (SELECT min(cloned_name) FROM streams_catalog.live_split
-                    WHERE kind = 'PROPAGATION' AND wanted IN (original_name, merged_name) AND process_id <> for_process);
+                    WHERE kind = 'PROPAGATION' AND wanted IN (original_name, merged_name)
+                      AND process_id <> for_process);
 BEGIN
     IF holder IS NOT NULL THEN
         RAISE duplicate_object USING
@@ -82,7 +83,8 @@ BEGIN
     END IF;
     PERFORM FROM streams_catalog.process WHERE streams_type = kind AND name = wanted AND process_id <> for_process;
     IF FOUND THEN
-        RAISE duplicate_object USING MESSAGE = format('%s %s already exists', noun, wanted), HINT = 'Choose another name.';
+        RAISE duplicate_object USING
+            MESSAGE = format('%s %s already exists', noun, wanted), HINT = 'Choose another name.';
     END IF;
 END
 $$;
@@ -118,7 +120,8 @@ DECLARE
     reached streams_catalog.subscription;
 BEGIN
     SELECT * INTO STRICT reached FROM streams_catalog.subscription WHERE process_id = stream.process_id;
-    SELECT process.* INTO STRICT parent FROM streams_catalog.lane JOIN streams_catalog.process ON process_id = capture_id
+    SELECT process.* INTO STRICT parent
+    FROM streams_catalog.lane JOIN streams_catalog.process ON process_id = capture_id
     WHERE lane_id = reached.lane_id FOR SHARE OF process;
     plan.cloned_name := coalesce(plan.cloned_name, streams_catalog.clone_name(stream.name));
     plan.cloned_capture_name := coalesce(plan.cloned_capture_name, streams_catalog.clone_name(parent.name));

@@ -101,7 +101,8 @@ LANGUAGE sql AS $$
     UPDATE streams_catalog.process SET status_change_time = clock_timestamp() WHERE process_id = stream_id;
     UPDATE streams_catalog.subscription
     SET lane_id = (SELECT lane_id FROM streams_catalog.lane WHERE capture_id = to_capture)
-    WHERE process_id = stream_id AND lane_id = (SELECT lane_id FROM streams_catalog.lane WHERE capture_id = from_capture)
+    WHERE process_id = stream_id
+      AND lane_id = (SELECT lane_id FROM streams_catalog.lane WHERE capture_id = from_capture)
 $$;
 
 CREATE FUNCTION streams_catalog.detach_stream(split streams_catalog.split) RETURNS void LANGUAGE plpgsql AS $$
@@ -169,7 +170,8 @@ BEGIN
     SELECT * INTO split FROM streams_catalog.live_split WHERE process_id = stream_id AND capture_id = parent FOR UPDATE;
     IF NOT FOUND THEN
         IF step = 'forget' THEN
-            DELETE FROM streams_catalog.split WHERE (capture_id, process_id, status) = (parent, stream_id, 'NONSPLITTABLE');
+            DELETE FROM streams_catalog.split
+            WHERE (capture_id, process_id, status) = (parent, stream_id, 'NONSPLITTABLE');
         ELSIF stream.process_id IS NOT NULL THEN
             PERFORM streams_catalog.split_automatically(parent, stream, since);
         END IF;

@@ -70,6 +70,11 @@ def test_start_time_duration_and_next_time(stream: Stream) -> None:
     assert timedelta(hours=1) <= pause < timedelta(hours=1, minutes=1)
     assert_holds_back(stream, 2)
 
+    # The day is that of the caller's time zone.
+    source.execute("SET timezone = 'UTC-5:30'")
+    job_call(stream, "alter_propagation_schedule", duration=0.1, next_time="TRUNC(SYSDATE) + 1 + 1/24")
+    source.wait_for("SELECT next_run_time = '01:00:00' FROM dba_queue_schedules")
+
     job_call(stream, "alter_propagation_schedule", duration=0.1)
     source.wait_for("SELECT state = 'COMPLETED' FROM dba_scheduler_jobs")
     job_call(stream, "alter_propagation_schedule")
