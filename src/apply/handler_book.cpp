@@ -9,7 +9,8 @@ namespace streams::apply {
 HandlerBook::HandlerBook(std::int32_t apply_id, Oid apply_user) : user_(apply_user) {
   using Text = std::string;
   for (const auto& [schema, table, operation, function_schema, function, owner, is_error_handler, assembles_lobs,
-                    may_run] : pg::query<Text, Text, Text, Text, Text, Oid, bool, bool, bool>(
+                    may_run] :
+       pg::query<Text, Text, Text, Text, Text, Oid, bool, bool, bool>(
            R"(SELECT schema_name, object_name, operation_name, function_schema, function_name, function_owner,
                      is_error_handler, assembles_lobs, process_id IS NOT NULL OR streams_catalog.can_become(set_by, $2)
               FROM streams_catalog.handler WHERE process_id = $1 OR process_id IS NULL

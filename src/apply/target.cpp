@@ -33,9 +33,8 @@ void check_table_right(Relation table, Oid user, AclMode right, std::string_view
   if (is_granted && pg::call([&] { return check_enable_rls(id, user, true) != RLS_ENABLED; })) return;
   const std::string role = pg::call([&] { return GetUserNameFromId(user, false); });
   throw Failure(sqlstate::kInsufficientPrivilege,
-                is_granted
-                    ? cat("role ", role, " is subject to the row security of table ", pg::name_of_table(id))
-                    : cat("role ", role, " lacks the ", command, " privilege on table ", pg::name_of_table(id)),
+                is_granted ? cat("role ", role, " is subject to the row security of table ", pg::name_of_table(id))
+                           : cat("role ", role, " lacks the ", command, " privilege on table ", pg::name_of_table(id)),
                 is_granted ? "Give the role BYPASSRLS, and try again." : "Grant it, and try again.",
                 kInsufficientPrivileges);
 }
