@@ -228,12 +228,12 @@ def test_only_the_callers_and_the_link_users_rights_count(sandbox: Sandbox) -> N
 
 
 @pytest.mark.soak
-def test_memory_does_not_grow_with_the_differences(source: Database, destination: Database) -> None:
-    source.execute(f"{KV}; INSERT INTO t SELECT i, repeat(md5(i::text), 20) FROM generate_series(1, 500000) i")
+def test_a_repair_does_not_hold_the_table_in_memory(source: Database, destination: Database) -> None:
+    source.execute(f"{KV}; INSERT INTO t SELECT i, repeat(md5(i::text), 150) FROM generate_series(1, 50000) i")
     destination.execute(KV)
     define(source, destination.conninfo)
     source.execute("SET statement_timeout = 0")
     with MemoryWatch(source.server, destination.server) as memory:
-        assert converge(source, compare(source)[1], "LOCAL") == (0, 500000, 0, 0)
-    memory.assert_below(200 << 20)
+        assert converge(source, compare(source)[1], "LOCAL") == (0, 50000, 0, 0)
+    memory.assert_below(150 << 20)
     assert_same_contents(source, destination, ["t"])
