@@ -34,7 +34,8 @@ class Limits {
   // Exits if the transactions or the time are used up.
   void enforce() const {
     if (allows(1) && has_time()) return;
-    worker_.stop_at_limit(allows(1) ? "time_limit" : "transaction_limit", worker_.parameters().flag("DISABLE_ON_LIMIT"));
+    worker_.stop_at_limit(allows(1) ? "time_limit" : "transaction_limit",
+                          worker_.parameters().flag("DISABLE_ON_LIMIT"));
   }
 
  private:

@@ -8,8 +8,8 @@
 namespace streams::parallel {
 namespace {
 
-constexpr auto kActivityNames = std::to_array<const char*>(
-    {"INITIALIZING", "IDLE", "EXECUTE TRANSACTION", "WAIT DEPENDENCY", "WAIT COMMIT"});
+constexpr auto kActivityNames =
+    std::to_array<const char*>({"INITIALIZING", "IDLE", "EXECUTE TRANSACTION", "WAIT DEPENDENCY", "WAIT COMMIT"});
 
 // The counters are read with no lock, so a worker that ends meanwhile may show zeros.
 std::vector<runtime::WorkerState*> running_applies() {

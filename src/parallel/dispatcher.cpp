@@ -100,12 +100,14 @@ void Dispatcher::settle() {
 }
 
 bool Dispatcher::has_failure() const {
-  return std::ranges::any_of(open_, [&](const Group& each) { return pool_.board().group(each.number).stage == Stage::Failed; });
+  return std::ranges::any_of(
+      open_, [&](const Group& each) { return pool_.board().group(each.number).stage == Stage::Failed; });
 }
 
 void Dispatcher::recover() {
   Board& board = pool_.board();
-  while (std::ranges::any_of(open_, [&](const Group& each) { return board.group(each.number).stage < Stage::Committed; })) {
+  while (std::ranges::any_of(open_,
+                             [&](const Group& each) { return board.group(each.number).stage < Stage::Committed; })) {
     worker_.idle(std::chrono::seconds(1));
     pool_.check_health();
   }

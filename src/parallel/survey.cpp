@@ -16,8 +16,8 @@ std::uint64_t mix(std::uint64_t hash, std::string_view bytes) {
 
 // Not so for numeric, where 1.0 equals 1.00, or for citext.
 bool equals_bytewise(const FormData_pg_attribute& attribute) {
-  constexpr auto kTypes = std::to_array<Oid>({BOOLOID, INT2OID, INT4OID, INT8OID, OIDOID, UUIDOID, DATEOID, TIMESTAMPOID,
-                                              TIMESTAMPTZOID, BYTEAOID, TEXTOID, VARCHAROID});
+  constexpr auto kTypes = std::to_array<Oid>({BOOLOID, INT2OID, INT4OID, INT8OID, OIDOID, UUIDOID, DATEOID,
+                                              TIMESTAMPOID, TIMESTAMPTZOID, BYTEAOID, TEXTOID, VARCHAROID});
   return std::ranges::count(kTypes, getBaseType(attribute.atttypid)) > 0 &&
          (!OidIsValid(attribute.attcollation) || get_collation_isdeterministic(attribute.attcollation));
 }

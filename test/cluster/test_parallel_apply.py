@@ -191,3 +191,17 @@ def test_crashes_in_a_backlog(sandbox: Sandbox, parallelism: int, serialization:
             assert stream.destination.value("SELECT (SELECT count(*) / 500 FROM entry) = entries FROM total")
     stream.assert_in_sync()
     assert stream.statuses() == ["ENABLED"] * 3
+
+
+@pytest.mark.parametrize("serialization", ["full", "dependent_transactions"])
+def test_only_the_failing_transaction_is_queued(stream: Stream, serialization: str) -> None:
+    stream.replicate(WIDE)
+    set_apply_parameters(stream, commit_serialization=serialization, disable_on_error="n")
+    stream.destination.execute("INSERT INTO wide VALUES (900)")
+    with backlog(stream):
+        commit_each(stream, INSERT_WIDE, 2000)
+    stream.destination.wait_for("SELECT total_applied = 1999 AND total_errors = 1 FROM v$streams_apply_coordinator")
+    assert stream.destination.column("SELECT message_count FROM dba_apply_error") == [1]
+    stream.destination.execute("DELETE FROM wide WHERE id = 900")
+    stream.retry_errors()
+    stream.assert_in_sync()

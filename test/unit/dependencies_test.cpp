@@ -1,5 +1,6 @@
 #include "core/dependencies.h"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <random>
@@ -17,14 +18,15 @@ Footprint on_one_table(std::vector<Claim> claims, bool keeps_order = false, std:
 
 TEST(Ledger, OnlySharedRowsWait) {
   const auto ledger = std::make_unique<Ledger>();
-  EXPECT_EQ(ledger->enter(1, 0, on_one_table({row(1)})).awaited, 0);
-  EXPECT_EQ(ledger->enter(2, 0, on_one_table({row(2)})).awaited, 0);
+  EXPECT_EQ(ledger->enter(1, 0, on_one_table({row(1)})).awaited, 0U);
+  EXPECT_EQ(ledger->enter(2, 0, on_one_table({row(2)})).awaited, 0U);
   const Dependencies third = ledger->enter(3, 0, on_one_table({row(3), row(1), row(4)}));
-  EXPECT_EQ(third.awaited, 1);
+  EXPECT_EQ(third.awaited, 1U);
   EXPECT_EQ(third.is_late, std::vector({false, true, false}));
-  EXPECT_EQ(ledger->enter(4, 2, on_one_table({row(2)})).awaited, 0);
-  EXPECT_EQ(ledger->enter(5, 2, on_one_table({row(5), row(3), row(6)}, true)).is_late, std::vector({false, true, true}));
-  EXPECT_EQ(ledger->enter(6, 2, on_one_table({row(9)}, false, 1)).awaited, 5);
+  EXPECT_EQ(ledger->enter(4, 2, on_one_table({row(2)})).awaited, 0U);
+  EXPECT_EQ(ledger->enter(5, 2, on_one_table({row(5), row(3), row(6)}, true)).is_late,
+            std::vector({false, true, true}));
+  EXPECT_EQ(ledger->enter(6, 2, on_one_table({row(9)}, false, 1)).awaited, 5U);
 }
 
 bool may_meet(const Claim& a, const Claim& b) {
