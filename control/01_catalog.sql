@@ -24,7 +24,9 @@ CREATE TABLE streams_catalog.rule_set (
     rule_set_id serial PRIMARY KEY,
     owner regrole NOT NULL,
     name text NOT NULL,
-    UNIQUE (owner, name)
+    is_generated boolean NOT NULL DEFAULT true,
+    user_comment text,
+    UNIQUE (name, owner)
 );
 
 -- A global rule has neither schema_name nor object_name; a schema rule has only the first.
@@ -36,12 +38,27 @@ CREATE TABLE streams_catalog.rule (
     object_name text CHECK (object_name IS NULL OR schema_name IS NOT NULL),
     include_tagged_lcr boolean NOT NULL,
     source_database text,
-    UNIQUE (owner, name)
+    -- NULL for a rule that rule_adm made.
+    rule_type text CHECK (rule_type = 'DML'),
+    -- Set for a subset rule, whose condition is over the table's columns.
+    subsetting_operation text CHECK (subsetting_operation IN ('INSERT', 'UPDATE', 'DELETE')),
+    -- As it was typed, and as a worker reads it; the users' functions that it calls; why no capture can run it.
+    condition text,
+    bound_condition text,
+    condition_functions text[],
+    capture_obstacle text,
+    -- Set once rule_adm has replaced all that streams_adm generated.
+    original_condition text,
+    -- Qualified and quoted. A name survives pg_dump and replacing the function.
+    transform_function text,
+    user_comment text,
+    UNIQUE (name, owner)
 );
 
 CREATE TABLE streams_catalog.rule_set_rule (
     rule_set_id int REFERENCES streams_catalog.rule_set ON DELETE CASCADE,
     rule_id int REFERENCES streams_catalog.rule ON DELETE CASCADE,
+    user_comment text,
     PRIMARY KEY (rule_set_id, rule_id)
 );
 CREATE INDEX ON streams_catalog.rule_set_rule (rule_id);
@@ -95,7 +112,9 @@ CREATE TABLE streams_catalog.capture_rule (
     process_id int NOT NULL REFERENCES streams_catalog.capture ON DELETE CASCADE,
     rule jsonb NOT NULL,
     valid_from pg_lsn NOT NULL,
-    valid_until pg_lsn
+    valid_until pg_lsn,
+    -- The end of WAL when the rule was mended after a failure. Older changes get its functions as they are now.
+    mended_at pg_lsn
 );
 CREATE INDEX ON streams_catalog.capture_rule (process_id);
 

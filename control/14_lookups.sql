@@ -1,4 +1,4 @@
--- Finding queues, rule sets and processes by name. The own_ functions also check that the caller may manage them.
+-- Finding queues and processes by name. The own_ functions also check that the caller may manage them.
 
 CREATE FUNCTION streams_catalog.find_queue(owner text, name text) RETURNS streams_catalog.queue
 STABLE LANGUAGE plpgsql AS $$
@@ -36,34 +36,6 @@ $$;
 CREATE FUNCTION streams_catalog.own_queue(argument text, parameter text) RETURNS streams_catalog.queue
 LANGUAGE sql AS $$
     SELECT streams_catalog.own_queue(streams_catalog.local_name(argument, parameter))
-$$;
-
-CREATE FUNCTION streams_catalog.check_owns(rule_set streams_catalog.rule_set) RETURNS void LANGUAGE sql AS $$
-    SELECT streams_catalog.check_owns(
-        rule_set.owner, 'rule set ' || streams_catalog.full_name(rule_set.owner, rule_set.name))
-$$;
-
--- NULL if no name is given.
-CREATE FUNCTION streams_catalog.own_rule_set_id(argument text, parameter text) RETURNS int LANGUAGE plpgsql AS $$
-DECLARE
-    parts streams_catalog.qualified_name;
-    owning_role regrole;
-    result streams_catalog.rule_set;
-BEGIN
-    IF streams_catalog.split_name(argument) IS NULL THEN
-        RETURN NULL;
-    END IF;
-    parts := streams_catalog.local_name(argument, parameter);
-    owning_role := streams_catalog.find_owner(parts.owner);
-    SELECT * INTO result FROM streams_catalog.rule_set WHERE owner = owning_role AND name = parts.name;
-    IF NOT FOUND THEN
-        RAISE undefined_object USING
-            MESSAGE = format('rule set %s does not exist', streams_catalog.full_name(owning_role, parts.name)),
-            HINT = 'The view dba_streams_rules lists the rule sets in use.';
-    END IF;
-    PERFORM streams_catalog.check_owns(result);
-    RETURN result.rule_set_id;
-END
 $$;
 
 -- What messages call a process.

@@ -68,6 +68,14 @@ BEGIN
 END
 $$;
 
+-- Drops those of the rules that are in no rule set, unless somebody else made them with rule_adm.
+CREATE FUNCTION streams_catalog.drop_unused_rules(rule_ids int[]) RETURNS void LANGUAGE sql AS $$
+    DELETE FROM streams_catalog.rule r
+    WHERE r.rule_id IN (SELECT unnest(rule_ids))
+      AND (r.rule_type IS NOT NULL OR pg_has_role(streams_catalog.caller(), r.owner, 'USAGE'))
+      AND NOT EXISTS (SELECT FROM streams_catalog.rule_set_rule m WHERE m.rule_id = r.rule_id)
+$$;
+
 -- Drops the rule set unless a process uses it or it is somebody else's, and with it the rules that are in no other.
 CREATE FUNCTION streams_catalog.drop_rule_set_if_unused(set_id int) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -76,9 +84,7 @@ BEGIN
     DELETE FROM streams_catalog.rule_set s
     WHERE s.rule_set_id = set_id AND pg_has_role(streams_catalog.caller(), s.owner, 'USAGE')
       AND NOT EXISTS (SELECT FROM streams_catalog.process p WHERE set_id IN (p.rule_set_id, p.negative_rule_set_id));
-    DELETE FROM streams_catalog.rule r
-    WHERE r.rule_id = ANY (members)
-      AND NOT EXISTS (SELECT FROM streams_catalog.rule_set_rule m WHERE m.rule_id = r.rule_id);
+    PERFORM streams_catalog.drop_unused_rules(members);
 END
 $$;
 

@@ -31,7 +31,8 @@ DECLARE
     set_id int := CASE WHEN is_positive THEN client.rule_set_id ELSE client.negative_rule_set_id END;
 BEGIN
     IF set_id IS NOT NULL THEN
-        PERFORM streams_catalog.check_owns(s) FROM streams_catalog.rule_set s WHERE s.rule_set_id = set_id;
+        PERFORM streams_catalog.check_rule_privilege(streams_catalog.caller(), streams_catalog.as_object(s), 'ALTER')
+        FROM streams_catalog.rule_set s WHERE s.rule_set_id = set_id;
         RETURN set_id;
     END IF;
     INSERT INTO streams_catalog.rule_set (owner, name)

@@ -20,10 +20,10 @@ class SqlReader {
   std::unique_ptr<OwnedChange> read(Datum lcr, const core::Change* original = nullptr,
                                     const core::TableName* shown = nullptr);
 
- private:
+  // Equal descriptions are one Table, so that caches by its id work.
   std::shared_ptr<const core::Table> share(const core::TableDefinition& definition);
 
-  // Equal descriptions are one Table, so that caches by its id work.
+ private:
   std::map<core::TableName, std::vector<std::shared_ptr<const core::Table>>> tables_;
 };
 

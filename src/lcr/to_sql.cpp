@@ -45,6 +45,22 @@ pg::Argument row_as_json(const core::Table& table, std::span<const core::Value> 
   return json;
 }
 
+bool is_plain_text(Oid type) {
+  return type != BYTEAOID && pg::call([&] { return pg::wire_form_of(type); }) == pg::WireForm::String;
+}
+
+Datum receive(const core::Value& value, Oid type, int source_encoding) {
+  const pg::ClientEncodingScope encoding(source_encoding);
+  return pg::call([&] {
+    Oid function = InvalidOid;
+    Oid argument = InvalidOid;
+    getTypeBinaryInputInfo(type, &function, &argument);
+    StringInfo bytes = makeStringInfo();
+    appendBinaryStringInfo(bytes, value.data, static_cast<int>(value.size));
+    return OidReceiveFunctionCall(function, bytes, argument, -1);
+  });
+}
+
 }  // namespace
 
 Oid sql_type() {
@@ -64,26 +80,30 @@ core::TableName shown_name(const core::Table& table, core::Command command) {
 
 std::string_view text_of(const core::Value& value, const core::Column& column, int source_encoding) {
   const Oid type = column.is_binary ? pg::call([&] { return pg::binary_type_of(column); }) : TEXTOID;
-  const int length = static_cast<int>(value.size);
-  if (type != BYTEAOID && pg::call([&] { return pg::wire_form_of(type); }) == pg::WireForm::String) {
-    const char* converted = pg::call([&] { return pg_any_to_server(value.data, length, source_encoding); });
-    return converted == value.data ? value.bytes() : converted;
-  }
-  const pg::ClientEncodingScope encoding(source_encoding);
-  const Datum datum = pg::call([&] {
-    Oid function = InvalidOid;
-    Oid argument = InvalidOid;
-    getTypeBinaryInputInfo(type, &function, &argument);
-    StringInfo bytes = makeStringInfo();
-    appendBinaryStringInfo(bytes, value.data, length);
-    return OidReceiveFunctionCall(function, bytes, argument, -1);
-  });
-  return pg::text_of(datum, type);
+  if (!is_plain_text(type)) return pg::text_of(receive(value, type, source_encoding), type);
+  const char* converted =
+      pg::call([&] { return pg_any_to_server(value.data, static_cast<int>(value.size), source_encoding); });
+  return converted == value.data ? value.bytes() : converted;
 }
 
-Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name) {
+Datum datum_of(const core::Value& value, const core::Column& column, int source_encoding, Oid type) {
+  if (column.is_binary && pg::call([&] { return pg::binary_type_of(column); }) == type) {
+    return receive(value, type, source_encoding);
+  }
+  std::string text(text_of(value, column, source_encoding));
+  return pg::call([&] {
+    Oid function = InvalidOid;
+    Oid argument = InvalidOid;
+    getTypeInputInfo(type, &function, &argument);
+    return OidInputFunctionCall(function, text.data(), argument, -1);
+  });
+}
+
+Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name, Rows wanted) {
   const bool has_kept_key =
       change.command == core::Command::Update && change.old_row.empty() && !change.table->logs_whole_rows;
+  const std::span<const core::Value> old_row = has_kept_key ? change.new_row : change.old_row;
+  const std::span<const core::Value> no_row;
   pg::Argument tag(pg::Bytes{change.tag});
   tag.is_null = change.tag.empty();
   const std::array<pg::Argument, kDdlText> fields{
@@ -96,8 +116,8 @@ Datum to_sql(const core::Change& change, const Origin& origin, const core::Table
       change.scn,
       origin.transaction.commit_scn,
       pg::Time{origin.transaction.commit_time},
-      row_as_json(*change.table, has_kept_key ? change.new_row : change.old_row, has_kept_key),
-      row_as_json(*change.table, change.new_row, false)};
+      row_as_json(*change.table, wanted.old_values ? old_row : no_row, has_kept_key),
+      row_as_json(*change.table, wanted.new_values ? change.new_row : no_row, false)};
   std::array<Datum, kFieldCount> values{};
   std::array<bool, kFieldCount> nulls{};
   for (std::size_t i = 0; i < nulls.size(); ++i) {

@@ -39,8 +39,17 @@ core::TableName shown_name(const core::Table& table, core::Command command);
 // A present value's text in this database's encoding, as the current settings have its type print it.
 std::string_view text_of(const core::Value& value, const core::Column& column, int source_encoding);
 
+// A present value as a datum of the given type.
+Datum datum_of(const core::Value& value, const core::Column& column, int source_encoding, Oid type);
+
+// The rows cost most to build. One that is not wanted is NULL.
+struct Rows {
+  bool old_values = true;
+  bool new_values = true;
+};
+
 // The old values of an update that kept its key are that key.
-Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name);
+Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name, Rows wanted = {});
 inline Datum to_sql(const core::Change& change, const Origin& origin) {
   return to_sql(change, origin, shown_name(*change.table, change.command));
 }
