@@ -39,14 +39,16 @@ CREATE TABLE streams_catalog.rule (
     include_tagged_lcr boolean NOT NULL,
     source_database text,
     -- NULL for a rule that rule_adm made.
-    rule_type text CHECK (rule_type = 'DML'),
+    rule_type text CHECK (rule_type IN ('DML', 'DDL')),
     -- Set for a subset rule, whose condition is over the table's columns.
     subsetting_operation text CHECK (subsetting_operation IN ('INSERT', 'UPDATE', 'DELETE')),
-    -- As it was typed, and as a worker reads it; the users' functions that it calls; why no capture can run it.
+    -- As it was typed. The next five are what bind_condition made of it.
     condition text,
     bound_condition text,
+    condition_columns text[],
+    condition_types text[],
     condition_functions text[],
-    capture_obstacle text,
+    unsteady_part text,
     -- Set once rule_adm has replaced all that streams_adm generated.
     original_condition text,
     -- Qualified and quoted. A name survives pg_dump and replacing the function.
@@ -110,13 +112,14 @@ CREATE TABLE streams_catalog.capture (
 -- Every rule that a capture has had, as a row of effective_rule, and the WAL for which it holds.
 CREATE TABLE streams_catalog.capture_rule (
     process_id int NOT NULL REFERENCES streams_catalog.capture ON DELETE CASCADE,
+    rule_id int NOT NULL,
     rule jsonb NOT NULL,
     valid_from pg_lsn NOT NULL,
     valid_until pg_lsn,
     -- The end of WAL when the rule was mended after a failure. Older changes get its functions as they are now.
     mended_at pg_lsn
 );
-CREATE INDEX ON streams_catalog.capture_rule (process_id);
+CREATE INDEX ON streams_catalog.capture_rule (process_id, rule_id);
 
 -- When propagations may send. Queue-to-dblink propagations from one queue over one link share a job.
 CREATE TABLE streams_catalog.job (

@@ -55,12 +55,33 @@ RETURNS void LANGUAGE sql AS $$
     ON CONFLICT (rule_id, rule_set_id, privilege, grantee) DO UPDATE SET is_grantable = g.is_grantable OR $4
 $$;
 
--- A worker calls this whenever it loads its rules.
+CREATE FUNCTION streams_catalog.check_may_call(role regrole, rule streams_catalog.rule) RETURNS void
+STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    forbidden regprocedure := (
+        SELECT f FROM unnest(rule.condition_functions || (rule.transform_function || '(streams.lcr)')) AS signature,
+                      to_regprocedure(signature) AS f
+        WHERE NOT has_function_privilege(role, f, 'EXECUTE') LIMIT 1);
+BEGIN
+    IF forbidden IS NOT NULL THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('role %s may not execute function %s, which rule %s calls', role, forbidden, rule.name),
+            HINT = format('Run GRANT EXECUTE ON FUNCTION %s TO %s.', forbidden, role);
+    END IF;
+END
+$$;
+
+-- A worker calls this whenever it loads its rules. A rule set that streams_adm made needs no grant.
 CREATE FUNCTION streams_catalog.check_rule_sets_usable(client streams_catalog.process) RETURNS void
 STABLE LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_catalog.check_rule_privilege(client.run_as, streams_catalog.as_object(s), 'EXECUTE')
-    FROM streams_catalog.rule_set s WHERE s.rule_set_id IN (client.rule_set_id, client.negative_rule_set_id);
+    FROM streams_catalog.rule_set s
+    WHERE s.rule_set_id IN (client.rule_set_id, client.negative_rule_set_id) AND NOT s.is_generated;
+    PERFORM streams_catalog.check_may_call(client.run_as, r)
+    FROM streams_catalog.rule_set_rule m JOIN streams_catalog.rule r USING (rule_id)
+    WHERE m.rule_set_id IN (client.rule_set_id, client.negative_rule_set_id)
+      AND (r.condition_functions IS NOT NULL OR r.transform_function IS NOT NULL);
 END
 $$;
 

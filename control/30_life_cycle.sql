@@ -32,6 +32,7 @@ BEGIN
             HINT = format('Choose another name, or drop it with %1$s_adm.drop_%1$s.', noun);
     END IF;
     PERFORM streams_catalog.admit_process_user(result);
+    PERFORM streams_catalog.fit_rule_sets(result);
     RETURN result;
 END
 $$;

@@ -164,11 +164,19 @@ BEGIN
 END
 $$;
 
--- What a rule set's rules are about, as far as they concern this database's own changes.
-CREATE FUNCTION streams_catalog.local_scopes(set_id int) RETURNS streams_catalog.scope[] STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.prepares_tables(rule streams_catalog.rule) RETURNS boolean IMMUTABLE LANGUAGE sql
+RETURN rule.rule_type IS DISTINCT FROM 'DDL'
+       AND (rule.schema_name IS NOT NULL OR rule.rule_type IS NOT NULL AND rule.original_condition IS NULL);
+
+-- What a rule set's rules are about, as far as they concern this database's own rows. A negative rule with a condition
+-- excludes no table, and a hand-written rule that names no schema prepares none.
+CREATE FUNCTION streams_catalog.local_scopes(set_id int, is_negative boolean) RETURNS streams_catalog.scope[]
+STABLE LANGUAGE sql AS $$
     SELECT ARRAY(
         SELECT (schema_name, object_name)::streams_catalog.scope
         FROM streams_catalog.rule_set_rule JOIN streams_catalog.rule USING (rule_id)
         WHERE rule_set_id = set_id AND (source_database IS NULL OR source_database = streams_catalog.global_name())
+          AND CASE WHEN is_negative THEN rule_type = 'DML' AND condition IS NULL
+                   ELSE streams_catalog.prepares_tables(rule) END
         ORDER BY rule_id)
 $$;

@@ -13,10 +13,10 @@ $$;
 CREATE FUNCTION streams_catalog.prepare_captured_tables(capture streams_catalog.process) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    excluded streams_catalog.scope[] := streams_catalog.local_scopes(capture.negative_rule_set_id);
+    excluded streams_catalog.scope[] := streams_catalog.local_scopes(capture.negative_rule_set_id, true);
 BEGIN
     PERFORM streams_catalog.prepare_tables(scope, excluded, reader => capture.run_as)
-    FROM unnest(streams_catalog.local_scopes(capture.rule_set_id)) scope;
+    FROM unnest(streams_catalog.local_scopes(capture.rule_set_id, false)) scope;
 END
 $$;
 

@@ -7,11 +7,11 @@ CREATE FUNCTION streams_adm.add_table_rules(
     OUT dml_rule_name text, OUT ddl_rule_name text)
 LANGUAGE streams_admin AS $$
 BEGIN
-    dml_rule_name := streams_catalog.add_rule(
+    SELECT * INTO dml_rule_name, ddl_rule_name FROM streams_catalog.add_rules(
         streams_catalog.new_rule(streams_catalog.table_scope(table_name, 'table_name'),
-                                 include_dml, include_ddl, include_tagged_lcr, source_database, and_condition),
+                                 include_tagged_lcr, source_database, and_condition),
         streams_catalog.capture_or_apply(streams_type, streams_name, queue_name, source_database),
-        inclusion_rule);
+        include_dml, include_ddl, inclusion_rule);
 END
 $$;
 COMMENT ON FUNCTION streams_adm.add_table_rules IS
@@ -24,11 +24,11 @@ CREATE FUNCTION streams_adm.add_schema_rules(
     OUT dml_rule_name text, OUT ddl_rule_name text)
 LANGUAGE streams_admin AS $$
 BEGIN
-    dml_rule_name := streams_catalog.add_rule(
+    SELECT * INTO dml_rule_name, ddl_rule_name FROM streams_catalog.add_rules(
         streams_catalog.new_rule(streams_catalog.schema_scope(schema_name, 'schema_name'),
-                                 include_dml, include_ddl, include_tagged_lcr, source_database, and_condition),
+                                 include_tagged_lcr, source_database, and_condition),
         streams_catalog.capture_or_apply(streams_type, streams_name, queue_name, source_database),
-        inclusion_rule);
+        include_dml, include_ddl, inclusion_rule);
 END
 $$;
 COMMENT ON FUNCTION streams_adm.add_schema_rules IS
@@ -41,11 +41,11 @@ CREATE FUNCTION streams_adm.add_global_rules(
     OUT dml_rule_name text, OUT ddl_rule_name text)
 LANGUAGE streams_admin AS $$
 BEGIN
-    dml_rule_name := streams_catalog.add_rule(
+    SELECT * INTO dml_rule_name, ddl_rule_name FROM streams_catalog.add_rules(
         streams_catalog.new_rule(streams_catalog.global_scope(),
-                                 include_dml, include_ddl, include_tagged_lcr, source_database, and_condition),
+                                 include_tagged_lcr, source_database, and_condition),
         streams_catalog.capture_or_apply(streams_type, streams_name, queue_name, source_database),
-        inclusion_rule);
+        include_dml, include_ddl, inclusion_rule);
 END
 $$;
 COMMENT ON FUNCTION streams_adm.add_global_rules IS
@@ -59,11 +59,11 @@ CREATE FUNCTION streams_adm.add_table_propagation_rules(
     queue_to_queue boolean DEFAULT NULL, OUT dml_rule_name text, OUT ddl_rule_name text)
 LANGUAGE streams_admin AS $$
 BEGIN
-    dml_rule_name := streams_catalog.add_rule(
+    SELECT * INTO dml_rule_name, ddl_rule_name FROM streams_catalog.add_rules(
         streams_catalog.new_rule(streams_catalog.table_scope(table_name, 'table_name'),
-                                 include_dml, include_ddl, include_tagged_lcr, source_database, and_condition),
+                                 include_tagged_lcr, source_database, and_condition),
         streams_catalog.propagation_between(streams_name, source_queue_name, destination_queue_name, queue_to_queue),
-        inclusion_rule);
+        include_dml, include_ddl, inclusion_rule);
 END
 $$;
 COMMENT ON FUNCTION streams_adm.add_table_propagation_rules IS
@@ -77,11 +77,11 @@ CREATE FUNCTION streams_adm.add_schema_propagation_rules(
     queue_to_queue boolean DEFAULT NULL, OUT dml_rule_name text, OUT ddl_rule_name text)
 LANGUAGE streams_admin AS $$
 BEGIN
-    dml_rule_name := streams_catalog.add_rule(
+    SELECT * INTO dml_rule_name, ddl_rule_name FROM streams_catalog.add_rules(
         streams_catalog.new_rule(streams_catalog.schema_scope(schema_name, 'schema_name'),
-                                 include_dml, include_ddl, include_tagged_lcr, source_database, and_condition),
+                                 include_tagged_lcr, source_database, and_condition),
         streams_catalog.propagation_between(streams_name, source_queue_name, destination_queue_name, queue_to_queue),
-        inclusion_rule);
+        include_dml, include_ddl, inclusion_rule);
 END
 $$;
 COMMENT ON FUNCTION streams_adm.add_schema_propagation_rules IS
@@ -95,12 +95,41 @@ CREATE FUNCTION streams_adm.add_global_propagation_rules(
     queue_to_queue boolean DEFAULT NULL, OUT dml_rule_name text, OUT ddl_rule_name text)
 LANGUAGE streams_admin AS $$
 BEGIN
-    dml_rule_name := streams_catalog.add_rule(
+    SELECT * INTO dml_rule_name, ddl_rule_name FROM streams_catalog.add_rules(
         streams_catalog.new_rule(streams_catalog.global_scope(),
-                                 include_dml, include_ddl, include_tagged_lcr, source_database, and_condition),
+                                 include_tagged_lcr, source_database, and_condition),
         streams_catalog.propagation_between(streams_name, source_queue_name, destination_queue_name, queue_to_queue),
-        inclusion_rule);
+        include_dml, include_ddl, inclusion_rule);
 END
 $$;
 COMMENT ON FUNCTION streams_adm.add_global_propagation_rules IS
     'Adds a rule for every table to a propagation, which it creates if need be';
+
+CREATE FUNCTION streams_adm.remove_rule(
+    rule_name text, streams_type text, streams_name text, drop_unused_rule boolean DEFAULT true,
+    inclusion_rule boolean DEFAULT true)
+RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    client streams_catalog.process := streams_catalog.own_process(
+        streams_catalog.choice(streams_type, 'streams_type', '{CAPTURE, PROPAGATION, APPLY}'),
+        streams_catalog.required(streams_name, 'streams_name'));
+    is_positive boolean := streams_catalog.required(inclusion_rule, 'inclusion_rule');
+    rule_set streams_catalog.rule_set;
+    removed int[];
+BEGIN
+    SELECT * INTO rule_set FROM streams_catalog.rule_set
+    WHERE rule_set_id = CASE WHEN is_positive THEN client.rule_set_id ELSE client.negative_rule_set_id END;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('%s has no %s rule set', streams_catalog.label(client),
+                             CASE WHEN is_positive THEN 'positive' ELSE 'negative' END),
+            HINT = 'inclusion_rule chooses between the two.';
+    END IF;
+    removed := streams_catalog.remove_rules(rule_name, rule_set);
+    IF drop_unused_rule THEN
+        PERFORM streams_catalog.drop_unused_rules(removed);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION streams_adm.remove_rule IS
+    'Takes a rule, or with NULL all, out of a process''s positive or negative rule set, which stays even if empty';

@@ -32,6 +32,7 @@ GRANT USAGE ON SCHEMA streams_adm, apply_adm, propagation_adm TO regress_ann;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA streams_adm, apply_adm, propagation_adm TO regress_ann;
 CREATE SCHEMA AUTHORIZATION regress_ann;
 CREATE TABLE keyless (id int);
+GRANT SELECT ON keyless TO PUBLIC;
 ALTER TABLE keyless OWNER TO regress_bob;
 SET ROLE regress_ann;
 SELECT streams_adm.set_up_queue();

@@ -35,7 +35,6 @@ SELECT streams_adm.add_global_rules(NULL);
 SELECT streams_adm.add_global_rules('capture', queue_name => 'missing');
 SELECT streams_adm.add_global_rules('capture', include_ddl => true);
 SELECT streams_adm.add_global_rules('capture', include_dml => false);
-SELECT streams_adm.add_global_rules('capture', and_condition => 'true');
 SELECT streams_adm.add_global_rules('capture', inclusion_rule => NULL);
 SELECT streams_adm.add_global_rules('capture', source_database => 'east');
 SELECT streams_adm.add_global_rules('apply', queue_name => 'inbox');

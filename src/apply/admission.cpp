@@ -16,7 +16,13 @@ constexpr int kNoInstantiationScn = 26687;
 
 void Admission::reload() {
   forget();
+  evaluator_.forget();
   rules_ = rules::load_rules(apply_id_);
+}
+
+void Admission::forget() {
+  verdicts_.clear();
+  evaluator_.tidy();
 }
 
 Admission::Verdict& Admission::verdict_of(const core::Table& table) {
@@ -24,7 +30,7 @@ Admission::Verdict& Admission::verdict_of(const core::Table& table) {
   Verdict verdict;
   verdict.is_beat = heartbeat::is_beat(table);
   verdict.lineage = pg::local_lineage(table);
-  verdict.rules = rules_.for_table(verdict.lineage, lane_.source_database);
+  verdict.rules = rules::rules_for(rules_, table, lane_.source_database);
   return verdicts_[table.id()] = std::move(verdict);
 }
 
@@ -38,8 +44,25 @@ void Admission::admit(core::Change& change, const core::Transaction& transaction
     refuse_gap(verdict,
                cat("a transaction that had begun before the capture's rule changed it, and committed at ", commit_scn));
   }
+  const auto results = evaluator_.pass(verdict.rules, change, {lane_.source_database, transaction});
+  if (results.empty()) return;
   if (verdict.instantiation_scn || uninstantiated == Uninstantiated::Refuse) check_complete(verdict, *change.table);
-  admitted.push_back({&change, verdict.target_names});
+  for (core::Change* result : results) {
+    admitted.push_back(
+        {result, result->table == change.table ? verdict.target_names : names_of(*result->table, verdict)});
+  }
+}
+
+std::span<const core::TableName> Admission::names_of(const core::Table& transformed, Verdict& verdict) {
+  std::vector<core::TableName>& names = verdict.transformed_names[transformed.id()];
+  if (!names.empty()) return names;
+  const std::vector<core::TableName> lineage = pg::local_lineage(transformed);
+  if (lineage == verdict.lineage) return names = verdict.target_names;
+  // A renamed table's rows must not fall back on a table that has one of the old names.
+  std::copy_if(lineage.rbegin(), lineage.rend(), std::back_inserter(names),
+               [&](const core::TableName& name) { return std::ranges::count(verdict.lineage, name) == 0; });
+  if (names.empty()) names.push_back(lineage.back());
+  return names;
 }
 
 std::span<const core::TableName> Admission::names_for_retry(const core::Table& source, Scn commit_scn) {
@@ -105,9 +128,8 @@ void Admission::check_route(const Verdict& verdict) const {
 }
 
 void Admission::refuse_gap(const Verdict& verdict, std::string_view cause) const {
-  const std::string state = verdict.instantiation_scn
-                                ? cat("instantiation SCN ", *verdict.instantiation_scn, ", but ")
-                                : "no instantiation SCN, and ";
+  const std::string state = verdict.instantiation_scn ? cat("instantiation SCN ", *verdict.instantiation_scn, ", but ")
+                                                      : "no instantiation SCN, and ";
   Failure failure =
       core::gap(cat("table ", verdict.target_names.front(), " of ", lane_.source_database, " has ", state, cause));
   failure.hint =

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/rule_book.h"
 #include "queue/subscription.h"
+#include "rules/evaluator.h"
 
 namespace streams::apply {
 
@@ -26,7 +26,7 @@ class Admission {
   void reload();
 
   // It asks the catalog once for each table, in the apply's transaction, so it must forget after an abort.
-  void forget() { verdicts_.clear(); }
+  void forget();
 
   // Adds what the change becomes, if anything. Throws if the table's changes cannot be applied exactly.
   void admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,
@@ -37,19 +37,22 @@ class Admission {
   std::span<const core::TableName> names_for_retry(const core::Table& source, Scn commit_scn);
 
   // What admit() has given is no longer needed.
-  void let_go() {}
+  void let_go() { evaluator_.let_go(); }
 
  private:
   struct Verdict {
     core::TableRules rules;
     std::vector<core::TableName> lineage;
     std::vector<core::TableName> target_names;
+    // By the id of each description that transformations have made of the table's.
+    std::map<std::uint32_t, std::vector<core::TableName>> transformed_names;
     std::optional<Scn> instantiation_scn;
     bool is_route_checked = false;
     bool is_beat = false;
   };
 
   Verdict& verdict_of(const core::Table& table);
+  static std::span<const core::TableName> names_of(const core::Table& transformed, Verdict& verdict);
   bool is_covered(Verdict& verdict, Scn commit_scn) const;
   void load_instantiation(Verdict& verdict) const;
   void check_complete(Verdict& verdict, const core::Table& table) const;
@@ -59,6 +62,7 @@ class Admission {
   std::int32_t apply_id_;
   queue::SubscriptionRow lane_;
   core::RuleBook rules_;
+  rules::Evaluator evaluator_;
   std::unordered_map<std::uint32_t, Verdict> verdicts_;
 };
 

@@ -45,6 +45,18 @@ class Capture {
     preparers_.start(worker_, publisher_.start(), parallelism_);
     attach_output_plugin(&miner_);
     LogicalDecodingContext* context = start_decoding(publisher_.start(), wal_, preparers_.share());
+    try {
+      mine(context);
+    } catch (const Failure&) {
+      store_rule_failure(context);
+      throw;
+    }
+    if (Scn{context->reader->EndRecPtr} > limits_.maximum_scn()) stop_at("maximum_scn", true);
+    stop_at("message_limit", limits_.disables());
+  }
+
+ private:
+  void mine(LogicalDecodingContext* context) {
     pg::call([&] {
       while (limits_.allows_more_than(meter_.enqueued() + writer_.waiting_change_count())) {
         const Scn end = read_record(context);
@@ -54,11 +66,19 @@ class Capture {
         scanned_ = end;
       }
     });
-    if (Scn{context->reader->EndRecPtr} > limits_.maximum_scn()) stop_at("maximum_scn", true);
-    stop_at("message_limit", limits_.disables());
   }
 
- private:
+  // The rule's mend is to hold for the transaction that failed, and for all that commit later.
+  void store_rule_failure(LogicalDecodingContext* context) {
+    const core::Rule* rule = tables_.evaluator().failed_rule();
+    if (rule == nullptr) return;
+    const ReorderBufferTXN* oldest = ReorderBufferGetOldestTXN(context->reorder);
+    const Scn scn = std::min(miner_.first_change(), oldest != nullptr ? Scn{oldest->first_lsn} : core::kEndlessScn);
+    pg::abort_transaction();
+    in_the_present(
+        [&] { pg::execute("SELECT streams_catalog.store_rule_failure($1, $2, $3)", worker_.id(), rule->id, scn); });
+  }
+
   std::uint32_t wanted_parallelism() const {
     return writer_.position() < alone_until_ ? 1
                                              : static_cast<std::uint32_t>(worker_.parameters().number("PARALLELISM"));

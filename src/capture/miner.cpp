@@ -53,8 +53,12 @@ void Miner::commit_streamed(const ReorderBufferTXN& transaction) {
 
 void Miner::finish(const OpenTransaction& transaction, Scn commit_scn) {
   for (const auto& table : transaction.skipped_tables) {
-    if (!tables_.rules_for(*table).passes(false, commit_scn)) continue;
-    writer_.add({.command = core::Command::Missed, .table = table.get(), .scn = commit_scn});
+    const core::TableRules rules = tables_.rules_for(*table);
+    if (!rules.passes(false, commit_scn)) continue;
+    // It must reach the apply under the name that the table's changes will have.
+    writer_.add({.command = core::Command::Missed,
+                 .table = &tables_.evaluator().shape_of(rules, *table, commit_scn),
+                 .scn = commit_scn});
   }
   writer_.commit();
 }
@@ -82,6 +86,14 @@ bool Miner::takes(SourceTable& table, const ReorderBufferChange& change) {
   }
   if (current_->notes_skipped_tables && !is_tagged) current_->skipped_tables.insert(table.description);
   return false;
+}
+
+// A large transaction is judged before its commit is known, so no transaction's rules are told of it.
+std::span<core::Change* const> Miner::judge(const core::TableRules& rules, const ReorderBufferChange& origin,
+                                            core::Change& change) {
+  const TransactionId xid = (origin.txn->toptxn != nullptr ? origin.txn->toptxn : origin.txn)->xid;
+  tables_.evaluator().let_go();
+  return tables_.evaluator().pass(rules, change, {tables_.source_database(), {.xid = xid}}, current_->first_change);
 }
 
 void Miner::emit(ReorderBufferChange& origin, const core::Change& change) {
@@ -112,7 +124,7 @@ void Miner::change(Relation table, ReorderBufferChange& change) {
     lcr.old_row = source.encoder->encode(pg::old_tuple_of(&change), RelationGetDescr(table), RowEncoder::Columns::Key);
     lcr.new_row = source.encoder->encode(pg::new_tuple_of(&change), RelationGetDescr(table), RowEncoder::Columns::All);
   });
-  emit(change, lcr);
+  for (const core::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
 }
 
 void Miner::truncate(std::span<Relation> tables, ReorderBufferChange& change) {
@@ -133,8 +145,9 @@ void Miner::truncate(std::span<Relation> tables, ReorderBufferChange& change) {
       change.data.truncate.restart_seqs ? core::Command::TruncateRestartingIdentity : core::Command::Truncate;
   for (const SourceTable* source : taken) {
     if (partly_taken.contains(source->lineage.front())) continue;
-    emit(change,
-         {.command = command, .table = source->description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change)});
+    core::Change lcr{
+        .command = command, .table = source->description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change)};
+    for (const core::Change* result : judge(source->rules, change, lcr)) emit(change, *result);
   }
 }
 

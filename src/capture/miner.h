@@ -26,6 +26,9 @@ class Miner {
   void change(Relation table, ReorderBufferChange& change);
   void truncate(std::span<Relation> tables, ReorderBufferChange& change);
 
+  // Of the transaction last mined.
+  Scn first_change() const { return current_->first_change; }
+
  private:
   struct OpenTransaction {
     // The rules in force here judge the whole transaction.
@@ -41,6 +44,8 @@ class Miner {
   void note_tag(Relation table, ReorderBufferChange& change);
   std::string_view tag_of(const ReorderBufferChange& change) const;
   bool takes(SourceTable& table, const ReorderBufferChange& change);
+  std::span<core::Change* const> judge(const core::TableRules& rules, const ReorderBufferChange& origin,
+                                       core::Change& change);
   void emit(ReorderBufferChange& origin, const core::Change& change);
   void finish(const OpenTransaction& transaction, Scn commit_scn);
 

@@ -48,11 +48,13 @@ void SourceTables::invalidate(Oid table) {
 
 void SourceTables::tidy() {
   if (invalidations_ < 1000) return;
+  evaluator_.tidy();
   std::erase_if(tables_, [](const auto& entry) { return !entry.second.is_valid; });
   invalidations_ = 0;
 }
 
 void SourceTables::load(const runtime::Worker& worker) {
+  evaluator_.forget();
   rules_ = rules::load_rules(worker.id());
   may_take_tagged_ = rules_.may_take_tagged();
   rights_.load(worker.user());
@@ -60,7 +62,9 @@ void SourceTables::load(const runtime::Worker& worker) {
 }
 
 core::TableRules SourceTables::rules_for(const core::TableDefinition& table) const {
-  return rules_.for_table(table.lineage, source_database_);
+  std::vector<core::TableName> names = table.lineage;
+  names.insert(names.end(), table.former_names.begin(), table.former_names.end());
+  return rules_.for_table(names, source_database_, table.is_ddl ? core::RuleKind::Ddl : core::RuleKind::Dml);
 }
 
 SourceTable& SourceTables::find(Relation table) {

@@ -2,7 +2,7 @@
 
 #include "capture/read_rights.h"
 #include "capture/row_encoder.h"
-#include "core/rule_book.h"
+#include "rules/evaluator.h"
 #include "runtime/worker.h"
 
 namespace streams::capture {
@@ -34,6 +34,8 @@ class SourceTables {
   bool may_take_tagged() const { return may_take_tagged_; }
   const core::RuleBook& rules() const { return rules_; }
   core::TableRules rules_for(const core::TableDefinition& table) const;
+  rules::Evaluator& evaluator() { return evaluator_; }
+  const std::string& source_database() const { return source_database_; }
 
   // Valid until the next call of tidy().
   SourceTable& find(Relation table);
@@ -53,6 +55,7 @@ class SourceTables {
 
   std::string source_database_;
   core::RuleBook rules_;
+  rules::Evaluator evaluator_;
   bool may_take_tagged_ = true;
   ReadRights rights_;
   std::unordered_map<Oid, SourceTable> tables_;

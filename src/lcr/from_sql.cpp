@@ -133,6 +133,7 @@ std::unique_ptr<OwnedChange> SqlReader::read(Datum lcr, const core::Change* orig
     definition.captured_from = source->captured_from;
     if (name == (shown != nullptr ? *shown : shown_name(*source, original->command))) {
       definition.lineage = pg::local_lineage(*source);
+      definition.former_names = source->former_names;
       definition.bound_checksum = source->bound_checksum;
     }
   }

@@ -23,6 +23,8 @@ class SqlReader {
   // Equal descriptions are one Table, so that caches by its id work.
   std::shared_ptr<const core::Table> share(const core::TableDefinition& definition);
 
+  std::size_t name_count() const { return tables_.size(); }
+
  private:
   std::map<core::TableName, std::vector<std::shared_ptr<const core::Table>>> tables_;
 };

@@ -22,6 +22,14 @@ HeapTuple new_tuple_of(ReorderBufferChange* change) {
 void create_ephemeral_slot(const char* name) { ReplicationSlotCreate(name, true, RS_EPHEMERAL, false); }
 #endif
 
+bool walk_expression(Node* node, bool (*walker)(Node*, void*), void* context) {
+#if PG_VERSION_NUM >= 160000
+  return expression_tree_walker(node, walker, context);
+#else
+  return expression_tree_walker(node, reinterpret_cast<bool (*)()>(reinterpret_cast<void (*)()>(walker)), context);
+#endif
+}
+
 void acquire_slot(const char* name) {
 #if PG_VERSION_NUM >= 180000
   ReplicationSlotAcquire(name, true, true);

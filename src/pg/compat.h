@@ -15,6 +15,8 @@ void acquire_slot(const char* name);
 ssize_t write_file(File file, const char* bytes, std::size_t count, off_t offset);
 ssize_t read_file(File file, char* bytes, std::size_t count, off_t offset);
 
+bool walk_expression(Node* node, bool (*walker)(Node*, void*), void* context);
+
 // The executor.
 void init_range_table(EState* estate, Relation table, Bitmapset* written_columns);
 void init_recheck_state(EPQState* recheck, EState* estate);

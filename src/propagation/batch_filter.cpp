@@ -3,8 +3,8 @@
 #include "propagation/batch_filter.h"
 
 #include "heartbeat/beat.h"
-#include "pg/names.h"
 #include "pg/query.h"
+#include "rules/load_rules.h"
 #include "runtime/background.h"
 
 namespace streams::propagation {
@@ -12,6 +12,7 @@ namespace streams::propagation {
 void BatchFilter::set_rules(std::shared_ptr<const core::RuleBook> rules) {
   if (rules == rules_) return;
   table_rules_.clear();
+  evaluator_.forget();
   rules_ = std::move(rules);
   passes_everything_ = rules_->passes_everything();
 }
@@ -19,8 +20,7 @@ void BatchFilter::set_rules(std::shared_ptr<const core::RuleBook> rules) {
 const core::TableRules& BatchFilter::rules_of(const core::Table& table) {
   const auto [entry, is_new] = table_rules_.try_emplace(table.id());
   if (is_new) {
-    pg::in_transaction(
-        [&, &rules = entry->second] { rules = rules_->for_table(pg::local_lineage(table), source_database_); });
+    pg::in_transaction([&, &rules = entry->second] { rules = rules::rules_for(*rules_, table, source_database_); });
   }
   return entry->second;
 }
@@ -36,28 +36,39 @@ bool BatchFilter::passes_whole(const core::Batch& batch) {
   return std::ranges::all_of(tables, [&](const auto& table) { return rules_of(*table.second).passes_all(); });
 }
 
+// Starts a transaction if the rules have code to run. It lasts to the end of the batch.
+void BatchFilter::write(core::Change& change, const core::Transaction& transaction) {
+  if (heartbeat::is_beat(*change.table)) {
+    heartbeat::record_arrival(runtime::my_arguments().process_id, source_database_, change, transaction);
+    return writer_.add(change);
+  }
+  const core::TableRules& rules = rules_of(*change.table);
+  if (!IsTransactionState() && rules.decide(!change.tag.empty()) == core::Decision::Evaluate) pg::begin_transaction();
+  for (const core::Change* result : evaluator_.pass(rules, change, {source_database_, transaction}))
+    writer_.add(*result);
+  evaluator_.let_go();
+}
+
 void BatchFilter::pass(core::Batch& batch) {
   if (batch.header.part == 0) decoder_.start_afresh();
   if (decoder_.has_too_many_tables()) {
     table_rules_.clear();
+    evaluator_.forget();
     decoder_.forget_tables();
   }
   if (passes_whole(batch)) return writer_.forward(batch.bytes, batch.header);
 
   decoder_.decode(batch);
+  const bool was_in_transaction = IsTransactionState();
   for (const core::Batch::Section& section : batch.sections) {
     if (section.transaction.commit_scn <= writer_.position()) continue;
     writer_.begin(section.transaction);
-    for (const core::Change& change : section.changes) {
-      const bool is_beat = heartbeat::is_beat(*change.table);
-      if (is_beat)
-        heartbeat::record_arrival(runtime::my_arguments().process_id, source_database_, change, section.transaction);
-      if (is_beat || rules_of(*change.table).passes(!change.tag.empty())) writer_.add(change);
-    }
+    for (core::Change& change : section.changes) write(change, section.transaction);
     if (!batch.header.is_continued) writer_.commit();
   }
   if (!batch.header.is_continued) writer_.advance(batch.header.end_scn);
   batch.large_values.clear();
+  if (IsTransactionState() && !was_in_transaction) pg::commit_transaction();
 }
 
 }  // namespace streams::propagation

@@ -2,7 +2,7 @@
 
 #include "core/batch_decoder.h"
 #include "core/batch_writer.h"
-#include "core/rule_book.h"
+#include "rules/evaluator.h"
 
 namespace streams::propagation {
 
@@ -21,11 +21,13 @@ class BatchFilter {
  private:
   const core::TableRules& rules_of(const core::Table& table);
   bool passes_whole(const core::Batch& batch);
+  void write(core::Change& change, const core::Transaction& transaction);
 
   std::string source_database_;
   core::BatchWriter& writer_;
   std::shared_ptr<const core::RuleBook> rules_;
   bool passes_everything_ = false;
+  rules::Evaluator evaluator_;
   core::BatchDecoder decoder_;
   std::unordered_map<std::uint32_t, core::TableRules> table_rules_;
 };

@@ -1,0 +1,174 @@
+#include "pg/server.h"
+
+#include "rules/evaluator.h"
+
+#include "core/ddl_record.h"
+#include "pg/datum.h"
+#include "pg/names.h"
+
+namespace streams::rules {
+namespace {
+
+using core::Command;
+using core::Rule;
+
+constexpr std::size_t kMaxShapes = 50'000;
+
+// A rule for a partitioned table, or for a partition, sees the name that it gave.
+core::TableName name_for(const Rule& rule, const core::Change& change) {
+  const bool is_named = !rule.table.name.empty() && change.command != Command::Ddl;
+  return is_named ? rule.table : lcr::shown_name(*change.table, change.command);
+}
+
+// Names and values travel in their source's encoding.
+std::vector<core::Step> steps_in(int encoding, std::vector<core::Step> steps) {
+  const auto convert = [&](std::string& text) {
+    text =
+        std::string(pg::call([&] { return pg_server_to_any(text.c_str(), static_cast<int>(text.size()), encoding); }));
+  };
+  for (core::Step& step : steps) {
+    for (core::TableName* name : {&step.table, &step.new_name, &step.type}) {
+      convert(name->schema);
+      convert(name->name);
+    }
+    std::ranges::for_each(step.columns, convert);
+    convert(step.text);
+  }
+  return steps;
+}
+
+}  // namespace
+
+template <typename Work>
+auto Evaluator::blaming(const Rule& rule, Work&& work) {
+  try {
+    return work();
+  } catch (const Failure& cause) {
+    if (cause.is_passing()) throw;
+    failed_rule_ = &rule;
+    Failure failure(cause.sqlstate, cat("rule ", rule.name, " failed: ", cause.message),
+                    cause.hint.empty() ? "Mend the rule or remove it, then start the process." : cause.hint);
+    failure.detail = cause.detail;
+    throw Failure(failure);
+  }
+}
+
+std::span<core::Change* const> Evaluator::pass(const core::TableRules& rules, core::Change& change,
+                                               const lcr::Origin& origin, Scn at) {
+  results_.clear();
+  const core::Decision decision = rules.decide(!change.tag.empty(), at);
+  if (decision == core::Decision::Pass) results_.push_back(&change);
+  if (decision == core::Decision::Evaluate) evaluate(rules, change, origin, at);
+  return results_;
+}
+
+void Evaluator::evaluate(const core::TableRules& rules, core::Change& change, const lcr::Origin& origin, Scn at) {
+  scratch_.reset();
+  const pg::MemoryScope scope(scratch_);
+  const bool is_tagged = !change.tag.empty();
+  if (change.command == Command::Missed) {
+    // It has no values to judge, and must reach the apply under the name that the table's changes have.
+    core::Change& missed = make(change).change;
+    missed.table = &shape_of(rules, *change.table, at);
+    return results_.push_back(&missed);
+  }
+  const Rule* match = rules.first_match(is_tagged, at, [&](const Rule& rule) {
+    const auto make_lcr = [&](lcr::Rows rows) { return lcr::to_sql(change, origin, name_for(rule, change), rows); };
+    return blaming(rule, [&] { return code_of(rule).is_true(std::cref(make_lcr), at); });
+  });
+  if (match != nullptr && match->is_negative) return;
+  if (match != nullptr && change.command == Command::Ddl) {
+    if (rules.has_transformed_rows(at)) core::mark_transformed(change);
+    return results_.push_back(&change);
+  }
+  if (match != nullptr) return transform(*match, change, origin, at);
+  core::migrate(
+      rules, change.command, is_tagged, at,
+      [&](const Rule& rule, core::Row row) {
+        return blaming(rule, [&] { return code_of(rule).contains(change, row, at); });
+      },
+      [&](const Rule& rule, Command command) {
+        core::Change* taken = &change;
+        if (command != change.command) taken = blaming(rule, [&] { return &migrated(change, command); });
+        transform(rule, *taken, origin, at);
+      });
+}
+
+Evaluator::Made& Evaluator::make(const core::Change& like) {
+  if (made_count_ == made_.size()) made_.emplace_back();
+  Made& made = made_[made_count_++];
+  made.change = like;
+  return made;
+}
+
+core::Change& Evaluator::migrated(const core::Change& update, Command command) {
+  Made& made = make(update);
+  made.change.command = command;
+  if (command == Command::Delete) {
+    made.change.new_row = {};
+    return made.change;
+  }
+  made.values.clear();
+  for (std::size_t i = 0; i < update.new_row.size(); ++i) made.values.push_back(known_value(update, core::Row::New, i));
+  made.change.old_row = {};
+  made.change.new_row = made.values;
+  return made.change;
+}
+
+const Evaluator::Shape& Evaluator::shape_by(const Rule& rule, const core::Table& table, Command command) {
+  Shape& shape = shapes_[{&rule, table.id(), command == Command::Insert}];
+  if (shape.table) return shape;
+  blaming(rule, [&] { shape.reshaping.emplace(table, steps_in(pg::encoding_of(table), rule.steps), command); });
+  shape.table = reader_.share(shape.reshaping->definition());
+  return shape;
+}
+
+const core::Table& Evaluator::shape_of(const core::TableRules& rules, const core::Table& table, Scn at) {
+  const Rule* chooser = rules.find(false, at, [](const Rule& rule) {
+    return !rule.is_negative && rule.subset_operation.value_or(Command::Insert) == Command::Insert;
+  });
+  return chooser == nullptr || chooser->steps.empty() ? table : *shape_by(*chooser, table, Command::Insert).table;
+}
+
+core::Change& Evaluator::reshaped(const Rule& rule, const core::Change& change) {
+  const Shape& shape = shape_by(rule, *change.table, change.command);
+  Made& made = make(change);
+  if (shape.reshaping->reads_clock()) {
+    const TimestampTz now = GetCurrentTimestamp();
+    made.clock = pg::text_of(TimestampTzGetDatum(now), TIMESTAMPTZOID);
+    made.clock_seconds = pg::text_of(TimestampTzGetDatum(now - now % USECS_PER_SEC), TIMESTAMPTZOID);
+  }
+  shape.reshaping->apply(made.change, made.values, made.clock_seconds, made.clock);
+  made.change.table = shape.table.get();
+  return made.change;
+}
+
+void Evaluator::transform(const Rule& rule, core::Change& change, const lcr::Origin& origin, Scn at) {
+  core::Change& shaped = rule.steps.empty() ? change : reshaped(rule, change);
+  if (rule.transform_function.empty()) return results_.push_back(&shaped);
+  blaming(rule, [&] {
+    const core::TableName name = lcr::shown_name(*shaped.table, shaped.command);
+    code_of(rule).transform(lcr::to_sql(shaped, origin, name), at, [&](Datum result) {
+      results_.push_back(&returned_.emplace_back(reader_.read(result, &shaped, &name))->change);
+    });
+  });
+}
+
+void Evaluator::let_go() {
+  made_count_ = 0;
+  returned_.clear();
+}
+
+void Evaluator::tidy() {
+  if (shapes_.size() + reader_.name_count() > kMaxShapes) forget();
+}
+
+void Evaluator::forget() {
+  let_go();
+  code_.clear();
+  shapes_.clear();
+  reader_ = {};
+  failed_rule_ = nullptr;
+}
+
+}  // namespace streams::rules
