@@ -73,6 +73,16 @@ def test_each_sends_to_each(sandbox: Sandbox, count: int) -> None:
     write_everywhere(databases)
 
 
+def test_a_hub_passes_each_spoke_s_changes_to_the_others(sandbox: Sandbox) -> None:
+    hub, *spokes = with_table(sandbox, 3)
+    prepare(hub, "hub", include_tagged_lcr=True)
+    for number, spoke in enumerate(spokes, 1):
+        prepare(spoke, f"spoke{number}")
+        connect(spoke, hub, tag=bytes([number]))
+        connect(hub, spoke, include_tagged_lcr=True, and_condition=rf"lcr.tag IS DISTINCT FROM '\x{number:02x}'")
+    write_everywhere([hub, *spokes])
+
+
 def test_an_apply_with_no_tag_has_its_changes_captured_again(sandbox: Sandbox) -> None:
     first, middle, last = databases = with_table(sandbox, 3)
     for number, database in enumerate(databases):
