@@ -17,7 +17,7 @@ SHLIB_LINK = $(libpq) -llz4 -lstdc++ -lm
 
 # EXTENSION would look for the control file in the top folder.
 MODULEDIR = extension
-DATA = control/pg_streams.control
+DATA = control/pg_streams.control $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/control/upgrades/*.sql))
 DATA_built = pg_streams--1.0.sql
 
 REGRESS = $(sort $(basename $(notdir $(wildcard $(srcdir)/sql/*.sql))))

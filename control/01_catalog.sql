@@ -17,6 +17,9 @@ CREATE TABLE streams_catalog.queue (
     parent_id int,
     enqueue_enabled boolean NOT NULL DEFAULT true,
     dequeue_enabled boolean NOT NULL DEFAULT true,
+    -- NULL once the database has been prepared for an upgrade.
+    home text DEFAULT streams_catalog.home(),
+    place text NOT NULL DEFAULT streams_catalog.place(),
     UNIQUE (owner, name)
 );
 
@@ -101,6 +104,9 @@ CREATE TABLE streams_catalog.capture (
     source_slot text,
     -- True from a capture's creation at a build until it is first started.
     backdates_rules boolean NOT NULL DEFAULT false,
+    -- The last upgrade: nothing was written from the first SCN until the new slot was made at the second.
+    drained_scn pg_lsn,
+    resumed_scn pg_lsn,
     -- How long acknowledged WAL is kept.
     retention interval NOT NULL DEFAULT '0',
     -- True only inside a transaction that changes the rules.
@@ -182,6 +188,8 @@ CREATE TABLE streams_catalog.lane (
     capture_id int UNIQUE REFERENCES streams_catalog.capture ON DELETE CASCADE,
     source_database text NOT NULL,
     system_id bigint NOT NULL,
+    -- Those that the source had before its upgrades.
+    former_system_ids bigint[] NOT NULL DEFAULT '{}',
     timeline bigint NOT NULL,
     sender regrole NOT NULL,
     -- Where a subscriber begins while the lane has no other, and the start_scn that it is given.

@@ -65,3 +65,12 @@ BEGIN
     RETURN named;
 END
 $$;
+
+CREATE FUNCTION streams_catalog.check_superuser(action text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_roles WHERE oid = streams_catalog.caller() AND rolsuper) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('only a superuser may %s', action), HINT = 'Call this as a superuser.';
+    END IF;
+END
+$$;

@@ -72,10 +72,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     named regrole := streams_catalog.grantee(grantee, 'grantee', allows_public => false);
 BEGIN
-    IF NOT EXISTS (SELECT FROM pg_roles WHERE oid = streams_catalog.caller() AND rolsuper) THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = 'only a superuser may make or unmake an administrator', HINT = 'Call this as a superuser.';
-    END IF;
+    PERFORM streams_catalog.check_superuser('make or unmake an administrator');
     PERFORM streams_catalog.refuse_unsupported(acts_now IS FALSE OR file_name <> '', 'writing a script of the grants');
     PERFORM streams_catalog.note_ignored(directory_name <> '', 'directory_name', 'no script is written');
     IF is_administrator THEN

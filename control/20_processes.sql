@@ -4,6 +4,18 @@ CREATE FUNCTION streams_catalog.slot_name(process_id int) RETURNS text STABLE LA
     RETURN (SELECT pg_catalog.format('pg_streams_%s_%s', oid, process_id)
             FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database());
 
+-- The processes that must not run, because the original of this database may be running them. A promoted standby goes
+-- on applying, and a capture that lost its slot there runs to report the gap.
+CREATE VIEW streams_catalog.copied_process AS
+SELECT process_id
+FROM streams_catalog.process
+JOIN streams_catalog.queue USING (queue_id)
+LEFT JOIN streams_catalog.capture USING (process_id)
+WHERE home IS DISTINCT FROM streams_catalog.home()
+   OR place <> streams_catalog.place() AND streams_type <> 'APPLY'
+      AND (first_scn IS NULL
+           OR streams_catalog.slot_name(process_id) IN (SELECT slot_name FROM pg_catalog.pg_replication_slots));
+
 -- The processes that should have a worker. A new capture has one, even while stopped, until its slot is made.
 -- A cloned capture has none until the manager has given it a slot and a lane.
 CREATE VIEW streams_catalog.wanted_process AS
@@ -11,10 +23,11 @@ SELECT process.*, queue.identity AS queue_identity
 FROM streams_catalog.process
 JOIN streams_catalog.queue USING (queue_id)
 LEFT JOIN streams_catalog.capture USING (process_id)
-WHERE status = 'ENABLED'
-      AND NOT EXISTS (SELECT FROM streams_catalog.split
-                      WHERE cloned_capture_id = process.process_id AND status = 'SPLITTING')
-   OR status = 'DISABLED' AND streams_type = 'CAPTURE' AND capture.first_scn IS NULL;
+WHERE process_id NOT IN (TABLE streams_catalog.copied_process)
+  AND CASE status
+          WHEN 'ENABLED' THEN NOT EXISTS (SELECT FROM streams_catalog.split
+                                          WHERE cloned_capture_id = process.process_id AND status = 'SPLITTING')
+          WHEN 'DISABLED' THEN streams_type = 'CAPTURE' AND capture.first_scn IS NULL END;
 
 -- Runs a worker's query that locks several catalog rows, and returns its first value. A user's transaction may lock
 -- the same rows in any order, so the worker lets go of its own and tries again, long before that counts as a deadlock.
@@ -34,7 +47,7 @@ BEGIN
 END
 $$;
 
--- A capture or an apply tries again only after a passing error.
+-- A capture or an apply tries again only after a passing error. A crash restarts the server, so it waits longest.
 CREATE FUNCTION streams_catalog.record_failure(
     failed_id int, run_began timestamptz, state text, message text, oracle_number int, is_passing boolean)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -44,7 +57,7 @@ BEGIN
     UPDATE streams_catalog.process
     SET failures = failures + 1, error_date = clock_timestamp(), error_number = nullif(oracle_number, 0),
         sqlstate = state, error_message = message,
-        retry_time = clock_timestamp() + interval '1 s' * 2 ^ least(failures, 4)
+        retry_time = clock_timestamp() + interval '1 s' * 2 ^ least(failures, CASE state WHEN '57P02' THEN 8 ELSE 4 END)
     WHERE process_id = failed_id AND status_change_time = run_began
     RETURNING * INTO failed;
 

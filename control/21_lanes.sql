@@ -1,5 +1,6 @@
 -- Lanes, their subscriptions and the queue table.
 
+-- The lanes that are in shared memory. Those of a copied queue stay out, since a restore may still be loading them.
 CREATE VIEW streams_catalog.lane_outline AS
 SELECT lane_id, incarnation, queue_id, capture_id IS NULL AS is_received,
        coalesce((SELECT pg_catalog.min(scn) FROM streams_catalog.subscription s WHERE s.lane_id = lane.lane_id),
@@ -12,7 +13,8 @@ FROM streams_catalog.lane
 LEFT JOIN LATERAL (
     SELECT boundary_scn, log_offset + pg_catalog.octet_length(batch) AS end_offset
     FROM streams_catalog.stored_batch b WHERE b.lane_id = lane.lane_id ORDER BY log_offset DESC LIMIT 1
-) AS newest ON true;
+) AS newest ON true
+WHERE queue_id IN (SELECT queue_id FROM streams_catalog.queue WHERE home = streams_catalog.home());
 
 -- Where a new subscriber begins: where the slowest one stands. Call hold_queues() before reading it.
 CREATE VIEW streams_catalog.lane_start AS
@@ -46,7 +48,8 @@ BEGIN
                   WHERE lane.queue_id = process.queue_id ORDER BY lane_id LIMIT 1) AS first_lane
     WHERE process.process_id = apply.process_id AND apply.source_database IS NULL;
 
-    PERFORM * FROM streams_catalog.wanted_subscription EXCEPT SELECT lane_id, process_id FROM streams_catalog.subscription;
+    PERFORM lane_id, process_id FROM streams_catalog.wanted_subscription JOIN streams_catalog.lane_outline USING (lane_id)
+    EXCEPT SELECT lane_id, process_id FROM streams_catalog.subscription;
     IF NOT FOUND THEN
         RETURN;
     END IF;

@@ -48,8 +48,8 @@ RETURNS jsonb STABLE LANGUAGE sql
 RETURN (
     SELECT pg_catalog.jsonb_build_object(
         'queue', destination, 'stream_id', stream_id, 'route', route || streams_catalog.route_identity(queue_id),
-        'source_database', source_database, 'system_id', system_id, 'start_scn', start_scn,
-        'is_first_hop', capture_id IS NOT NULL,
+        'source_database', source_database, 'system_id', system_id, 'former_system_ids', former_system_ids,
+        'start_scn', start_scn, 'is_first_hop', capture_id IS NOT NULL,
         'timeline', CASE WHEN capture_id IS NULL THEN timeline ELSE current_timeline END)
     FROM streams_catalog.lane
     WHERE lane_id = described);
@@ -68,6 +68,9 @@ BEGIN
         RAISE undefined_object USING MESSAGE = 'the destination queue has been removed';
     END IF;
     PERFORM streams_catalog.check_queue_privilege(streams_catalog.caller(), queue.queue_id, 'ENQUEUE');
+    IF queue.home IS DISTINCT FROM streams_catalog.home() THEN
+        PERFORM streams_catalog.refuse_copy(streams_catalog.queue_label(queue.queue_id));
+    END IF;
 END
 $$;
 
@@ -143,6 +146,11 @@ BEGIN
                          streams_catalog.caller()::oid),
                 start_scn, start_scn)
         RETURNING * INTO known;
+    ELSIF known.system_id = ANY (asked.former_system_ids) AND known.system_id <> asked.system_id
+          AND known.source_database = asked.source_database THEN
+        UPDATE streams_catalog.lane
+        SET system_id = asked.system_id, former_system_ids = former_system_ids || system_id, timeline = asked.timeline
+        WHERE lane_id = known.lane_id;
     ELSIF (known.system_id, known.source_database) <> (asked.system_id, asked.source_database) THEN
         RAISE SQLSTATE '55S01' USING
             MESSAGE = format(

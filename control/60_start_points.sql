@@ -3,8 +3,13 @@
 CREATE FUNCTION streams_catalog.record_start_point(new_id int, slot_scn pg_lsn, system_id bigint, timeline bigint)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    started streams_catalog.capture;
+    started streams_catalog.capture := (SELECT capture FROM streams_catalog.capture WHERE process_id = new_id);
 BEGIN
+    PERFORM streams_catalog.clear_failures(new_id);
+    IF started.drained_scn IS NOT NULL THEN
+        PERFORM streams_catalog.resume_drained_capture(started, slot_scn, system_id);
+        RETURN;
+    END IF;
     UPDATE streams_catalog.capture SET first_scn = slot_scn, start_scn = coalesce(start_scn, slot_scn)
     WHERE process_id = new_id RETURNING * INTO started;
     IF started.start_scn < slot_scn THEN
@@ -18,7 +23,6 @@ BEGIN
     SELECT queue_id, started.stream_id, '{}', new_id, started.source_database, system_id, timeline,
            run_as, started.start_scn, started.start_scn
     FROM streams_catalog.process WHERE process_id = new_id;
-    PERFORM streams_catalog.clear_failures(new_id);
 END
 $$;
 
@@ -33,14 +37,16 @@ DECLARE
     capture record;
     blocker text;
 BEGIN
-    FOR capture IN SELECT * FROM streams_catalog.capture JOIN streams_catalog.process USING (process_id) ORDER BY name
+    FOR capture IN
+        SELECT * FROM streams_catalog.capture JOIN streams_catalog.process USING (process_id)
+        WHERE process_id NOT IN (TABLE streams_catalog.copied_process) ORDER BY name
     LOOP
         IF for_rules AND (capture.rules_changed OR own_xid = ANY (capture.older_transactions))
            OR capture.first_scn IS NULL AND own_xid IS NOT NULL THEN
             RAISE active_sql_transaction USING
                 MESSAGE = format('capture %s is waiting for this transaction to commit', capture.name),
                 HINT = 'Commit first, then call this in a transaction of its own.';
-        ELSIF capture.first_scn IS NULL AND (capture.failures > 0 AND capture.sqlstate !~ '^(40|58030)'
+        ELSIF capture.first_scn IS NULL AND (capture.failures > 0 AND capture.sqlstate !~ '^(40|57P02|58030)'
                                              OR NOT current_setting('pg_streams.enabled')::boolean) THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('capture %s cannot make its start point: %s', capture.name,

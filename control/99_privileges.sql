@@ -1,6 +1,8 @@
--- Privileges and pg_dump, for whatever the files before this one made.
+-- Privileges and pg_dump, for whatever the files before this one made. An upgrade script ends with the same call.
 
-DO $$
+CREATE FUNCTION streams_catalog.bracket_load() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION streams_catalog.settle_extension() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     members oid[];
     routine regprocedure;
@@ -44,9 +46,21 @@ BEGIN
           AND relname <> 'parameter_definition'
     LOOP
         PERFORM pg_extension_config_dump(relation, '');
+        CONTINUE WHEN (SELECT relkind FROM pg_class WHERE oid = relation) = 'S';
+        EXECUTE format(
+            'CREATE OR REPLACE TRIGGER begin_load BEFORE INSERT ON %1$s EXECUTE FUNCTION streams_catalog.bracket_load();
+             CREATE OR REPLACE TRIGGER end_load AFTER INSERT ON %1$s EXECUTE FUNCTION streams_catalog.bracket_load();
+             ALTER TABLE %1$s ENABLE ALWAYS TRIGGER begin_load, ENABLE ALWAYS TRIGGER end_load', relation);
     END LOOP;
+
+    GRANT USAGE ON SCHEMA streams TO PUBLIC;
+    GRANT EXECUTE ON FUNCTION streams.get_tag TO PUBLIC;
+    PERFORM streams_catalog.change_access(role, for_links => false, is_granted => true)
+    FROM streams_catalog.administrator;
+    PERFORM streams_catalog.settle_link_access(role)
+    FROM (TABLE streams_catalog.administrator UNION SELECT owner FROM streams_catalog.queue
+          UNION SELECT grantee FROM streams_catalog.queue_privilege) AS users;
 END
 $$;
 
-GRANT USAGE ON SCHEMA streams TO PUBLIC;
-GRANT EXECUTE ON FUNCTION streams.get_tag TO PUBLIC;
+SELECT streams_catalog.settle_extension();

@@ -88,7 +88,10 @@ void acquire_slot(const runtime::Worker& worker, Scn start) {
   if (found.empty()) throw core::gap(cat(slot, " does not exist"));
   const auto [is_lost, confirmed] = found.front();
   if (is_lost) throw core::gap(cat(slot, " has been invalidated, and the WAL that it held is gone"));
-  if (confirmed > start) {
+  const bool is_upgrade_between = pg::query_value<bool>(
+      "SELECT drained_scn <= $2 AND resumed_scn >= $3 FROM streams_catalog.capture WHERE process_id = $1", worker.id(),
+      start, confirmed);
+  if (confirmed > start && !is_upgrade_between) {
     throw core::gap(cat(slot, " stands at ", confirmed, ", but changes are needed from ", start));
   }
   pg::call([&] { pg::acquire_slot(name.c_str()); });

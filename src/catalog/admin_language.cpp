@@ -4,6 +4,9 @@
 // check privileges and the second to resolve table names.
 #include "pg/server.h"
 
+#include "catalog/admin_language.h"
+
+#include "catalog/version.h"
 #include "pg/function.h"
 #include "pg/identity.h"
 
@@ -57,7 +60,10 @@ Datum run_plpgsql(FunctionCallInfo fcinfo) {
 
 }  // namespace
 
+bool is_in_admin_call() { return current_caller != nullptr; }
+
 STREAMS_FUNCTION(admin_call_handler) {
+  if (!is_in_admin_call()) check_version();
   const Caller* outer = active_caller();
   Caller caller = outer != nullptr ? *outer : Caller{GetUserId(), namespace_search_path, InvalidOid};
   caller.owner = owner_of(fcinfo->flinfo->fn_oid);

@@ -25,6 +25,9 @@ inline constexpr std::string_view kNotReady = "55000";
 inline constexpr std::string_view kObjectInUse = "55006";
 // Ours: changes are missing from a stream, and no retry can bring them back.
 inline constexpr std::string_view kGap = "55S01";
+// Ours: the library does not match the extension's SQL objects.
+inline constexpr std::string_view kVersionMismatch = "55S03";
+inline constexpr std::string_view kCrash = "57P02";
 inline constexpr std::string_view kIoError = "58030";
 inline constexpr std::string_view kNoDataFound = "P0002";
 inline constexpr std::string_view kInternal = "XX000";

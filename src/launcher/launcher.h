@@ -4,7 +4,7 @@ namespace streams::launcher {
 
 void register_launcher();
 
-// Makes DROP DATABASE and DROP EXTENSION stop our workers instead of waiting for them.
-void install_drop_hook();
+// Makes commands that need a database to themselves, and DROP EXTENSION, stop our workers instead of waiting for them.
+void install_database_hooks();
 
 }  // namespace streams::launcher

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "catalog/version.h"
 #include "core/supervision.h"
 #include "pg/lock.h"
 #include "pg/query.h"
@@ -11,6 +12,7 @@
 #include "pg/wal.h"
 #include "queue/monitor.h"
 #include "runtime/background.h"
+#include "runtime/crash_marks.h"
 #include "runtime/worker.h"
 #include "split/splitter.h"
 
@@ -64,6 +66,8 @@ class Manager {
     std::set<std::string> orphans = idle_slots();
     pg::in_transaction([&] {
       if (!lock_extension()) return;
+      pg::execute("SELECT streams_catalog.giving_way('SELECT streams_catalog.disable_copies()')");
+      record_crashes();
       monitor_.load();
       splitter_.load();
       for (const auto& [id, role, changed, retry] : pg::query<std::int32_t, std::string, pg::Time, pg::Time>(
@@ -82,13 +86,25 @@ class Manager {
     pg::wake(registry().launcher);
   }
 
+  static void record_crashes() {
+    for (const std::int32_t id : runtime::take_crashed_processes()) {
+      const auto changed =
+          pg::query_value<pg::Time>("SELECT status_change_time FROM streams_catalog.process WHERE process_id = $1", id);
+      runtime::record_failure(id, changed.microseconds, runtime::worker_crash());
+      // The count must outlive the next crash.
+      pg::call([] { ForceSyncCommit(); });
+    }
+  }
+
   // Holding the extension first keeps DROP EXTENSION from deadlocking with our reads of its tables.
   static bool lock_extension() {
-    return pg::call([] {
+    const bool exists = pg::call([] {
       const Oid extension = get_extension_oid("pg_streams", true);
       if (OidIsValid(extension)) LockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock);
       return OidIsValid(extension) && extension == get_extension_oid("pg_streams", true);
     });
+    catalog::check_version();
+    return exists;
   }
 
   // A slot that is still active belongs to a worker about to stop, whose end brings us back here.
@@ -184,6 +200,16 @@ class Manager {
   std::set<std::int32_t> was_running_;
 };
 
+void await_matching_version() {
+  for (bool has_warned = false;; has_warned = true) {
+    std::optional<Failure> mismatch;
+    pg::in_transaction([&] { mismatch = catalog::version_mismatch(); });
+    if (!mismatch) return;
+    if (!has_warned) pg::report(WARNING, mismatch->message, mismatch->hint);
+    pg::wait(kReloadInterval);
+  }
+}
+
 DatabaseState* take_office() {
   const pg::HeldLock lock(registry().lock);
   DatabaseState* database = registry().find_database(MyDatabaseId);
@@ -208,7 +234,10 @@ STREAMS_EXPORT void streams_manager_main(Datum /*argument*/) {
   pg::entry([] {
     runtime::connect_worker(runtime::my_arguments().database);
     pg::call([] { before_shmem_exit(leave_office, 0); });
-    if (DatabaseState* database = take_office()) Manager(*database).run();
+    DatabaseState* database = take_office();
+    if (database == nullptr) return;
+    await_matching_version();
+    Manager(*database).run();
   });
 }
 

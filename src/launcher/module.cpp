@@ -5,6 +5,7 @@
 #include "pg/settings.h"
 #include "queue/shared_queues.h"
 #include "runtime/announcements.h"
+#include "runtime/crash_marks.h"
 #include "runtime/fault_point.h"
 #include "runtime/registry.h"
 #include "tag/session_tag.h"
@@ -31,6 +32,7 @@ void request_memory() {
 void attach_memory() {
   if (next_startup_hook != nullptr) next_startup_hook();
   LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+  runtime::note_server_start();
   runtime::attach_registry();
   runtime::attach_fault_points();
   queue::attach_queues();
@@ -52,7 +54,8 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   next_request_hook = std::exchange(shmem_request_hook, request_memory);
   next_startup_hook = std::exchange(shmem_startup_hook, attach_memory);
   runtime::install_commit_hook();
-  install_drop_hook();
+  runtime::map_crash_marks();
+  install_database_hooks();
   tag::install_hooks();
   if (!IsBinaryUpgrade) register_launcher();
 }

@@ -8,6 +8,14 @@
 
 namespace streams::pg {
 
+bool owns_database(Oid database) {
+#if PG_VERSION_NUM >= 160000
+  return object_ownercheck(DatabaseRelationId, database, GetUserId());
+#else
+  return pg_database_ownercheck(database, GetUserId());
+#endif
+}
+
 #if PG_VERSION_NUM >= 170000
 HeapTuple old_tuple_of(ReorderBufferChange* change) { return change->data.tp.oldtuple; }
 HeapTuple new_tuple_of(ReorderBufferChange* change) { return change->data.tp.newtuple; }

@@ -5,6 +5,9 @@
 
 namespace streams::pg {
 
+// Whether the current user owns it, or is a superuser.
+bool owns_database(Oid database);
+
 // Logical decoding.
 HeapTuple old_tuple_of(ReorderBufferChange* change);
 HeapTuple new_tuple_of(ReorderBufferChange* change);

@@ -113,6 +113,7 @@ extern "C" {
 #include "storage/procarray.h"
 #include "storage/shm_mq.h"
 #include "storage/shmem.h"
+#include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"

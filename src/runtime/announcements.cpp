@@ -52,8 +52,8 @@ void on_transaction_event(XactEvent event, void* /*argument*/) {
 
 void install_commit_hook() { RegisterXactCallback(on_transaction_event, nullptr); }
 
-void announce_at_commit() {
-  if (open_change.database == nullptr) open_change.database = &pin_database();
+void announce_at_commit(Oid database) {
+  if (open_change.database == nullptr) open_change.database = &pin_database(database);
 }
 
 STREAMS_FUNCTION(announce_change) {

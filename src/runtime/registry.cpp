@@ -45,9 +45,9 @@ DatabaseState* Registry::add_database(Oid id) {
   return free;
 }
 
-DatabaseState& pin_database() {
+DatabaseState& pin_database(Oid id) {
   const pg::HeldLock lock(registry().lock);
-  DatabaseState* database = registry().add_database(MyDatabaseId);
+  DatabaseState* database = registry().add_database(id);
   if (database == nullptr) {
     throw Failure(sqlstate::kConfigurationLimit, cat("pg_streams can run in at most ", kMaxDatabases, " databases"));
   }

@@ -64,7 +64,7 @@ void attach_registry();
 Registry& registry();
 
 // Counts this process as a user of its database's entry, which is made if need be.
-DatabaseState& pin_database();
+DatabaseState& pin_database(Oid id = MyDatabaseId);
 void unpin_database(DatabaseState& database);
 
 // Wakes the database's manager, or the launcher if it has none.

@@ -2,10 +2,12 @@
 
 #include "runtime/worker.h"
 
+#include "catalog/version.h"
 #include "pg/lock.h"
 #include "pg/query.h"
 #include "pg/settings.h"
 #include "runtime/background.h"
+#include "runtime/crash_marks.h"
 
 namespace streams::runtime {
 namespace {
@@ -41,8 +43,9 @@ void unpin(int /*code*/, Datum database) {
   unpin_database(*reinterpret_cast<DatabaseState*>(DatumGetPointer(database)));
 }
 
-DatabaseState& enter_database(Oid id) {
-  connect_worker(id);
+DatabaseState& enter_database(const WorkerArguments& arguments) {
+  connect_worker(arguments.database);
+  set_crash_mark(arguments.process_id);
   DatabaseState& database = pin_database();
   pg::call([&] { before_shmem_exit(unpin, PointerGetDatum(&database)); });
   return database;
@@ -61,7 +64,7 @@ void leave_work() {
 
 void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
   const WorkerArguments arguments = my_arguments();
-  DatabaseState& database = enter_database(arguments.database);
+  DatabaseState& database = enter_database(arguments);
   WorkerState* state = claim_slot(kind, arguments.process_id);
   if (state == nullptr) return;
   pg::call([&] { before_shmem_exit(release_slot, PointerGetDatum(state)); });
@@ -83,7 +86,7 @@ void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
 void Worker::assist(ProcessKind kind, void (*body)(Worker&)) {
   const WorkerArguments arguments = my_arguments();
   WorkerState state{.pid = MyProcPid, .database = arguments.database, .process_id = arguments.process_id, .kind = kind};
-  Worker worker(enter_database(arguments.database), state);
+  Worker worker(enter_database(arguments), state);
   worker.refresh();
   body(worker);
 }
@@ -104,6 +107,7 @@ void Worker::read_catalog() {
   pg::in_transaction([&] {
     roles_ = {};
     if (!OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); }))) return;
+    if (catalog::version_mismatch()) return;
     for (const auto& [name, queue_identity, user, failures, changed] :
          pg::query<std::string, std::string, Oid, std::int32_t, pg::Time>(
              R"(SELECT name, queue_identity, run_as, failures, status_change_time

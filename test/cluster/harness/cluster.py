@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .database import SUPERUSER
-from .installation import Installation
+from .installation import MAJOR, Installation
 from .server import Server, Settings
 
 # Killing processes loses nothing that was written, so crash tests do not need fsync either.
@@ -17,13 +17,13 @@ _SETTINGS: Settings = {"wal_level": "logical", "fsync": "off", "max_prepared_tra
 class Cluster:
     """Makes servers, and on `close` leaves no process or file of theirs behind."""
 
-    def __init__(self, pg_config: Path | None = None) -> None:
+    def __init__(self, pg_config: Path | None = None, major: int = MAJOR) -> None:
         """With `pg_config`, the servers are plain ones of that installation, without pg_streams."""
         self._numbers = itertools.count(1)
         with ExitStack() as cleanup:
             self.folder = Path(tempfile.mkdtemp(prefix="pg_streams-"))
             cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
-            self.installation = Installation(self.folder, pg_config)
+            self.installation = Installation(self.folder, pg_config, major)
             self._template = self.folder / "template"
             self._initdb(self._template)
             self._cleanup = cleanup.pop_all()
@@ -56,12 +56,33 @@ class Cluster:
         following = {"primary_conninfo": primary.admin.conninfo, "synchronous_standby_names": ""}
         return self._start(name, data, primary.settings | following)
 
+    def cold_copy(self, original: Server, name: str) -> Server:
+        """Start a copy of a stopped server's files, its slots included."""
+        data = self._new_folder(name)
+        shutil.copytree(original.data, data)
+        self.installation.hand_over(data)
+        return self._start(name, data, original.settings)
+
+    def upgrade(self, old: Server) -> Server:
+        """Stop a server of another version, and start what pg_upgrade makes of it here."""
+        old.stop()
+        data = self._new_folder(old.name)
+        self._initdb(data)
+        new = Server(self.installation, old.name, data, {**_SETTINGS, **self.installation.extension_settings()})
+        self._cleanup.callback(new.destroy)
+        new.write_settings()
+        self.installation.run("pg_upgrade", "--old-bindir", old.installation.bindir, "--old-datadir", old.data,
+                              "--new-datadir", data, "--username", SUPERUSER, "--no-sync",
+                              "--old-port", str(old.port), "--new-port", str(new.port), "--socketdir", self.folder)
+        new.start()
+        return new
+
     def _new_folder(self, name: str) -> Path:
         return self.folder / f"{name}-{next(self._numbers)}"
 
     def _initdb(self, data: Path) -> None:
         self.installation.run("initdb", "--pgdata", data, "--username", SUPERUSER, "--auth=trust", "--no-sync",
-                              "--encoding=UTF8", "--locale=C")
+                              "--encoding=UTF8", "--locale=C", "--data-checksums")
 
     def _start(self, name: str, data: Path, settings: Settings) -> Server:
         server = Server(self.installation, name, data, settings)

@@ -2,13 +2,19 @@
 
 import os
 import pwd
+import re
 import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[3]
+MAJOR = int(os.environ.get("PG_MAJOR", "15"))
 _NOT_NEEDED = shutil.ignore_patterns("bitcode", "pgxs", "*.a", "man", "doc", "terminfo", "locale")
+
+
+def build_folder(major: int) -> Path:
+    return REPOSITORY / "build" / f"pg{major}"
 
 
 def clean_environment() -> dict[str, str]:
@@ -21,10 +27,10 @@ def clean_environment() -> dict[str, str]:
 class Installation:
     """PostgreSQL finds its files relative to its own program, so a copy that keeps the layout works anywhere."""
 
-    def __init__(self, root: Path, pg_config: Path | None = None) -> None:
-        """Copy what `scripts/build` left for $PG_MAJOR or, given `pg_config`, that server without the extension."""
+    def __init__(self, root: Path, pg_config: Path | None = None, major: int = MAJOR) -> None:
+        """Copy what `scripts/build` left for that version or, given `pg_config`, that server without the extension."""
         self.has_extension = pg_config is None
-        build = REPOSITORY / "build" / f"pg{os.environ.get('PG_MAJOR', '15')}"
+        build = build_folder(major)
         if pg_config is None:
             if not (build / "stage").is_dir():
                 raise FileNotFoundError(f"{build / 'stage'} is missing: run scripts/build {build.name[2:]} first")
@@ -33,13 +39,15 @@ class Installation:
         version, *folders = subprocess.check_output(
             [pg_config, "--version", "--bindir", "--sharedir", "--pkglibdir"], text=True).splitlines()
         self.major = int(version.split()[1].split(".")[0])
-        self.bindir, self._sharedir, self._libdir = copies = [root / folder.lstrip("/") for folder in folders]
+        self.bindir, self.sharedir, self._libdir = copies = [root / folder.lstrip("/") for folder in folders]
         for folder, copy in zip(folders, copies):
             shutil.copytree(folder, copy, symlinks=True, ignore=_NOT_NEEDED)
+        if (home := Path(folders[0]).parent).joinpath("conda-meta").is_dir():
+            _relocate(self.bindir / "postgres", home, self.bindir.parent)
         if self.has_extension:
             shutil.copytree(build / "stage", root, dirs_exist_ok=True)
 
-        self._sample_configuration = (self._sharedir / "postgresql.conf.sample").read_text()
+        self._sample_configuration = (self.sharedir / "postgresql.conf.sample").read_text()
         self._account = _unprivileged_account() if os.geteuid() == 0 else None
         self.hand_over(root)
 
@@ -53,10 +61,6 @@ class Installation:
         settings = {"shared_preload_libraries": "pg_streams"}
         if self.has_setting("output_plugin_libraries"):
             settings["output_plugin_libraries"] = "pgoutput, test_decoding, pg_streams"
-        # A copy of conda-forge's build still looks in its first home, which the servers' account must be able to read.
-        if self.has_setting("extension_control_path"):
-            settings["extension_control_path"] = f"{self._sharedir}:$system"
-            settings["dynamic_library_path"] = f"{self._libdir}:$libdir"
         return settings
 
     def hand_over(self, folder: Path) -> None:
@@ -79,6 +83,15 @@ class Installation:
         if result.returncode != 0:
             raise RuntimeError(f"{program} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
         return str(result.stdout)
+
+
+def _relocate(program: Path, home: Path, new_home: Path) -> None:
+    """conda-forge's server knows its folders by their full paths, each followed by room for a longer one."""
+    def moved(found: re.Match[bytes]) -> bytes:
+        return (bytes(new_home) + found[1] + b"\0").ljust(len(found[0]), b"\0")
+
+    pattern = re.escape(bytes(home)) + rb"(/(?:lib|share)[^\0]*)\0{%d}" % len(bytes(new_home))
+    program.write_bytes(re.sub(pattern, moved, program.read_bytes()))
 
 
 def _unprivileged_account() -> pwd.struct_passwd:

@@ -43,6 +43,11 @@ class Sandbox:
         self.servers.append(self._cluster.standby(primary, name))
         return self.servers[-1]
 
+    def keep(self, server: Server) -> Server:
+        """Check and destroy, with the test's own, a server that was made elsewhere."""
+        self.servers.append(server)
+        return server
+
     def own_stream(self, source: Settings | None = None, destination: Settings | None = None) -> Stream:
         """A stream, not yet set up, between two new servers with these settings."""
         databases = [self.server("source", source).database(), self.server("destination", destination).database()]

@@ -53,7 +53,7 @@ class Server:
 
     def start(self) -> None:
         assert not self.running, f"{self.name} is running already"
-        self._write_settings()
+        self.write_settings()
         # The parent-death signal stops the server even if this process is killed before it can clean up.
         command = ["setpriv", "--pdeathsig", "QUIT", str(self.installation.bindir / "postgres"), "-D", str(self.data)]
         with self.log.path.open("ab") as log:
@@ -80,7 +80,7 @@ class Server:
 
         before = load_time()
         self.settings.update(settings)
-        self._write_settings()
+        self.write_settings()
         self.admin.execute("SELECT pg_reload_conf()")
         wait_until(lambda: load_time() != before, f"{self.name} to reload its settings")
 
@@ -138,7 +138,7 @@ class Server:
             return False
         return True
 
-    def _write_settings(self) -> None:
+    def write_settings(self) -> None:
         fixed = {"listen_addresses": LOOPBACK, "port": self.port, "unix_socket_directories": "",
                  "cluster_name": self.name, "log_line_prefix": "%m [%p] %b %d: ", "log_checkpoints": "off"}
         lines = ["{} = '{}'\n".format(name, str(value).replace("'", "''"))

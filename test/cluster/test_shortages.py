@@ -1,0 +1,76 @@
+"""A shortage, or a worker that keeps crashing, shows in the status and is retried until it has passed."""
+
+import pytest
+
+from harness import Sandbox, Stream, wait_until
+from harness.samples import KV
+
+
+def assert_retrying(stream: Stream, stage: str, cause: str) -> None:
+    stream.wait_for_error(stage, cause)
+    assert stream.view(stage)["status"] == "ENABLED"
+
+
+def test_no_free_slot(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream(source={"max_replication_slots": 1})
+    stream.create_tables(KV)
+    stream.source.call("pg_create_physical_replication_slot", "other")
+    stream.configure(["kv"])
+    stream.start("capture", "apply")
+    assert_retrying(stream, "capture", "max_replication_slots")
+    assert "max_replication_slots" in stream.source.refusal("SELECT streams.get_system_change_number()")
+
+    stream.source.call("pg_drop_replication_slot", "other")
+    stream.source.wait_for("SELECT first_scn IS NOT NULL FROM dba_capture")
+    stream.instantiate(["kv"])
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    stream.assert_in_sync()
+
+
+def test_no_free_worker(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    stream.replicate(KV)
+    stream.destination.server.restart(settings={"max_worker_processes": 2, "max_logical_replication_workers": 0})
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    assert_retrying(stream, "apply", "max_worker_processes")
+    stream.destination.server.restart(settings={"max_worker_processes": 3})
+    stream.assert_in_sync()
+
+
+def test_full_disk_at_the_destination(stream: Stream) -> None:
+    stream.replicate(KV)
+    stream.destination.execute("""
+        CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+        CREATE TRIGGER fill BEFORE INSERT ON kv FOR EACH ROW EXECUTE FUNCTION fill();
+        ALTER TABLE kv ENABLE ALWAYS TRIGGER fill""")
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    assert_retrying(stream, "apply", "disk_full")
+    assert stream.destination.rows("TABLE dba_apply_error") == []
+    stream.destination.execute("DROP TRIGGER fill ON kv")
+    stream.assert_in_sync()
+
+
+def test_worker_that_keeps_crashing_waits_longer_each_time(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    stream.replicate(KV)
+    destination = stream.destination
+    destination.execute("""
+        CREATE FUNCTION hang() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(600); END $$;
+        CREATE TRIGGER hang BEFORE INSERT ON kv FOR EACH ROW EXECUTE FUNCTION hang();
+        ALTER TABLE kv ENABLE ALWAYS TRIGGER hang""")
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    delays = []
+    for crashes in (1, 2, 3):
+        assert destination.server.kill(destination.wait_for(
+            "SELECT min(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND backend_type ~ 'apply'"))
+        delays.append(wait_until(lambda: destination.value(
+            "SELECT extract(epoch FROM retry_time - error_date) FROM streams_catalog.process WHERE failures = %s",
+            crashes), f"crash {crashes} to be counted"))
+        assert_retrying(stream, "apply", "crashed")
+    assert [float(delay) for delay in delays] == pytest.approx([1, 2, 4], abs=0.2)
+
+    stream.stop("apply")
+    destination.execute("DROP TRIGGER hang ON kv")
+    stream.start("apply", "propagation")
+    stream.assert_in_sync()
+    assert stream.view("apply")["error_message"] is None
