@@ -205,3 +205,17 @@ def test_only_the_failing_transaction_is_queued(stream: Stream, serialization: s
     stream.destination.execute("DELETE FROM wide WHERE id = 900")
     stream.retry_errors()
     stream.assert_in_sync()
+
+
+def test_heartbeats_do_not_hinder_the_servers(stream: Stream) -> None:
+    stream.replicate(WIDE)
+    stream.source.call("streams_adm.add_heartbeat", "the_capture", "100 ms")
+    stream.stop("apply")
+    commit_each(stream, f"{INSERT_WIDE}; PERFORM pg_sleep(0.15) WHERE n % 200 = 0", 2000)
+    wait_for_arrival(stream)
+    stream.start("apply")
+    stream.assert_in_sync()
+    assert messages_by_servers(stream) > 1000
+    totals = coordinator(stream)
+    assert (totals["total_applied"], totals["total_rollbacks"]) == (2000, 0)
+    assert totals["total_received"] > 2000
