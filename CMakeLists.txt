@@ -5,6 +5,7 @@ project(pg_streams VERSION 1.0 LANGUAGES CXX)
 
 option(PG_STREAMS_MODULE "Build the server module, which needs PostgreSQL's headers" ON)
 option(BUILD_TESTING "Build the unit tests, which need GoogleTest" ON)
+option(PG_STREAMS_FUZZERS "Build the libFuzzer targets, which need Clang" OFF)
 option(WERROR "Make warnings errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -43,6 +44,14 @@ if(BUILD_TESTING)
   target_link_libraries(unit_tests PRIVATE streams_core GTest::gmock GTest::gtest_main)
   target_precompile_headers(unit_tests PRIVATE <gtest/gtest.h>)
   gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+endif()
+
+if(PG_STREAMS_FUZZERS)
+  target_compile_options(streams_core PUBLIC -fsanitize=fuzzer-no-link)
+  foreach(fuzzer batch_fuzzer names_fuzzer)
+    add_executable(${fuzzer} test/fuzz/${fuzzer}.cpp)
+    target_link_libraries(${fuzzer} PRIVATE streams_core -fsanitize=fuzzer)
+  endforeach()
 endif()
 
 if(PG_STREAMS_MODULE)

@@ -1,14 +1,14 @@
-"""Measure what it takes each replicator to work off each workload's backlog, and print Markdown tables."""
+"""Measure pg_streams against its peers and against itself, and print Markdown tables."""
 
 import argparse
 import itertools
 import sys
 
 from . import report
-from .catch_up import Cost, catch_up
-from .comparisons import COMPARISONS
-from .rig import running_rig
-from .workloads import WORKLOADS
+from .comparisons import COMPARISONS, Procedure
+from .rig import Figures
+
+WORKLOADS = {workload.name: workload for comparison in COMPARISONS.values() for workload in comparison.workloads}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,24 +28,23 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     comparisons = [COMPARISONS[name] for name in arguments.comparisons]
-    results: dict[tuple[str, str], list[Cost]] = {}
-    versions: set[str] = set()
+    results: dict[tuple[Procedure, str, str], list[Figures]] = {}
     # The replicators take turns, so that a slow spell of the machine does not fall on one of them.
-    for workload_name, run in itertools.product(arguments.workloads, range(arguments.runs)):
-        for replicator in dict.fromkeys(
-                replicator for comparison in comparisons if workload_name in comparison.workloads
+    for name, run in itertools.product(arguments.workloads, range(arguments.runs)):
+        for procedure, replicator in dict.fromkeys(
+                (comparison.procedure, replicator) for comparison in comparisons
+                if WORKLOADS[name] in comparison.workloads
                 for replicator in comparison.replicators[:1 if arguments.first_only else None]):
-            workload = WORKLOADS[workload_name](arguments.scale)
-            with running_rig(replicator, workload) as rig:
-                cost = catch_up(rig, workload)
-                versions.add(rig.replicator.version())
-            results.setdefault((workload_name, replicator.name), []).append(cost)
-            print(f"{workload_name}, run {run + 1}, {replicator.name}: {cost.seconds:.2f} s, "
-                  f"{cost.source_cpu_seconds:.2f} s of the source's CPU", file=sys.stderr)
+            figures = procedure(replicator, WORKLOADS[name](arguments.scale))
+            results.setdefault((procedure, name, replicator.name), []).append(figures)
+            shown = "; ".join(f"{figure}: {value:.2f}" for figure, value in figures.items())
+            print(f"{name}, run {run + 1}, {replicator.name}: {shown}", file=sys.stderr)
 
     for comparison in comparisons:
-        print(report.table(comparison, results), end="\n\n")
-    print(report.conditions(arguments.runs, arguments.scale, sorted(versions)))
+        print(report.section(comparison, results), end="\n\n")
+        if comparison is COMPARISONS["peers"]:
+            print(report.chart(comparison, results), end="\n\n")
+    print(report.conditions(arguments.runs, arguments.scale))
 
 
 if __name__ == "__main__":

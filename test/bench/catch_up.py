@@ -4,35 +4,49 @@ import os
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Iterator
 
-from harness import Database, Server
+from harness import Database, MemoryWatch, Server
 
-from .rig import Rig
+from .replicators import Replicator
+from .rig import Figures, Rig, running_rig
 from .workloads import Workload
 
 
-class Cost(NamedTuple):
-    seconds: float
-    source_cpu_seconds: float
+def catch_up(replicator: type[Replicator], workload: Workload) -> Figures:
+    with _rig_with_backlog(replicator, workload) as (rig, marker):
+        return _work_off(rig, marker)
 
 
-def catch_up(rig: Rig, workload: Workload) -> Cost:
+def catch_up_watching_memory(replicator: type[Replicator], workload: Workload) -> Figures:
+    with _rig_with_backlog(replicator, workload) as (rig, marker):
+        # The connection that wrote the backlog is no part of the replicator.
+        rig.source.close()
+        with MemoryWatch(rig.source.server, rig.destinations[0].server) as watch:
+            figures = _work_off(rig, marker)
+        return {**figures, "peak private MB": watch.peak_bytes / 2**20}
+
+
+@contextmanager
+def _rig_with_backlog(replicator: type[Replicator], workload: Workload) -> Iterator[tuple[Rig, int]]:
+    with running_rig(replicator, workload) as rig:
+        rig.replicator.stop()
+        with _asynchronous_commits(rig.source):
+            workload.write_backlog(rig.source)
+        marker = rig.mark()
+        rig.checkpoint()
+        yield rig, marker
+        rig.assert_same_contents()
+
+
+def _work_off(rig: Rig, marker: int) -> Figures:
     """From the command that starts the replicator until the backlog's last row is visible at every destination."""
-    rig.replicator.stop()
-    with _asynchronous_commits(rig.source):
-        workload.write_backlog(rig.source)
-    marker = rig.mark()
-    rig.checkpoint()
-
     cpu_before = _cpu_seconds(rig.source.server)
     started = time.perf_counter()
     rig.replicator.start()
     rig.wait_for(marker)
-    cost = Cost(time.perf_counter() - started, _cpu_seconds(rig.source.server) - cpu_before)
-
-    rig.assert_same_contents()
-    return cost
+    return {"seconds": time.perf_counter() - started,
+            "CPU seconds at the source": _cpu_seconds(rig.source.server) - cpu_before}
 
 
 def _cpu_seconds(server: Server) -> float:

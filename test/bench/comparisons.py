@@ -4,33 +4,39 @@ from dataclasses import dataclass
 from typing import Callable, Sequence
 
 from . import variants
-from .catch_up import Cost
+from .catch_up import catch_up, catch_up_watching_memory
+from .general_workloads import GENERAL, GROWING
+from .quiet import idling, lone_transactions
 from .replicators import Native, Pglogical, PgStreams, Replicator
-from .workloads import WORKLOADS
+from .rig import Figures
+from .workloads import HEADLINE, BulkInsert, Oltp, Small, Workload
+
+Procedure = Callable[[type[Replicator], Workload], Figures]
 
 
 @dataclass
 class Comparison:
     title: str
-    workloads: Sequence[str]
+    workloads: Sequence[type[Workload]]
     replicators: Sequence[type[Replicator]]
-    measure: Callable[[Cost], float]
-
-
-def _seconds(cost: Cost) -> float:
-    return cost.seconds
+    # Of those that the procedure returns. Less is better.
+    figures: Sequence[str] = ("seconds",)
+    procedure: Procedure = catch_up
 
 
 COMPARISONS = {
-    "peers": Comparison("Seconds, against the peers:", list(WORKLOADS), [PgStreams, Native, Pglogical], _seconds),
-    "apply": Comparison("Seconds, with four apply servers and with one:", list(WORKLOADS),
-                        [PgStreams, variants.OneApplyServer], _seconds),
-    "fan_out": Comparison("The source's CPU seconds, with four destinations:", ["oltp"],
-                          [variants.PgStreamsToFour, variants.NativeToFour], lambda cost: cost.source_cpu_seconds),
-    "distance": Comparison("Seconds, over a distance and on loopback:", ["oltp", "bulk_insert"],
-                           [variants.Distant, PgStreams], _seconds),
-    "rules": Comparison("Seconds, with many rules at the capture and the apply, and with one for each table:",
-                        ["small"], [variants.ManyRules, PgStreams], _seconds),
-    "capture": Comparison("Seconds, with a costly condition at the capture:", ["small"],
-                          [variants.CostlyConditionShared, variants.CostlyCondition], _seconds),
+    "peers": Comparison("Against the peers", HEADLINE, [PgStreams, Native, Pglogical]),
+    "newest": Comparison("On the newest PostgreSQL", HEADLINE, [variants.PgStreamsOnNewest, variants.NativeOnNewest]),
+    "general": Comparison("Other workloads", GENERAL, [PgStreams, Native]),
+    "latency": Comparison("Commit to visible, for lone transactions", [Small], [PgStreams, Native],
+                          ["median, ms", "99th percentile, ms"], lone_transactions),
+    "idle": Comparison("Idle, all workers at both ends", [Small], [PgStreams], ["percent of a core"], idling),
+    "growth": Comparison("Growth", GROWING, [PgStreams], ["seconds", "peak private MB"], catch_up_watching_memory),
+    "apply": Comparison("Four apply servers against one", HEADLINE, [PgStreams, variants.OneApplyServer]),
+    "fan_out": Comparison("Four destinations", [Oltp], [variants.PgStreamsToFour, variants.NativeToFour],
+                          ["CPU seconds at the source"]),
+    "distance": Comparison("Over a distance", [Oltp, BulkInsert], [variants.Distant, PgStreams]),
+    "rules": Comparison("Many rules at the capture and the apply", [Small], [variants.ManyRules, PgStreams]),
+    "capture": Comparison("A costly condition at the capture", [Small],
+                          [variants.CostlyConditionShared, variants.CostlyCondition]),
 }

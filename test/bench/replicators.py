@@ -5,13 +5,14 @@ from contextlib import ExitStack
 from typing import Sequence
 
 from harness import Database, Stream, wait_until
-from harness.installation import Installation
+from harness.installation import MAJOR, Installation
 from harness.server import Settings
 
 
 class Replicator(ABC):
     name: str
     destination_count = 1
+    major = MAJOR
     # Whether the servers need the extension.
     is_ours = False
 

@@ -4,47 +4,71 @@ import os
 import platform
 import re
 import statistics
-import subprocess
 from pathlib import Path
-from typing import Iterable, Mapping, Sequence
+from typing import Mapping, Sequence
 
-from .catch_up import Cost
-from .comparisons import Comparison
-from .rig import SETTINGS, pg_config
+from .comparisons import Comparison, Procedure
+from .rig import SETTINGS, Figures, versions_seen
 
-# Each run's cost, by workload and replicator.
-Results = Mapping[tuple[str, str], Sequence[Cost]]
-
-
-def table(comparison: Comparison, results: Results) -> str:
-    """A row for each workload that was run. The last column is the best of the others over the first."""
-    names = [replicator.name for replicator in comparison.replicators]
-    rows = [["Workload", *names, "Ratio"], ["---"] + ["---:"] * (len(names) + 1)]
-    for workload in comparison.workloads:
-        runs = [[comparison.measure(cost) for cost in results.get((workload, name), [])] for name in names]
-        if not any(runs):
-            continue
-        others = [statistics.median(each) for each in runs[1:] if each]
-        ratio = f"{min(others) / statistics.median(runs[0]):.2f}x" if runs[0] and others else ""
-        rows.append([workload, *(_cell(each) if each else "" for each in runs), ratio])
-    return "\n".join([comparison.title, "", *(f"| {' | '.join(row)} |" for row in rows)])
+# Each run's figures, by procedure, workload and replicator.
+Results = Mapping[tuple[Procedure, str, str], Sequence[Figures]]
 
 
-def conditions(runs: int, scale: float, versions: Iterable[str]) -> str:
-    server = subprocess.check_output([pg_config(), "--version"], text=True).strip()
+def section(comparison: Comparison, results: Results) -> str:
+    parts = [f"### {comparison.title}"]
+    for figure in comparison.figures:
+        parts.append(_table(comparison, figure, _runs(comparison, figure, results)))
+    return "\n\n".join(parts)
+
+
+def chart(comparison: Comparison, results: Results) -> str:
+    """The ratios as a Mermaid bar chart."""
+    ratios = {workload: ratio for workload, runs in _runs(comparison, comparison.figures[0], results).items()
+              if (ratio := _ratio(runs))}
+    return "\n".join([
+        "```mermaid", "xychart-beta", f"    x-axis [{', '.join(ratios)}]",
+        f'    y-axis "Times as fast as the faster peer" 0 --> {int(max(ratios.values(), default=0)) + 1}',
+        f"    bar [{', '.join(f'{ratio:.2f}' for ratio in ratios.values())}]", "```"])
+
+
+def conditions(runs: int, scale: float) -> str:
     settings = ", ".join(f"`{name} = {value}`" for name, value in SETTINGS.items())
     size = "" if scale == 1 else f", at {scale:g} times the standard size"
     return "\n".join([
-        f"- Each figure: median of {runs} (fastest to slowest){size}.",
+        f"- Each figure: median of {runs} (least to most){size}.",
         f"- Hardware: {_hardware()}.",
-        f"- {server}, servers on loopback, {settings}.",
-        f"- Replicators: {'; '.join(versions)}.",
+        f"- Servers on loopback, {settings}.",
+        f"- {'; '.join(sorted(versions_seen))}.",
     ])
 
 
-def _cell(seconds: Sequence[float]) -> str:
-    spread = f" ({min(seconds):.2f} to {max(seconds):.2f})" if len(seconds) > 1 else ""
-    return f"{statistics.median(seconds):.2f}{spread}"
+def _runs(comparison: Comparison, figure: str, results: Results) -> dict[str, list[list[float]]]:
+    """For each workload that was run, each replicator's figures."""
+    found = {workload.name: [[run[figure] for run in results.get((comparison.procedure, workload.name, each.name), [])]
+                             for each in comparison.replicators] for workload in comparison.workloads}
+    return {workload: runs for workload, runs in found.items() if any(runs)}
+
+
+def _ratio(runs: list[list[float]]) -> float | None:
+    """The best of the others over the first."""
+    others = [statistics.median(each) for each in runs[1:] if each]
+    return min(others) / statistics.median(runs[0]) if runs[0] and others else None
+
+
+def _table(comparison: Comparison, figure: str, workloads: dict[str, list[list[float]]]) -> str:
+    names = [replicator.name for replicator in comparison.replicators]
+    heading = [figure[0].upper() + figure[1:], *names, *(["Ratio"] if len(names) > 1 else [])]
+    rows = [heading, ["---"] + ["---:"] * (len(heading) - 1)]
+    for workload, runs in workloads.items():
+        ratio = _ratio(runs)
+        row = [workload, *(_cell(each) if each else "" for each in runs), f"{ratio:.2f}x" if ratio else ""]
+        rows.append(row[:len(heading)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cell(runs: Sequence[float]) -> str:
+    spread = f" ({min(runs):.2f} to {max(runs):.2f})" if len(runs) > 1 else ""
+    return f"{statistics.median(runs):.2f}{spread}"
 
 
 def _hardware() -> str:

@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Mapping
 
 from harness import Cluster, Database, assert_same_contents
 from harness.installation import REPOSITORY
@@ -15,6 +15,11 @@ from .replicators import Replicator
 from .workloads import Workload
 
 SETTINGS: dict[str, str | int] = {"shared_buffers": "1GB", "fsync": "on", "autovacuum": "off"}
+
+# What one run measured, by name.
+Figures = Mapping[str, float]
+# Of the replicators and servers that have run.
+versions_seen: set[str] = set()
 
 # The harness's waits back off to a step that is too coarse for a stopwatch.
 _POLL_SECONDS = 0.005
@@ -32,12 +37,12 @@ class Rig:
         """Commit a marker at the source. Commits arrive in order, so once it is visible, all before it is."""
         return int(self.source.value("INSERT INTO marker SELECT count(*) + 1 FROM marker RETURNING id"))
 
-    def wait_for(self, marker: int) -> None:
+    def wait_for(self, marker: int, poll_seconds: float = _POLL_SECONDS) -> None:
         deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not all(each.value("SELECT true FROM marker WHERE id = %s", marker) for each in self.destinations):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{self.replicator.name} did not catch up in {_TIMEOUT_SECONDS} s")
-            time.sleep(_POLL_SECONDS)
+            time.sleep(poll_seconds)
 
     def checkpoint(self) -> None:
         for database in (self.source, *self.destinations):
@@ -48,14 +53,15 @@ class Rig:
             assert_same_contents(self.source, destination, self.tables)
 
 
-def pg_config() -> Path:
-    return Path(subprocess.check_output([REPOSITORY / "scripts" / "find-postgres"], text=True).strip())
+def pg_config(major: int) -> Path:
+    return Path(subprocess.check_output([REPOSITORY / "scripts" / "find-postgres", str(major)], text=True).strip())
 
 
 @contextmanager
 def running_rig(replicator: type[Replicator], workload: Workload) -> Iterator[Rig]:
     # The peers run on servers that have never seen pg_streams.
-    with Cluster(None if replicator.is_ours else pg_config()) as cluster, ExitStack() as cleanup:
+    plain = None if replicator.is_ours else pg_config(replicator.major)
+    with Cluster(plain, replicator.major) as cluster, ExitStack() as cleanup:
         settings = {**SETTINGS, **replicator.settings(cluster.installation)}
         names = ["source", *(f"destination{number}" for number in range(replicator.destination_count))]
         servers = [cluster.server(name, settings, own_identifier=True) for name in names]
@@ -68,6 +74,7 @@ def running_rig(replicator: type[Replicator], workload: Workload) -> Iterator[Ri
             rig = Rig(source, destinations, replicator(source, destinations, cleanup), source.tables())
             rig.replicator.set_up(rig.tables)
             rig.wait_for(rig.mark())
+            versions_seen.update([rig.replicator.version(), f"PostgreSQL {source.value('SHOW server_version')}"])
             yield rig
         except Exception:
             for server in servers:

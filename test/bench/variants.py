@@ -3,6 +3,7 @@
 from typing import Sequence
 
 from harness import Proxy
+from harness.installation import NEWEST_MAJOR
 
 from .replicators import Native, PgStreams
 
@@ -73,3 +74,13 @@ class PgStreamsToFour(PgStreams):
 class NativeToFour(Native):
     name = "native to four"
     destination_count = 4
+
+
+class PgStreamsOnNewest(PgStreams):
+    name = f"pg_streams on {NEWEST_MAJOR}"
+    major = NEWEST_MAJOR
+
+
+class NativeOnNewest(Native):
+    name = f"native on {NEWEST_MAJOR}"
+    major = NEWEST_MAJOR

@@ -4,16 +4,17 @@ from abc import ABC, abstractmethod
 
 from harness import Database, Pgbench
 
-_CREATE_T = "CREATE TABLE t (id bigint PRIMARY KEY, a int, b numeric(12,2), c timestamptz, d text)"
+CREATE_T = "CREATE TABLE t (id bigint PRIMARY KEY, a int, b numeric(12,2), c timestamptz, d text)"
 # A row of t as a function of i, so that both sides can load the same rows.
-_ROW = "i, i % 1000, i / 100.0, timestamptz '2024-01-01 00:00+00' + i * interval '1 s', md5(i::text)"
+ROW = "i, i % 1000, i / 100.0, timestamptz '2024-01-01 00:00+00' + i * interval '1 s', md5(i::text)"
 
 
 class Workload(ABC):
     name: str
+    size = 1.0
 
     def __init__(self, scale: float) -> None:
-        self._scale = scale
+        self._scale = scale * self.size
 
     @abstractmethod
     def load(self, database: Database) -> None:
@@ -47,10 +48,10 @@ class Small(Workload):
     name = "small"
 
     def load(self, database: Database) -> None:
-        database.execute(_CREATE_T)
+        database.execute(CREATE_T)
 
     def write_backlog(self, source: Database) -> None:
-        _commit_each(source, self._scaled(300_000), f"INSERT INTO t VALUES ({_ROW})")
+        commit_each(source, self._scaled(300_000), f"INSERT INTO t VALUES ({ROW})")
 
 
 class BulkInsert(Workload):
@@ -59,10 +60,10 @@ class BulkInsert(Workload):
     name = "bulk_insert"
 
     def load(self, database: Database) -> None:
-        database.execute(_CREATE_T)
+        database.execute(CREATE_T)
 
     def write_backlog(self, source: Database) -> None:
-        _insert_rows(source, self._scaled(1_000_000))
+        insert_rows(source, self._scaled(1_000_000))
 
 
 class BulkUpdate(Workload):
@@ -73,22 +74,23 @@ class BulkUpdate(Workload):
     _ROWS_EACH = 1000
 
     def load(self, database: Database) -> None:
-        database.execute(_CREATE_T)
-        _insert_rows(database, self._scaled(self._TRANSACTIONS) * self._ROWS_EACH)
+        database.execute(CREATE_T)
+        insert_rows(database, self._scaled(self._TRANSACTIONS) * self._ROWS_EACH)
 
     def write_backlog(self, source: Database) -> None:
         rows = f"id > (i - 1) * {self._ROWS_EACH} AND id <= i * {self._ROWS_EACH}"
-        _commit_each(source, self._scaled(self._TRANSACTIONS), f"UPDATE t SET a = a + 1 WHERE {rows}")
+        commit_each(source, self._scaled(self._TRANSACTIONS), f"UPDATE t SET a = a + 1 WHERE {rows}")
 
 
-def _insert_rows(database: Database, count: int) -> None:
-    database.execute(f"INSERT INTO t SELECT {_ROW} FROM generate_series(1, {count}) i")
+def insert_rows(database: Database, count: int) -> None:
+    database.execute(f"INSERT INTO t SELECT {ROW} FROM generate_series(1, {count}) i")
 
 
-def _commit_each(database: Database, count: int, statement: str) -> None:
+def commit_each(database: Database, count: int, statement: str) -> None:
     """Run the statement for each i from 1 to `count`, in a transaction of its own."""
-    database.execute(f"DO $$ BEGIN FOR i IN 1..{count} LOOP {statement}; COMMIT; END LOOP; END $$")
+    # The table grows within the one call, so a plan made while it was empty must not scan it.
+    database.run("SET enable_seqscan = off",
+                 f"DO $$ BEGIN FOR i IN 1..{count} LOOP {statement}; COMMIT; END LOOP; END $$", "RESET enable_seqscan")
 
 
-WORKLOADS: dict[str, type[Workload]] = {
-    Oltp.name: Oltp, Small.name: Small, BulkInsert.name: BulkInsert, BulkUpdate.name: BulkUpdate}
+HEADLINE: list[type[Workload]] = [Oltp, Small, BulkInsert, BulkUpdate]

@@ -5,10 +5,9 @@ from typing import Iterator
 import pytest
 
 from harness import Cluster, Database, Sandbox, Stream, wait_until
-from harness.installation import MAJOR, REPOSITORY
+from harness.installation import MAJOR, NEWEST_MAJOR, REPOSITORY
 from harness.samples import KV
 
-NEWEST_MAJOR = 18
 TYPED = """CREATE TYPE mood AS ENUM ('sad', 'glad');
            CREATE TABLE typed (id int PRIMARY KEY, n numeric, t timestamptz, i interval, j jsonb, a text[], m mood,
                                r int4range, u uuid, b bytea)"""

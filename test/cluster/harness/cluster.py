@@ -81,8 +81,10 @@ class Cluster:
         return self.folder / f"{name}-{next(self._numbers)}"
 
     def _initdb(self, data: Path) -> None:
+        # pg_upgrade needs all versions to agree, and the default changed in 18.
+        without_checksums = ["--no-data-checksums"] if self.installation.major >= 18 else []
         self.installation.run("initdb", "--pgdata", data, "--username", SUPERUSER, "--auth=trust", "--no-sync",
-                              "--encoding=UTF8", "--locale=C", "--data-checksums")
+                              "--encoding=UTF8", "--locale=C", *without_checksums)
 
     def _start(self, name: str, data: Path, settings: Settings) -> Server:
         server = Server(self.installation, name, data, settings)

@@ -10,6 +10,7 @@ from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[3]
 MAJOR = int(os.environ.get("PG_MAJOR", "15"))
+NEWEST_MAJOR = 18
 _NOT_NEEDED = shutil.ignore_patterns("bitcode", "pgxs", "*.a", "man", "doc", "terminfo", "locale")
 
 

@@ -27,9 +27,14 @@ class MemoryWatch:
         self._finished.set()
         self._thread.join()
 
-    def assert_below(self, limit_bytes: int) -> None:
+    @property
+    def peak_bytes(self) -> int:
+        """Of the largest process."""
         assert self._peak_bytes, "no process was sampled"
-        print(f"peak private memory: {max(self._peak_bytes.values()) >> 20} MB")
+        return max(self._peak_bytes.values())
+
+    def assert_below(self, limit_bytes: int) -> None:
+        print(f"peak private memory: {self.peak_bytes >> 20} MB")
         over = {f"{self._titles[pid]} [{pid}]": f"{peak >> 20} MB"
                 for pid, peak in self._peak_bytes.items() if peak > limit_bytes}
         assert not over, f"private memory above {limit_bytes >> 20} MB: {over}"
