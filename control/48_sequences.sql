@@ -22,6 +22,7 @@ STABLE LANGUAGE sql AS $$
     WITH rule AS MATERIALIZED (
         SELECT is_negative, schema_name, object_name FROM streams_catalog.effective_rule
         WHERE process_id = chooser_id AND coalesce(source_database = source, true)
+          AND rule_type IS DISTINCT FROM 'DDL' AND (NOT is_negative OR bound_condition IS NULL)
     ), carried (sequence_id, carrier_id) AS (
         SELECT seqrelid, seqrelid FROM pg_sequence
         UNION

@@ -71,6 +71,7 @@ BEGIN
             SELECT FROM streams_catalog.effective_rule JOIN streams_catalog.capture USING (process_id)
             WHERE include_tagged_lcr AND coalesce(schema_name = wanted_schema, true)
               AND coalesce(object_name = wanted_table, true)
+              AND rule_type IS DISTINCT FROM 'DDL' AND (NOT is_negative OR bound_condition IS NULL)
             GROUP BY process_id HAVING NOT bool_or(is_negative)));
 END
 $$;

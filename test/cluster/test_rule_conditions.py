@@ -32,7 +32,8 @@ def test_condition_judges_a_large_transaction_at_capture(stream: Stream, paralle
     ruled.start()
     stream.source.run("INSERT INTO kv SELECT i, i FROM generate_series(1, 40000) i",
                       *(f"INSERT INTO kv VALUES (-{i}, {i})" for i in range(1, 40)))
-    assert ruled.arrived("TABLE kv ORDER BY id") == stream.source.rows("SELECT * FROM kv WHERE mod(v, 3) = 0 ORDER BY 1")
+    wanted = stream.source.rows("SELECT * FROM kv WHERE mod(v, 3) = 0 ORDER BY id")
+    assert ruled.arrived("TABLE kv ORDER BY id") == wanted
 
 
 @pytest.mark.parametrize("stage, mend", [

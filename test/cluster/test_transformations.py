@@ -30,8 +30,8 @@ def test_declarative_steps_run_in_oracles_order(stream: Stream, stage: Stage) ->
     ruled.call("rename_table", rule, "hr.staff", "hr.people")
     ruled.call("add_column", rule, "hr.staff", "site", 7, "*")
     ruled.call("add_column", rule, "hr.staff", "seen", column_function="systimestamp")
-    ruled.home.run("SET datestyle = 'SQL, DMY'",
-                   f"SELECT streams_adm.add_column('{rule}', 'hr.staff', 'salary', date '2020-02-01')", "RESET datestyle")
+    ruled.home.execute(f"""SET LOCAL datestyle = 'SQL, DMY';
+                           SELECT streams_adm.add_column('{rule}', 'hr.staff', 'salary', date '2020-02-01')""")
     ruled.call("rename_column", rule, "hr.staff", "id", "key")
     ruled.call("delete_column", rule, "hr.staff", "salary")
     ruled.call("keep_columns", rule, "hr.staff", 'ID, "name" ,salary')
@@ -57,8 +57,9 @@ def test_column_deleted_at_capture_never_leaves_the_source(stream: Stream) -> No
     ruled.start()
     stream.stop("apply")
     stream.source.run("INSERT INTO hr.staff VALUES (1, 'open', 'secret')", "UPDATE hr.staff SET name = 'last'")
-    stored = stream.destination.wait_for("""SELECT string_agg(encode(batch, 'escape'), '')
-                                            FROM streams_catalog.stored_batch HAVING bool_or(position('last' IN batch) > 0)""")
+    stored = stream.destination.wait_for("""
+        SELECT string_agg(encode(batch, 'escape'), '') FROM streams_catalog.stored_batch
+        HAVING bool_or(position('last' IN batch) > 0)""")
     assert "open" in stored and "secret" not in stored and "salary" not in stored
     stream.start("apply")
     assert ruled.arrived("TABLE hr.staff") == [(1, "last", None, None)]
@@ -104,3 +105,17 @@ def test_renamed_partitioned_table(stream: Stream, stage: Stage) -> None:
     ruled.start()
     stream.source.run("INSERT INTO parted VALUES (1)", "TRUNCATE parted", "INSERT INTO parted VALUES (2)")
     assert ruled.arrived("SELECT (TABLE flat), (TABLE parted)") == [(2, None)]
+
+
+def test_queued_error_is_retried_as_it_was_transformed(stream: Stream) -> None:
+    ruled = RuledStage(stream, "apply", KV, "CREATE TABLE other (id int PRIMARY KEY, w int)")
+    [rule] = ruled.add("table", "kv")
+    ruled.call("rename_column", rule, "kv", "v", "w")
+    ruled.call("rename_table", rule, "kv", "other")
+    stream.destination.execute("INSERT INTO other VALUES (1, 0)")
+    ruled.start()
+    stream.source.execute("INSERT INTO kv VALUES (1, 1), (2, 2)")
+    stream.wait_for_queued_error()
+    stream.destination.execute("DELETE FROM other")
+    stream.retry_errors()
+    assert ruled.arrived("TABLE other ORDER BY id") == [(1, 1), (2, 2)]
