@@ -95,7 +95,8 @@ BEGIN
       AND backend_type <> 'autovacuum worker';
     -- Second, so that a transaction being prepared meanwhile is seen in one or the other.
     RETURN QUERY
-    SELECT transaction, format('prepared transaction %L', gid) FROM pg_prepared_xacts WHERE database = current_database();
+    SELECT transaction, format('prepared transaction %L', gid) FROM pg_prepared_xacts
+    WHERE database = current_database();
 END
 $$;
 

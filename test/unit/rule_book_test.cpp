@@ -85,6 +85,8 @@ TEST(RuleBook, AgreesWithTryingEveryRule) {
 TEST(RuleBook, ShortcutsApplyToThePlainCases) {
   Rule global;
   global.includes_tagged = true;
+  EXPECT_FALSE(RuleBook({global}).passes_everything()) << "a DML rule passes no DDL";
+  global.kind.reset();
   EXPECT_TRUE(RuleBook({global}).passes_everything());
 
   Rule negative;
