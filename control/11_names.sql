@@ -57,11 +57,13 @@ END
 $$;
 
 CREATE FUNCTION streams_catalog.global_name() RETURNS text
-STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE sql AS $$
-    SELECT coalesce(
+STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce(
         (SELECT global_name FROM streams_catalog.database_name),
         (SELECT streams_catalog.streams_name(
                     concat_ws('.', streams_catalog.name_stem(datname), to_hex(system_identifier), oid))
          FROM pg_database, pg_control_system()
-         WHERE datname = current_database()))
+         WHERE datname = current_database()));
+END
 $$;

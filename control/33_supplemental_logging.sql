@@ -7,7 +7,10 @@ CREATE FUNCTION streams_catalog.is_internal_schema(schema_name text) RETURNS boo
 $$;
 
 -- The users' tables in any of the scopes, and their partitions at every depth.
-CREATE FUNCTION streams_catalog.tables_in(scopes streams_catalog.scope[]) RETURNS SETOF oid STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.tables_in(scopes streams_catalog.scope[]) RETURNS SETOF oid
+STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
     WITH RECURSIVE covered (oid) AS (
         SELECT c.oid
         FROM unnest(scopes) s JOIN pg_class c ON c.relname = s.object_name::name
@@ -21,7 +24,8 @@ CREATE FUNCTION streams_catalog.tables_in(scopes streams_catalog.scope[]) RETURN
         SELECT c.oid
         FROM covered JOIN pg_inherits i ON i.inhparent = covered.oid JOIN pg_class c ON c.oid = i.inhrelid
         WHERE c.relispartition)
-    SELECT oid FROM covered
+    SELECT oid FROM covered;
+END
 $$;
 
 CREATE FUNCTION streams_catalog.has_replica_identity(relation pg_class) RETURNS boolean STABLE LANGUAGE sql AS $$
@@ -171,12 +175,14 @@ RETURN rule.rule_type IS DISTINCT FROM 'DDL'
 -- What a rule set's rules are about, as far as they concern this database's own rows. A negative rule with a condition
 -- excludes no table, and a hand-written rule that names no schema prepares none.
 CREATE FUNCTION streams_catalog.local_scopes(set_id int, is_negative boolean) RETURNS streams_catalog.scope[]
-STABLE LANGUAGE sql AS $$
-    SELECT ARRAY(
+STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
         SELECT (schema_name, object_name)::streams_catalog.scope
         FROM streams_catalog.rule_set_rule JOIN streams_catalog.rule USING (rule_id)
         WHERE rule_set_id = set_id AND (source_database IS NULL OR source_database = streams_catalog.global_name())
           AND CASE WHEN is_negative THEN rule_type = 'DML' AND condition IS NULL
                    ELSE streams_catalog.prepares_tables(rule) END
-        ORDER BY rule_id)
+        ORDER BY rule_id);
+END
 $$;

@@ -14,7 +14,8 @@ ALTER TABLE streams_catalog.preparation REPLICA IDENTITY FULL;
 
 -- Preparing again never lowers the logging, and keeps the SCN unless the logging rises.
 CREATE FUNCTION streams_catalog.record_preparation(scope streams_catalog.scope, tables oid[], new_logging text)
-RETURNS void LANGUAGE sql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
     INSERT INTO streams_catalog.preparation AS known
     SELECT schema_name, object_name, new_logging, pg_current_wal_insert_lsn(), now(), streams_catalog.caller()
     FROM (SELECT nspname::text, relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -24,7 +25,8 @@ RETURNS void LANGUAGE sql AS $$
     ORDER BY schema_name, object_name
     ON CONFLICT (schema_name, object_name) DO UPDATE
     SET logging = excluded.logging, scn = excluded.scn, prepare_time = excluded.prepare_time
-    WHERE array_position('{NONE,KEYS,ALL}', excluded.logging) > array_position('{NONE,KEYS,ALL}', known.logging)
+    WHERE array_position('{NONE,KEYS,ALL}', excluded.logging) > array_position('{NONE,KEYS,ALL}', known.logging);
+END
 $$;
 
 CREATE FUNCTION streams_catalog.prepare_instantiation(scope streams_catalog.scope, supplemental_logging text)
