@@ -1,0 +1,195 @@
+-- At the destination: what stands in the way of a set-up. The caller is the link's user. Nothing is changed.
+
+-- Runs a statement with the role's rights and no others, and returns its first value. Triggers and foreign keys act
+-- as they do for an apply if `as_replica`.
+CREATE FUNCTION streams_catalog.execute_as(role regrole, statement text, as_replica boolean DEFAULT false) RETURNS text
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- The receiver's functions are open to anyone who may enqueue.
+CREATE FUNCTION streams_catalog.check_is_administrator() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT has_function_privilege(streams_catalog.caller(), 'apply_adm.start_apply(text)', 'EXECUTE') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('role %s is not a Streams administrator', streams_catalog.caller()),
+            HINT = 'A superuser can call streams_auth.grant_admin_privilege.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.has_rows(relation regclass) RETURNS boolean LANGUAGE sql AS $$
+    SELECT streams_catalog.execute_as(
+        streams_catalog.caller(),
+        format('SELECT EXISTS (SELECT FROM %s %s)', CASE relkind WHEN 'r' THEN 'ONLY' END, relation))::boolean
+    FROM pg_class WHERE oid = relation
+$$;
+
+CREATE FUNCTION streams_catalog.column_findings(relation regclass, columns jsonb) RETURNS SETOF text
+STABLE LANGUAGE sql AS $$
+    SELECT CASE WHEN attname IS NULL THEN format('table %s has no column %I', relation, name)
+                WHEN name IS NULL THEN format('column %I of table %s is NOT NULL with no default, and not at the source',
+                                              attname, relation)
+                ELSE format('column %I of table %s is of type %s, but %s at the source',
+                            name, relation, format_type(atttypid, NULL), type) END
+    FROM jsonb_to_recordset(columns) AS sent (name text, type text, category "char")
+    FULL JOIN (SELECT a.*, typcategory, typdefaultbin FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
+               WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped) AS here ON attname::text = name
+    WHERE attname IS NULL
+       OR name IS NULL AND attnotnull AND NOT atthasdef AND attidentity = '' AND typdefaultbin IS NULL
+       -- Values are converted through their text, so kindred types will do, and a string takes anything.
+       OR typcategory NOT IN (category, 'S') AND NOT (typcategory = 'E' AND category = 'S')
+$$;
+
+CREATE FUNCTION streams_catalog.missing_table_findings(described jsonb, mode text) RETURNS SETOF text
+STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    me regrole := streams_catalog.caller();
+    scope streams_catalog.scope := jsonb_populate_record(NULL::streams_catalog.scope, described);
+    schema oid := to_regnamespace(quote_ident(scope.schema_name));
+BEGIN
+    IF mode IN ('NONE', 'RESETLOGS') THEN
+        RETURN NEXT format('table %s does not exist', streams_catalog.scope_name(scope));
+    ELSIF schema IS NULL AND NOT has_database_privilege(me, current_database(), 'CREATE') THEN
+        RETURN NEXT format('role %s may not create schema %I', me, scope.schema_name);
+    ELSIF NOT has_schema_privilege(me, schema, 'CREATE') THEN
+        RETURN NEXT format('role %s may not create tables in schema %I', me, scope.schema_name);
+    ELSIF to_regrole(quote_ident(described ->> 'owner')) IS NULL AND NOT (described -> 'owner_is_superuser')::boolean
+          AND (SELECT rolsuper FROM pg_roles WHERE oid = me) THEN
+        -- The table's own code runs as its owner, which would then be a superuser.
+        RETURN NEXT format('role %I, which owns tables to be created, does not exist', described ->> 'owner');
+    END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.table_findings(relation pg_class, described jsonb, mode text, writer regrole)
+RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+    name regclass := relation.oid;
+    is_filled boolean := mode IN ('SINGLE_SCN', 'ONE_BY_ONE', 'RESYNC');
+    lacking text := (
+        SELECT string_agg(format('role %s lacks %s on table %s', role, privileges, name), ', and ') FROM (
+            SELECT role, string_agg(DISTINCT privilege, ', ') AS privileges
+            FROM (SELECT writer, unnest('{INSERT, UPDATE, DELETE}'::text[])
+                  UNION SELECT streams_catalog.caller(), unnest('{SELECT, DELETE}'::text[]) WHERE is_filled
+            ) AS needed (role, privilege)
+            WHERE NOT has_table_privilege(role, name, privilege) GROUP BY role) AS by_role);
+BEGIN
+    IF relation.relkind NOT IN ('r', 'p') THEN
+        RETURN NEXT format('%s is not a table', name);
+        RETURN;
+    ELSIF lacking IS NOT NULL THEN
+        RETURN NEXT lacking;
+    ELSIF is_filled AND mode <> 'RESYNC' AND streams_catalog.has_rows(name) THEN
+        RETURN NEXT format('table %s already has rows', name);
+    END IF;
+    RETURN QUERY SELECT streams_catalog.column_findings(name, described -> 'columns') WHERE described ? 'columns';
+END
+$$;
+
+-- The caller's link that leads to the database with that global name; one of that name is tried first.
+CREATE FUNCTION streams_catalog.link_back(source text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    candidate streams_catalog.link;
+BEGIN
+    FOR candidate IN
+        SELECT * FROM streams_catalog.link WHERE has_server_privilege(streams_catalog.caller(), server_id, 'USAGE')
+        ORDER BY link_name <> source, link_name
+    LOOP
+        BEGIN
+            IF streams_catalog.query_link(candidate.server_id, streams_catalog.caller(),
+                                          'SELECT streams_catalog.receiver_global_name()', VARIADIC '{}') = source THEN
+                RETURN candidate.link_name;
+            END IF;
+        EXCEPTION WHEN OTHERS THEN
+            CONTINUE;
+        END;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_global_name() RETURNS text LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.check_is_administrator();
+    RETURN streams_catalog.global_name();
+END
+$$;
+
+-- Where this server's history left that of the given one; NULL if it is no descendant.
+CREATE FUNCTION streams_catalog.fork_point(system_id bigint, timeline bigint) RETURNS pg_lsn LANGUAGE sql AS $$
+    SELECT split_part(line, E'\t', 2)::pg_lsn
+    FROM pg_control_system(),
+         string_to_table(pg_read_file(format('pg_wal/%s.history', left(pg_walfile_name(pg_current_wal_lsn()), 8)),
+                                      0, 1000000, true), E'\n') AS line
+    WHERE system_identifier = system_id AND split_part(line, E'\t', 1) = timeline::text
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_survey(request jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
+DECLARE
+    source text := request ->> 'source_database';
+    mode text := request ->> 'mode';
+    apply streams_catalog.process := (
+        SELECT p FROM streams_catalog.process p WHERE streams_type = 'APPLY' AND name = request ->> 'apply_name');
+    findings text[] := '{}';
+    needs_definitions boolean := false;
+    fork pg_lsn;
+    described jsonb;
+    relation pg_class;
+BEGIN
+    PERFORM streams_catalog.check_is_administrator();
+    PERFORM streams_catalog.check_manages(apply);
+    IF pg_is_in_recovery() THEN
+        RETURN jsonb_build_object('findings', ARRAY['the server is a standby, and must be promoted first']);
+    ELSIF mode = 'RESETLOGS' THEN
+        fork := streams_catalog.fork_point((request -> 'system_id')::bigint, (request -> 'timeline')::bigint);
+        findings := findings || CASE WHEN fork IS NULL THEN
+            ARRAY['the server is neither a promoted standby of the source nor recovered from a backup of it'] END;
+    ELSIF streams_catalog.global_name() = source THEN
+        findings := findings || format('the global name is %s, as at the source', source);
+    END IF;
+    findings := findings || ARRAY(
+        SELECT format('apply %s is for the changes of %s', apply.name, source_database) FROM streams_catalog.apply a
+        WHERE a.process_id = apply.process_id AND source_database <> source);
+
+    FOR described IN SELECT jsonb_array_elements(request -> 'tables') LOOP
+        SELECT * INTO relation FROM pg_class WHERE oid = streams_catalog.target_of(
+            apply.process_id, jsonb_populate_record(NULL::streams_catalog.scope, described));
+        needs_definitions := needs_definitions OR NOT FOUND;
+        findings := findings || CASE WHEN NOT FOUND THEN ARRAY(SELECT streams_catalog.missing_table_findings(described, mode))
+            ELSE ARRAY(SELECT streams_catalog.table_findings(
+                relation, described, mode, coalesce(apply.run_as, streams_catalog.caller()))) END;
+    END LOOP;
+
+    IF (request -> 'bi_directional')::boolean THEN
+        IF streams_catalog.link_back(source) IS NULL THEN
+            findings := findings || format('role %s has no working database link that leads back to %s',
+                                           streams_catalog.caller(), source);
+        END IF;
+        findings := findings || streams_catalog.refusal_of('SELECT streams_catalog.check_capture_settings()');
+    END IF;
+    RETURN jsonb_build_object(
+        'findings', ARRAY(SELECT DISTINCT unnest(findings) ORDER BY 1), 'needs_definitions', needs_definitions,
+        'fork', fork,
+        'apply_queue_name', (SELECT streams_catalog.full_name(owner, name) FROM streams_catalog.queue
+                             WHERE queue_id = apply.queue_id));
+END
+$$;
+
+-- The error that a check raises, with its hint; none if it passes.
+CREATE FUNCTION streams_catalog.refusal_of(template text, VARIADIC arguments text[] DEFAULT '{}') RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    hint text;
+BEGIN
+    EXECUTE format(template, VARIADIC arguments);
+    RETURN '{}';
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    RETURN ARRAY[concat_ws('. ', SQLERRM, nullif(rtrim(hint, '.'), ''))];
+END
+$$;
+
+-- The table that an apply writes the changes to that arrive under a name; NULL if there is none.
+CREATE FUNCTION streams_catalog.target_of(apply_id int, arriving streams_catalog.scope) RETURNS regclass
+STABLE LANGUAGE sql AS $$
+    SELECT to_regclass(streams_catalog.scope_name(arriving)) WHERE arriving.object_name IS NOT NULL
+$$;

@@ -1,0 +1,250 @@
+-- At the destination: filling a table. Every call may be repeated, since its answer may have been lost.
+
+-- Both write as the apply would. The first takes a copy's rows, the second a load's oldest held changes, and returns
+-- how many it took.
+CREATE FUNCTION streams_catalog.write_copied_rows(apply_id int, batches bytea) RETURNS void
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+CREATE FUNCTION streams_catalog.write_held_changes(apply_id int, load_id int, most int) RETURNS int
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- The load that has a say over a table's changes, if any. A table with an SCN of its own is no part of a wider load.
+CREATE FUNCTION streams_catalog.load_of(apply_id int, schema_name text, object_name text, ignored_id int) RETURNS int
+STABLE LANGUAGE sql AS $$
+    SELECT load_id FROM streams_catalog.load l JOIN streams_catalog.apply a ON a.process_id = l.apply_id
+    WHERE l.apply_id = $1 AND state <> 'DONE' AND load_id <> ignored_id
+      AND streams_catalog.covers((l.schema_name, l.object_name), $2, $3)
+      AND (l.object_name IS NOT NULL OR NOT EXISTS (
+          SELECT FROM streams_catalog.instantiation i
+          WHERE i.source_database = a.source_database AND (i.object_name IS NOT NULL OR i.is_recursive)
+            AND streams_catalog.covers((i.schema_name, i.object_name), $2, $3)))
+    ORDER BY num_nulls(l.schema_name, l.object_name) LIMIT 1
+$$;
+
+-- False if the load has ended meanwhile. The lock keeps it from ending before this transaction does.
+CREATE FUNCTION streams_catalog.hold_change(holder int, commit_scn pg_lsn, lane_id int, start_scn pg_lsn, batches bytea)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    present text := (SELECT state FROM streams_catalog.load WHERE load_id = holder FOR KEY SHARE);
+BEGIN
+    IF present = 'LOADING' THEN
+        INSERT INTO streams_catalog.held_change (load_id, commit_scn, lane_id, lane_start_scn, batches)
+        VALUES (holder, commit_scn, lane_id, coalesce(start_scn, '0/0'), batches);
+    END IF;
+    RETURN coalesce(present <> 'DONE', false);
+END
+$$;
+
+CREATE FUNCTION streams_catalog.target_of(load streams_catalog.load) RETURNS regclass STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.target_of(load.apply_id, (load.schema_name, load.object_name))
+$$;
+
+CREATE FUNCTION streams_catalog.set_loaded_scn(apply_id int, scope streams_catalog.scope, scn pg_lsn) RETURNS void
+LANGUAGE sql AS $$
+    SELECT streams_catalog.set_instantiation_scn(scope, source_database, scn, NULL, scope.object_name IS NULL)
+    FROM streams_catalog.apply WHERE process_id = apply_id
+$$;
+
+-- DELETE leaves the old rows to readers, and to the tables that refer to them.
+CREATE FUNCTION streams_catalog.empty_table(target regclass, may_truncate boolean) RETURNS void LANGUAGE sql AS $$
+    SELECT streams_catalog.execute_as(streams_catalog.caller(), format(
+        '%s %s %s',
+        CASE WHEN may_truncate AND has_table_privilege(streams_catalog.caller(), target, 'TRUNCATE') AND NOT EXISTS (
+                 SELECT FROM pg_constraint WHERE confrelid IN (SELECT oid FROM streams_catalog.table_tree(target)))
+             THEN 'TRUNCATE' ELSE 'DELETE FROM' END,
+        CASE relkind WHEN 'r' THEN 'ONLY' END, target), as_replica => true)
+    FROM pg_class WHERE oid = target
+$$;
+
+-- Takes back the rows of an attempt that will not be finished. The caller has locked the load.
+CREATE FUNCTION streams_catalog.undo_load(undone streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF undone.owns_rows THEN
+        PERFORM streams_catalog.empty_table(streams_catalog.target_of(undone), may_truncate => true);
+    END IF;
+    DELETE FROM streams_catalog.loaded_range WHERE load_id = undone.load_id;
+    UPDATE streams_catalog.load SET scn = NULL, owns_rows = false, is_filled = false WHERE load_id = undone.load_id;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.drop_made_table(load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM streams_catalog.execute_as(streams_catalog.caller(), format('DROP TABLE %s CASCADE', target))
+    FROM streams_catalog.target_of(load) AS target WHERE target IS NOT NULL AND NOT streams_catalog.has_rows(target);
+    DELETE FROM streams_catalog.owed_statement WHERE load_id = load.load_id;
+END
+$$;
+
+-- Readies a load for the rows of a new snapshot. A table that the source has lost or renamed has no `definition`.
+CREATE FUNCTION streams_catalog.receiver_begin_load(request jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
+DECLARE
+    apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
+    asked streams_catalog.load := jsonb_populate_record(NULL::streams_catalog.load, request);
+    load streams_catalog.load;
+BEGIN
+    INSERT INTO streams_catalog.load (apply_id, schema_name, object_name)
+    VALUES (apply.process_id, asked.schema_name, asked.object_name) ON CONFLICT DO NOTHING;
+    SELECT * INTO load FROM streams_catalog.load l
+    WHERE apply_id = apply.process_id
+      AND (schema_name, object_name) IS NOT DISTINCT FROM (asked.schema_name, asked.object_name) FOR UPDATE;
+    IF load.state = 'DONE' THEN
+        RETURN jsonb_build_object('load_id', load.load_id, 'done_scn', load.scn);
+    END IF;
+    PERFORM streams_catalog.undo_load(load);
+    IF load.definition <> coalesce(asked.definition, '') THEN
+        PERFORM streams_catalog.drop_made_table(load);
+    END IF;
+    UPDATE streams_catalog.load
+    SET scn = asked.scn, state = 'LOADING',
+        definition = CASE WHEN streams_catalog.target_of(load) IS NULL THEN asked.definition ELSE definition END
+    WHERE load_id = load.load_id;
+    RETURN jsonb_build_object('load_id', load.load_id, 'is_missing',
+                              asked.definition IS NOT NULL AND streams_catalog.target_of(load) IS NULL);
+END
+$$;
+
+-- The load, if it is still that of the snapshot. The lock lets ranges be loaded side by side.
+CREATE FUNCTION streams_catalog.current_load(wanted int, snapshot_scn pg_lsn) RETURNS streams_catalog.load
+LANGUAGE plpgsql AS $$
+DECLARE
+    load streams_catalog.load;
+BEGIN
+    SELECT * INTO load FROM streams_catalog.load WHERE load_id = wanted AND scn = snapshot_scn FOR KEY SHARE;
+    IF NOT FOUND THEN
+        RAISE SQLSTATE '55S02' USING MESSAGE = 'the destination no longer has this attempt to copy the table';
+    END IF;
+    PERFORM streams_catalog.managed_apply(name) FROM streams_catalog.process WHERE process_id = load.apply_id;
+    RETURN load;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.check_owed(load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    failure text := (SELECT error_message FROM streams_catalog.owed_statement
+                     WHERE load_id = load.load_id AND error_message IS NOT NULL AND phase <> 'FOREIGN KEY'
+                     ORDER BY statement_id LIMIT 1);
+BEGIN
+    IF failure IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = failure;
+    END IF;
+END
+$$;
+
+-- The step before a table's first range.
+CREATE FUNCTION streams_catalog.receiver_open_load(load_id int, snapshot_scn pg_lsn, is_large boolean) RETURNS void
+LANGUAGE streams_admin AS $$
+DECLARE
+    load streams_catalog.load := streams_catalog.current_load(load_id, snapshot_scn);
+    target regclass := streams_catalog.target_of(load);
+BEGIN
+    PERFORM streams_catalog.check_owed(load);
+    IF target IS NULL THEN
+        RAISE undefined_table USING MESSAGE = format('table %I.%I does not exist', load.schema_name, load.object_name);
+    ELSIF load.owns_rows OR load.is_replacement THEN
+        RETURN;
+    ELSIF streams_catalog.has_rows(target) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('table %s already has rows', target),
+            HINT = 'Empty it, or have streams_adm.resync_table replace them.';
+    END IF;
+    UPDATE streams_catalog.load l SET owns_rows = true WHERE l.load_id = load.load_id;
+    PERFORM streams_catalog.postpone_indexes(load, target) WHERE is_large;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_load_range(load_id int, snapshot_scn pg_lsn, range_number int, batches bytea)
+RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    load streams_catalog.load := streams_catalog.current_load(load_id, snapshot_scn);
+BEGIN
+    IF load.state <> 'LOADING' THEN
+        RETURN;
+    END IF;
+    INSERT INTO streams_catalog.loaded_range
+    VALUES (load.load_id, range_number, CASE WHEN load.is_replacement THEN batches END) ON CONFLICT DO NOTHING;
+    IF FOUND AND NOT load.is_replacement THEN
+        PERFORM streams_catalog.write_copied_rows(load.apply_id, batches);
+    END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.replace_rows(load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    number int;
+BEGIN
+    PERFORM streams_catalog.empty_table(streams_catalog.target_of(load), may_truncate => false);
+    FOR number IN SELECT range_number FROM streams_catalog.loaded_range WHERE load_id = load.load_id ORDER BY 1 LOOP
+        PERFORM streams_catalog.write_copied_rows(load.apply_id, batches) FROM streams_catalog.loaded_range
+        WHERE (load_id, range_number) = (load.load_id, number);
+    END LOOP;
+END
+$$;
+
+-- Takes the next step after the last range: an index or a constraint, or some of the changes that were held back.
+-- True once the apply has the table.
+CREATE FUNCTION streams_catalog.receiver_close_load(closed_id int, snapshot_scn pg_lsn, ranges int) RETURNS boolean
+LANGUAGE streams_admin AS $$
+DECLARE
+    load streams_catalog.load := streams_catalog.current_load(closed_id, snapshot_scn);
+    changes_at_once constant int := 2000;
+    owed streams_catalog.owed_statement;
+BEGIN
+    SELECT * INTO load FROM streams_catalog.load WHERE load_id = closed_id FOR NO KEY UPDATE;
+    IF load.state = 'DONE' THEN
+        RETURN true;
+    ELSIF ranges <> (SELECT count(*) FROM streams_catalog.loaded_range WHERE load_id = closed_id) THEN
+        RAISE SQLSTATE '55S02' USING MESSAGE = 'the destination has lost some of the table''s rows';
+    END IF;
+    PERFORM streams_catalog.check_owed(load);
+    SELECT * INTO owed FROM streams_catalog.owed_statement WHERE load_id = closed_id AND phase = 'AFTER ROWS'
+    ORDER BY statement_id LIMIT 1;
+    IF FOUND THEN
+        PERFORM streams_catalog.run_owed(owed);
+        RETURN false;
+    END IF;
+
+    IF load.is_replacement AND NOT load.is_filled THEN
+        PERFORM streams_catalog.replace_rows(load);
+    END IF;
+    IF NOT load.is_filled THEN
+        PERFORM streams_catalog.set_loaded_scn(load.apply_id, (load.schema_name, load.object_name), load.scn);
+        UPDATE streams_catalog.load SET is_filled = true WHERE load_id = closed_id;
+        RETURN false;
+    ELSIF streams_catalog.write_held_changes(load.apply_id, closed_id, changes_at_once) = changes_at_once THEN
+        RETURN false;
+    END IF;
+    -- The apply now waits, and then finds that it is to write the table's changes itself.
+    PERFORM FROM streams_catalog.load WHERE load_id = closed_id FOR UPDATE;
+    WHILE streams_catalog.write_held_changes(load.apply_id, closed_id, changes_at_once) > 0 LOOP
+    END LOOP;
+    DELETE FROM streams_catalog.loaded_range WHERE load_id = closed_id;
+    UPDATE streams_catalog.load SET state = 'DONE', owns_rows = false, definition = NULL WHERE load_id = closed_id;
+    RETURN true;
+END
+$$;
+
+-- Leaves the table as it was before the load, with the indexes that can be made on it.
+CREATE FUNCTION streams_catalog.give_up_load(given_up int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    load streams_catalog.load;
+BEGIN
+    SELECT * INTO load FROM streams_catalog.load WHERE load_id = given_up AND state = 'LOADING' FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    PERFORM streams_catalog.undo_load(load);
+    PERFORM streams_catalog.run_owed(owed) FROM (
+        SELECT s AS owed FROM streams_catalog.owed_statement s WHERE load_id = given_up AND phase = 'AFTER ROWS'
+        ORDER BY statement_id) AS ordered;
+    DELETE FROM streams_catalog.owed_statement WHERE load_id = given_up AND streams_catalog.target_of(load) IS NULL;
+    DELETE FROM streams_catalog.held_change WHERE load_id = given_up;
+    UPDATE streams_catalog.load SET state = 'FAILED' WHERE load_id = given_up;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_give_up_load(load_id int) RETURNS void LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.managed_apply(name)
+    FROM streams_catalog.load l JOIN streams_catalog.process ON process_id = apply_id WHERE l.load_id = $1;
+    PERFORM streams_catalog.give_up_load(load_id);
+END
+$$;
