@@ -60,7 +60,7 @@ CREATE FUNCTION streams_catalog.estimated_pages(root oid) RETURNS bigint STABLE 
 $$;
 
 -- What the destination checks a table against.
-CREATE FUNCTION streams_catalog.describe_table(relation oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.describe_table(relation oid, options jsonb) RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT to_jsonb(streams_catalog.scope_of(relation)) || jsonb_build_object(
         'owner', rolname, 'owner_is_superuser', rolsuper,
         'columns', (SELECT coalesce(jsonb_agg(jsonb_build_object(

@@ -168,7 +168,7 @@ BEGIN
     END IF;
     RETURN jsonb_build_object(
         'findings', ARRAY(SELECT DISTINCT unnest(findings) ORDER BY 1), 'needs_definitions', needs_definitions,
-        'fork', fork,
+        'fork', fork, 'global_name', nullif(streams_catalog.global_name(), source),
         'apply_queue_name', (SELECT streams_catalog.full_name(owner, name) FROM streams_catalog.queue
                              WHERE queue_id = apply.queue_id));
 END

@@ -138,14 +138,15 @@ END
 $$;
 
 -- Sets up the way back, unless it is there. Returns what that waits for; NULL once it is at work.
-CREATE FUNCTION streams_catalog.receiver_lead_back(request jsonb) RETURNS text LANGUAGE streams_admin AS $$
+CREATE FUNCTION streams_catalog.receiver_lead_back(request jsonb, is_first boolean) RETURNS text
+LANGUAGE streams_admin AS $$
 DECLARE
     apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
     link text := streams_catalog.link_back(request ->> 'source_database');
 BEGIN
     IF link IS NULL THEN
         RAISE connection_failure USING MESSAGE = format('no database link leads back to %s', request ->> 'source_database');
-    ELSIF (request -> 'is_first')::boolean THEN
+    ELSIF is_first THEN
         PERFORM streams_catalog.maintain(streams_catalog.scopes_from(request -> 'scopes'), jsonb_build_object(
             'destination_database', link, 'instantiation', 'none', 'include_ddl', request -> 'include_ddl',
             'is_way_back', true));
@@ -154,8 +155,9 @@ BEGIN
 END
 $$;
 
--- Undoes what the source's set-up made here. Finished tables stay; half-filled ones are emptied.
-CREATE FUNCTION streams_catalog.receiver_remove(request jsonb) RETURNS void LANGUAGE streams_admin AS $$
+-- Undoes what the source's set-up made here. Finished tables stay; half-filled ones are emptied. Returns the
+-- requests that undo, at the source, the way back.
+CREATE FUNCTION streams_catalog.receiver_remove(request jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
 DECLARE
     source text := request ->> 'source_database';
     queue streams_catalog.queue := streams_catalog.existing_queue(request ->> 'apply_queue_name', 'apply_queue_name');
@@ -173,6 +175,7 @@ BEGIN
         PERFORM streams_catalog.run_owed(owed) FROM (
             SELECT s AS owed FROM streams_catalog.owed_statement s WHERE apply_id = apply.process_id
             ORDER BY statement_id) AS ordered;
+        DELETE FROM streams_catalog.load WHERE apply_id = apply.process_id AND state = 'DONE';
         CONTINUE WHEN (request -> 'keeps_stream')::boolean
                       OR apply.process_id NOT IN (SELECT process_id FROM streams_catalog.made_process);
         PERFORM apply_adm.drop_apply(apply.name, drop_unused_rule_sets => true);
@@ -180,9 +183,10 @@ BEGIN
         WHERE source_database = source AND NOT EXISTS (SELECT FROM streams_catalog.apply WHERE source_database = source);
     END LOOP;
     PERFORM streams_catalog.drop_made_queue(queue.queue_id) WHERE NOT (request -> 'keeps_stream')::boolean;
-    PERFORM streams_catalog.remove_set_up(d, is_way_back => true)
-    FROM streams_catalog.destination d JOIN streams_catalog.propagation ON process_id = propagation_id
-    WHERE (request -> 'bi_directional')::boolean AND destination_database = source;
+    RETURN to_jsonb(ARRAY(
+        SELECT streams_catalog.remove_set_up(d) - 'bi_directional'
+        FROM streams_catalog.destination d JOIN streams_catalog.propagation ON process_id = propagation_id
+        WHERE (request -> 'bi_directional')::boolean AND destination_database = source));
 END
 $$;
 

@@ -1,0 +1,149 @@
+-- At the source: what a set-up checks, at both ends, before it changes anything.
+
+-- Raises unless pg_dump will be able to log in here as the role: by the link if there is one.
+CREATE FUNCTION streams_catalog.check_own_login(role regrole, server oid) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- The link, named after this database or by source_database, by which pg_dump reaches it.
+CREATE FUNCTION streams_catalog.own_link(options jsonb) RETURNS oid STABLE LANGUAGE sql
+RETURN (SELECT min(server_id) FROM streams_catalog.link
+        WHERE link_name = coalesce(options ->> 'source_link', streams_catalog.global_name()));
+
+CREATE FUNCTION streams_catalog.source_findings(
+    scopes streams_catalog.scope[], tables oid[], reader regrole, options jsonb)
+RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+    logs_all boolean := (options -> 'bi_directional')::boolean OR options ? 'is_way_back';
+BEGIN
+    RETURN QUERY SELECT unnest(streams_catalog.refusal_of('SELECT streams_catalog.check_capture_settings()'));
+    RETURN QUERY
+    SELECT coalesce(streams_catalog.missing_object(scope) || ' does not exist',
+                    format('schema %I is never captured', schema_name))
+    FROM unnest(scopes) AS scope
+    WHERE streams_catalog.missing_object(scope) IS NOT NULL OR streams_catalog.is_internal_schema(schema_name);
+    RETURN QUERY
+    SELECT format('%s is %s', c.oid::regclass, cause) FROM pg_class c, streams_catalog.capture_obstacle(c)
+    WHERE cause IS NOT NULL AND c.oid IN (SELECT to_regclass(streams_catalog.scope_name(scope))
+                                          FROM unnest(scopes) AS scope WHERE object_name IS NOT NULL);
+    RETURN QUERY
+    SELECT unnest(streams_catalog.refusal_of('SELECT streams_catalog.check_may_read(%L, %L)',
+                                             role::text, streams_catalog.scope_of(copied)::text))
+    FROM unnest(tables) AS copied, (SELECT reader UNION SELECT streams_catalog.caller()) AS readers (role);
+    RETURN QUERY
+    SELECT format('table %s needs REPLICA IDENTITY FULL, which only role %s can set', t.oid::regclass, relowner::regrole)
+    FROM unnest(tables) AS copied, streams_catalog.table_tree(copied) t
+    WHERE relkind = 'r' AND NOT pg_has_role(streams_catalog.caller(), relowner, 'USAGE')
+      AND CASE WHEN logs_all THEN relreplident <> 'f' ELSE NOT streams_catalog.has_replica_identity(t) END;
+
+    -- Its changes would be neither in the destination's tables nor in the stream.
+    RETURN QUERY
+    SELECT format('the two sides cannot be equal while %s is writing to table %s',
+                  coalesce('process ' || pid, 'a prepared transaction'), relation::regclass)
+    FROM pg_locks l LEFT JOIN pg_stat_activity USING (pid)
+    WHERE options ->> 'mode' = 'NONE' AND NOT options ? 'is_way_back' AND mode = 'RowExclusiveLock' AND granted
+      AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND relation IN (SELECT t.oid FROM unnest(tables) AS copied, streams_catalog.table_tree(copied) t)
+      AND (pid IS NULL OR backend_type = 'client backend' AND backend_xid IS NOT NULL);
+END
+$$;
+
+-- The slot of a capture or a build that has all that committed after an SCN; NULL if there is none.
+CREATE FUNCTION streams_catalog.slot_reaching_back(scn pg_lsn) RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT slot_name FROM pg_replication_slots
+    WHERE confirmed_flush_lsn <= scn AND wal_status <> 'lost' AND restart_lsn IS NOT NULL
+      AND slot_name IN (SELECT slot_name FROM streams_catalog.build
+                        UNION ALL SELECT streams_catalog.slot_name(process_id) FROM streams_catalog.capture)
+    ORDER BY active, confirmed_flush_lsn DESC LIMIT 1
+$$;
+
+-- Whether a capture that exists can give a new propagation all the tables' changes after an SCN.
+CREATE FUNCTION streams_catalog.capture_reaches_back(reused int, scopes streams_catalog.scope[], wanted pg_lsn)
+RETURNS boolean STABLE LANGUAGE sql AS $$
+    SELECT EXISTS (SELECT FROM streams_catalog.lane JOIN streams_catalog.lane_start USING (lane_id)
+                   WHERE capture_id = reused AND scn <= wanted)
+       AND (SELECT bool_and(EXISTS (
+                SELECT FROM streams_catalog.dated_rule r
+                WHERE process_id = reused AND NOT is_negative AND valid_from <= wanted AND valid_until IS NULL
+                  AND streams_catalog.covers((r.schema_name, r.object_name), scope.schema_name, scope.object_name)))
+            FROM unnest(scopes) AS scope)
+$$;
+
+-- Raises with every finding in one message. Returns the destination's answer.
+CREATE FUNCTION streams_catalog.check_both_ends(
+    scopes streams_catalog.scope[], tables oid[], capture streams_catalog.process, options jsonb)
+RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    link text := options ->> 'link_name';
+    server oid := streams_catalog.find_link(link);
+    findings text[] := ARRAY(SELECT DISTINCT 'here, ' || streams_catalog.source_findings(
+        scopes, tables, coalesce(capture.run_as, streams_catalog.caller()), options) ORDER BY 1);
+    request jsonb := options || jsonb_build_object(
+        'source_database', streams_catalog.global_name(),
+        'system_id', (SELECT system_identifier FROM pg_control_system()),
+        'timeline', ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint,
+        'tables', ARRAY(SELECT streams_catalog.describe_table(copied, options) FROM unnest(tables) AS copied));
+    answer jsonb;
+BEGIN
+    BEGIN
+        answer := streams_catalog.query_link(
+            server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_survey($1::jsonb)', request::text);
+        findings := findings || ARRAY(SELECT format('at %s, %s', link, jsonb_array_elements_text(answer -> 'findings')));
+    EXCEPTION
+        WHEN invalid_schema_name THEN
+            findings := findings || format('at %s, the extension is missing: run CREATE EXTENSION pg_streams there', link);
+        WHEN insufficient_privilege THEN
+            findings := findings || (SQLERRM || '. The link needs the login of a Streams administrator there');
+        WHEN OTHERS THEN
+            IF findings = '{}' THEN
+                RAISE;
+            END IF;
+            findings := findings || SQLERRM;
+    END;
+    IF options ->> 'mode' NOT IN ('NONE', 'RESETLOGS')
+       AND ((answer -> 'needs_definitions')::boolean OR (scopes[1]).object_name IS NULL) THEN
+        findings := findings || ARRAY(SELECT 'here, ' || unnest(streams_catalog.refusal_of(
+            'SELECT streams_catalog.check_own_login(%L, %L)',
+            streams_catalog.caller()::text, streams_catalog.own_link(options)::text)));
+    END IF;
+    IF answer ->> 'fork' IS NOT NULL
+       AND NOT streams_catalog.capture_reaches_back(capture.process_id, scopes, (answer ->> 'fork')::pg_lsn) THEN
+        findings := findings || CASE
+            WHEN capture.process_id IS NOT NULL AND options ? 'names_capture' THEN ARRAY[format(
+                'here, capture %s does not have all the changes since SCN %s', capture.name, answer ->> 'fork')]
+            WHEN streams_catalog.slot_reaching_back((answer ->> 'fork')::pg_lsn) IS NULL THEN ARRAY[format(
+                'here, no capture or build dates from before SCN %s, where the destination''s history left ours. '
+                'Call capture_adm.build() before the promotion or the backup', answer ->> 'fork')] END;
+    END IF;
+
+    IF findings <> '{}' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format(E'cannot set up the stream to %s:\n- %s', link, array_to_string(findings, E'\n- ')),
+            HINT = 'Nothing has been changed. Mend these and repeat the call.';
+    END IF;
+    RETURN answer;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.warn_of_what_stays(scopes streams_catalog.scope[], tables oid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    staying text := array_to_string(ARRAY(
+        SELECT 'large objects' WHERE EXISTS (SELECT FROM pg_largeobject_metadata)
+        UNION ALL
+        (SELECT format('the rows of %s, which is %s', c.oid::regclass, cause)
+         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, streams_catalog.capture_obstacle(c)
+         WHERE relkind IN ('r', 'm', 'f') AND cause IS NOT NULL AND NOT streams_catalog.is_internal_schema(nspname)
+           AND EXISTS (SELECT FROM unnest(scopes) AS s WHERE streams_catalog.covers(s, nspname, relname))
+         ORDER BY 1)
+        UNION ALL
+        (SELECT format('foreign key %I of %s, whose other table is left out', conname, conrelid::regclass)
+         FROM pg_constraint
+         WHERE contype = 'f' AND conrelid = ANY (tables) AND conparentid = 0
+           AND confrelid NOT IN (SELECT streams_catalog.tables_in(scopes))
+         ORDER BY 1)), '; ');
+BEGIN
+    IF staying <> '' THEN
+        RAISE WARNING 'these will not reach the destination: %', staying;
+    END IF;
+END
+$$;

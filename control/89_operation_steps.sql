@@ -1,0 +1,148 @@
+-- At the source: what the instantiation worker reads and records as it carries out an operation.
+
+CREATE FUNCTION streams_catalog.next_transaction() RETURNS xid LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- The oldest open transaction, of any database, that got its ID before the bound; NULL if there is none.
+CREATE FUNCTION streams_catalog.transaction_before(bound xid) RETURNS text LANGUAGE sql AS $$
+    SELECT coalesce('prepared transaction ' || quote_literal(gid),
+                    format('transaction %s of process %s', transactionid, pid))
+    FROM pg_locks LEFT JOIN pg_prepared_xacts ON transaction = transactionid
+    WHERE locktype = 'transactionid' AND granted AND mode = 'ExclusiveLock' AND age(transactionid) > age(bound)
+    ORDER BY age(transactionid) DESC LIMIT 1
+$$;
+
+-- What a destination's copy cannot begin without: a capture's start point, and rules that are in force.
+CREATE FUNCTION streams_catalog.start_blocker(for_rules boolean) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN streams_catalog.scn_blocker(for_rules);
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    RETURN 'a mend, since ' || SQLERRM;
+END
+$$;
+
+-- What every request to the destination says.
+CREATE FUNCTION streams_catalog.operation_request(wanted int) RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT options || jsonb_build_object('source_database', source_database, 'apply_name', apply_name, 'scopes', scopes)
+    FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
+    JOIN streams_catalog.capture ON process_id = capture_id
+    WHERE operation_id = wanted
+$$;
+
+-- The name under which a table's changes reach the destination's apply.
+CREATE FUNCTION streams_catalog.arriving_name(options jsonb, scope streams_catalog.scope) RETURNS streams_catalog.scope
+STABLE LANGUAGE sql AS $$
+    SELECT scope
+$$;
+
+-- NULL while an operation that copies nothing does not know where its stream starts.
+CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.operation_request(wanted) || jsonb_build_object(
+        'scn', CASE mode WHEN 'RESETLOGS' THEN o.scn WHEN 'NONE' THEN greatest(o.scn, first.start_scn) END,
+        'scopes', ARRAY(SELECT streams_catalog.arriving_name(options, s) FROM unnest(scopes) AS s),
+        'tables', ARRAY(SELECT streams_catalog.arriving_name(options, (schema_name, object_name))
+                        FROM streams_catalog.table_copy WHERE operation_id = wanted))
+    FROM streams_catalog.operation o JOIN streams_catalog.destination USING (propagation_id),
+         LATERAL (SELECT max(start_scn) AS start_scn
+                  FROM streams_catalog.subscription JOIN streams_catalog.lane USING (lane_id)
+                  WHERE process_id = propagation_id AND lane.capture_id IS NOT NULL) AS first
+    WHERE operation_id = wanted AND (mode <> 'NONE' OR first.start_scn IS NOT NULL)
+$$;
+
+-- The caller has locked the destination's row.
+CREATE FUNCTION streams_catalog.note_prepared(prepared int, request jsonb, apply text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    equal_at pg_lsn := request ->> 'scn';
+    target int;
+BEGIN
+    UPDATE streams_catalog.operation SET step = CASE WHEN equal_at IS NULL THEN 'DEFINE' ELSE 'FINISH' END
+    WHERE operation_id = prepared RETURNING propagation_id INTO target;
+    UPDATE streams_catalog.table_copy SET status = 'DONE', scn = equal_at
+    WHERE operation_id = prepared AND equal_at IS NOT NULL;
+    UPDATE streams_catalog.destination SET apply_name = apply WHERE propagation_id = target;
+    UPDATE streams_catalog.destination SET is_paused = false
+    WHERE propagation_id = target AND is_paused
+      AND NOT EXISTS (SELECT FROM streams_catalog.operation WHERE propagation_id = target AND step = 'PREPARE');
+    IF FOUND THEN
+        PERFORM streams_catalog.set_status(p, 'ENABLED') FROM streams_catalog.process p WHERE process_id = target;
+    END IF;
+END
+$$;
+
+-- Run in a copy's snapshot: the operation's tables that are still to be copied, the largest first. The first snapshot
+-- also brings those that have joined its scopes. A name that has lost its table has no `relation`.
+CREATE FUNCTION streams_catalog.tables_to_copy(
+    wanted int, OUT schema_name text, OUT object_name text, OUT relation oid)
+RETURNS SETOF record STABLE LANGUAGE sql AS $$
+    WITH present AS (
+        SELECT s.*, copied AS relation, o.scn IS NULL AND copied NOT IN (
+            SELECT streams_catalog.tables_in(streams_catalog.maintained_scopes(propagation_id, wanted))) AS is_new
+        FROM streams_catalog.operation o, streams_catalog.copied_tables(scopes) AS copied,
+             streams_catalog.scope_of(copied) AS s
+        WHERE operation_id = wanted
+    ), open AS (
+        SELECT * FROM streams_catalog.table_copy WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING'))
+    SELECT schema_name, object_name, present.relation
+    FROM open FULL JOIN present USING (schema_name, object_name)
+    WHERE copy_id IS NOT NULL OR present.relation IN (SELECT relation FROM open) OR is_new AND NOT EXISTS (
+        SELECT FROM streams_catalog.table_copy c JOIN streams_catalog.operation o USING (propagation_id)
+        WHERE o.operation_id = wanted AND (c.schema_name, c.object_name) = (present.schema_name, present.object_name))
+    ORDER BY present.relation IS NULL DESC, copy_id IS NULL DESC, pages DESC, copy_id
+$$;
+
+CREATE FUNCTION streams_catalog.load_request(operation int, scope streams_catalog.scope, relation oid, scn pg_lsn)
+RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT to_jsonb(streams_catalog.arriving_name(options, scope)) || jsonb_build_object(
+        'apply_name', apply_name, 'scn', $4, 'definition', streams_catalog.definition_digest(relation))
+    FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
+    WHERE operation_id = operation
+$$;
+
+-- Starts a table's record afresh for a new snapshot. Returns its ID, or NULL if there is nothing to copy.
+CREATE FUNCTION streams_catalog.note_surveyed(
+    surveyor int, scope streams_catalog.scope, present oid, size bigint, done_scn text)
+RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+    noted int;
+BEGIN
+    IF present = 0 THEN
+        DELETE FROM streams_catalog.table_copy WHERE operation_id = surveyor AND (schema_name, object_name) = scope;
+    ELSIF done_scn <> '' THEN
+        UPDATE streams_catalog.table_copy SET status = 'DONE', scn = done_scn::pg_lsn, waiting_for = NULL
+        WHERE operation_id = surveyor AND (schema_name, object_name) = scope;
+    ELSE
+        SELECT streams_catalog.note_table(o, scope, present, size) INTO noted
+        FROM streams_catalog.operation o WHERE operation_id = surveyor;
+    END IF;
+    RETURN noted;
+END
+$$;
+
+-- An operation's first dump brings all of its schemas. A later one only brings tables.
+CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump jsonb, tables oid[]) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
+    SELECT jsonb_build_object('apply_name', apply_name, 'entries', streams_catalog.wanted_definitions(
+        dump, tables,
+        CASE WHEN step <> 'DEFINE' THEN '{}'
+             WHEN NOT EXISTS (SELECT FROM unnest(scopes) WHERE schema_name IS NULL)
+             THEN ARRAY(SELECT schema_name FROM unnest(scopes) WHERE object_name IS NULL) END,
+        streams_catalog.maintained_scopes(propagation_id)))
+    FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
+    WHERE operation_id = wanted
+$$;
+
+CREATE FUNCTION streams_catalog.note_finished(finished int) RETURNS void LANGUAGE sql AS $$
+    UPDATE streams_catalog.operation SET step = 'DONE' WHERE operation_id = finished;
+$$;
+
+-- True if the worker had nothing left to do, and is gone.
+CREATE FUNCTION streams_catalog.retire_worker(worker int) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE streams_catalog.destination SET waiting_for = NULL WHERE worker_id = worker;
+    DELETE FROM streams_catalog.process
+    WHERE process_id = worker AND NOT EXISTS (
+        SELECT FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
+        WHERE worker_id = worker AND step <> 'DONE');
+    RETURN FOUND;
+END
+$$;

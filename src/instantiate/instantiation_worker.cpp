@@ -1,0 +1,78 @@
+// An instantiation worker carries out one destination's operations, in order, and is gone when they are done. All that
+// it needs to go on after a crash is in the catalogs of the two ends.
+#include "pg/server.h"
+
+#include "instantiate/round.h"
+#include "pg/query.h"
+#include "pg/wal.h"
+
+namespace streams::instantiate {
+namespace {
+
+std::optional<Operation> next_operation(const SetUp& set_up) {
+  for (const auto& [id, mode, step, parallelism] : pg::query<std::int32_t, std::string, std::string, std::int32_t>(
+           R"(SELECT operation_id, mode,
+                     CASE WHEN step = 'COPY' AND NOT EXISTS (
+                              SELECT FROM streams_catalog.table_copy c
+                              WHERE c.operation_id = o.operation_id AND status IN ('PENDING', 'COPYING'))
+                          THEN 'FINISH' ELSE step END,
+                     (options -> 'parallelism')::int
+              FROM streams_catalog.operation o WHERE propagation_id = $1 AND step <> 'DONE'
+              ORDER BY step IN ('FINISH', 'CATCH UP'), operation_id LIMIT 1)",
+           set_up.route().propagation_id)) {
+    return Operation{id, mode, step, parallelism};
+  }
+  return std::nullopt;
+}
+
+void lead_back(SetUp& set_up, const std::string& request) {
+  std::string is_first = "true";
+  set_up.await([&] {
+    return set_up.ask("SELECT streams_catalog.receiver_lead_back($1::jsonb, $2::boolean)",
+                      {request, std::exchange(is_first, "false")});
+  });
+}
+
+void finish(SetUp& set_up, const Operation& operation) {
+  const auto [request, is_two_way] = pg::query<std::string, bool>(
+      "SELECT request, (request -> 'bi_directional')::boolean FROM streams_catalog.operation_request($1) AS request",
+      operation.id).at(0);
+  if (is_two_way) lead_back(set_up, request);
+  pg::execute("SELECT streams_catalog.request_mark(streams_catalog.flush_wal())");
+  bool is_catching_up = false;
+  set_up.await([&] {
+    auto awaited = set_up.ask("SELECT streams_catalog.receiver_finish($1::jsonb)", {request});
+    if (awaited > "" && !std::exchange(is_catching_up, true)) {
+      pg::execute("UPDATE streams_catalog.operation SET step = 'CATCH UP' WHERE operation_id = $1", operation.id);
+    }
+    return awaited;
+  });
+  pg::execute("SELECT streams_catalog.note_finished($1)", operation.id);
+}
+
+void instantiation_main(runtime::Worker& worker) {
+  SetUp set_up(worker);
+  while (true) {
+    set_up.await([&]() -> std::optional<std::string> {
+      if (set_up.attend()) return std::nullopt;
+      return pg::query_value<std::string>("SELECT coalesce(streams_catalog.start_blocker(false), 'the capture')");
+    });
+    worker.note_success();
+    const std::optional<Operation> operation = next_operation(set_up);
+    if (!operation) {
+      if (pg::query_value<bool>("SELECT streams_catalog.retire_worker($1)", worker.id())) return;
+    } else if (operation->step == "DEFINE" || operation->step == "COPY") {
+      run_round(set_up, *operation);
+    } else if (operation->step != "PREPARE") {
+      finish(set_up, *operation);
+    }
+  }
+}
+
+}  // namespace
+
+STREAMS_EXPORT void streams_instantiation_main(Datum /*argument*/) {
+  pg::entry([] { runtime::Worker::run(runtime::ProcessKind::Instantiation, instantiation_main); });
+}
+
+}  // namespace streams::instantiate

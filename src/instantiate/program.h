@@ -1,0 +1,12 @@
+#pragma once
+
+#include "pg/guard.h"
+
+namespace streams::instantiate {
+
+// Runs one of the server's own programs, with no shell and only the given environment, and returns its output. Throws
+// with what it wrote to stderr if it fails. Needs a transaction.
+std::string run_program(const std::string& name, std::vector<std::string> arguments,
+                        std::vector<std::string> environment, std::string_view input = {});
+
+}  // namespace streams::instantiate
