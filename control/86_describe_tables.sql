@@ -59,13 +59,47 @@ CREATE FUNCTION streams_catalog.estimated_pages(root oid) RETURNS bigint STABLE 
     SELECT coalesce(sum(greatest(relpages, 1)), 0) FROM streams_catalog.table_tree(root) WHERE relkind = 'r'
 $$;
 
--- What the destination checks a table against.
+-- What a process's rules do with a table's inserts, and the name that they give it.
+CREATE TYPE streams_catalog.ruling AS (schema_name text, object_name text, is_discarded boolean, is_evaluated boolean);
+CREATE FUNCTION streams_catalog.name_after_rules(process_id int, source text, schema_name text, object_name text)
+    RETURNS streams_catalog.ruling STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- The same for an operation's capture and propagation together, as far as they exist.
+CREATE FUNCTION streams_catalog.source_ruling(options jsonb, scope streams_catalog.scope)
+RETURNS streams_catalog.ruling STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    result streams_catalog.ruling := (scope.schema_name, scope.object_name, false, false);
+    stage streams_catalog.ruling;
+    process int;
+BEGIN
+    FOREACH process IN ARRAY ARRAY[options -> 'capture_id', options -> 'propagation_id']::int[] LOOP
+        stage := streams_catalog.name_after_rules(
+            process, streams_catalog.global_name(), result.schema_name, result.object_name);
+        CONTINUE WHEN stage IS NULL;
+        result := (stage.schema_name, stage.object_name, result.is_discarded OR stage.is_discarded,
+                   result.is_evaluated OR stage.is_evaluated);
+    END LOOP;
+    RETURN result;
+END
+$$;
+
+-- The name under which a table's changes reach the destination's apply.
+CREATE FUNCTION streams_catalog.arriving_name(options jsonb, scope streams_catalog.scope) RETURNS streams_catalog.scope
+STABLE LANGUAGE sql AS $$
+    SELECT schema_name, object_name FROM streams_catalog.source_ruling(options, scope)
+$$;
+
+-- What the destination checks a table against. Where rules may change its columns, they are left out.
 CREATE FUNCTION streams_catalog.describe_table(relation oid, options jsonb) RETURNS jsonb STABLE LANGUAGE sql AS $$
-    SELECT to_jsonb(streams_catalog.scope_of(relation)) || jsonb_build_object(
+    SELECT jsonb_strip_nulls(jsonb_build_object(
+        'schema_name', ruled.schema_name, 'object_name', ruled.object_name,
+        'is_renamed', (ruled.schema_name, ruled.object_name) <> (scope.schema_name, scope.object_name),
         'owner', rolname, 'owner_is_superuser', rolsuper,
-        'columns', (SELECT coalesce(jsonb_agg(jsonb_build_object(
-                        'name', attname, 'type', format_type(atttypid, NULL), 'category', typcategory)), '[]')
+        'columns', (SELECT jsonb_agg(jsonb_build_object(
+                        'name', attname, 'type', format_type(atttypid, NULL), 'category', typcategory))
                     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-                    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped))
-    FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = relation
+                    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND NOT is_evaluated)))
+    FROM pg_class c JOIN pg_roles r ON r.oid = relowner, streams_catalog.scope_of(relation) AS scope,
+         streams_catalog.source_ruling(options, scope) AS ruled
+    WHERE c.oid = relation
 $$;

@@ -48,6 +48,8 @@ DECLARE
 BEGIN
     IF mode IN ('NONE', 'RESETLOGS') THEN
         RETURN NEXT format('table %s does not exist', streams_catalog.scope_name(scope));
+    ELSIF (described -> 'is_renamed')::boolean THEN
+        RETURN NEXT format('table %s, whose name a rule gives, does not exist', streams_catalog.scope_name(scope));
     ELSIF schema IS NULL AND NOT has_database_privilege(me, current_database(), 'CREATE') THEN
         RETURN NEXT format('role %s may not create schema %I', me, scope.schema_name);
     ELSIF NOT has_schema_privilege(me, schema, 'CREATE') THEN
@@ -133,6 +135,8 @@ DECLARE
     needs_definitions boolean := false;
     fork pg_lsn;
     described jsonb;
+    arriving streams_catalog.scope;
+    ruled streams_catalog.ruling;
     relation pg_class;
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
@@ -151,8 +155,14 @@ BEGIN
         WHERE a.process_id = apply.process_id AND source_database <> source);
 
     FOR described IN SELECT jsonb_array_elements(request -> 'tables') LOOP
-        SELECT * INTO relation FROM pg_class WHERE oid = streams_catalog.target_of(
-            apply.process_id, jsonb_populate_record(NULL::streams_catalog.scope, described));
+        arriving := jsonb_populate_record(NULL::streams_catalog.scope, described);
+        ruled := streams_catalog.apply_ruling(apply.process_id, arriving);
+        IF ruled.is_evaluated THEN
+            described := described - 'columns' || jsonb_build_object(
+                'is_renamed', (described -> 'is_renamed')::boolean OR (ruled.schema_name, ruled.object_name) <> arriving,
+                'schema_name', ruled.schema_name, 'object_name', ruled.object_name);
+        END IF;
+        SELECT * INTO relation FROM pg_class WHERE oid = streams_catalog.target_of(apply.process_id, arriving);
         needs_definitions := needs_definitions OR NOT FOUND;
         findings := findings || CASE WHEN NOT FOUND THEN ARRAY(SELECT streams_catalog.missing_table_findings(described, mode))
             ELSE ARRAY(SELECT streams_catalog.table_findings(
@@ -188,8 +198,17 @@ EXCEPTION WHEN OTHERS THEN
 END
 $$;
 
+CREATE FUNCTION streams_catalog.apply_ruling(apply_id int, arriving streams_catalog.scope)
+RETURNS streams_catalog.ruling STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.name_after_rules(
+        apply_id, (SELECT source_database FROM streams_catalog.apply WHERE process_id = apply_id),
+        arriving.schema_name, arriving.object_name)
+$$;
+
 -- The table that an apply writes the changes to that arrive under a name; NULL if there is none.
 CREATE FUNCTION streams_catalog.target_of(apply_id int, arriving streams_catalog.scope) RETURNS regclass
 STABLE LANGUAGE sql AS $$
-    SELECT to_regclass(streams_catalog.scope_name(arriving)) WHERE arriving.object_name IS NOT NULL
+    SELECT to_regclass(streams_catalog.scope_name(CASE WHEN ruled.object_name IS NULL THEN arriving
+                                                       ELSE (ruled.schema_name, ruled.object_name)::streams_catalog.scope END))
+    FROM streams_catalog.apply_ruling(apply_id, arriving) AS ruled WHERE arriving.object_name IS NOT NULL
 $$;

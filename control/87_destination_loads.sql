@@ -7,17 +7,33 @@ CREATE FUNCTION streams_catalog.write_copied_rows(apply_id int, batches bytea) R
 CREATE FUNCTION streams_catalog.write_held_changes(apply_id int, load_id int, most int) RETURNS int
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
--- The load that has a say over a table's changes, if any. A table with an SCN of its own is no part of a wider load.
-CREATE FUNCTION streams_catalog.load_of(apply_id int, schema_name text, object_name text, ignored_id int) RETURNS int
-STABLE LANGUAGE sql AS $$
-    SELECT load_id FROM streams_catalog.load l JOIN streams_catalog.apply a ON a.process_id = l.apply_id
+-- The loads that have a say over a table's changes. A table with an SCN of its own is no part of a wider load.
+CREATE FUNCTION streams_catalog.load_of(apply_id int, schema_name text, object_name text, ignored_id int)
+RETURNS TABLE (load_id int, distance int) STABLE LANGUAGE sql AS $$
+    SELECT load_id, num_nulls(l.schema_name, l.object_name)
+    FROM streams_catalog.load l JOIN streams_catalog.apply a ON a.process_id = l.apply_id
     WHERE l.apply_id = $1 AND state <> 'DONE' AND load_id <> ignored_id
       AND streams_catalog.covers((l.schema_name, l.object_name), $2, $3)
       AND (l.object_name IS NOT NULL OR NOT EXISTS (
           SELECT FROM streams_catalog.instantiation i
           WHERE i.source_database = a.source_database AND (i.object_name IS NOT NULL OR i.is_recursive)
             AND streams_catalog.covers((i.schema_name, i.object_name), $2, $3)))
-    ORDER BY num_nulls(l.schema_name, l.object_name) LIMIT 1
+$$;
+
+-- Deletes and returns a load's oldest held changes: all of one lane, and few enough to keep in memory.
+CREATE FUNCTION streams_catalog.take_held_changes(holder int, most int)
+RETURNS TABLE (lane_id int, lane_start_scn pg_lsn, commit_scn pg_lsn, batches bytea) LANGUAGE sql AS $$
+    WITH oldest AS (
+        SELECT commit_scn, change_number, lane_id = first_value(lane_id) OVER w AS is_of_lane,
+               sum(octet_length(batches)) OVER w - octet_length(batches) < 16 * 1024 * 1024 AS fits
+        FROM streams_catalog.held_change WHERE load_id = holder
+        WINDOW w AS (ORDER BY commit_scn, change_number) ORDER BY commit_scn, change_number LIMIT most
+    ), taken AS (
+        DELETE FROM streams_catalog.held_change
+        WHERE load_id = holder
+          AND (commit_scn, change_number) IN (SELECT commit_scn, change_number FROM oldest WHERE is_of_lane AND fits)
+        RETURNING *)
+    SELECT lane_id, lane_start_scn, commit_scn, batches FROM taken ORDER BY commit_scn, change_number
 $$;
 
 -- False if the load has ended meanwhile. The lock keeps it from ending before this transaction does.
@@ -209,7 +225,8 @@ BEGIN
         PERFORM streams_catalog.set_loaded_scn(load.apply_id, (load.schema_name, load.object_name), load.scn);
         UPDATE streams_catalog.load SET is_filled = true WHERE load_id = closed_id;
         RETURN false;
-    ELSIF streams_catalog.write_held_changes(load.apply_id, closed_id, changes_at_once) = changes_at_once THEN
+    ELSIF EXISTS (SELECT FROM streams_catalog.held_change WHERE load_id = closed_id OFFSET changes_at_once) THEN
+        PERFORM streams_catalog.write_held_changes(load.apply_id, closed_id, changes_at_once);
         RETURN false;
     END IF;
     -- The apply now waits, and then finds that it is to write the table's changes itself.

@@ -123,6 +123,7 @@ BEGIN
     target := streams_catalog.build_stream(plan, wanted, options, fork);
     UPDATE streams_catalog.propagation SET destination_database = answer ->> 'global_name'
     WHERE process_id = target.propagation_id AND destination_database IS NULL;
+    options := options || jsonb_build_object('capture_id', target.capture_id, 'propagation_id', target.propagation_id);
     PERFORM streams_catalog.add_operation(target, wanted, tables, options, fork);
     PERFORM streams_catalog.resume_operations(target.propagation_id);
     RETURN NULL;

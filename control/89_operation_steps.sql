@@ -28,12 +28,6 @@ CREATE FUNCTION streams_catalog.operation_request(wanted int) RETURNS jsonb STAB
     WHERE operation_id = wanted
 $$;
 
--- The name under which a table's changes reach the destination's apply.
-CREATE FUNCTION streams_catalog.arriving_name(options jsonb, scope streams_catalog.scope) RETURNS streams_catalog.scope
-STABLE LANGUAGE sql AS $$
-    SELECT scope
-$$;
-
 -- NULL while an operation that copies nothing does not know where its stream starts.
 CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT streams_catalog.operation_request(wanted) || jsonb_build_object(
@@ -133,6 +127,11 @@ $$;
 
 CREATE FUNCTION streams_catalog.note_finished(finished int) RETURNS void LANGUAGE sql AS $$
     UPDATE streams_catalog.operation SET step = 'DONE' WHERE operation_id = finished;
+    SELECT streams_catalog.follow_sequences(propagation_id, NOT bool_or(
+        (options -> 'bi_directional')::boolean OR options ? 'is_way_back'))
+    FROM streams_catalog.operation
+    WHERE propagation_id = (SELECT propagation_id FROM streams_catalog.operation WHERE operation_id = finished)
+    GROUP BY propagation_id;
 $$;
 
 -- True if the worker had nothing left to do, and is gone.

@@ -1,16 +1,9 @@
 #pragma once
 
+#include "instantiate/route_filter.h"
 #include "instantiate/snapshot.h"
 
 namespace streams::instantiate {
-
-// The processes whose rules a copy's rows pass at the source, and on whose behalf they are read.
-struct Route {
-  std::int32_t capture_id = 0;
-  std::int32_t propagation_id = 0;
-  std::string source_database;
-  Oid owner = InvalidOid;
-};
 
 // Reads a table's rows range by range, as inserts. It holds a lock only while it reads a range.
 class TableReader {
