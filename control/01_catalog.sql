@@ -71,7 +71,7 @@ CREATE INDEX ON streams_catalog.rule_set_rule (rule_id);
 -- What captures, propagations and applies have in common.
 CREATE TABLE streams_catalog.process (
     process_id serial PRIMARY KEY,
-    streams_type text NOT NULL CHECK (streams_type IN ('CAPTURE', 'PROPAGATION', 'APPLY')),
+    streams_type text NOT NULL CHECK (streams_type IN ('CAPTURE', 'PROPAGATION', 'APPLY', 'INSTANTIATION')),
     name text NOT NULL,
     queue_id int NOT NULL REFERENCES streams_catalog.queue,
     rule_set_id int REFERENCES streams_catalog.rule_set,

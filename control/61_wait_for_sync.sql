@@ -169,7 +169,9 @@ BEGIN
     PERFORM streams_catalog.required(timeout, 'timeout');
     LOOP
         IF target IS NULL THEN
-            obstacle := streams_catalog.as_of_now('SELECT streams_catalog.scn_blocker(for_rules => false)');
+            obstacle := streams_catalog.as_of_now(format(
+                'SELECT coalesce(streams_catalog.copy_obstacle(%L), streams_catalog.scn_blocker(for_rules => false))',
+                destination));
             IF obstacle IS NULL THEN
                 target := streams_catalog.flush_wal();
                 PERFORM streams_catalog.request_mark(target);

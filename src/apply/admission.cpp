@@ -2,6 +2,7 @@
 
 #include "apply/admission.h"
 
+#include "apply/holding.h"
 #include "heartbeat/beat.h"
 #include "pg/names.h"
 #include "pg/query.h"
@@ -39,6 +40,7 @@ void Admission::admit(core::Change& change, const core::Transaction& transaction
   const Scn commit_scn = transaction.commit_scn;
   Verdict& verdict = verdict_of(*change.table);
   if (verdict.is_beat) return heartbeat::record_arrival(apply_id_, lane_.source_database, change, transaction);
+  if (is_held(verdict, change, transaction)) return;
   if (!verdict.rules.passes(!change.tag.empty()) || is_covered(verdict, commit_scn)) return;
   if (change.command == core::Command::Missed) {
     refuse_gap(verdict,
@@ -72,9 +74,19 @@ std::span<const core::TableName> Admission::names_for_retry(const core::Table& s
   return verdict.target_names;
 }
 
+bool Admission::is_held(Verdict& verdict, const core::Change& change, const core::Transaction& transaction) const {
+  while (!takes_copied_rows_) {
+    if (!verdict.load_id) verdict.load_id = load_of(apply_id_, verdict.lineage, released_load_);
+    if (verdict.load_id == 0) break;
+    if (hold(*verdict.load_id, lane_, change, transaction)) return true;
+    verdict.load_id.reset();
+  }
+  return false;
+}
+
 bool Admission::is_covered(Verdict& verdict, Scn commit_scn) const {
   if (verdict.target_names.empty()) load_instantiation(verdict);
-  return verdict.instantiation_scn && commit_scn <= *verdict.instantiation_scn;
+  return !takes_copied_rows_ && verdict.instantiation_scn && commit_scn <= *verdict.instantiation_scn;
 }
 
 // The SCN nearest to the table counts. The target is the topmost name with an SCN of its own, else the topmost.
@@ -99,7 +111,7 @@ void Admission::load_instantiation(Verdict& verdict) const {
 
 // Every change after the instantiation SCN must arrive, and only once.
 void Admission::check_complete(Verdict& verdict, const core::Table& table) const {
-  if (verdict.is_route_checked) return;
+  if (verdict.is_route_checked || takes_copied_rows_) return;
   if (!verdict.instantiation_scn) {
     throw Failure(sqlstate::kNotReady,
                   cat("table ", verdict.lineage.back(), " of ", lane_.source_database, " has no instantiation SCN"),

@@ -28,6 +28,10 @@ class Admission {
   // It asks the catalog once for each table, in the apply's transaction, so it must forget after an abort.
   void forget();
 
+  // For a copy. Its rows are older than any instantiation SCN, and what a load has held back is not held by it again.
+  void take_copied_rows() { takes_copied_rows_ = true; }
+  void take_changes_held_by(std::int32_t load_id) { released_load_ = load_id; }
+
   // Adds what the change becomes, if anything. Throws if the table's changes cannot be applied exactly.
   void admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,
              Uninstantiated uninstantiated = Uninstantiated::Refuse);
@@ -47,12 +51,15 @@ class Admission {
     // By the id of each description that transformations have made of the table's.
     std::map<std::uint32_t, std::vector<core::TableName>> transformed_names;
     std::optional<Scn> instantiation_scn;
+    // The load that holds the table's changes back; zero for none.
+    std::optional<std::int32_t> load_id;
     bool is_route_checked = false;
     bool is_beat = false;
   };
 
   Verdict& verdict_of(const core::Table& table);
   static std::span<const core::TableName> names_of(const core::Table& transformed, Verdict& verdict);
+  bool is_held(Verdict& verdict, const core::Change& change, const core::Transaction& transaction) const;
   bool is_covered(Verdict& verdict, Scn commit_scn) const;
   void load_instantiation(Verdict& verdict) const;
   void check_complete(Verdict& verdict, const core::Table& table) const;
@@ -61,6 +68,8 @@ class Admission {
 
   std::int32_t apply_id_;
   queue::SubscriptionRow lane_;
+  bool takes_copied_rows_ = false;
+  std::int32_t released_load_ = 0;
   core::RuleBook rules_;
   rules::Evaluator evaluator_;
   std::unordered_map<std::uint32_t, Verdict> verdicts_;

@@ -28,6 +28,9 @@ constexpr auto kPointNames = std::to_array<std::string_view>({
     "split_after_slot_copied",
     "split_before_step_commit",
     "split_after_step_commit",
+    "copy_after_definitions",
+    "copy_after_range_read",
+    "copy_after_table_closed",
 });
 static_assert(kPointNames.size() == static_cast<std::size_t>(FaultPoint::Count));
 

@@ -23,6 +23,9 @@ enum class FaultPoint : std::uint8_t {
   SplitAfterSlotCopied,
   SplitBeforeStepCommit,
   SplitAfterStepCommit,
+  CopyAfterDefinitions,
+  CopyAfterRangeRead,
+  CopyAfterTableClosed,
   Count,
 };
 

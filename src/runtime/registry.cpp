@@ -77,6 +77,7 @@ std::string process_name(const WorkerState& worker) {
     return std::string(width - std::min(width, number.size()), '0') + number;
   };
   if (worker.kind == ProcessKind::Propagation) return "P" + padded(3);
+  if (worker.kind == ProcessKind::Instantiation) return "IN" + padded(2);
   return (worker.kind == ProcessKind::Capture ? "CP" : "AP") + padded(2);
 }
 

@@ -13,7 +13,7 @@ namespace streams::runtime {
 
 inline constexpr std::size_t kMaxDatabases = 128;
 
-enum class ProcessKind : std::uint8_t { Capture, Propagation, Apply };
+enum class ProcessKind : std::uint8_t { Capture, Propagation, Apply, Instantiation };
 
 struct DatabaseState {
   // Whether the queues' subscribers are known to be the catalog's, so that what they all have may go.
