@@ -129,7 +129,7 @@ CREATE FUNCTION streams_catalog.receiver_survey(request jsonb) RETURNS jsonb LAN
 DECLARE
     source text := request ->> 'source_database';
     mode text := request ->> 'mode';
-    apply streams_catalog.process := (
+    the_apply streams_catalog.process := (
         SELECT p FROM streams_catalog.process p WHERE streams_type = 'APPLY' AND name = request ->> 'apply_name');
     findings text[] := '{}';
     needs_definitions boolean := false;
@@ -140,7 +140,7 @@ DECLARE
     relation pg_class;
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
-    PERFORM streams_catalog.check_manages(apply);
+    PERFORM streams_catalog.check_manages(the_apply);
     IF pg_is_in_recovery() THEN
         RETURN jsonb_build_object('findings', ARRAY['the server is a standby, and must be promoted first']);
     ELSIF mode = 'RESETLOGS' THEN
@@ -151,22 +151,22 @@ BEGIN
         findings := findings || format('the global name is %s, as at the source', source);
     END IF;
     findings := findings || ARRAY(
-        SELECT format('apply %s is for the changes of %s', apply.name, source_database) FROM streams_catalog.apply a
-        WHERE a.process_id = apply.process_id AND source_database <> source);
+        SELECT format('apply %s is for the changes of %s', the_apply.name, source_database) FROM streams_catalog.apply a
+        WHERE a.process_id = the_apply.process_id AND source_database <> source);
 
     FOR described IN SELECT jsonb_array_elements(request -> 'tables') LOOP
         arriving := jsonb_populate_record(NULL::streams_catalog.scope, described);
-        ruled := streams_catalog.apply_ruling(apply.process_id, arriving);
+        ruled := streams_catalog.apply_ruling(the_apply.process_id, arriving);
         IF ruled.is_evaluated THEN
             described := described - 'columns' || jsonb_build_object(
                 'is_renamed', (described -> 'is_renamed')::boolean OR (ruled.schema_name, ruled.object_name) <> arriving,
                 'schema_name', ruled.schema_name, 'object_name', ruled.object_name);
         END IF;
-        SELECT * INTO relation FROM pg_class WHERE oid = streams_catalog.target_of(apply.process_id, arriving);
+        SELECT * INTO relation FROM pg_class WHERE oid = streams_catalog.target_of(the_apply.process_id, arriving);
         needs_definitions := needs_definitions OR NOT FOUND;
         findings := findings || CASE WHEN NOT FOUND THEN ARRAY(SELECT streams_catalog.missing_table_findings(described, mode))
             ELSE ARRAY(SELECT streams_catalog.table_findings(
-                relation, described, mode, coalesce(apply.run_as, streams_catalog.caller()))) END;
+                relation, described, mode, coalesce(the_apply.run_as, streams_catalog.caller()))) END;
     END LOOP;
 
     IF (request -> 'bi_directional')::boolean THEN
@@ -180,7 +180,7 @@ BEGIN
         'findings', ARRAY(SELECT DISTINCT unnest(findings) ORDER BY 1), 'needs_definitions', needs_definitions,
         'fork', fork, 'global_name', nullif(streams_catalog.global_name(), source),
         'apply_queue_name', (SELECT streams_catalog.full_name(owner, name) FROM streams_catalog.queue
-                             WHERE queue_id = apply.queue_id));
+                             WHERE queue_id = the_apply.queue_id));
 END
 $$;
 

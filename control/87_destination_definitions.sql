@@ -2,18 +2,18 @@
 
 CREATE FUNCTION streams_catalog.managed_apply(apply_name text) RETURNS streams_catalog.process LANGUAGE plpgsql AS $$
 DECLARE
-    apply streams_catalog.process :=
+    the_apply streams_catalog.process :=
         (SELECT p FROM streams_catalog.process p WHERE streams_type = 'APPLY' AND name = apply_name);
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
-    IF apply.process_id IS NULL THEN
+    IF the_apply.process_id IS NULL THEN
         RAISE undefined_object USING
             MESSAGE = format('apply %s has been dropped', apply_name),
             HINT = 'At the source, call streams_adm.remove_destination and set the stream up again.';
     END IF;
-    PERFORM streams_catalog.check_manages(apply);
-    PERFORM streams_catalog.check_may_act_as(apply.run_as);
-    RETURN apply;
+    PERFORM streams_catalog.check_manages(the_apply);
+    PERFORM streams_catalog.check_may_act_as(the_apply.run_as);
+    RETURN the_apply;
 END
 $$;
 
@@ -45,16 +45,16 @@ $$;
 
 -- Runs the next statements of a phase, few enough for one transaction's locks. False if there are none. A table's
 -- load runs its own statements after the rows, and a foreign key waits for its table.
-CREATE FUNCTION streams_catalog.run_phase(apply streams_catalog.process, wanted text, most int) RETURNS boolean
+CREATE FUNCTION streams_catalog.run_phase(the_apply streams_catalog.process, wanted text, most int) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_catalog.run_owed(owed) FROM (
         SELECT s AS owed FROM streams_catalog.owed_statement s LEFT JOIN streams_catalog.load USING (load_id)
-        WHERE s.apply_id = apply.process_id AND phase = wanted AND error_message IS NULL
+        WHERE s.apply_id = the_apply.process_id AND phase = wanted AND error_message IS NULL
           AND (phase = 'BEFORE ROWS' OR load_id IS NULL OR state = 'DONE')
           AND (phase <> 'FOREIGN KEY' OR NOT EXISTS (
               SELECT FROM streams_catalog.load other
-              WHERE other.apply_id = apply.process_id AND other.state <> 'DONE' AND strpos(
+              WHERE other.apply_id = the_apply.process_id AND other.state <> 'DONE' AND strpos(
                   statement, format('REFERENCES %I.%I(', coalesce(other.schema_name, '?'),
                                     coalesce(other.object_name, '?'))) > 0))
         ORDER BY statement_id LIMIT most FOR UPDATE OF s) AS next;
@@ -85,26 +85,26 @@ $$;
 -- Takes what wanted_definitions gave, and notes the statements for the objects that are missing.
 CREATE FUNCTION streams_catalog.receiver_owe_definitions(request jsonb) RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
-    apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
+    the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
 BEGIN
     INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement, is_optional)
-    SELECT apply.process_id, load_id, entry.phase, part.statement,
+    SELECT the_apply.process_id, load_id, entry.phase, part.statement,
            entry.is_optional IS TRUE OR part.statement ~ '^ALTER [^;]* OWNER TO [^;]*$'
     FROM ROWS FROM (jsonb_to_recordset(request -> 'entries') AS (
              type text, object_names text[], object_args text[], statements text[], phase text, is_optional boolean))
          WITH ORDINALITY AS entry
-    LEFT JOIN streams_catalog.load ON load.apply_id = apply.process_id AND entry.type = 'table'
+    LEFT JOIN streams_catalog.load l ON l.apply_id = the_apply.process_id AND entry.type = 'table'
                                       AND (schema_name, object_name) = (object_names[1], object_names[2]),
          unnest(entry.statements) WITH ORDINALITY AS part (statement, ordinality)
     WHERE NOT streams_catalog.object_exists(entry.type, object_names, object_args)
       AND NOT EXISTS (SELECT FROM streams_catalog.owed_statement s
-                      WHERE (s.apply_id, s.statement) = (apply.process_id, part.statement))
+                      WHERE (s.apply_id, s.statement) = (the_apply.process_id, part.statement))
     ORDER BY entry.ordinality, part.ordinality;
 END
 $$;
 
 -- An index is built much faster after the rows. Those that a plain statement would not restore exactly stay.
-CREATE FUNCTION streams_catalog.postpone_indexes(load streams_catalog.load, target regclass) RETURNS void
+CREATE FUNCTION streams_catalog.postpone_indexes(the_load streams_catalog.load, target regclass) RETURNS void
 SET lock_timeout = '100ms' LANGUAGE plpgsql AS $$
 DECLARE
     me regrole := streams_catalog.caller();
@@ -133,7 +133,7 @@ BEGIN
     LOOP
         PERFORM streams_catalog.execute_as(me, postponed.removal);
         INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement)
-        VALUES (load.apply_id, load.load_id, 'AFTER ROWS', postponed.creation);
+        VALUES (the_load.apply_id, the_load.load_id, 'AFTER ROWS', postponed.creation);
     END LOOP;
 EXCEPTION WHEN lock_not_available THEN
     RETURN;

@@ -50,8 +50,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.target_of(load streams_catalog.load) RETURNS regclass STABLE LANGUAGE sql AS $$
-    SELECT streams_catalog.target_of(load.apply_id, (load.schema_name, load.object_name))
+CREATE FUNCTION streams_catalog.target_of(the_load streams_catalog.load) RETURNS regclass STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.target_of(the_load.apply_id, (the_load.schema_name, the_load.object_name))
 $$;
 
 CREATE FUNCTION streams_catalog.set_loaded_scn(apply_id int, scope streams_catalog.scope, scn pg_lsn) RETURNS void
@@ -82,39 +82,39 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.drop_made_table(load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.drop_made_table(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_catalog.execute_as(streams_catalog.caller(), format('DROP TABLE %s CASCADE', target))
-    FROM streams_catalog.target_of(load) AS target WHERE target IS NOT NULL AND NOT streams_catalog.has_rows(target);
-    DELETE FROM streams_catalog.owed_statement WHERE load_id = load.load_id;
+    FROM streams_catalog.target_of(the_load) AS target WHERE target IS NOT NULL AND NOT streams_catalog.has_rows(target);
+    DELETE FROM streams_catalog.owed_statement WHERE load_id = the_load.load_id;
 END
 $$;
 
 -- Readies a load for the rows of a new snapshot. A table that the source has lost or renamed has no `definition`.
 CREATE FUNCTION streams_catalog.receiver_begin_load(request jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
 DECLARE
-    apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
+    the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
     asked streams_catalog.load := jsonb_populate_record(NULL::streams_catalog.load, request);
-    load streams_catalog.load;
+    the_load streams_catalog.load;
 BEGIN
     INSERT INTO streams_catalog.load (apply_id, schema_name, object_name)
-    VALUES (apply.process_id, asked.schema_name, asked.object_name) ON CONFLICT DO NOTHING;
-    SELECT * INTO load FROM streams_catalog.load l
-    WHERE apply_id = apply.process_id
+    VALUES (the_apply.process_id, asked.schema_name, asked.object_name) ON CONFLICT DO NOTHING;
+    SELECT * INTO the_load FROM streams_catalog.load l
+    WHERE apply_id = the_apply.process_id
       AND (schema_name, object_name) IS NOT DISTINCT FROM (asked.schema_name, asked.object_name) FOR UPDATE;
-    IF load.state = 'DONE' THEN
-        RETURN jsonb_build_object('load_id', load.load_id, 'done_scn', load.scn);
+    IF the_load.state = 'DONE' THEN
+        RETURN jsonb_build_object('load_id', the_load.load_id, 'done_scn', the_load.scn);
     END IF;
-    PERFORM streams_catalog.undo_load(load);
-    IF load.definition <> coalesce(asked.definition, '') THEN
-        PERFORM streams_catalog.drop_made_table(load);
+    PERFORM streams_catalog.undo_load(the_load);
+    IF the_load.definition <> coalesce(asked.definition, '') THEN
+        PERFORM streams_catalog.drop_made_table(the_load);
     END IF;
     UPDATE streams_catalog.load
     SET scn = asked.scn, state = 'LOADING',
-        definition = CASE WHEN streams_catalog.target_of(load) IS NULL THEN asked.definition ELSE definition END
-    WHERE load_id = load.load_id;
-    RETURN jsonb_build_object('load_id', load.load_id, 'is_missing',
-                              asked.definition IS NOT NULL AND streams_catalog.target_of(load) IS NULL);
+        definition = CASE WHEN streams_catalog.target_of(the_load) IS NULL THEN asked.definition ELSE definition END
+    WHERE load_id = the_load.load_id;
+    RETURN jsonb_build_object('load_id', the_load.load_id, 'is_missing',
+                              asked.definition IS NOT NULL AND streams_catalog.target_of(the_load) IS NULL);
 END
 $$;
 
@@ -122,21 +122,21 @@ $$;
 CREATE FUNCTION streams_catalog.current_load(wanted int, snapshot_scn pg_lsn) RETURNS streams_catalog.load
 LANGUAGE plpgsql AS $$
 DECLARE
-    load streams_catalog.load;
+    the_load streams_catalog.load;
 BEGIN
-    SELECT * INTO load FROM streams_catalog.load WHERE load_id = wanted AND scn = snapshot_scn FOR KEY SHARE;
+    SELECT * INTO the_load FROM streams_catalog.load WHERE load_id = wanted AND scn = snapshot_scn FOR KEY SHARE;
     IF NOT FOUND THEN
         RAISE SQLSTATE '55S02' USING MESSAGE = 'the destination no longer has this attempt to copy the table';
     END IF;
-    PERFORM streams_catalog.managed_apply(name) FROM streams_catalog.process WHERE process_id = load.apply_id;
-    RETURN load;
+    PERFORM streams_catalog.managed_apply(name) FROM streams_catalog.process WHERE process_id = the_load.apply_id;
+    RETURN the_load;
 END
 $$;
 
-CREATE FUNCTION streams_catalog.check_owed(load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.check_owed(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     failure text := (SELECT error_message FROM streams_catalog.owed_statement
-                     WHERE load_id = load.load_id AND error_message IS NOT NULL AND phase <> 'FOREIGN KEY'
+                     WHERE load_id = the_load.load_id AND error_message IS NOT NULL AND phase <> 'FOREIGN KEY'
                      ORDER BY statement_id LIMIT 1);
 BEGIN
     IF failure IS NOT NULL THEN
@@ -149,48 +149,48 @@ $$;
 CREATE FUNCTION streams_catalog.receiver_open_load(load_id int, snapshot_scn pg_lsn, is_large boolean) RETURNS void
 LANGUAGE streams_admin AS $$
 DECLARE
-    load streams_catalog.load := streams_catalog.current_load(load_id, snapshot_scn);
-    target regclass := streams_catalog.target_of(load);
+    the_load streams_catalog.load := streams_catalog.current_load(load_id, snapshot_scn);
+    target regclass := streams_catalog.target_of(the_load);
 BEGIN
-    PERFORM streams_catalog.check_owed(load);
+    PERFORM streams_catalog.check_owed(the_load);
     IF target IS NULL THEN
-        RAISE undefined_table USING MESSAGE = format('table %I.%I does not exist', load.schema_name, load.object_name);
-    ELSIF load.owns_rows OR load.is_replacement THEN
+        RAISE undefined_table USING MESSAGE = format('table %I.%I does not exist', the_load.schema_name, the_load.object_name);
+    ELSIF the_load.owns_rows OR the_load.is_replacement THEN
         RETURN;
     ELSIF streams_catalog.has_rows(target) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('table %s already has rows', target),
             HINT = 'Empty it, or have streams_adm.resync_table replace them.';
     END IF;
-    UPDATE streams_catalog.load l SET owns_rows = true WHERE l.load_id = load.load_id;
-    PERFORM streams_catalog.postpone_indexes(load, target) WHERE is_large;
+    UPDATE streams_catalog.load l SET owns_rows = true WHERE l.load_id = the_load.load_id;
+    PERFORM streams_catalog.postpone_indexes(the_load, target) WHERE is_large;
 END
 $$;
 
 CREATE FUNCTION streams_catalog.receiver_load_range(load_id int, snapshot_scn pg_lsn, range_number int, batches bytea)
 RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
-    load streams_catalog.load := streams_catalog.current_load(load_id, snapshot_scn);
+    the_load streams_catalog.load := streams_catalog.current_load(load_id, snapshot_scn);
 BEGIN
-    IF load.state <> 'LOADING' THEN
+    IF the_load.state <> 'LOADING' THEN
         RETURN;
     END IF;
     INSERT INTO streams_catalog.loaded_range
-    VALUES (load.load_id, range_number, CASE WHEN load.is_replacement THEN batches END) ON CONFLICT DO NOTHING;
-    IF FOUND AND NOT load.is_replacement THEN
-        PERFORM streams_catalog.write_copied_rows(load.apply_id, batches);
+    VALUES (the_load.load_id, range_number, CASE WHEN the_load.is_replacement THEN batches END) ON CONFLICT DO NOTHING;
+    IF FOUND AND NOT the_load.is_replacement THEN
+        PERFORM streams_catalog.write_copied_rows(the_load.apply_id, batches);
     END IF;
 END
 $$;
 
-CREATE FUNCTION streams_catalog.replace_rows(load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.replace_rows(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     number int;
 BEGIN
-    PERFORM streams_catalog.empty_table(streams_catalog.target_of(load), may_truncate => false);
-    FOR number IN SELECT range_number FROM streams_catalog.loaded_range WHERE load_id = load.load_id ORDER BY 1 LOOP
-        PERFORM streams_catalog.write_copied_rows(load.apply_id, batches) FROM streams_catalog.loaded_range
-        WHERE (load_id, range_number) = (load.load_id, number);
+    PERFORM streams_catalog.empty_table(streams_catalog.target_of(the_load), may_truncate => false);
+    FOR number IN SELECT range_number FROM streams_catalog.loaded_range WHERE load_id = the_load.load_id ORDER BY 1 LOOP
+        PERFORM streams_catalog.write_copied_rows(the_load.apply_id, batches) FROM streams_catalog.loaded_range
+        WHERE (load_id, range_number) = (the_load.load_id, number);
     END LOOP;
 END
 $$;
@@ -200,17 +200,17 @@ $$;
 CREATE FUNCTION streams_catalog.receiver_close_load(closed_id int, snapshot_scn pg_lsn, ranges int) RETURNS boolean
 LANGUAGE streams_admin AS $$
 DECLARE
-    load streams_catalog.load := streams_catalog.current_load(closed_id, snapshot_scn);
+    the_load streams_catalog.load := streams_catalog.current_load(closed_id, snapshot_scn);
     changes_at_once constant int := 2000;
     owed streams_catalog.owed_statement;
 BEGIN
-    SELECT * INTO load FROM streams_catalog.load WHERE load_id = closed_id FOR NO KEY UPDATE;
-    IF load.state = 'DONE' THEN
+    SELECT * INTO the_load FROM streams_catalog.load WHERE load_id = closed_id FOR NO KEY UPDATE;
+    IF the_load.state = 'DONE' THEN
         RETURN true;
     ELSIF ranges <> (SELECT count(*) FROM streams_catalog.loaded_range WHERE load_id = closed_id) THEN
         RAISE SQLSTATE '55S02' USING MESSAGE = 'the destination has lost some of the table''s rows';
     END IF;
-    PERFORM streams_catalog.check_owed(load);
+    PERFORM streams_catalog.check_owed(the_load);
     SELECT * INTO owed FROM streams_catalog.owed_statement WHERE load_id = closed_id AND phase = 'AFTER ROWS'
     ORDER BY statement_id LIMIT 1;
     IF FOUND THEN
@@ -218,20 +218,20 @@ BEGIN
         RETURN false;
     END IF;
 
-    IF load.is_replacement AND NOT load.is_filled THEN
-        PERFORM streams_catalog.replace_rows(load);
+    IF the_load.is_replacement AND NOT the_load.is_filled THEN
+        PERFORM streams_catalog.replace_rows(the_load);
     END IF;
-    IF NOT load.is_filled THEN
-        PERFORM streams_catalog.set_loaded_scn(load.apply_id, (load.schema_name, load.object_name), load.scn);
+    IF NOT the_load.is_filled THEN
+        PERFORM streams_catalog.set_loaded_scn(the_load.apply_id, (the_load.schema_name, the_load.object_name), the_load.scn);
         UPDATE streams_catalog.load SET is_filled = true WHERE load_id = closed_id;
         RETURN false;
     ELSIF EXISTS (SELECT FROM streams_catalog.held_change WHERE load_id = closed_id OFFSET changes_at_once) THEN
-        PERFORM streams_catalog.write_held_changes(load.apply_id, closed_id, changes_at_once);
+        PERFORM streams_catalog.write_held_changes(the_load.apply_id, closed_id, changes_at_once);
         RETURN false;
     END IF;
     -- The apply now waits, and then finds that it is to write the table's changes itself.
     PERFORM FROM streams_catalog.load WHERE load_id = closed_id FOR UPDATE;
-    WHILE streams_catalog.write_held_changes(load.apply_id, closed_id, changes_at_once) > 0 LOOP
+    WHILE streams_catalog.write_held_changes(the_load.apply_id, closed_id, changes_at_once) > 0 LOOP
     END LOOP;
     DELETE FROM streams_catalog.loaded_range WHERE load_id = closed_id;
     UPDATE streams_catalog.load SET state = 'DONE', owns_rows = false, definition = NULL WHERE load_id = closed_id;
@@ -242,17 +242,17 @@ $$;
 -- Leaves the table as it was before the load, with the indexes that can be made on it.
 CREATE FUNCTION streams_catalog.give_up_load(given_up int) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    load streams_catalog.load;
+    the_load streams_catalog.load;
 BEGIN
-    SELECT * INTO load FROM streams_catalog.load WHERE load_id = given_up AND state = 'LOADING' FOR UPDATE;
+    SELECT * INTO the_load FROM streams_catalog.load WHERE load_id = given_up AND state = 'LOADING' FOR UPDATE;
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    PERFORM streams_catalog.undo_load(load);
+    PERFORM streams_catalog.undo_load(the_load);
     PERFORM streams_catalog.run_owed(owed) FROM (
         SELECT s AS owed FROM streams_catalog.owed_statement s WHERE load_id = given_up AND phase = 'AFTER ROWS'
         ORDER BY statement_id) AS ordered;
-    DELETE FROM streams_catalog.owed_statement WHERE load_id = given_up AND streams_catalog.target_of(load) IS NULL;
+    DELETE FROM streams_catalog.owed_statement WHERE load_id = given_up AND streams_catalog.target_of(the_load) IS NULL;
     DELETE FROM streams_catalog.held_change WHERE load_id = given_up;
     UPDATE streams_catalog.load SET state = 'FAILED' WHERE load_id = given_up;
 END

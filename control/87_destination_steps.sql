@@ -55,7 +55,7 @@ DECLARE
     scopes streams_catalog.scope[] := streams_catalog.scopes_from(request -> 'scopes');
     is_new_queue boolean := (streams_catalog.existing_queue(queue_name, 'apply_queue_name')).queue_id IS NULL;
     known int[] := ARRAY(SELECT process_id FROM streams_catalog.apply);
-    apply streams_catalog.process;
+    the_apply streams_catalog.process;
     statement text;
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
@@ -63,34 +63,34 @@ BEGIN
         PERFORM streams_catalog.disown_inherited_streams(source, request ->> 'link_name');
     END IF;
     PERFORM streams_adm.set_up_queue(request ->> 'apply_queue_table', NULL, queue_name, request ->> 'apply_queue_user');
-    apply := streams_catalog.capture_or_apply('APPLY', request ->> 'apply_name', queue_name, source);
+    the_apply := streams_catalog.capture_or_apply('APPLY', request ->> 'apply_name', queue_name, source);
     UPDATE streams_catalog.apply SET source_database = source
-    WHERE process_id = apply.process_id AND source_database IS NULL;
-    INSERT INTO streams_catalog.made_queue SELECT apply.queue_id WHERE is_new_queue;
-    INSERT INTO streams_catalog.made_process SELECT apply.process_id, true WHERE apply.process_id <> ALL (known);
+    WHERE process_id = the_apply.process_id AND source_database IS NULL;
+    INSERT INTO streams_catalog.made_queue SELECT the_apply.queue_id WHERE is_new_queue;
+    INSERT INTO streams_catalog.made_process SELECT the_apply.process_id, true WHERE the_apply.process_id <> ALL (known);
     FOR statement IN SELECT streams_catalog.rule_statements(
-        CASE WHEN apply.process_id = ANY (known) THEN apply END, scopes, (request -> 'include_ddl')::boolean, 'rules',
-        format('%L, %L, %L, source_database => %L', 'apply', apply.name, queue_name, source))
+        CASE WHEN the_apply.process_id = ANY (known) THEN the_apply END, scopes, (request -> 'include_ddl')::boolean, 'rules',
+        format('%L, %L, %L, source_database => %L', 'apply', the_apply.name, queue_name, source))
     LOOP
         EXECUTE statement;
     END LOOP;
 
-    UPDATE streams_catalog.owed_statement SET error_message = NULL WHERE apply_id = apply.process_id;
+    UPDATE streams_catalog.owed_statement SET error_message = NULL WHERE apply_id = the_apply.process_id;
     IF request ->> 'scn' IS NOT NULL THEN
-        PERFORM streams_catalog.set_loaded_scn(apply.process_id, scope, (request ->> 'scn')::pg_lsn)
+        PERFORM streams_catalog.set_loaded_scn(the_apply.process_id, scope, (request ->> 'scn')::pg_lsn)
         FROM unnest(scopes || streams_catalog.scopes_from(request -> 'tables')) AS scope;
         DELETE FROM streams_catalog.load l USING unnest(scopes) AS scope
-        WHERE apply_id = apply.process_id AND state = 'FAILED'
+        WHERE apply_id = the_apply.process_id AND state = 'FAILED'
           AND streams_catalog.covers(scope, l.schema_name, l.object_name);
-        RETURN apply.name;
+        RETURN the_apply.name;
     END IF;
     INSERT INTO streams_catalog.load AS l (apply_id, schema_name, object_name, is_replacement)
-    SELECT DISTINCT apply.process_id, schema_name, object_name, request ->> 'mode' = 'RESYNC'
+    SELECT DISTINCT the_apply.process_id, schema_name, object_name, request ->> 'mode' = 'RESYNC'
     FROM unnest(streams_catalog.scopes_from(request -> 'tables')
                 || ARRAY(SELECT s FROM unnest(scopes) s WHERE s.object_name IS NULL))
     ON CONFLICT (apply_id, schema_name, object_name) DO UPDATE
     SET state = 'LOADING', scn = NULL, is_filled = false, is_replacement = excluded.is_replacement;
-    RETURN apply.name;
+    RETURN the_apply.name;
 END
 $$;
 
@@ -98,36 +98,36 @@ $$;
 -- and NULL at the end.
 CREATE FUNCTION streams_catalog.receiver_finish(request jsonb) RETURNS text LANGUAGE streams_admin AS $$
 DECLARE
-    apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
-    is_unstarted boolean := apply.status = 'DISABLED' AND EXISTS (
-        SELECT FROM streams_catalog.made_process WHERE process_id = apply.process_id AND awaits_start);
+    the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
+    is_unstarted boolean := the_apply.status = 'DISABLED' AND EXISTS (
+        SELECT FROM streams_catalog.made_process WHERE process_id = the_apply.process_id AND awaits_start);
     loaded record;
     failures text;
 BEGIN
     SELECT min(scn) AS oldest, max(scn) AS newest INTO loaded FROM streams_catalog.load
-    WHERE apply_id = apply.process_id AND state = 'DONE' AND object_name IS NOT NULL;
-    IF streams_catalog.run_phase(apply, 'BEFORE ROWS', 200) OR streams_catalog.run_phase(apply, 'AFTER ROWS', 20) THEN
+    WHERE apply_id = the_apply.process_id AND state = 'DONE' AND object_name IS NOT NULL;
+    IF streams_catalog.run_phase(the_apply, 'BEFORE ROWS', 200) OR streams_catalog.run_phase(the_apply, 'AFTER ROWS', 20) THEN
         RETURN '';
     END IF;
     -- Tables agree with each other if they are of one snapshot, or once the apply has passed the newest.
     IF is_unstarted AND loaded.oldest IS NOT DISTINCT FROM loaded.newest OR loaded.newest IS NULL
-       OR loaded.newest <= (SELECT min(scn) FROM streams_catalog.subscription WHERE process_id = apply.process_id) THEN
-        IF streams_catalog.run_phase(apply, 'FOREIGN KEY', 1) THEN
+       OR loaded.newest <= (SELECT min(scn) FROM streams_catalog.subscription WHERE process_id = the_apply.process_id) THEN
+        IF streams_catalog.run_phase(the_apply, 'FOREIGN KEY', 1) THEN
             RETURN '';
         END IF;
     ELSIF NOT is_unstarted AND EXISTS (SELECT FROM streams_catalog.owed_statement
-                                       WHERE apply_id = apply.process_id AND phase = 'FOREIGN KEY') THEN
-        RETURN format('apply %s to reach SCN %s, so that foreign keys can be checked', apply.name, loaded.newest);
+                                       WHERE apply_id = the_apply.process_id AND phase = 'FOREIGN KEY') THEN
+        RETURN format('apply %s to reach SCN %s, so that foreign keys can be checked', the_apply.name, loaded.newest);
     END IF;
     IF is_unstarted THEN
-        UPDATE streams_catalog.made_process SET awaits_start = false WHERE process_id = apply.process_id;
-        PERFORM streams_catalog.start_process(apply);
+        UPDATE streams_catalog.made_process SET awaits_start = false WHERE process_id = the_apply.process_id;
+        PERFORM streams_catalog.start_process(the_apply);
         RETURN '';
     END IF;
 
     SELECT string_agg(error_message, E'\n' ORDER BY statement_id) INTO failures
     FROM streams_catalog.owed_statement s LEFT JOIN streams_catalog.load USING (load_id)
-    WHERE s.apply_id = apply.process_id AND (load_id IS NULL OR state = 'DONE');
+    WHERE s.apply_id = the_apply.process_id AND (load_id IS NULL OR state = 'DONE');
     IF failures IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the stream runs, but some definitions could not be made: ' || failures,
@@ -141,7 +141,7 @@ $$;
 CREATE FUNCTION streams_catalog.receiver_lead_back(request jsonb, is_first boolean) RETURNS text
 LANGUAGE streams_admin AS $$
 DECLARE
-    apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
+    the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
     link text := streams_catalog.link_back(request ->> 'source_database');
 BEGIN
     IF link IS NULL THEN
@@ -161,24 +161,24 @@ CREATE FUNCTION streams_catalog.receiver_remove(request jsonb) RETURNS jsonb LAN
 DECLARE
     source text := request ->> 'source_database';
     queue streams_catalog.queue := streams_catalog.existing_queue(request ->> 'apply_queue_name', 'apply_queue_name');
-    apply streams_catalog.process;
+    the_apply streams_catalog.process;
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
-    FOR apply IN
+    FOR the_apply IN
         SELECT p.* FROM streams_catalog.process p JOIN streams_catalog.apply USING (process_id)
         WHERE queue_id = queue.queue_id AND source_database = source AND (name = request ->> 'apply_name') IS NOT FALSE
     LOOP
-        PERFORM streams_catalog.managed_apply(apply.name);
-        PERFORM streams_catalog.give_up_load(load_id) FROM streams_catalog.load WHERE apply_id = apply.process_id;
+        PERFORM streams_catalog.managed_apply(the_apply.name);
+        PERFORM streams_catalog.give_up_load(load_id) FROM streams_catalog.load WHERE apply_id = the_apply.process_id;
         UPDATE streams_catalog.owed_statement SET statement = statement || ' NOT VALID'
-        WHERE apply_id = apply.process_id AND phase = 'FOREIGN KEY' AND statement !~ 'NOT VALID$';
+        WHERE apply_id = the_apply.process_id AND phase = 'FOREIGN KEY' AND statement !~ 'NOT VALID$';
         PERFORM streams_catalog.run_owed(owed) FROM (
-            SELECT s AS owed FROM streams_catalog.owed_statement s WHERE apply_id = apply.process_id
+            SELECT s AS owed FROM streams_catalog.owed_statement s WHERE apply_id = the_apply.process_id
             ORDER BY statement_id) AS ordered;
-        DELETE FROM streams_catalog.load WHERE apply_id = apply.process_id AND state = 'DONE';
+        DELETE FROM streams_catalog.load WHERE apply_id = the_apply.process_id AND state = 'DONE';
         CONTINUE WHEN (request -> 'keeps_stream')::boolean
-                      OR apply.process_id NOT IN (SELECT process_id FROM streams_catalog.made_process);
-        PERFORM apply_adm.drop_apply(apply.name, drop_unused_rule_sets => true);
+                      OR the_apply.process_id NOT IN (SELECT process_id FROM streams_catalog.made_process);
+        PERFORM apply_adm.drop_apply(the_apply.name, drop_unused_rule_sets => true);
         DELETE FROM streams_catalog.instantiation
         WHERE source_database = source AND NOT EXISTS (SELECT FROM streams_catalog.apply WHERE source_database = source);
     END LOOP;

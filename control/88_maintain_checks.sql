@@ -7,7 +7,7 @@ CREATE FUNCTION streams_catalog.check_own_login(role regrole, server oid) RETURN
 -- The link, named after this database or by source_database, by which pg_dump reaches it.
 CREATE FUNCTION streams_catalog.own_link(options jsonb) RETURNS oid STABLE LANGUAGE sql
 RETURN (SELECT min(server_id) FROM streams_catalog.link
-        WHERE link_name = coalesce(options ->> 'source_link', streams_catalog.global_name()));
+        WHERE link_name = coalesce($1 ->> 'source_link', streams_catalog.global_name()));
 
 CREATE FUNCTION streams_catalog.source_findings(
     scopes streams_catalog.scope[], tables oid[], reader regrole, options jsonb)

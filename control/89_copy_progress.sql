@@ -16,7 +16,7 @@ SELECT schema_name AS table_owner, object_name AS table_name, link_name AS desti
        CASE WHEN is_open AND worker_status = 'ABORTED' THEN 'ERROR' ELSE status END AS status,
        rows_copied, bytes_copied,
        CASE status WHEN 'DONE' THEN 100 ELSE least(99, 100 * pages_copied / greatest(pages, 1))::int END AS percent_done,
-       scn AS instantiation_scn,
+       c.scn AS instantiation_scn,
        CASE WHEN step <> 'DONE' AND status <> 'ERROR' THEN coalesce(c.waiting_for, awaited) END AS waiting_for,
        coalesce(c.error_message, CASE WHEN step <> 'DONE' THEN d.error_message END) AS error_message
 FROM streams_catalog.table_copy c

@@ -84,12 +84,12 @@ RETURNS SETOF record STABLE LANGUAGE sql AS $$
     ORDER BY present.relation IS NULL DESC, copy_id IS NULL DESC, pages DESC, copy_id
 $$;
 
-CREATE FUNCTION streams_catalog.load_request(operation int, scope streams_catalog.scope, relation oid, scn pg_lsn)
+CREATE FUNCTION streams_catalog.load_request(wanted int, scope streams_catalog.scope, relation oid, scn pg_lsn)
 RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT to_jsonb(streams_catalog.arriving_name(options, scope)) || jsonb_build_object(
         'apply_name', apply_name, 'scn', $4, 'definition', streams_catalog.definition_digest(relation))
     FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
-    WHERE operation_id = operation
+    WHERE operation_id = wanted
 $$;
 
 -- Starts a table's record afresh for a new snapshot. Returns its ID, or NULL if there is nothing to copy.
