@@ -15,12 +15,17 @@ RETURN format('SELECT streams_adm.add_%s_%s(%s);',
 CREATE FUNCTION streams_catalog.rule_statements(
     process streams_catalog.process, scopes streams_catalog.scope[], include_ddl boolean, suffix text, arguments text)
 RETURNS SETOF text STABLE LANGUAGE sql AS $$
-    SELECT streams_catalog.rule_statement(scope, suffix, arguments || CASE WHEN include_ddl THEN ', include_ddl => true' ELSE '' END)
-    FROM unnest(scopes) AS scope
-    WHERE process.process_id IS NULL OR process.rule_set_id IS NOT NULL AND NOT EXISTS (
-        SELECT FROM streams_catalog.rule_set_rule JOIN streams_catalog.rule r USING (rule_id)
+    SELECT streams_catalog.rule_statement(scope, suffix, concat_ws(
+        ', ', arguments, CASE WHEN has_dml THEN 'include_dml => false' END,
+        CASE WHEN include_ddl AND NOT has_ddl THEN 'include_ddl => true' END))
+    FROM unnest(scopes) AS scope, LATERAL (
+        SELECT count(*) FILTER (WHERE rule_type IS DISTINCT FROM 'DDL') > 0 AS has_dml,
+               count(*) FILTER (WHERE rule_type = 'DDL') > 0 AS has_ddl
+        FROM streams_catalog.rule_set_rule JOIN streams_catalog.rule r USING (rule_id)
         WHERE rule_set_id = process.rule_set_id
-          AND streams_catalog.covers((r.schema_name, r.object_name), scope.schema_name, scope.object_name))
+          AND streams_catalog.covers((r.schema_name, r.object_name), scope.schema_name, scope.object_name)) AS known
+    WHERE (process.process_id IS NULL OR process.rule_set_id IS NOT NULL)
+      AND (NOT has_dml OR include_ddl AND NOT has_ddl)
 $$;
 
 -- NULL if there is none.
