@@ -3,13 +3,16 @@
 CREATE TYPE streams_catalog.dump_entry AS (
     id int, class oid, object oid, kind text, dependencies int[], statements text[]);
 
--- pg_dump's patterns for the tables that it need not lock.
+-- pg_dump's patterns for the tables that it need not lock, and the extensions' sequences, which it would read.
 CREATE FUNCTION streams_catalog.unwanted_tables(scopes streams_catalog.scope[]) RETURNS SETOF text
 STABLE LANGUAGE sql AS $$
     WITH known AS (
         SELECT nspname, relname, c.oid IN (SELECT streams_catalog.tables_in(scopes)) AS is_wanted
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE relkind IN ('r', 'p') AND nspname !~ '^(pg_|information_schema$)')
+        WHERE (relkind IN ('r', 'p') OR c.oid IN (SELECT unnest(extconfig) FROM pg_extension))
+          AND NOT streams_catalog.is_internal_schema(nspname))
+    SELECT 'streams_catalog.*'
+    UNION ALL
     SELECT format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""')) FROM known WHERE NOT is_wanted
 $$;
 
@@ -25,7 +28,8 @@ RETURNS SETOF record STABLE LANGUAGE sql AS $$
         SELECT 'pg_class'::regclass::oid AS class, t.oid AS object, root
         FROM unnest(tables) AS root, streams_catalog.table_tree(root) t
     ), parent AS (
-        SELECT ordinal, entry, coalesce(refclassid, (entry).class) AS class, coalesce(refobjid, (entry).object) AS object
+        SELECT ordinal, entry, coalesce(refclassid, (entry).class) AS class,
+            coalesce(refobjid, (entry).object) AS object
         FROM listed LEFT JOIN LATERAL (
             SELECT refclassid, refobjid FROM pg_depend
             WHERE (classid, objid) = ((entry).class, (entry).object) AND deptype IN ('a', 'i')
@@ -33,7 +37,8 @@ RETURNS SETOF record STABLE LANGUAGE sql AS $$
             ORDER BY deptype LIMIT 1) AS d ON true
         WHERE (entry).class <> 0
     ), own AS (
-        SELECT ordinal, entry, class, coalesce(root, object) AS object FROM parent LEFT JOIN member USING (class, object)
+        SELECT ordinal, entry, class, coalesce(root, object) AS object
+        FROM parent LEFT JOIN member USING (class, object)
     )
     TABLE own
     UNION ALL
@@ -46,7 +51,7 @@ $$;
 -- The statements that make the tables, all else in the schemas (NULL: in the database), and whatever these need. They
 -- are grouped by entry, each with the address of its anchor, by which the destination tells whether it needs them.
 CREATE FUNCTION streams_catalog.wanted_definitions(
-    dump jsonb, tables oid[], schemas text[], maintained streams_catalog.scope[])
+    dump jsonb, tables oid[], schemas text[], maintained streams_catalog.scope[], renamed oid[])
 RETURNS jsonb STABLE LANGUAGE sql AS $$
     WITH RECURSIVE anchored AS (
         SELECT * FROM streams_catalog.anchored_entries(dump, tables)
@@ -94,5 +99,5 @@ RETURNS jsonb STABLE LANGUAGE sql AS $$
         ORDER BY a.ordinal), '[]')
     FROM anchored a JOIN wanted USING (class, object), first_late,
          pg_identify_object_as_address(class, object, 0) AS address
-    WHERE address.object_names IS NOT NULL
+    WHERE address.object_names IS NOT NULL AND NOT (class = 'pg_class'::regclass AND object = ANY (renamed))
 $$;

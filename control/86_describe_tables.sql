@@ -14,7 +14,8 @@ STABLE LANGUAGE sql AS $$
     WITH covered (oid) AS (SELECT streams_catalog.tables_in(scopes))
     SELECT oid FROM covered JOIN pg_class c USING (oid)
     WHERE (streams_catalog.capture_obstacle(c)).cause IS NULL
-      AND NOT (relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = oid AND inhparent IN (TABLE covered)))
+      AND NOT (relispartition AND EXISTS (SELECT FROM pg_inherits
+          WHERE inhrelid = oid AND inhparent IN (TABLE covered)))
       AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, oid, 'e'))
 $$;
 

@@ -26,8 +26,8 @@ $$;
 CREATE FUNCTION streams_catalog.column_findings(relation regclass, columns jsonb) RETURNS SETOF text
 STABLE LANGUAGE sql AS $$
     SELECT CASE WHEN attname IS NULL THEN format('table %s has no column %I', relation, name)
-                WHEN name IS NULL THEN format('column %I of table %s is NOT NULL with no default, and not at the source',
-                                              attname, relation)
+                WHEN name IS NULL THEN format(
+                    'column %I of table %s is NOT NULL with no default, and not at the source', attname, relation)
                 ELSE format('column %I of table %s is of type %s, but %s at the source',
                             name, relation, format_type(atttypid, NULL), type) END
     FROM jsonb_to_recordset(columns) AS sent (name text, type text, category "char")
@@ -159,12 +159,14 @@ BEGIN
         ruled := streams_catalog.apply_ruling(the_apply.process_id, arriving);
         IF ruled.is_evaluated THEN
             described := described - 'columns' || jsonb_build_object(
-                'is_renamed', (described -> 'is_renamed')::boolean OR (ruled.schema_name, ruled.object_name) <> arriving,
+                'is_renamed', (described -> 'is_renamed')::boolean
+                    OR (ruled.schema_name, ruled.object_name) <> arriving,
                 'schema_name', ruled.schema_name, 'object_name', ruled.object_name);
         END IF;
         SELECT * INTO relation FROM pg_class WHERE oid = streams_catalog.target_of(the_apply.process_id, arriving);
         needs_definitions := needs_definitions OR NOT FOUND;
-        findings := findings || CASE WHEN NOT FOUND THEN ARRAY(SELECT streams_catalog.missing_table_findings(described, mode))
+        findings := findings || CASE
+            WHEN NOT FOUND THEN ARRAY(SELECT streams_catalog.missing_table_findings(described, mode))
             ELSE ARRAY(SELECT streams_catalog.table_findings(
                 relation, described, mode, coalesce(the_apply.run_as, streams_catalog.caller()))) END;
     END LOOP;
@@ -208,7 +210,7 @@ $$;
 -- The table that an apply writes the changes to that arrive under a name; NULL if there is none.
 CREATE FUNCTION streams_catalog.target_of(apply_id int, arriving streams_catalog.scope) RETURNS regclass
 STABLE LANGUAGE sql AS $$
-    SELECT to_regclass(streams_catalog.scope_name(CASE WHEN ruled.object_name IS NULL THEN arriving
-                                                       ELSE (ruled.schema_name, ruled.object_name)::streams_catalog.scope END))
+    SELECT to_regclass(coalesce(streams_catalog.scope_name((ruled.schema_name, ruled.object_name)),
+                                streams_catalog.scope_name(arriving)))
     FROM streams_catalog.apply_ruling(apply_id, arriving) AS ruled WHERE arriving.object_name IS NOT NULL
 $$;

@@ -86,6 +86,7 @@ $$;
 CREATE FUNCTION streams_catalog.receiver_owe_definitions(request jsonb) RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
     the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
+    missing text;
 BEGIN
     INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement, is_optional)
     SELECT the_apply.process_id, load_id, entry.phase, part.statement,
@@ -97,9 +98,21 @@ BEGIN
                                       AND (schema_name, object_name) = (object_names[1], object_names[2]),
          unnest(entry.statements) WITH ORDINALITY AS part (statement, ordinality)
     WHERE NOT streams_catalog.object_exists(entry.type, object_names, object_args)
+      AND (load_id IS NULL OR streams_catalog.target_of(l) IS NULL)
       AND NOT EXISTS (SELECT FROM streams_catalog.owed_statement s
                       WHERE (s.apply_id, s.statement) = (the_apply.process_id, part.statement))
     ORDER BY entry.ordinality, part.ordinality;
+
+    -- An ordinary role's function or view must not come to belong to a superuser.
+    SELECT string_agg(role, ', ') INTO missing FROM jsonb_array_elements_text(request -> 'ordinary_roles') AS role
+    WHERE to_regrole(role) IS NULL AND (SELECT rolsuper FROM pg_roles WHERE oid = streams_catalog.caller())
+      AND EXISTS (SELECT FROM streams_catalog.owed_statement
+                  WHERE apply_id = the_apply.process_id AND right(statement, length(role) + 10) = ' OWNER TO ' || role);
+    IF missing IS NOT NULL THEN
+        RAISE undefined_object USING
+            MESSAGE = format('these roles own objects that are to be created, but do not exist here: %s', missing),
+            HINT = 'Create them at the destination.';
+    END IF;
 END
 $$;
 

@@ -85,7 +85,8 @@ $$;
 CREATE FUNCTION streams_catalog.drop_made_table(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_catalog.execute_as(streams_catalog.caller(), format('DROP TABLE %s CASCADE', target))
-    FROM streams_catalog.target_of(the_load) AS target WHERE target IS NOT NULL AND NOT streams_catalog.has_rows(target);
+    FROM streams_catalog.target_of(the_load) AS target
+    WHERE target IS NOT NULL AND NOT streams_catalog.has_rows(target);
     DELETE FROM streams_catalog.owed_statement WHERE load_id = the_load.load_id;
 END
 $$;
@@ -126,7 +127,7 @@ DECLARE
 BEGIN
     SELECT * INTO the_load FROM streams_catalog.load WHERE load_id = wanted AND scn = snapshot_scn FOR KEY SHARE;
     IF NOT FOUND THEN
-        RAISE SQLSTATE '55S02' USING MESSAGE = 'the destination no longer has this attempt to copy the table';
+        RAISE SQLSTATE '55S04' USING MESSAGE = 'the destination no longer has this attempt to copy the table';
     END IF;
     PERFORM streams_catalog.managed_apply(name) FROM streams_catalog.process WHERE process_id = the_load.apply_id;
     RETURN the_load;
@@ -154,7 +155,8 @@ DECLARE
 BEGIN
     PERFORM streams_catalog.check_owed(the_load);
     IF target IS NULL THEN
-        RAISE undefined_table USING MESSAGE = format('table %I.%I does not exist', the_load.schema_name, the_load.object_name);
+        RAISE undefined_table USING MESSAGE = format('table %I.%I does not exist', the_load.schema_name,
+            the_load.object_name);
     ELSIF the_load.owns_rows OR the_load.is_replacement THEN
         RETURN;
     ELSIF streams_catalog.has_rows(target) THEN
@@ -208,7 +210,7 @@ BEGIN
     IF the_load.state = 'DONE' THEN
         RETURN true;
     ELSIF ranges <> (SELECT count(*) FROM streams_catalog.loaded_range WHERE load_id = closed_id) THEN
-        RAISE SQLSTATE '55S02' USING MESSAGE = 'the destination has lost some of the table''s rows';
+        RAISE SQLSTATE '55S04' USING MESSAGE = 'the destination has lost some of the table''s rows';
     END IF;
     PERFORM streams_catalog.check_owed(the_load);
     SELECT * INTO owed FROM streams_catalog.owed_statement WHERE load_id = closed_id AND phase = 'AFTER ROWS'
@@ -222,7 +224,8 @@ BEGIN
         PERFORM streams_catalog.replace_rows(the_load);
     END IF;
     IF NOT the_load.is_filled THEN
-        PERFORM streams_catalog.set_loaded_scn(the_load.apply_id, (the_load.schema_name, the_load.object_name), the_load.scn);
+        PERFORM streams_catalog.set_loaded_scn(the_load.apply_id, (the_load.schema_name, the_load.object_name),
+            the_load.scn);
         UPDATE streams_catalog.load SET is_filled = true WHERE load_id = closed_id;
         RETURN false;
     ELSIF EXISTS (SELECT FROM streams_catalog.held_change WHERE load_id = closed_id OFFSET changes_at_once) THEN

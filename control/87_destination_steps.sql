@@ -72,9 +72,11 @@ BEGIN
     UPDATE streams_catalog.apply SET source_database = source
     WHERE process_id = the_apply.process_id AND source_database IS NULL;
     INSERT INTO streams_catalog.made_queue SELECT the_apply.queue_id WHERE is_new_queue;
-    INSERT INTO streams_catalog.made_process SELECT the_apply.process_id, true WHERE the_apply.process_id <> ALL (known);
+    INSERT INTO streams_catalog.made_process SELECT the_apply.process_id, true
+    WHERE the_apply.process_id <> ALL (known);
     FOR statement IN SELECT streams_catalog.rule_statements(
-        CASE WHEN the_apply.process_id = ANY (known) THEN the_apply END, scopes, (request -> 'include_ddl')::boolean, 'rules',
+        CASE WHEN the_apply.process_id = ANY (known) THEN the_apply END, scopes, (request -> 'include_ddl')::boolean,
+            'rules',
         format('%L, %L, %L, source_database => %L', 'apply', the_apply.name, queue_name, source))
     LOOP
         EXECUTE statement;
@@ -111,12 +113,14 @@ DECLARE
 BEGIN
     SELECT min(scn) AS oldest, max(scn) AS newest INTO loaded FROM streams_catalog.load
     WHERE apply_id = the_apply.process_id AND state = 'DONE' AND object_name IS NOT NULL;
-    IF streams_catalog.run_phase(the_apply, 'BEFORE ROWS', 200) OR streams_catalog.run_phase(the_apply, 'AFTER ROWS', 20) THEN
+    IF streams_catalog.run_phase(the_apply, 'BEFORE ROWS', 200)
+        OR streams_catalog.run_phase(the_apply, 'AFTER ROWS', 20) THEN
         RETURN '';
     END IF;
     -- Tables agree with each other if they are of one snapshot, or once the apply has passed the newest.
     IF is_unstarted AND loaded.oldest IS NOT DISTINCT FROM loaded.newest OR loaded.newest IS NULL
-       OR loaded.newest <= (SELECT min(scn) FROM streams_catalog.subscription WHERE process_id = the_apply.process_id) THEN
+       OR loaded.newest <= (SELECT min(scn) FROM streams_catalog.subscription
+           WHERE process_id = the_apply.process_id) THEN
         IF streams_catalog.run_phase(the_apply, 'FOREIGN KEY', 1) THEN
             RETURN '';
         END IF;
@@ -150,11 +154,13 @@ DECLARE
     link text := streams_catalog.link_back(request ->> 'source_database');
 BEGIN
     IF link IS NULL THEN
-        RAISE connection_failure USING MESSAGE = format('no database link leads back to %s', request ->> 'source_database');
+        RAISE connection_failure USING MESSAGE = format('no database link leads back to %s',
+            request ->> 'source_database');
     ELSIF is_first THEN
         PERFORM streams_catalog.maintain(streams_catalog.scopes_from(request -> 'scopes'), jsonb_build_object(
             'destination_database', link, 'instantiation', 'none', 'include_ddl', request -> 'include_ddl',
             'is_way_back', true));
+        RETURN '';
     END IF;
     RETURN streams_catalog.copy_obstacle(link);
 END
@@ -180,12 +186,13 @@ BEGIN
         PERFORM streams_catalog.run_owed(owed) FROM (
             SELECT s AS owed FROM streams_catalog.owed_statement s WHERE apply_id = the_apply.process_id
             ORDER BY statement_id) AS ordered;
-        DELETE FROM streams_catalog.load WHERE apply_id = the_apply.process_id AND state = 'DONE';
+        DELETE FROM streams_catalog.load WHERE apply_id = the_apply.process_id;
         CONTINUE WHEN (request -> 'keeps_stream')::boolean
                       OR the_apply.process_id NOT IN (SELECT process_id FROM streams_catalog.made_process);
         PERFORM apply_adm.drop_apply(the_apply.name, drop_unused_rule_sets => true);
         DELETE FROM streams_catalog.instantiation
-        WHERE source_database = source AND NOT EXISTS (SELECT FROM streams_catalog.apply WHERE source_database = source);
+        WHERE source_database = source AND NOT EXISTS (SELECT FROM streams_catalog.apply
+            WHERE source_database = source);
     END LOOP;
     PERFORM streams_catalog.drop_made_queue(queue.queue_id) WHERE NOT (request -> 'keeps_stream')::boolean;
     RETURN to_jsonb(ARRAY(

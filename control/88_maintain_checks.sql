@@ -30,7 +30,8 @@ BEGIN
                                              role::text, streams_catalog.scope_of(copied)::text))
     FROM unnest(tables) AS copied, (SELECT reader UNION SELECT streams_catalog.caller()) AS readers (role);
     RETURN QUERY
-    SELECT format('table %s needs REPLICA IDENTITY FULL, which only role %s can set', t.oid::regclass, relowner::regrole)
+    SELECT format('table %s needs REPLICA IDENTITY FULL, which only role %s can set', t.oid::regclass,
+        relowner::regrole)
     FROM unnest(tables) AS copied, streams_catalog.table_tree(copied) t
     WHERE relkind = 'r' AND NOT pg_has_role(streams_catalog.caller(), relowner, 'USAGE')
       AND CASE WHEN logs_all THEN relreplident <> 'f' ELSE NOT streams_catalog.has_replica_identity(t) END;
@@ -87,10 +88,12 @@ BEGIN
     BEGIN
         answer := streams_catalog.query_link(
             server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_survey($1::jsonb)', request::text);
-        findings := findings || ARRAY(SELECT format('at %s, %s', link, jsonb_array_elements_text(answer -> 'findings')));
+        findings := findings || ARRAY(SELECT format('at %s, %s', link,
+            jsonb_array_elements_text(answer -> 'findings')));
     EXCEPTION
         WHEN invalid_schema_name THEN
-            findings := findings || format('at %s, the extension is missing: run CREATE EXTENSION pg_streams there', link);
+            findings := findings || format('at %s, the extension is missing: run CREATE EXTENSION pg_streams there',
+                link);
         WHEN insufficient_privilege THEN
             findings := findings || (SQLERRM || '. The link needs the login of a Streams administrator there');
         WHEN OTHERS THEN
@@ -144,6 +147,22 @@ DECLARE
 BEGIN
     IF staying <> '' THEN
         RAISE WARNING 'these will not reach the destination: %', staying;
+    END IF;
+END
+$$;
+
+-- The capture's new rules are not in force before the commit, so only the propagation's are asked.
+CREATE FUNCTION streams_catalog.warn_of_discarded(tables oid[], options jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    discarded text := (
+        SELECT string_agg(copied::regclass::text, ', ') FROM unnest(tables) AS copied
+        WHERE (streams_catalog.source_ruling(
+            options - 'capture_id', streams_catalog.arriving_name(
+                options - 'propagation_id', streams_catalog.scope_of(copied)))).is_discarded);
+BEGIN
+    IF discarded IS NOT NULL THEN
+        RAISE WARNING 'the propagation''s rules let no row of these tables through: %', discarded
+            USING HINT = 'If they are wanted, add rules for them and call streams_adm.resync_table.';
     END IF;
 END
 $$;

@@ -53,8 +53,7 @@ BEGIN
         SELECT name FROM streams_catalog.process p WHERE streams_type = 'CAPTURE' AND queue_id = queue.queue_id
         ORDER BY process_id IN (SELECT capture_id FROM streams_catalog.destination
                                 WHERE propagation_id = far.process_id) DESC, process_id LIMIT 1),
-        CASE WHEN (streams_catalog.process_named('CAPTURE', stem || '$CAP')).name IS NULL THEN stem || '$CAP'
-             ELSE streams_catalog.generate_name('CAPTURE$_') END);
+        CASE WHEN (streams_catalog.process_named('CAPTURE', stem || '$CAP')).name IS NULL THEN stem || '$CAP' END);
     plan.capture := streams_catalog.process_named('CAPTURE', plan.capture_name);
     plan.propagation_name := coalesce(options ->> 'propagation_name', (plan.propagation).name);
     PERFORM streams_catalog.check_manages(plan.capture), streams_catalog.check_manages(plan.propagation);
@@ -68,7 +67,14 @@ BEGIN
 END
 $$;
 
--- The public calls that make the source's half of the stream. A propagation made by hand keeps its rules.
+-- Whether the call names a propagation that was made by hand.
+CREATE FUNCTION streams_catalog.keeps_rules(plan streams_catalog.stream_plan, options jsonb) RETURNS boolean
+STABLE LANGUAGE sql AS $$
+    SELECT options ? 'propagation_name' AND (plan.propagation).name IS NOT NULL
+       AND NOT EXISTS (SELECT FROM streams_catalog.made_process WHERE process_id = (plan.propagation).process_id)
+$$;
+
+-- The public calls that make the source's half of the stream.
 CREATE FUNCTION streams_catalog.source_script(
     plan streams_catalog.stream_plan, scopes streams_catalog.scope[], options jsonb)
 RETURNS SETOF text LANGUAGE plpgsql AS $$
@@ -85,9 +91,9 @@ BEGIN
     FROM streams_catalog.copied_tables(scopes) AS copied
     WHERE (options -> 'bi_directional')::boolean OR options ? 'is_way_back';
     RETURN QUERY SELECT streams_catalog.rule_statements(
-        plan.capture, scopes, include_ddl, 'rules', format('%L, %L, %L', 'capture', plan.capture_name, plan.queue_name));
-    IF (plan.propagation).name IS NULL
-       OR (plan.propagation).process_id IN (SELECT process_id FROM streams_catalog.made_process) THEN
+        plan.capture, scopes, include_ddl, 'rules',
+            format('%L, %L, %L', 'capture', plan.capture_name, plan.queue_name));
+    IF NOT streams_catalog.keeps_rules(plan, options) THEN
         RETURN QUERY SELECT streams_catalog.rule_statements(
             plan.propagation, scopes, include_ddl, 'propagation_rules',
             format('%L, %L, %L, source_database => %L', plan.propagation_name, plan.queue_name,
@@ -118,15 +124,14 @@ BEGIN
 END
 $$;
 
--- Makes or extends the source's half of the stream, and returns its row, locked.
+-- Makes or extends the source's half of the stream, and returns its row, locked. A new capture starts at `fork`,
+-- if that is given.
 CREATE FUNCTION streams_catalog.build_stream(
     plan streams_catalog.stream_plan, scopes streams_catalog.scope[], options jsonb, fork pg_lsn)
 RETURNS streams_catalog.destination LANGUAGE plpgsql AS $$
 DECLARE
     is_new_queue boolean := (streams_catalog.existing_queue(plan.queue_name, 'capture_queue_name')).name IS NULL;
     is_new_capture boolean := (plan.capture).name IS NULL;
-    built pg_lsn := CASE WHEN is_new_capture AND options ->> 'mode' = 'NONE' AND NOT options ? 'is_way_back'
-                         THEN streams_catalog.build_at_once() END;
     known int[] := ARRAY(SELECT process_id FROM streams_catalog.process);
     statement text;
     capture streams_catalog.process;
@@ -141,11 +146,10 @@ BEGIN
     INSERT INTO streams_catalog.made_queue SELECT capture.queue_id WHERE is_new_queue ON CONFLICT DO NOTHING;
     INSERT INTO streams_catalog.made_process SELECT id FROM unnest(ARRAY[capture.process_id, propagation.process_id]) id
     WHERE id <> ALL (known);
-    IF is_new_capture AND coalesce(built, fork) IS NOT NULL THEN
-        UPDATE streams_catalog.capture
-        SET start_scn = coalesce(built, fork), source_slot = streams_catalog.slot_reaching_back(coalesce(built, fork))
-        WHERE process_id = capture.process_id;
-        PERFORM capture_adm.drop_build(built) WHERE built IS NOT NULL;
+    IF is_new_capture AND fork IS NOT NULL THEN
+        UPDATE streams_catalog.capture c SET start_scn = fork, source_slot = streams_catalog.slot_reaching_back(fork)
+        WHERE c.process_id = capture.process_id;
+        PERFORM capture_adm.drop_build(fork) WHERE options ->> 'mode' = 'NONE';
     END IF;
     PERFORM capture_adm.start_capture(capture.name) WHERE capture.status = 'DISABLED';
 

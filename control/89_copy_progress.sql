@@ -15,7 +15,8 @@ CREATE VIEW @extschema@.dba_streams_instantiation AS
 SELECT schema_name AS table_owner, object_name AS table_name, link_name AS destination_database,
        CASE WHEN is_open AND worker_status = 'ABORTED' THEN 'ERROR' ELSE status END AS status,
        rows_copied, bytes_copied,
-       CASE status WHEN 'DONE' THEN 100 ELSE least(99, 100 * pages_copied / greatest(pages, 1))::int END AS percent_done,
+       CASE status WHEN 'DONE' THEN 100
+                   ELSE least(99, 100 * pages_copied / greatest(pages, 1))::int END AS percent_done,
        c.scn AS instantiation_scn,
        CASE WHEN step <> 'DONE' AND status <> 'ERROR' THEN coalesce(c.waiting_for, awaited) END AS waiting_for,
        coalesce(c.error_message, CASE WHEN step <> 'DONE' THEN d.error_message END) AS error_message
@@ -34,7 +35,8 @@ CREATE FUNCTION streams_catalog.copy_progress(running streams_catalog.operation)
               ELSE '' END
            || coalesce(', waiting for ' || awaited, '')
     FROM (SELECT count(*) AS tables, count(*) FILTER (WHERE status = 'DONE') AS finished,
-                 coalesce(sum(CASE WHEN status IN ('DONE', 'ERROR') THEN pages ELSE least(pages_copied, pages) END)::float8
+                 coalesce(sum(CASE WHEN status IN ('DONE', 'ERROR') THEN pages
+                                   ELSE least(pages_copied, pages) END)::float8
                           / nullif(sum(pages), 0), 1) AS share,
                  min(waiting_for) AS awaited
           FROM streams_catalog.table_copy WHERE operation_id = running.operation_id) AS totals

@@ -46,6 +46,7 @@ BEGIN
         'capture_name', streams_catalog.streams_name(given ->> 'capture_name'),
         'propagation_name', streams_catalog.streams_name(given ->> 'propagation_name'),
         'apply_name', streams_catalog.streams_name(given ->> 'apply_name'),
+        'perform_actions', (given ->> 'perform_actions')::boolean IS NOT FALSE,
         'bi_directional', (given ->> 'bi_directional')::boolean IS TRUE,
         'include_ddl', (given ->> 'include_ddl')::boolean IS TRUE));
 END
@@ -98,7 +99,7 @@ BEGIN
         'apply_name', coalesce(options ->> 'apply_name', target.apply_name),
         'capture_id', (plan.capture).process_id, 'propagation_id', (plan.propagation).process_id));
     PERFORM streams_catalog.check_same_stream(target, scopes, options);
-    IF wanted = '{}' AND (options -> 'perform_actions')::boolean IS NOT FALSE THEN
+    IF wanted = '{}' AND (options -> 'perform_actions')::boolean THEN
         RAISE NOTICE 'the stream to % has all of this already', target.link_name;
         PERFORM streams_catalog.resume_operations(target.propagation_id);
         RETURN NULL;
@@ -112,6 +113,12 @@ BEGIN
         plan := streams_catalog.plan_stream(
             options || jsonb_build_object('capture_queue_name', streams_catalog.generate_name('CAPQ$_')));
     END IF;
+    -- A build comes before the first write, which generating a name may be.
+    IF options ->> 'mode' = 'NONE' AND (plan.capture).name IS NULL AND (options -> 'perform_actions')::boolean
+       AND NOT options ? 'is_way_back' THEN
+        fork := streams_catalog.build_at_once();
+    END IF;
+    plan.capture_name := coalesce(plan.capture_name, streams_catalog.generate_name('CAPTURE$_'));
     plan.propagation_name := coalesce(plan.propagation_name, streams_catalog.generate_name('PROPAGATION$_'));
     plan.apply_queue_name := coalesce(plan.apply_queue_name, answer ->> 'apply_queue_name',
                                       streams_catalog.name_stem(streams_catalog.global_name()) || '$APPQ');
@@ -124,6 +131,7 @@ BEGIN
     UPDATE streams_catalog.propagation SET destination_database = answer ->> 'global_name'
     WHERE process_id = target.propagation_id AND destination_database IS NULL;
     options := options || jsonb_build_object('capture_id', target.capture_id, 'propagation_id', target.propagation_id);
+    PERFORM streams_catalog.warn_of_discarded(tables, options);
     PERFORM streams_catalog.add_operation(target, wanted, tables, options, fork);
     PERFORM streams_catalog.resume_operations(target.propagation_id);
     RETURN NULL;
@@ -138,7 +146,8 @@ DECLARE
     changed text := coalesce(
         CASE WHEN target.apply_name <> options ->> 'apply_name' THEN 'apply_name' END,
         (SELECT min(parameter)
-         FROM streams_catalog.operation o, unnest(o.scopes) AS s, unnest('{bi_directional, include_ddl}'::text[]) parameter
+         FROM streams_catalog.operation o, unnest(o.scopes) AS s,
+             unnest('{bi_directional, include_ddl}'::text[]) parameter
          WHERE propagation_id = target.propagation_id AND mode <> 'RESYNC' AND NOT o.options ? 'is_way_back'
            AND (streams_catalog.any_covers(check_same_stream.scopes, s)
                 OR EXISTS (SELECT FROM unnest(check_same_stream.scopes) AS asked
@@ -176,7 +185,8 @@ DECLARE
     log_file text DEFAULT NULL, bi_directional boolean DEFAULT false, include_ddl boolean DEFAULT false,
     instantiation text DEFAULT 'single_scn', parallelism int DEFAULT 4$$;
     arguments constant text := (
-        SELECT string_agg(format('%1$L, %1$s', name[1]), ', ') FROM regexp_matches(parameters, '(\w+) \w+ DEFAULT', 'g') name);
+        SELECT string_agg(format('%1$L, %1$s', name[1]), ', ')
+        FROM regexp_matches(parameters, '(\w+) \w+ DEFAULT', 'g') name);
     routine record;
 BEGIN
     FOR routine IN
@@ -190,7 +200,8 @@ BEGIN
         EXECUTE format(
             'CREATE FUNCTION streams_adm.maintain_%s(%s %s) RETURNS text LANGUAGE streams_admin AS %L',
             routine.noun, routine.first_parameter, parameters,
-            format('BEGIN RETURN streams_catalog.maintain(%s, jsonb_build_object(%s)); END', routine.scopes, arguments));
+            format('BEGIN RETURN streams_catalog.maintain(%s, jsonb_build_object(%s)); END', routine.scopes,
+                arguments));
         EXECUTE format(
             'COMMENT ON FUNCTION streams_adm.maintain_%s(%s %s) IS %L',
             routine.noun, routine.first_parameter, regexp_replace(parameters, ' DEFAULT [^,]+', '', 'g'),
@@ -218,8 +229,7 @@ BEGIN
     ORDER BY propagation_id FOR UPDATE;
     IF NOT FOUND THEN
         RAISE undefined_object USING
-            MESSAGE = format('no stream to %s has been set up with maintain_tables, maintain_schemas or maintain_global',
-                             wanted),
+            MESSAGE = format('no stream to %s has been set up with streams_adm.maintain_*', wanted),
             HINT = 'Call this at the source, with a name from dba_streams_instantiation.destination_database.';
     END IF;
 END

@@ -115,12 +115,18 @@ $$;
 -- An operation's first dump brings all of its schemas. A later one only brings tables.
 CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump jsonb, tables oid[]) RETURNS jsonb
 STABLE LANGUAGE sql AS $$
-    SELECT jsonb_build_object('apply_name', apply_name, 'entries', streams_catalog.wanted_definitions(
-        dump, tables,
-        CASE WHEN step <> 'DEFINE' THEN '{}'
-             WHEN NOT EXISTS (SELECT FROM unnest(scopes) WHERE schema_name IS NULL)
-             THEN ARRAY(SELECT schema_name FROM unnest(scopes) WHERE object_name IS NULL) END,
-        streams_catalog.maintained_scopes(propagation_id)))
+    SELECT jsonb_build_object(
+        'apply_name', apply_name, 'ordinary_roles', ARRAY(SELECT oid::regrole FROM pg_roles WHERE NOT rolsuper),
+        'entries', streams_catalog.wanted_definitions(
+            dump, tables,
+            CASE WHEN step <> 'DEFINE' THEN '{}'
+                 WHEN NOT EXISTS (SELECT FROM unnest(scopes) WHERE schema_name IS NULL)
+                 THEN ARRAY(SELECT schema_name FROM unnest(scopes) WHERE object_name IS NULL) END,
+            streams_catalog.maintained_scopes(propagation_id),
+            ARRAY(SELECT relation::oid FROM streams_catalog.table_copy c
+                  WHERE c.propagation_id = destination.propagation_id
+                    AND streams_catalog.arriving_name(options, (schema_name, object_name))
+                        <> (schema_name, object_name)::streams_catalog.scope)))
     FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
     WHERE operation_id = wanted
 $$;

@@ -11,7 +11,8 @@ DECLARE
     request jsonb := (
         SELECT jsonb_build_object(
             'source_database', streams_catalog.global_name(), 'apply_name', target.apply_name,
-            'apply_queue_name', min(options ->> 'apply_queue_name'), 'keeps_stream', target.propagation_id <> ALL (made),
+            'apply_queue_name', min(options ->> 'apply_queue_name'), 'keeps_stream',
+                target.propagation_id <> ALL (made),
             'bi_directional', bool_or((options -> 'bi_directional')::boolean OR options ? 'is_way_back'))
         FROM streams_catalog.operation WHERE propagation_id = target.propagation_id);
 BEGIN
@@ -25,7 +26,8 @@ BEGIN
     PERFORM propagation_adm.drop_propagation(propagation.name, drop_unused_rule_sets => true);
     IF target.capture_id <> ALL (made) THEN
         RETURN request;
-    ELSIF NOT EXISTS (SELECT FROM streams_catalog.process WHERE queue_id = capture.queue_id AND streams_type <> 'CAPTURE') THEN
+    ELSIF NOT EXISTS (SELECT FROM streams_catalog.process
+        WHERE queue_id = capture.queue_id AND streams_type <> 'CAPTURE') THEN
         PERFORM capture_adm.drop_capture(capture.name, drop_unused_rule_sets => true);
         PERFORM streams_catalog.drop_made_queue(capture.queue_id);
     ELSIF NOT EXISTS (SELECT FROM streams_catalog.process

@@ -2,7 +2,7 @@
 
 from psycopg import sql
 
-from harness import Cluster, Database, Pgbench, Stream, assert_same_contents
+from harness import Cluster, Database, Pgbench, assert_same_contents
 
 LOOKS = 5
 TRANSACTIONS_PER_LOOK = 500
@@ -36,14 +36,14 @@ def heading(text: str) -> None:
 def start_server(cluster: Cluster, name: str) -> NarratedDatabase:
     server = cluster.server(name, own_identifier=True)
     database = NarratedDatabase(server, server.database("bank").name)
-    Pgbench(database).initialize()
     print(f"{name}: PostgreSQL {database.value('SHOW server_version')} on port {server.port}")
     return database
 
 
 def watch_load(source: Database, destination: Database) -> None:
+    copied = destination.value(HISTORY_ROWS)
     for look in range(1, LOOKS + 1):
-        destination.wait_for(f"SELECT ({HISTORY_ROWS}) >= %s", look * TRANSACTIONS_PER_LOOK)
+        destination.wait_for(f"SELECT ({HISTORY_ROWS}) >= %s", copied + look * TRANSACTIONS_PER_LOOK)
         Pgbench.assert_balanced(destination)
         applied, committed = destination.value(HISTORY_ROWS), source.value(HISTORY_ROWS)
         print(f"{committed:6} transactions committed, {applied:6} applied; the destination's balances agree")
@@ -51,15 +51,18 @@ def watch_load(source: Database, destination: Database) -> None:
 
 def main() -> None:
     with Cluster() as cluster:
-        heading("Starting two servers on loopback, each with pgbench's tables")
+        heading("Starting two servers on loopback; the source has pgbench's tables, the destination none")
         source, destination = start_server(cluster, "source"), start_server(cluster, "destination")
+        Pgbench(source).initialize()
 
-        heading("Setting up capture, propagation and apply")
-        stream = Stream(source, destination)
-        stream.set_up(Pgbench.TABLES)
-
-        heading("Running pgbench at the source")
         with Pgbench(source).running(rate=500):
+            heading("Copying the tables and keeping them in step, with one call, while pgbench runs")
+            source.call("streams_adm.create_database_link", "east", destination.conninfo)
+            source.call("streams_adm.maintain_schemas", "public", destination_database="east")
+            source.call("streams_adm.wait_for_sync")
+            source.show("SELECT table_name, status, rows_copied, instantiation_scn FROM dba_streams_instantiation")
+
+            heading("Watching the load arrive")
             watch_load(source, destination)
             heading("The views, under load")
             source.show("SELECT capture_name, queue_name, status, captured_scn, applied_scn FROM dba_capture")
@@ -69,7 +72,7 @@ def main() -> None:
             destination.show("SELECT apply_name, source_database, applied_message_number FROM dba_apply_progress")
 
         heading("Stopping the load and comparing the tables' contents")
-        stream.sync()
+        source.call("streams_adm.wait_for_sync")
         for table in Pgbench.TABLES:
             assert_same_contents(source, destination, [table])
             print(f"{table:17}{destination.value(f'SELECT count(*) FROM {table}'):7} rows, equal")

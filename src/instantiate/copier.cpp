@@ -19,7 +19,7 @@ constexpr auto kReportInterval = 250ms;
 // Below this, building the indexes afterwards is not worth dropping them.
 constexpr std::int64_t kLargeTablePages = 128;
 // The destination's state is not that of this attempt.
-constexpr std::string_view kAttemptLost = "55S02";
+constexpr std::string_view kAttemptLost = "55S04";
 
 void prepare_steps(link::Connection& connection) {
   const std::array<Oid, 4> types{TEXTOID, TEXTOID, TEXTOID, BYTEAOID};

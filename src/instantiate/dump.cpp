@@ -20,7 +20,8 @@ namespace {
 std::string first_of(const char* list) {
   const std::string_view rest = std::string_view(list).substr(0, std::strcspn(list, ","));
   const std::size_t start = rest.find_first_not_of(" \"");
-  return start == std::string_view::npos ? "" : std::string(rest.substr(start, rest.find_last_not_of(" \"") + 1 - start));
+  return start == std::string_view::npos ? ""
+                                         : std::string(rest.substr(start, rest.find_last_not_of(" \"") + 1 - start));
 }
 
 link::LinkOptions own_login(Oid role, Oid server) {

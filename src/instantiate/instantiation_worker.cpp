@@ -35,8 +35,10 @@ void lead_back(SetUp& set_up, const std::string& request) {
 
 void finish(SetUp& set_up, const Operation& operation) {
   const auto [request, is_two_way] = pg::query<std::string, bool>(
-      "SELECT request, (request -> 'bi_directional')::boolean FROM streams_catalog.operation_request($1) AS request",
-      operation.id).at(0);
+                                         "SELECT request, (request -> 'bi_directional')::boolean FROM "
+                                         "streams_catalog.operation_request($1) AS request",
+                                         operation.id)
+                                         .at(0);
   if (is_two_way) lead_back(set_up, request);
   pg::execute("SELECT streams_catalog.request_mark(streams_catalog.flush_wal())");
   bool is_catching_up = false;

@@ -96,17 +96,17 @@ class Round {
     std::vector<TableCopy> copies;
     pg::in_transaction([&] {
       for (Table& table : tables_) {
-        const auto copy_id =
-            pg::query_value<std::int32_t>("SELECT streams_catalog.note_surveyed($1, ($2, $3), $4, $5, $6)",
-                                          operation_.id, table.schema, table.name, table.relation, table.reader.pages(),
-                                          table.load.done_scn);
+        const auto copy_id = pg::query_value<std::int32_t>(
+            "SELECT streams_catalog.note_surveyed($1, ($2, $3), $4, $5, $6)", operation_.id, table.schema, table.name,
+            table.relation, table.reader.pages(), table.load.done_scn);
         if (copy_id == 0 || (is_one_by_one() && !copies.empty())) continue;
         copies.push_back({copy_id, table.load.id, std::move(table.reader)});
         if (operation_.mode == "DDL_ONLY") copies.back().stage = TableCopy::Stage::Closing;
       }
-      pg::execute(R"(UPDATE streams_catalog.operation SET scn = coalesce(scn, $2), copy_began = coalesce(copy_began, now())
+      pg::execute(
+          R"(UPDATE streams_catalog.operation SET scn = coalesce(scn, $2), copy_began = coalesce(copy_began, now())
                      WHERE operation_id = $1)",
-                  operation_.id, scn);
+          operation_.id, scn);
     });
     return copies;
   }

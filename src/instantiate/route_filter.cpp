@@ -33,7 +33,8 @@ int RouteFilter::add(core::Change& change) {
   return count;
 }
 
-// name_after_rules(process_id, source_database, schema_name, object_name) -> (schema_name, object_name, is_discarded, ...)
+// name_after_rules(process_id, source_database, schema_name, object_name) -> (schema_name, object_name, is_discarded,
+// ...)
 STREAMS_FUNCTION(name_after_rules) {
   const auto text = [&](int index) { return std::string(pg::text_argument(fcinfo, index)); };
   RuleStage stage(PG_GETARG_INT32(0), text(1), Scn{raw(pg::wal_end())});

@@ -54,9 +54,9 @@ bool SetUp::attend() {
     is_prepared_ = false;
   }
   if (is_prepared_) return true;
-  for (const auto& [operation_id] : pg::query<std::int32_t>(
-           "SELECT operation_id FROM streams_catalog.operation WHERE propagation_id = $1 AND step = 'PREPARE' ORDER BY 1",
-           route_.propagation_id)) {
+  for (const auto& [operation_id] : pg::query<std::int32_t>("SELECT operation_id FROM streams_catalog.operation WHERE "
+                                                            "propagation_id = $1 AND step = 'PREPARE' ORDER BY 1",
+                                                            route_.propagation_id)) {
     if (!prepare(operation_id)) return false;
   }
   return is_prepared_ = true;

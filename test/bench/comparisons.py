@@ -6,6 +6,7 @@ from typing import Callable, Sequence
 from . import variants
 from .catch_up import catch_up, catch_up_watching_memory
 from .general_workloads import GENERAL, GROWING
+from .initial_copy import LargeTable, initial_copy
 from .quiet import idling, lone_transactions
 from .replicators import Native, Pglogical, PgStreams, Replicator
 from .rig import Figures
@@ -28,6 +29,7 @@ COMPARISONS = {
     "peers": Comparison("Against the peers", HEADLINE, [PgStreams, Native, Pglogical]),
     "newest": Comparison("On the newest PostgreSQL", HEADLINE, [variants.PgStreamsOnNewest, variants.NativeOnNewest]),
     "general": Comparison("Other workloads", GENERAL, [PgStreams, Native]),
+    "copy": Comparison("The initial copy", [LargeTable], [PgStreams, Native], procedure=initial_copy),
     "latency": Comparison("Commit to visible, for lone transactions", [Small], [PgStreams, Native],
                           ["median, ms", "99th percentile, ms"], lone_transactions),
     "idle": Comparison("Idle, all workers at both ends", [Small], [PgStreams], ["percent of a core"], idling),

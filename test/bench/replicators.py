@@ -43,6 +43,13 @@ class Replicator(ABC):
     def version(self) -> str:
         """A description for the report."""
 
+    def start_copy(self, table: str) -> None:
+        """In place of `set_up`: begin to fill a table that is empty at the destination."""
+        raise NotImplementedError
+
+    def has_copied(self) -> bool:
+        raise NotImplementedError
+
     def _wait_for_idle_slots(self) -> None:
         self._source.wait_for("SELECT NOT bool_or(active) FROM pg_replication_slots")
 
@@ -68,6 +75,15 @@ class PgStreams(Replicator):
 
     def start(self) -> None:
         self._stream.start("capture")
+
+    def start_copy(self, table: str) -> None:
+        self._source.call("streams_adm.create_database_link", "bench", self._destination.conninfo)
+        self._source.call("streams_adm.maintain_tables", table, destination_database="bench")
+
+    def has_copied(self) -> bool:
+        status, error = self._source.rows("SELECT status, error_message FROM dba_streams_instantiation")[0]
+        assert status != "ERROR", error
+        return bool(status == "DONE")
 
     def version(self) -> str:
         return f"{self._extension_version('pg_streams')} with its defaults"
@@ -96,6 +112,14 @@ class Native(Replicator):
     def start(self) -> None:
         for destination in self._destinations:
             destination.execute("ALTER SUBSCRIPTION bench ENABLE")
+
+    def start_copy(self, table: str) -> None:
+        self._source.execute(f"CREATE PUBLICATION bench FOR TABLE {table}")
+        self._destination.execute("CREATE SUBSCRIPTION bench CONNECTION %s PUBLICATION bench WITH (binary = true)",
+                                  self._source.conninfo)
+
+    def has_copied(self) -> bool:
+        return bool(self._destination.value("SELECT srsubstate IN ('f', 's', 'r') FROM pg_subscription_rel"))
 
     def version(self) -> str:
         return "native logical replication with `binary = true`"

@@ -58,7 +58,7 @@ def pg_config(major: int) -> Path:
 
 
 @contextmanager
-def running_rig(replicator: type[Replicator], workload: Workload) -> Iterator[Rig]:
+def running_rig(replicator: type[Replicator], workload: Workload, is_set_up: bool = True) -> Iterator[Rig]:
     # The peers run on servers that have never seen pg_streams.
     plain = None if replicator.is_ours else pg_config(replicator.major)
     with Cluster(plain, replicator.major) as cluster, ExitStack() as cleanup:
@@ -72,8 +72,9 @@ def running_rig(replicator: type[Replicator], workload: Workload) -> Iterator[Ri
                 workload.load(database)
                 database.run("CREATE TABLE marker (id int PRIMARY KEY)", "VACUUM ANALYZE")
             rig = Rig(source, destinations, replicator(source, destinations, cleanup), source.tables())
-            rig.replicator.set_up(rig.tables)
-            rig.wait_for(rig.mark())
+            if is_set_up:
+                rig.replicator.set_up(rig.tables)
+                rig.wait_for(rig.mark())
             versions_seen.update([rig.replicator.version(), f"PostgreSQL {source.value('SHOW server_version')}"])
             yield rig
         except Exception:

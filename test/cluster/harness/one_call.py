@@ -19,6 +19,11 @@ class OneCall:
         """`level` is tables, schemas or global."""
         return self.source.call(f"streams_adm.maintain_{level}", *names, destination_database=self.LINK, **options)
 
+    def refusal(self, level: str, *names: object, **options: object) -> str:
+        arguments = ["%s"] * len(names) + [f"{name} => %s" for name in ("destination_database", *options)]
+        return self.source.refusal(f"SELECT streams_adm.maintain_{level}({', '.join(arguments)})",
+                                   *names, self.LINK, *options.values())
+
     def sync(self) -> None:
         self.source.call("streams_adm.wait_for_sync", self.LINK, f"{TIMEOUT_SECONDS} s")
 
