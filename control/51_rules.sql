@@ -192,7 +192,6 @@ LANGUAGE plpgsql AS $$
 DECLARE
     set_id int := streams_catalog.rule_set_of(client, streams_catalog.required(inclusion_rule, 'inclusion_rule'));
 BEGIN
-    PERFORM streams_catalog.refuse_unsupported(include_ddl, 'include_ddl');
     IF streams_catalog.required(include_dml, 'include_dml') THEN
         dml_rule_name := streams_catalog.add_rule(rule, set_id);
     ELSIF include_ddl IS NOT TRUE THEN

@@ -33,7 +33,6 @@ SELECT apply_name, status, rule_set_name, negative_rule_set_name, source_databas
 SELECT streams_adm.add_global_rules('propagation');
 SELECT streams_adm.add_global_rules(NULL);
 SELECT streams_adm.add_global_rules('capture', queue_name => 'missing');
-SELECT streams_adm.add_global_rules('capture', include_ddl => true);
 SELECT streams_adm.add_global_rules('capture', include_dml => false);
 SELECT streams_adm.add_global_rules('capture', inclusion_rule => NULL);
 SELECT streams_adm.add_global_rules('capture', source_database => 'east');

@@ -3,6 +3,7 @@
 #include "apply/admission.h"
 
 #include "apply/holding.h"
+#include "ddl/subject.h"
 #include "heartbeat/beat.h"
 #include "pg/names.h"
 #include "pg/query.h"
@@ -30,7 +31,9 @@ Admission::Verdict& Admission::verdict_of(const core::Table& table) {
   if (const auto known = verdicts_.find(table.id()); known != verdicts_.end()) return known->second;
   Verdict verdict;
   verdict.is_beat = heartbeat::is_beat(table);
+  verdict.is_ddl = table.is_ddl;
   verdict.lineage = pg::local_lineage(table);
+  verdict.former_names = pg::local_names(table.former_names, pg::encoding_of(table));
   verdict.rules = rules::rules_for(rules_, table, lane_.source_database);
   return verdicts_[table.id()] = std::move(verdict);
 }
@@ -89,21 +92,32 @@ bool Admission::is_covered(Verdict& verdict, Scn commit_scn) const {
   return !takes_copied_rows_ && verdict.instantiation_scn && commit_scn <= *verdict.instantiation_scn;
 }
 
+// The nearest SCN, and its distance. A schema's or the global one always governs DDL, but rows only if it is recursive.
+std::optional<std::pair<std::int32_t, Scn>> Admission::find_instantiation(const core::TableName& name,
+                                                                          bool is_ddl) const {
+  const auto found = pg::query<std::int32_t, Scn>(
+      R"(SELECT num_nulls(schema_name, object_name), scn FROM streams_catalog.instantiation
+         WHERE source_database = $1 AND (schema_name = $2 AND object_name = $3
+            OR (is_recursive OR $4) AND object_name IS NULL AND (schema_name = $2 OR schema_name IS NULL))
+         ORDER BY 1 LIMIT 1)",
+      lane_.source_database, name.schema, name.name, is_ddl);
+  if (found.empty()) return {};
+  return std::make_from_tuple<std::pair<std::int32_t, Scn>>(found.front());
+}
+
 // The SCN nearest to the table counts. The target is the topmost name with an SCN of its own, else the topmost.
 void Admission::load_instantiation(Verdict& verdict) const {
   std::vector<core::TableName> others;
   std::optional<std::pair<std::int32_t, Scn>> nearest;
   for (const core::TableName& name : verdict.lineage) {
-    const auto found = pg::query<std::int32_t, Scn>(
-        R"(SELECT num_nulls(schema_name, object_name), scn FROM streams_catalog.instantiation
-           WHERE source_database = $1 AND (schema_name = $2 AND object_name = $3
-              OR is_recursive AND object_name IS NULL AND (schema_name = $2 OR schema_name IS NULL))
-           ORDER BY 1 LIMIT 1)",
-        lane_.source_database, name.schema, name.name);
-    const std::int32_t distance = found.empty() ? -1 : std::get<0>(found.front());
-    if (distance >= 0 && (!nearest || distance < nearest->first)) nearest = {distance, std::get<1>(found.front())};
-    auto& list = distance == 0 ? verdict.target_names : others;
+    const auto found = find_instantiation(name, verdict.is_ddl);
+    if (found && (!nearest || found->first < nearest->first)) nearest = found;
+    auto& list = found && found->first == 0 ? verdict.target_names : others;
     list.insert(list.begin(), name);
+  }
+  // A partition that is being detached concurrently has left its parent before the statement arrives.
+  for (const core::TableName& name : verdict.former_names) {
+    if (!nearest) nearest = find_instantiation(name, verdict.is_ddl);
   }
   verdict.target_names.insert(verdict.target_names.end(), others.begin(), others.end());
   if (nearest) verdict.instantiation_scn = nearest->second;
@@ -111,7 +125,15 @@ void Admission::load_instantiation(Verdict& verdict) const {
 
 // Every change after the instantiation SCN must arrive, and only once.
 void Admission::check_complete(Verdict& verdict, const core::Table& table) const {
-  if (verdict.is_route_checked || takes_copied_rows_) return;
+  if (verdict.is_route_checked || takes_copied_rows_ || (verdict.is_ddl && verdict.instantiation_scn)) return;
+  if (verdict.is_ddl) {
+    throw Failure(sqlstate::kNotReady,
+                  cat("DDL on ", ddl::label_of(verdict.lineage.front()), " of ", lane_.source_database,
+                      " has no instantiation SCN"),
+                  "Set one with apply_adm.set_schema_instantiation_scn or set_global_instantiation_scn, and retry the "
+                  "transaction with apply_adm.execute_error.",
+                  kNoInstantiationScn);
+  }
   if (!verdict.instantiation_scn) {
     throw Failure(sqlstate::kNotReady,
                   cat("table ", verdict.lineage.back(), " of ", lane_.source_database, " has no instantiation SCN"),

@@ -41,7 +41,13 @@ class Admission {
   std::span<const core::TableName> names_for_retry(const core::Table& source, Scn commit_scn);
 
   // What admit() has given is no longer needed.
-  void let_go() { evaluator_.let_go(); }
+  void let_go() {
+    evaluator_.let_go();
+    expired_.clear();
+  }
+
+  // Forgets after DDL, but what admit() has given stays valid until let_go().
+  void expire() { expired_.push_back(std::exchange(verdicts_, {})); }
 
  private:
   struct Verdict {
@@ -55,12 +61,15 @@ class Admission {
     std::optional<std::int32_t> load_id;
     bool is_route_checked = false;
     bool is_beat = false;
+    bool is_ddl = false;
+    std::vector<core::TableName> former_names;
   };
 
   Verdict& verdict_of(const core::Table& table);
   static std::span<const core::TableName> names_of(const core::Table& transformed, Verdict& verdict);
   bool is_held(Verdict& verdict, const core::Change& change, const core::Transaction& transaction) const;
   bool is_covered(Verdict& verdict, Scn commit_scn) const;
+  std::optional<std::pair<std::int32_t, Scn>> find_instantiation(const core::TableName& name, bool is_ddl) const;
   void load_instantiation(Verdict& verdict) const;
   void check_complete(Verdict& verdict, const core::Table& table) const;
   void check_route(const Verdict& verdict) const;
@@ -73,6 +82,7 @@ class Admission {
   core::RuleBook rules_;
   rules::Evaluator evaluator_;
   std::unordered_map<std::uint32_t, Verdict> verdicts_;
+  std::deque<std::unordered_map<std::uint32_t, Verdict>> expired_;
 };
 
 }  // namespace streams::apply

@@ -39,8 +39,22 @@ const Handler* Applier::handler_of(const Step& step) const {
   return step.change == nullptr ? nullptr : handlers_.find(*step.change, step.names, pace_);
 }
 
+// What follows a DDL statement can be planned only once that has run.
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
-  for (const Step& step : plan(sections, is_continued)) run(step);
+  std::vector<Section> stretch;
+  const auto run_stretch = [&](bool goes_on) {
+    for (const Step& step : plan(stretch, goes_on)) run(step);
+    stretch.clear();
+  };
+  for (auto [transaction, rest] : sections) {
+    while (const std::size_t count = core::count_through_ddl(rest)) {
+      stretch.push_back({transaction, rest.first(count)});
+      rest = rest.subspan(count);
+      run_stretch(true);
+    }
+    stretch.push_back({transaction, rest});
+  }
+  run_stretch(is_continued);
 }
 
 std::span<const Applier::Step> Applier::plan(std::span<const Section> sections, bool is_continued) {
@@ -77,7 +91,8 @@ void Applier::plan(const Section& section) {
 bool Applier::is_merged(core::Change& change, std::span<const core::TableName> names) {
   if (pace_ == Pace::Careful) return false;
   // A table whose changes a handler takes need not exist here.
-  const bool has_no_target = core::is_truncate(change.command) || handlers_.find(change, names, pace_) != nullptr;
+  const bool has_no_target =
+      core::is_truncate(change.command) || change.table->is_ddl || handlers_.find(change, names, pace_) != nullptr;
   Target* target = has_no_target ? nullptr : &target_of(change, names);
   if (target == nullptr || target->may_observe()) {
     net_effect_.barrier();
@@ -101,6 +116,8 @@ void Applier::take(const Step& step) {
   if (step.change == nullptr) {
     handlers_.end_source_transaction(*step.transaction);
     tables_.end_source_transaction();
+  } else if (step.change->table->is_ddl) {
+    take_ddl(step, handler);
   } else if (handler != nullptr) {
     // The server truncates no table that is open.
     if (step.is_truncate()) close_tables();
@@ -111,7 +128,31 @@ void Applier::take(const Step& step) {
   row_memory_.reset();
 }
 
+void Applier::take_ddl(const Step& step, const Handler* handler) {
+  if (handler == nullptr) {
+    if (!ddl_.add(*step.change, step.transaction->commit_scn)) run_ddl();
+    return;
+  }
+  clear_the_way_for_ddl();
+  handlers_.take(*handler, *step.change, step.names, *step.transaction);
+  ddl::update_instantiations(ddl::Statement(*step.change), context_.source_database, step.transaction->commit_scn);
+}
+
+void Applier::run_ddl() {
+  clear_the_way_for_ddl();
+  const pg::MemoryScope scope(row_memory_);
+  ddl_.run(context_);
+}
+
+// The server alters no table that is open or has deferred work, and a deferred check names a row by its place.
+void Applier::clear_the_way_for_ddl() {
+  tables_.end_source_transaction();
+  close_tables();
+  admission_.expire();
+}
+
 void Applier::run_truncation_before(const Step& step) {
+  if (!ddl_.is_empty() && (step.change == nullptr || !ddl_.can_take(*step.change))) run_ddl();
   if (truncation_.is_empty()) return;
   if (step.is_truncate() && truncation_.can_take(*step.change) && handler_of(step) == nullptr) return;
   close_tables();

@@ -2,6 +2,7 @@
 
 #include "apply/admission.h"
 #include "apply/apply_context.h"
+#include "apply/ddl_run.h"
 #include "apply/handlers.h"
 #include "apply/target.h"
 #include "apply/truncation.h"
@@ -37,11 +38,11 @@ class Applier {
   // The last section may be a part of a transaction that goes on. At the fast pace the sections' rows are overwritten.
   void apply(std::span<const Section> sections, bool is_continued);
 
-  // The two halves of apply(), for a caller that takes the steps in an order of its own.
+  // The two halves of apply(), for a caller that takes the steps in an order of its own. Not for DDL.
   std::span<const Step> plan(std::span<const Section> sections, bool is_continued);
   void run(const Step& step);
 
-  // A TRUNCATE waits for a step that cannot join it. Calling this first tells its failure from that step's.
+  // A TRUNCATE or a DROP waits for a step that cannot join it. Calling this first tells its failure from that step's.
   void run_truncation_before(const Step& step);
 
   // Null unless a handler has a say in the step's change. If one has, the table need not exist here.
@@ -56,6 +57,9 @@ class Applier {
   void plan(const Section& section);
   bool is_merged(core::Change& change, std::span<const core::TableName> names);
   void take(const Step& step);
+  void take_ddl(const Step& step, const Handler* handler);
+  void run_ddl();
+  void clear_the_way_for_ddl();
   void close_tables();
 
   Admission& admission_;
@@ -67,6 +71,7 @@ class Applier {
   Handlers handlers_{context_, tables_};
   std::unordered_map<std::uint32_t, Target> targets_;
   Truncation truncation_;
+  DdlRun ddl_;
   core::NetEffect net_effect_;
   std::vector<Admitted> admitted_;
   std::vector<Step> steps_;

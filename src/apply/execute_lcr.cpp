@@ -5,6 +5,8 @@
 #include "apply/open_tables.h"
 #include "apply/single_change.h"
 #include "apply/table_plan.h"
+#include "ddl/execution.h"
+#include "ddl/replay_scope.h"
 #include "lcr/from_sql.h"
 #include "pg/function.h"
 #include "pg/identity.h"
@@ -30,9 +32,15 @@ std::unique_ptr<lcr::OwnedChange> read_lcr(Datum lcr, const core::Change* origin
   return owned;
 }
 
+void execute_ddl(const core::Change& change) {
+  const ddl::Statement statement(change);
+  ddl::execute({&statement, 1}, GetUserId());
+}
+
 void execute_for_user(Datum lcr, bool resolves_conflicts) {
   const auto owned = read_lcr(lcr, nullptr);
   const core::Command command = owned->change.command;
+  if (command == core::Command::Ddl) return execute_ddl(owned->change);
   if ((command == core::Command::Update || command == core::Command::Delete) &&
       std::ranges::none_of(owned->table->columns, &core::Column::is_key)) {
     throw Failure(sqlstate::kInvalidParameter, "invalid LCR: it has no old_values that could find its row",
@@ -51,6 +59,10 @@ void execute_for_user(Datum lcr, bool resolves_conflicts) {
 
 void execute_for_handler(Datum lcr, bool resolves_conflicts, HandlerCall& call) {
   const auto owned = read_lcr(lcr, call.change);
+  if (owned->change.command == core::Command::Ddl) {
+    const ddl::ReplayScope replay;
+    return execute_ddl(owned->change);
+  }
   std::span<const core::TableName> names = owned->table->lineage;
   if (call.change != nullptr && owned->table->lineage == pg::local_lineage(*call.change->table)) names = call.names;
   WritePolicy policy = call.context.policy();

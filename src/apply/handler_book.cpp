@@ -23,6 +23,7 @@ HandlerBook::HandlerBook(std::int32_t apply_id, Oid apply_user) : user_(apply_us
 }
 
 const Handler* HandlerBook::find(core::Command command, std::span<const core::TableName> names) const {
+  if (command == core::Command::Ddl) return ddl();
   for (const core::TableName& name : names) {
     const auto entry = by_table_.find(name);
     if (entry == by_table_.end()) continue;

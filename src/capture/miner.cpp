@@ -3,6 +3,7 @@
 #include "capture/miner.h"
 
 #include "capture/screen.h"
+#include "ddl/journal.h"
 #include "pg/compat.h"
 #include "pg/query.h"
 #include "tag/session_tag.h"
@@ -66,7 +67,6 @@ void Miner::finish(const OpenTransaction& transaction, Scn commit_scn) {
 bool Miner::passes_over(RepOriginId origin) const { return origin == tag::kTaggedOrigin && !tables_.may_take_tagged(); }
 
 void Miner::note_tag(Relation table, ReorderBufferChange& change) {
-  if (change.action != REORDER_BUFFER_CHANGE_INSERT) return;
   pg::read_column(pg::new_tuple_of(&change), RelationGetDescr(table), 1, current_->tag);
 }
 
@@ -78,7 +78,7 @@ std::string_view Miner::tag_of(const ReorderBufferChange& change) const {
 }
 
 bool Miner::takes(SourceTable& table, const ReorderBufferChange& change) {
-  if (!table.description) return false;
+  if (!table.description || tag_of(change) == ddl::kScriptTag) return false;
   const bool is_tagged = !tag_of(change).empty();
   if (table.rules.passes(is_tagged, current_->first_change)) {
     tables_.check_readable(table, Scn{change.lsn});
@@ -108,8 +108,11 @@ void Miner::change(Relation table, ReorderBufferChange& change) {
   row_memory_.reset();
   const pg::MemoryScope scope(row_memory_);
   SourceTable& source = tables_.find(table);
-  if (source.holds_tags) return note_tag(table, change);
   if (!source.description) {
+    if (change.action != REORDER_BUFFER_CHANGE_INSERT) return;
+    if (source.own_name == "tag") return note_tag(table, change);
+    if (source.own_name == ddl::kStatementJournal) return mine_statement(table, change);
+    if (source.own_name == ddl::kRowJournal) return mine_resent_row(table, change);
     if (const core::Change* beat = heartbeat_in(table, change)) emit(change, *beat);
     return;
   }

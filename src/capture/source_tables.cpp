@@ -2,6 +2,7 @@
 
 #include "capture/source_tables.h"
 
+#include "ddl/former_names.h"
 #include "pg/names.h"
 #include "rules/load_rules.h"
 
@@ -81,11 +82,12 @@ void SourceTables::describe(Relation table, SourceTable& entry) const {
   core::TableDefinition definition;
   definition.lineage = pg::lineage_of(table, entry.lineage);
   entry.readable_until = core::kNoScn;
-  entry.holds_tags = definition.lineage.front() == core::TableName{"streams_catalog", "tag"};
+  entry.own_name = definition.lineage.front().schema == "streams_catalog" ? definition.lineage.front().name : "";
   if (!holds_user_data(table, definition.lineage.front())) {
     entry.description.reset();
     return;
   }
+  definition.former_names = ddl::former_names_of(entry.lineage, definition.lineage);
   entry.rules = rules_for(definition);
   definition.bound_checksum = pg::bound_checksum_of(table);
   definition.encoding = GetDatabaseEncodingName();

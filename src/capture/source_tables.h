@@ -16,7 +16,8 @@ struct SourceTable {
   std::vector<Oid> lineage;
   // The capture's user may read its changes before here.
   Scn readable_until = core::kNoScn;
-  bool holds_tags = false;
+  // Set for a table of streams_catalog.
+  std::string own_name;
   bool is_valid = false;
 };
 

@@ -1,11 +1,15 @@
 #include "core/ddl_record.h"
 
+#include <algorithm>
+
 #include "core/wire.h"
 
 namespace streams::core {
 namespace {
 
 constexpr std::uint32_t kMaxPairs = 1600;
+constexpr std::uint32_t kIsPartOfDrop = 1;
+constexpr std::uint32_t kIsUsersText = 2;
 
 std::span<Value> checked_row(const Change& change) {
   if (change.new_row.size() != kDdlValues) throw damaged_batch("a DDL statement has the wrong number of values");
@@ -16,6 +20,7 @@ std::span<Value> checked_row(const Change& change) {
 
 std::string DdlRecord::encode() const {
   std::string out;
+  append_varint(out, (is_part_of_drop ? kIsPartOfDrop : 0) | (is_users_text ? kIsUsersText : 0));
   append_varint(out, settings.size());
   append_varint(out, backfills.size());
   DdlRecord(*this).for_each_string([&](const std::string& field) { append_counted(out, field); });
@@ -25,6 +30,9 @@ std::string DdlRecord::encode() const {
 DdlRecord DdlRecord::decode(std::string_view bytes) {
   WireReader in(bytes);
   DdlRecord record;
+  const std::uint32_t flags = in.varint();
+  record.is_part_of_drop = (flags & kIsPartOfDrop) != 0;
+  record.is_users_text = (flags & kIsUsersText) != 0;
   for (Pairs* pairs : {&record.settings, &record.backfills}) {
     const std::uint32_t count = in.varint();
     if (count > kMaxPairs) throw damaged_batch("a DDL statement has too many settings or columns");
@@ -53,6 +61,11 @@ std::array<Value, kDdlValues> ddl_row(std::string_view encoded_record) {
 }
 
 DdlRecord ddl_record_of(const Change& change) { return DdlRecord::decode(checked_row(change).front().bytes()); }
+
+std::size_t count_through_ddl(std::span<const Change> changes) {
+  const auto ddl = std::ranges::find(changes, Command::Ddl, &Change::command);
+  return ddl == changes.end() ? 0 : ddl - changes.begin() + 1;
+}
 
 void mark_transformed(const Change& ddl) { checked_row(ddl).back() = Value::present("t"); }
 

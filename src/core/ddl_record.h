@@ -20,8 +20,8 @@ struct DdlRecord {
   // Visits every string, so that all can be converted to another encoding.
   template <typename Visit>
   void for_each_string(Visit&& visit) {
-    for (std::string* field : {&command_type, &object_type, &object.schema, &object.name, &text, &role, &current_schema,
-                               &new_name.schema, &new_name.name}) {
+    for (std::string* field : {&command_type, &object_type, &object.schema, &object.name, &text, &role, &logon_user,
+                               &current_schema, &new_name.schema, &new_name.name}) {
       visit(*field);
     }
     for (Pairs* pairs : {&settings, &backfills}) {
@@ -40,7 +40,9 @@ struct DdlRecord {
   TableName object;
   // One statement about one object.
   std::string text;
+  // The current user, and the session's.
   std::string role;
+  std::string logon_user;
   std::string current_schema;
   // The name under which a table, or a schema, is known after the statement, if it is a new one.
   TableName new_name;
@@ -48,6 +50,10 @@ struct DdlRecord {
   Pairs settings;
   // For each column that the statement added, the literal that the existing rows got.
   Pairs backfills;
+  // It is one of several that a DROP was split into.
+  bool is_part_of_drop = false;
+  // A handler or a user has written the text, so it need not be about the same object.
+  bool is_users_text = false;
 };
 
 std::shared_ptr<const Table> describe_ddl(std::vector<TableName> names, std::vector<TableName> former_names,
@@ -59,6 +65,9 @@ inline constexpr std::size_t kDdlValues = 2;
 std::array<Value, kDdlValues> ddl_row(std::string_view encoded_record);
 
 DdlRecord ddl_record_of(const Change& change);
+
+// The number of changes up to and including the first DDL statement; zero if there is none.
+std::size_t count_through_ddl(std::span<const Change> changes);
 
 void mark_transformed(const Change& ddl);
 bool is_marked_transformed(const Change& ddl);

@@ -36,7 +36,16 @@ void Attempt::admit(std::span<core::Change> changes) {
   }
 }
 
+// What follows a DDL statement can be admitted only once that has run.
 void Attempt::add(std::span<core::Change> changes) {
+  while (const std::size_t count = core::count_through_ddl(changes)) {
+    add_stretch(changes.first(count));
+    changes = changes.subspan(count);
+  }
+  add_stretch(changes);
+}
+
+void Attempt::add_stretch(std::span<core::Change> changes) {
   admit(changes);
   for (const auto& [change, names] : admitted_) held_.note(*change, names);
   if (const auto hit = held_.look()) {

@@ -22,6 +22,7 @@ class Attempt {
   void finish(const std::function<void()>& commit);
 
  private:
+  void add_stretch(std::span<core::Change> changes);
   void admit(std::span<core::Change> changes);
   [[noreturn]] void blame(Failure failure, std::int64_t message_number) const;
   void blaming(const std::function<void()>& work);

@@ -1,6 +1,7 @@
 // Showing the LCRs of a transaction in the error queue. The SQL that calls these checks who may see them.
 #include "pg/server.h"
 
+#include "ddl/execution.h"
 #include "errors/error_reader.h"
 #include "pg/function.h"
 #include "pg/identity.h"
@@ -54,8 +55,18 @@ std::string values_of(const core::Table& table, std::span<const core::Value> row
   return list;
 }
 
+void add_ddl_message(pg::ResultSet& result, const Message& message) {
+  const core::DdlRecord record = ddl::Statement(*message.change).record;
+  const auto unless_empty = [](const std::string& name) { return name.empty() ? std::nullopt : std::optional(name); };
+  const auto schema = unless_empty(record.object.schema);
+  const auto name = unless_empty(record.object.name);
+  result.add({message.number, schema, name, schema, name, std::optional<std::string>(), message.change->scn,
+              record.command_type, record.text});
+}
+
 void add_message(pg::ResultSet& result, const Message& message) {
   const core::Change& change = *message.change;
+  if (change.table->is_ddl) return add_ddl_message(result, message);
   const core::TableName source = lcr::shown_name(*message.source, change.command);
   const core::TableName name = lcr::shown_name(*change.table, change.command);
   const std::string key = values_of(*change.table, change.old_row.empty() ? change.new_row : change.old_row, true);

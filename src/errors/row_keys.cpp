@@ -48,6 +48,7 @@ RowKeys::Key RowKeys::key_of(const core::Table& table, std::span<const core::Tab
   const core::TableName root = pg::local_lineage(table).back();
   Key key;
   key.table = hash(hash(apply_id_, root.schema), root.name);
+  if (table.is_ddl) return key;
   std::string shape = table.encoding;
   for (const auto& [name, index] : key_columns(table, names)) {
     const core::Column& column = table.columns[index];

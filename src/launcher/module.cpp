@@ -1,6 +1,7 @@
 // What the server does when it loads the library.
 #include "pg/server.h"
 
+#include "ddl/hooks.h"
 #include "launcher/launcher.h"
 #include "pg/settings.h"
 #include "queue/shared_queues.h"
@@ -57,6 +58,7 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   runtime::map_crash_marks();
   install_database_hooks();
   tag::install_hooks();
+  ddl::install_hooks();
   if (!IsBinaryUpgrade) register_launcher();
 }
 

@@ -2,6 +2,7 @@
 
 #include "lcr/from_sql.h"
 
+#include "lcr/ddl_lcr.h"
 #include "pg/datum.h"
 #include "pg/names.h"
 
@@ -112,9 +113,14 @@ std::shared_ptr<const core::Table> SqlReader::share(const core::TableDefinition&
 std::unique_ptr<OwnedChange> SqlReader::read(Datum lcr, const core::Change* original, const core::TableName* shown) {
   auto owned = std::make_unique<OwnedChange>();
   core::Change& change = owned->change;
-  change.command = command_of(lcr, original);
   change.tag = owned->texts.emplace_back(text_field(lcr, kTag));
   change.scn = Scn{DatumGetLSN(field_of(lcr, kScn).value_or(0))};
+  if (field_of(lcr, kDdlText)) {
+    make_ddl_change(*owned, {text_field(lcr, kDdlText), text_field(lcr, kCurrentSchema)}, original, *this);
+    return owned;
+  }
+  if (original != nullptr && original->table->is_ddl) original = nullptr;
+  change.command = command_of(lcr, original);
   const bool has_old = change.command == Command::Update || change.command == Command::Delete;
   const bool has_new = change.command == Command::Update || change.command == Command::Insert;
   const Row old_row = has_old ? row_of(lcr, kOldValues, owned->texts) : Row();

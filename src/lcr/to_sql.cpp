@@ -2,6 +2,7 @@
 
 #include "lcr/to_sql.h"
 
+#include "lcr/ddl_lcr.h"
 #include "pg/client_encoding.h"
 #include "pg/datum.h"
 #include "pg/names.h"
@@ -100,6 +101,7 @@ Datum datum_of(const core::Value& value, const core::Column& column, int source_
 }
 
 Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name, Rows wanted) {
+  if (change.table->is_ddl) wanted.old_values = wanted.new_values = false;
   const bool has_kept_key =
       change.command == core::Command::Update && change.old_row.empty() && !change.table->logs_whole_rows;
   const std::span<const core::Value> old_row = has_kept_key ? change.new_row : change.old_row;
@@ -124,6 +126,7 @@ Datum to_sql(const core::Change& change, const Origin& origin, const core::Table
     nulls[i] = i >= fields.size() || fields[i].is_null;
     if (!nulls[i]) values[i] = fields[i].value;
   }
+  if (change.table->is_ddl) fill_ddl_fields(change, values, nulls);
   const Oid type = sql_type();
   return pg::call([&] {
     TupleDesc shape = lookup_rowtype_tupdesc(type, -1);

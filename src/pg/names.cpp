@@ -65,14 +65,16 @@ std::string local_name(const std::string& name, int encoding) {
   return source;
 }
 
+std::vector<core::TableName> local_names(std::span<const core::TableName> names, int encoding) {
+  std::vector<core::TableName> converted;
+  converted.reserve(names.size());
+  for (const auto& [schema, name] : names)
+    converted.push_back({local_name(schema, encoding), local_name(name, encoding)});
+  return converted;
+}
+
 std::vector<core::TableName> local_lineage(const core::Table& table) {
-  const int encoding = encoding_of(table);
-  std::vector<core::TableName> lineage;
-  lineage.reserve(table.lineage.size());
-  for (const auto& [schema, name] : table.lineage) {
-    lineage.push_back({local_name(schema, encoding), local_name(name, encoding)});
-  }
-  return lineage;
+  return local_names(table.lineage, encoding_of(table));
 }
 
 }  // namespace streams::pg

@@ -20,6 +20,7 @@ int encoding_of(const core::Table& table);
 // A name of the source in this database's encoding. What cannot be converted becomes a question mark, so that such a
 // name can still be filtered out and reported. Needs a transaction unless the encodings are the same.
 std::string local_name(const std::string& name, int encoding);
+std::vector<core::TableName> local_names(std::span<const core::TableName> names, int encoding);
 std::vector<core::TableName> local_lineage(const core::Table& table);
 
 }  // namespace streams::pg

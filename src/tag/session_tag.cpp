@@ -100,6 +100,8 @@ Scope::~Scope() {
   if (transaction.has_begun_writing) mark_records(!session_tag.empty());
 }
 
+bool is_set() { return !session_tag.empty(); }
+
 void install_hooks() {
   next_executor_hook = std::exchange(ExecutorStart_hook, on_executor_start);
   next_utility_hook = std::exchange(ProcessUtility_hook, on_utility);

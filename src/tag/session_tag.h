@@ -14,6 +14,9 @@ inline constexpr std::size_t kMaxTagBytes = 2000;
 // The server keeps no progress for this origin, so any number of connections can use it at once.
 inline constexpr RepOriginId kTaggedOrigin = DoNotReplicateId;
 
+// Whether the connection has a tag.
+bool is_set();
+
 void install_hooks();
 
 // For code that writes without the executor: call it first, and again after a subtransaction has aborted.

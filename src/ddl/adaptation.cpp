@@ -1,0 +1,72 @@
+#include "pg/server.h"
+
+#include "ddl/adaptation.h"
+
+namespace streams::ddl {
+namespace {
+
+using pg::as;
+
+void name_session_user(RoleSpec* role, const core::DdlRecord& record) {
+  if (role == nullptr || role->roletype != ROLESPEC_SESSION_USER || record.logon_user.empty()) return;
+  role->roletype = ROLESPEC_CSTRING;
+  role->rolename = pstrdup(record.logon_user.c_str());
+}
+
+Node* parse_literal(const std::string& literal) {
+  Node* query = as<RawStmt>(linitial(raw_parser(psprintf("SELECT %s", literal.c_str()), RAW_PARSE_DEFAULT)))->stmt;
+  const List* results = IsA(query, SelectStmt) ? as<SelectStmt>(query)->targetList : NIL;
+  if (results == NIL) ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("damaged batch: a literal is not valid"));
+  return as<ResTarget>(linitial(results))->val;
+}
+
+// Has the column added with the literal as its default, and returns the step that gives it the real one.
+AlterTableCmd* backfill(ColumnDef& column, const std::string& literal) {
+  const auto constraints = pg::items<Constraint>(column.constraints);
+  const auto own = std::ranges::find(constraints, CONSTR_DEFAULT, &Constraint::contype);
+  Constraint* constraint = own != constraints.end() ? *own : makeNode(Constraint);
+  if (own == constraints.end()) {
+    constraint->contype = CONSTR_DEFAULT;
+    constraint->location = -1;
+    column.constraints = lappend(column.constraints, constraint);
+  }
+  AlterTableCmd* restore = makeNode(AlterTableCmd);
+  restore->subtype = AT_ColumnDefault;
+  restore->name = column.colname;
+  restore->def = std::exchange(constraint->raw_expr, parse_literal(literal));
+  return restore;
+}
+
+Node* adapt_steps(AlterTableStmt& statement, const core::DdlRecord& record) {
+  AlterTableStmt* sequel = pg::copy_of(&statement);
+  sequel->cmds = NIL;
+  for (AlterTableCmd* step : pg::items<AlterTableCmd>(statement.cmds)) {
+    name_session_user(step->newowner, record);
+    if (step->subtype == AT_DetachPartitionFinalize) step->subtype = AT_DetachPartition;
+    if (step->subtype == AT_DetachPartition) as<PartitionCmd>(step->def)->concurrent = false;
+    if (step->subtype != AT_AddColumn) continue;
+    for (const auto& [column, literal] : record.backfills) {
+      if (column != as<ColumnDef>(step->def)->colname) continue;
+      sequel->cmds = lappend(sequel->cmds, backfill(*as<ColumnDef>(step->def), literal));
+    }
+  }
+  return sequel->cmds != NIL ? as<Node>(sequel) : nullptr;
+}
+
+}  // namespace
+
+// CONCURRENTLY goes, since the statement must commit together with the apply's position.
+Node* adapt(Node* command, const core::DdlRecord& record) {
+  const List* roles = NIL;
+  if (IsA(command, IndexStmt)) as<IndexStmt>(command)->concurrent = false;
+  if (IsA(command, DropStmt)) as<DropStmt>(command)->concurrent = false;
+  if (IsA(command, RefreshMatViewStmt)) as<RefreshMatViewStmt>(command)->concurrent = false;
+  if (IsA(command, AlterOwnerStmt)) name_session_user(as<AlterOwnerStmt>(command)->newowner, record);
+  if (IsA(command, CreateSchemaStmt)) name_session_user(as<CreateSchemaStmt>(command)->authrole, record);
+  if (IsA(command, CreatePolicyStmt)) roles = as<CreatePolicyStmt>(command)->roles;
+  if (IsA(command, AlterPolicyStmt)) roles = as<AlterPolicyStmt>(command)->roles;
+  for (RoleSpec* role : pg::items<RoleSpec>(roles)) name_session_user(role, record);
+  return IsA(command, AlterTableStmt) ? adapt_steps(*as<AlterTableStmt>(command), record) : nullptr;
+}
+
+}  // namespace streams::ddl

@@ -1,0 +1,141 @@
+#include "pg/server.h"
+
+#include "ddl/execution.h"
+
+#include "ddl/adaptation.h"
+#include "ddl/catalog.h"
+#include "ddl/settings.h"
+#include "ddl/subject.h"
+#include "pg/names.h"
+
+namespace streams::ddl {
+namespace {
+
+using pg::as;
+
+constexpr const char* kHowToMend =
+    "Make the change by hand. Then retry the transaction with apply_adm.execute_error and a user_procedure that "
+    "returns NULL for this statement, or that rewrites its ddl_text.";
+
+Oid role_for(const core::DdlRecord& record, Oid user) {
+  const Oid role = pg::call([&] { return get_role_oid(record.role.c_str(), true); });
+  bool may_become = false;
+  if (OidIsValid(role)) {
+    with_catalog_rights([&] { may_become = pg::query_value<bool>("SELECT streams_catalog.can_become($1, $2)", user, role); });
+  }
+  return may_become ? role : user;
+}
+
+RawStmt* parse(const std::string& text) {
+  const List* statements = pg::call([&] { return raw_parser(text.c_str(), RAW_PARSE_DEFAULT); });
+  RawStmt* statement = list_length(statements) == 1 ? as<RawStmt>(linitial(statements)) : nullptr;
+  if (statement != nullptr && IsA(statement->stmt, ExplainStmt)) statement->stmt = as<ExplainStmt>(statement->stmt)->query;
+  if (statement == nullptr || !can_travel(statement->stmt)) {
+    throw Failure(sqlstate::kFeatureNotSupported, "ddl_text is not one statement of a kind that is replicated");
+  }
+  return statement;
+}
+
+// The text's names are looked up again here, where the same search_path may lead elsewhere.
+void check_subjects(const Statement& statement, Node* command) {
+  const core::DdlRecord& record = statement.record;
+  for (const Subject& subject : subjects_of(command, record.text.c_str())) {
+    if (subject.is_local) {
+      throw Failure(sqlstate::kInsufficientPrivilege,
+                    cat("DDL cannot be applied to an object that is temporary, or belongs to the system or to pg_streams"));
+    }
+    if (record.is_users_text || subject.names.front() == statement.names.front()) continue;
+    throw Failure(sqlstate::kWrongObjectType,
+                  cat(record.command_type, " was about ", label_of(statement.names.front()),
+                      " at the source, but here its text means ", label_of(subject.names.front())),
+                  kHowToMend);
+  }
+}
+
+RawStmt* prepare(const Statement& statement) {
+  if (statement.is_transformed) {
+    throw Failure(sqlstate::kFeatureNotSupported,
+                  cat(statement.record.command_type, " on ", label_of(statement.names.front()),
+                      " is not applied, since a rule transforms its rows, and its names may mean something else here"),
+                  kHowToMend);
+  }
+  RawStmt* parsed = parse(statement.record.text);
+  check_subjects(statement, parsed->stmt);
+  return parsed;
+}
+
+void run(RawStmt* statement, const char* text, ProcessUtilityContext context) {
+  const List* queries = pg_analyze_and_rewrite_fixedparams(statement, text, nullptr, 0, nullptr);
+  for (PlannedStmt* plan : pg::items<PlannedStmt>(pg_plan_queries(const_cast<List*>(queries), text, 0, nullptr))) {
+    PushCopiedSnapshot(GetTransactionSnapshot());
+    UpdateActiveSnapshotCommandId();
+    ProcessUtility(plan, text, false, context, nullptr, nullptr, None_Receiver, nullptr);
+    PopActiveSnapshot();
+    CommandCounterIncrement();
+  }
+}
+
+void join_drop(Node* first, Node* next) {
+  if (!IsA(first, DropStmt) || !IsA(next, DropStmt) || as<DropStmt>(first)->removeType != as<DropStmt>(next)->removeType) {
+    throw core::damaged_batch("a DROP has the text of another statement");
+  }
+  DropStmt& joined = *as<DropStmt>(first);
+  joined.missing_ok = joined.missing_ok || as<DropStmt>(next)->missing_ok;
+  joined.objects = pg::call([&] { return list_concat(joined.objects, as<DropStmt>(next)->objects); });
+}
+
+}  // namespace
+
+Statement::Statement(const core::Change& change)
+    : record(core::ddl_record_of(change)),
+      names(pg::local_lineage(*change.table)),
+      is_transformed(core::is_marked_transformed(change)) {
+  const int encoding = pg::encoding_of(*change.table);
+  record.for_each_string([&](std::string& text) {
+    text = std::string(pg::call([&] { return pg_any_to_server(text.c_str(), static_cast<int>(text.size()), encoding); }));
+  });
+}
+
+bool Statement::can_join(const Statement& earlier) const {
+  return record.is_part_of_drop && !record.is_users_text && !earlier.record.is_users_text &&
+         record.command_type == earlier.record.command_type && record.role == earlier.record.role &&
+         record.text.ends_with(" CASCADE") == earlier.record.text.ends_with(" CASCADE") &&
+         record.settings == earlier.record.settings;
+}
+
+void execute(std::span<const Statement> statements, Oid user) {
+  const core::DdlRecord& record = statements.front().record;
+  pg::run_as(role_for(record, user), [&] {
+    adopt_settings(record);
+    RawStmt* parsed = prepare(statements.front());
+    for (const Statement& next : statements.subspan(1)) join_drop(parsed->stmt, prepare(next)->stmt);
+    pg::call([&] {
+      RawStmt* sequel = makeNode(RawStmt);
+      sequel->stmt = adapt(parsed->stmt, record);
+      run(parsed, record.text.c_str(), PROCESS_UTILITY_QUERY);
+      if (sequel->stmt != nullptr) run(sequel, record.text.c_str(), PROCESS_UTILITY_SUBCOMMAND);
+    });
+  });
+}
+
+void update_instantiations(const Statement& statement, const std::string& source_database, Scn commit_scn) {
+  const core::DdlRecord& record = statement.record;
+  const core::TableName& object = record.object;
+  // A partition goes by its parent's SCN.
+  const bool is_new = record.command_type == "CREATE SCHEMA" || (record.command_type == "CREATE TABLE" && statement.names.size() == 1);
+  with_catalog_rights([&] {
+    if (is_new) {
+      pg::execute("SELECT streams_catalog.instantiate_new($1, $2, nullif($3, ''), $4 - 1)", source_database, object.schema,
+                  object.name, commit_scn);
+    } else if (record.command_type == "DROP TABLE") {
+      pg::execute("SELECT streams_catalog.forget_instantiation($1, $2, $3)", source_database, object.schema, object.name);
+    }
+    if (record.new_name.schema.empty()) return;
+    for (const core::TableName& name : statement.names) {
+      pg::execute("SELECT streams_catalog.carry_instantiation($1, $2, nullif($3, ''), $4, nullif($5, ''))",
+                  source_database, name.schema, name.name, record.new_name.schema, record.new_name.name);
+    }
+  });
+}
+
+}  // namespace streams::ddl

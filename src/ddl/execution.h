@@ -1,0 +1,27 @@
+// Running another database's statement in this one.
+#pragma once
+
+#include "core/ddl_record.h"
+#include "pg/guard.h"
+
+namespace streams::ddl {
+
+// A DDL change in this database's encoding. Making one needs a transaction.
+struct Statement {
+  explicit Statement(const core::Change& change);
+
+  // Whether both may be parts of one DROP. Such objects can depend on each other, so they must go together.
+  bool can_join(const Statement& earlier) const;
+
+  core::DdlRecord record;
+  std::vector<core::TableName> names;
+  bool is_transformed;
+};
+
+// Runs one statement, or several that can join, as the source's role if `user` may act as it, and else as `user`.
+void execute(std::span<const Statement> statements, Oid user);
+
+// Lets the instantiation SCNs follow a statement that made, renamed or dropped a table or a schema.
+void update_instantiations(const Statement& statement, const std::string& source_database, Scn commit_scn);
+
+}  // namespace streams::ddl

@@ -1,0 +1,86 @@
+// Where every utility statement passes. All but DDL leave after a look at their node's type.
+#include "pg/server.h"
+
+#include "ddl/hooks.h"
+
+#include "ddl/catalog.h"
+#include "ddl/journal.h"
+#include "ddl/recording.h"
+#include "ddl/warnings.h"
+#include "tag/session_tag.h"
+
+namespace streams::ddl {
+namespace {
+
+using pg::as;
+
+ProcessUtility_hook_type next_hook = nullptr;
+
+// The DDL that the statement runs, if any. EXPLAIN ANALYZE runs a CREATE TABLE AS without passing here again.
+Node* ddl_in(Node* statement) {
+  if (!IsA(statement, ExplainStmt)) {
+    return can_travel(statement) || is_unreplicable(statement) || IsA(statement, ReindexStmt) ? statement : nullptr;
+  }
+  Node* explained = as<Query>(as<ExplainStmt>(statement)->query)->utilityStmt;
+  if (explained == nullptr || !IsA(explained, CreateTableAsStmt)) return nullptr;
+  bool runs = false;
+  for (DefElem* option : pg::items<DefElem>(as<ExplainStmt>(statement)->options)) {
+    if (std::string_view(option->defname) == "analyze") runs = defGetBoolean(option);
+  }
+  return runs ? explained : nullptr;
+}
+
+bool may_record(ProcessUtilityContext context) {
+  return context != PROCESS_UTILITY_SUBCOMMAND && !creating_extension && XLogLogicalInfoActive() && !XactReadOnly &&
+         !IsInParallelMode() && !IsBinaryUpgrade;
+}
+
+std::string_view own_text_of(const PlannedStmt& statement, const char* text) {
+  const char* start = text + std::max(statement.stmt_location, 0);
+  const bool is_bounded = statement.stmt_location >= 0 && statement.stmt_len > 0;
+  std::string_view own = is_bounded ? std::string_view(start, statement.stmt_len) : start;
+  own.remove_prefix(std::min(own.find_first_not_of(" \t\r\n"), own.size()));
+  return own;
+}
+
+// The concurrent forms must begin and may end with no snapshot of ours.
+template <typename Body>
+void with_snapshot(Body&& body) {
+  pg::call([] { PushActiveSnapshot(GetTransactionSnapshot()); });
+  body();
+  pg::call([] { PopActiveSnapshot(); });
+}
+
+template <typename Run>
+void record_and_run(Node* command, const PlannedStmt& statement, const char* text, Run&& run) {
+  std::optional<Recording> recording;
+  with_snapshot([&] { recording.emplace(command, text, own_text_of(statement, text)); });
+  {
+    std::optional<tag::Scope> script;
+    if (recording->sends_script()) script.emplace(std::string(kScriptTag));
+    pg::call(run);
+  }
+  pg::call([] { CommandCounterIncrement(); });
+  with_snapshot([&] { recording->finish(); });
+}
+
+void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, ProcessUtilityContext context,
+                ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* receiver,
+                QueryCompletion* completion) {
+  const auto run = [&] {
+    (next_hook != nullptr ? next_hook : standard_ProcessUtility)(statement, text, is_read_only, context, parameters,
+                                                                 environment, receiver, completion);
+  };
+  Node* command = ddl_in(statement->utilityStmt);
+  if (command == nullptr || !may_record(context) || !pg::entry(has_captures)) return run();
+  pg::entry([&] { record_and_run(command, *statement, text, run); });
+}
+
+}  // namespace
+
+void install_hooks() {
+  next_hook = std::exchange(ProcessUtility_hook, on_utility);
+  Effects::install_hook();
+}
+
+}  // namespace streams::ddl

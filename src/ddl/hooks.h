@@ -1,0 +1,7 @@
+#pragma once
+
+namespace streams::ddl {
+
+void install_hooks();
+
+}  // namespace streams::ddl

@@ -1,0 +1,83 @@
+#include "pg/server.h"
+
+#include "ddl/renames.h"
+
+#include "ddl/catalog.h"
+#include "ddl/former_names.h"
+
+namespace streams::ddl {
+namespace {
+
+using core::TableName;
+using pg::as;
+
+std::optional<TableName> new_name_of(Node* command, const Subject& subject) {
+  if (IsA(command, AlterObjectSchemaStmt)) {
+    return TableName{as<AlterObjectSchemaStmt>(command)->newschema, subject.object.name};
+  }
+  if (!IsA(command, RenameStmt)) return {};
+  const RenameStmt& rename = *as<RenameStmt>(command);
+  if (rename.renameType == OBJECT_SCHEMA) return TableName{rename.newname, ""};
+  if (subject.is_table() && rename.subname == nullptr) return TableName{subject.object.schema, rename.newname};
+  return {};
+}
+
+void warn_of_arrival(const TableName& name) {
+  pg::report(WARNING, cat(label_of(name), " comes under a DDL rule, but its definition and rows are not sent"),
+             "Create it at each destination, copy its rows and set its instantiation SCN.");
+}
+
+void warn_of_crossing(const Subject& before, const TableName& new_name) {
+  Subject after = before;
+  after.names.front() = {new_name.schema, before.names.front().name.empty() ? "" : new_name.name};
+  if (is_ddl_captured(after)) return warn_of_arrival(new_name);
+  if (before.is_table() && are_rows_captured(before) && !are_rows_captured(after)) {
+    pg::report(WARNING, cat("table ", before.object, " is no longer captured under its new name"),
+               "Add rules for the new name. A table whose DDL is replicated keeps its rules.");
+  }
+}
+
+std::optional<Subject> partition_in(const AlterTableCmd* step) {
+  if (step == nullptr) return {};
+  return subject_of_relation(pg::call([&] { return RangeVarGetRelid(as<PartitionCmd>(step->def)->name, NoLock, true); }));
+}
+
+}  // namespace
+
+AlterTableCmd* step_of(Node* command, AlterTableType kind) {
+  if (!IsA(command, AlterTableStmt)) return nullptr;
+  const auto steps = pg::items<AlterTableCmd>(as<AlterTableStmt>(command)->cmds);
+  const auto found = std::ranges::find(steps, kind, &AlterTableCmd::subtype);
+  return found != steps.end() ? *found : nullptr;
+}
+
+TableName prepare_rename(Node* command, const Subject& subject, bool travels, Effects& effects) {
+  if (const auto attached = partition_in(step_of(command, AT_AttachPartition)); attached && attached->is_table()) {
+    effects.add_moved_table(attached->table);
+    if (travels && !is_ddl_captured(*attached)) warn_of_arrival(attached->object);
+  }
+  const AlterTableCmd* detach = step_of(command, AT_DetachPartition);
+  if (const auto detached = partition_in(detach ? detach : step_of(command, AT_DetachPartitionFinalize));
+      detached && travels) {
+    for (const auto* names : {&subject.names, &subject.former_names}) {
+      for (const TableName& name : *names) add_former_name(detached->table, name);
+    }
+    return detached->object;
+  }
+
+  const std::optional<TableName> new_name = new_name_of(command, subject);
+  if (!new_name) return {};
+  if (subject.is_table()) effects.add_moved_table(subject.table);
+  if (!travels) {
+    warn_of_crossing(subject, *new_name);
+  } else if (subject.is_table()) {
+    add_former_name(subject.table, subject.object);
+    return *new_name;
+  } else if (subject.address.classId == NamespaceRelationId) {
+    add_former_schema_name(subject.address.objectId, subject.object.schema);
+    return *new_name;
+  }
+  return {};
+}
+
+}  // namespace streams::ddl

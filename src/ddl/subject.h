@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/lcr.h"
+#include "ddl/places.h"
+
+namespace streams::ddl {
+
+// An object that a statement is about, with the names by which rules judge it.
+struct Subject {
+  bool is_table() const { return relation_kind == RELKIND_RELATION || relation_kind == RELKIND_PARTITIONED_TABLE; }
+
+  // As Place has them.
+  ObjectAddress address{};
+  Oid table = InvalidOid;
+  // Zero unless it is an existing relation.
+  char relation_kind = '\0';
+  core::TableName object;
+  std::vector<core::TableName> names;
+  std::vector<core::TableName> former_names;
+  // It never travels: it is temporary, the system's, the cluster's or ours.
+  bool is_local = false;
+};
+
+Subject subject_at(const Place& place);
+std::vector<Subject> subjects_of(Node* command, const char* text);
+std::optional<Subject> subject_of_relation(Oid relation);
+
+// What messages call it.
+std::string label_of(const core::TableName& object);
+
+}  // namespace streams::ddl

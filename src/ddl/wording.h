@@ -1,0 +1,16 @@
+// The text in which a statement travels. Most keep their own. One about several objects is written anew for each, so
+// that every stage can choose among them; CREATE TABLE AS becomes a plain definition, since its rows follow.
+#pragma once
+
+#include "ddl/subject.h"
+
+namespace streams::ddl {
+
+// Call it before the statement runs.
+std::string text_for(Node* command, std::string_view own_text, const Subject& subject);
+
+// Such as "CREATE INDEX", and "INDEX".
+std::string command_type_of(Node* command);
+std::string object_type_of(std::string_view command_type, const Subject& subject);
+
+}  // namespace streams::ddl
