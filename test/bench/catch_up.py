@@ -1,4 +1,4 @@
-"""What it takes a replicator to work off a backlog."""
+"""What it takes a replicator to work off a backlog, and the source to write one."""
 
 import os
 import time
@@ -25,6 +25,17 @@ def catch_up_watching_memory(replicator: type[Replicator], workload: Workload) -
         with MemoryWatch(rig.source.server, rig.destinations[0].server) as watch:
             figures = _work_off(rig, marker)
         return {**figures, "peak private MB": watch.peak_bytes / 2**20}
+
+
+def writing(replicator: type[Replicator], workload: Workload) -> Figures:
+    """The workload itself, with the replicator stopped, so that only what it adds to the source's backends counts."""
+    with running_rig(replicator, workload) as rig:
+        rig.replicator.stop()
+        rig.checkpoint()
+        with _asynchronous_commits(rig.source):
+            started = time.perf_counter()
+            workload.write_backlog(rig.source)
+            return {"seconds": time.perf_counter() - started}
 
 
 @contextmanager

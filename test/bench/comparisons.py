@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Callable, Sequence
 
 from . import variants
-from .catch_up import catch_up, catch_up_watching_memory
+from .catch_up import catch_up, catch_up_watching_memory, writing
 from .general_workloads import GENERAL, GROWING
 from .initial_copy import LargeTable, initial_copy
 from .quiet import idling, lone_transactions
@@ -41,4 +41,6 @@ COMPARISONS = {
     "rules": Comparison("Many rules at the capture and the apply", [Small], [variants.ManyRules, PgStreams]),
     "capture": Comparison("A costly condition at the capture", [Small],
                           [variants.CostlyConditionShared, variants.CostlyCondition]),
+    "ddl_hooks": Comparison("pgbench at the source, with the library and no DDL rule, and without it", [Oltp],
+                            [variants.HooksOnly, variants.NoLibrary], procedure=writing),
 }

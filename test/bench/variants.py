@@ -84,3 +84,11 @@ class PgStreamsOnNewest(PgStreams):
 class NativeOnNewest(Native):
     name = f"native on {NEWEST_MAJOR}"
     major = NEWEST_MAJOR
+
+
+class HooksOnly(PgStreams):
+    name = "pg_streams loaded"
+
+
+class NoLibrary(Native):
+    name = "not loaded"
