@@ -48,6 +48,7 @@ SELECT relname FROM pg_class WHERE relreplident = 'f' AND relnamespace <> 'strea
 
 -- A capture that is given an existing rule set prepares its tables too.
 CREATE TABLE s.newcomer (id int);
+ALTER TABLE s.newcomer REPLICA IDENTITY DEFAULT;
 SELECT capture_adm.create_capture('streams_queue', 'second', rule_set_name,
                                   negative_rule_set_name => negative_rule_set_name)
 FROM dba_capture;

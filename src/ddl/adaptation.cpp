@@ -2,6 +2,8 @@
 
 #include "ddl/adaptation.h"
 
+#include "ddl/new_values.h"
+
 namespace streams::ddl {
 namespace {
 
@@ -47,7 +49,8 @@ Node* adapt_steps(AlterTableStmt& statement, const core::DdlRecord& record) {
     if (step->subtype != AT_AddColumn) continue;
     for (const auto& [column, literal] : record.backfills) {
       if (column != as<ColumnDef>(step->def)->colname) continue;
-      sequel->cmds = lappend(sequel->cmds, backfill(*as<ColumnDef>(step->def), literal));
+      AlterTableCmd* restore = backfill(*as<ColumnDef>(step->def), literal);
+      if (!sets_default(statement, column)) sequel->cmds = lappend(sequel->cmds, restore);
     }
   }
   return sequel->cmds != NIL ? as<Node>(sequel) : nullptr;

@@ -50,10 +50,9 @@ pg::Argument array_of(const Subject& subject, std::string core::TableName::*part
 }
 
 bool is_captured(const Subject& subject, const char* kind, bool is_tagged) {
-  return !subject.is_local &&
-         holds_now("SELECT WHERE streams_catalog.may_be_captured($1, $2, $3, $4)",
-                   {kind, array_of(subject, &core::TableName::schema), array_of(subject, &core::TableName::name),
-                    is_tagged});
+  return !subject.is_local && holds_now("SELECT WHERE streams_catalog.may_be_captured($1, $2, $3, $4)",
+                                        {kind, array_of(subject, &core::TableName::schema),
+                                         array_of(subject, &core::TableName::name), is_tagged});
 }
 
 }  // namespace

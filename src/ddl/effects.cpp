@@ -47,7 +47,8 @@ void keep_keyed(Oid table) {
                       "Run ALTER TABLE ... SET LOGGED, or exclude it with a negative rule.");
   }
   std::string identity;
-  with_catalog_rights([&] { identity = pg::query_value<std::string>("SELECT streams_catalog.needed_identity($1)", table); });
+  with_catalog_rights(
+      [&] { identity = pg::query_value<std::string>("SELECT streams_catalog.needed_identity($1)", table); });
   if (!identity.empty()) set_identity(table, identity);
 }
 
@@ -64,7 +65,8 @@ void Effects::on_object_access(ObjectAccessType access, Oid catalog, Oid object,
   if (current == nullptr) return;
   pg::entry([&] {
     if (access == OAT_POST_CREATE && catalog == RelationRelationId && column == 0) current->created_.push_back(object);
-    if (access == OAT_DROP) current->note_drop({catalog, object, column}, pg::as<ObjectAccessDrop>(argument)->dropflags);
+    if (access == OAT_DROP)
+      current->note_drop({catalog, object, column}, pg::as<ObjectAccessDrop>(argument)->dropflags);
   });
 }
 
@@ -72,7 +74,8 @@ void Effects::note_drop(const ObjectAddress& address, int flags) {
   const bool is_relation = address.classId == RelationRelationId;
   if (is_relation) tables_to_check_.insert(table_keyed_by(address.objectId));
   if ((flags & PERFORM_DELETION_INTERNAL) != 0) return;
-  const bool is_table = is_relation && pg::call([&] { return get_rel_persistence(address.objectId); }) != RELPERSISTENCE_TEMP;
+  const bool is_table =
+      is_relation && pg::call([&] { return get_rel_persistence(address.objectId); }) != RELPERSISTENCE_TEMP;
   has_dropped_names_ = has_dropped_names_ || is_table || address.classId == NamespaceRelationId;
   if (!watches_drops_ || !(is_table || address.classId == ProcedureRelationId)) return;
   dropped_.push_back(subject_at(*pg::call([&] { return place_of_address(address); })));

@@ -21,7 +21,8 @@ Oid role_for(const core::DdlRecord& record, Oid user) {
   const Oid role = pg::call([&] { return get_role_oid(record.role.c_str(), true); });
   bool may_become = false;
   if (OidIsValid(role)) {
-    with_catalog_rights([&] { may_become = pg::query_value<bool>("SELECT streams_catalog.can_become($1, $2)", user, role); });
+    with_catalog_rights(
+        [&] { may_become = pg::query_value<bool>("SELECT streams_catalog.can_become($1, $2)", user, role); });
   }
   return may_become ? role : user;
 }
@@ -29,7 +30,8 @@ Oid role_for(const core::DdlRecord& record, Oid user) {
 RawStmt* parse(const std::string& text) {
   const List* statements = pg::call([&] { return raw_parser(text.c_str(), RAW_PARSE_DEFAULT); });
   RawStmt* statement = list_length(statements) == 1 ? as<RawStmt>(linitial(statements)) : nullptr;
-  if (statement != nullptr && IsA(statement->stmt, ExplainStmt)) statement->stmt = as<ExplainStmt>(statement->stmt)->query;
+  if (statement != nullptr && IsA(statement->stmt, ExplainStmt))
+    statement->stmt = as<ExplainStmt>(statement->stmt)->query;
   if (statement == nullptr || !can_travel(statement->stmt)) {
     throw Failure(sqlstate::kFeatureNotSupported, "ddl_text is not one statement of a kind that is replicated");
   }
@@ -41,8 +43,9 @@ void check_subjects(const Statement& statement, Node* command) {
   const core::DdlRecord& record = statement.record;
   for (const Subject& subject : subjects_of(command, record.text.c_str())) {
     if (subject.is_local) {
-      throw Failure(sqlstate::kInsufficientPrivilege,
-                    cat("DDL cannot be applied to an object that is temporary, or belongs to the system or to pg_streams"));
+      throw Failure(
+          sqlstate::kInsufficientPrivilege,
+          cat("DDL cannot be applied to an object that is temporary, or belongs to the system or to pg_streams"));
     }
     if (record.is_users_text || subject.names.front() == statement.names.front()) continue;
     throw Failure(sqlstate::kWrongObjectType,
@@ -76,7 +79,8 @@ void run(RawStmt* statement, const char* text, ProcessUtilityContext context) {
 }
 
 void join_drop(Node* first, Node* next) {
-  if (!IsA(first, DropStmt) || !IsA(next, DropStmt) || as<DropStmt>(first)->removeType != as<DropStmt>(next)->removeType) {
+  if (!IsA(first, DropStmt) || !IsA(next, DropStmt) ||
+      as<DropStmt>(first)->removeType != as<DropStmt>(next)->removeType) {
     throw core::damaged_batch("a DROP has the text of another statement");
   }
   DropStmt& joined = *as<DropStmt>(first);
@@ -92,7 +96,8 @@ Statement::Statement(const core::Change& change)
       is_transformed(core::is_marked_transformed(change)) {
   const int encoding = pg::encoding_of(*change.table);
   record.for_each_string([&](std::string& text) {
-    text = std::string(pg::call([&] { return pg_any_to_server(text.c_str(), static_cast<int>(text.size()), encoding); }));
+    text =
+        std::string(pg::call([&] { return pg_any_to_server(text.c_str(), static_cast<int>(text.size()), encoding); }));
   });
 }
 
@@ -122,13 +127,15 @@ void update_instantiations(const Statement& statement, const std::string& source
   const core::DdlRecord& record = statement.record;
   const core::TableName& object = record.object;
   // A partition goes by its parent's SCN.
-  const bool is_new = record.command_type == "CREATE SCHEMA" || (record.command_type == "CREATE TABLE" && statement.names.size() == 1);
+  const bool is_new =
+      record.command_type == "CREATE SCHEMA" || (record.command_type == "CREATE TABLE" && statement.names.size() == 1);
   with_catalog_rights([&] {
     if (is_new) {
-      pg::execute("SELECT streams_catalog.instantiate_new($1, $2, nullif($3, ''), $4 - 1)", source_database, object.schema,
-                  object.name, commit_scn);
+      pg::execute("SELECT streams_catalog.instantiate_new($1, $2, nullif($3, ''), $4 - 1)", source_database,
+                  object.schema, object.name, commit_scn);
     } else if (record.command_type == "DROP TABLE") {
-      pg::execute("SELECT streams_catalog.forget_instantiation($1, $2, $3)", source_database, object.schema, object.name);
+      pg::execute("SELECT streams_catalog.forget_instantiation($1, $2, $3)", source_database, object.schema,
+                  object.name);
     }
     if (record.new_name.schema.empty()) return;
     for (const core::TableName& name : statement.names) {

@@ -44,8 +44,9 @@ std::string missing_literal(Relation table, AttrNumber number) {
 }
 
 bool overlaps(const Bitmapset* attributes, const std::set<AttrNumber>& columns) {
-  return std::ranges::any_of(
-      columns, [&](AttrNumber number) { return bms_is_member(number - FirstLowInvalidHeapAttributeNumber, attributes); });
+  return std::ranges::any_of(columns, [&](AttrNumber number) {
+    return bms_is_member(number - FirstLowInvalidHeapAttributeNumber, attributes);
+  });
 }
 
 // The gentlest changes that leave the destination with these rows, whatever it has put into the columns.
@@ -57,20 +58,31 @@ std::vector<Command> commands_for(Relation table, std::set<AttrNumber> columns) 
   const Bitmapset* key = indexed(is_full ? INDEX_ATTR_BITMAP_PRIMARY_KEY : INDEX_ATTR_BITMAP_IDENTITY_KEY);
   if (key == nullptr || overlaps(key, columns)) return {Command::Truncate, Command::Insert};
   // Updates could meet the destination's own values in a unique index, unless they are UUIDs.
-  std::erase_if(columns, [&](AttrNumber n) { return TupleDescAttr(RelationGetDescr(table), n - 1)->atttypid == UUIDOID; });
+  std::erase_if(columns,
+                [&](AttrNumber n) { return TupleDescAttr(RelationGetDescr(table), n - 1)->atttypid == UUIDOID; });
   if (overlaps(indexed(INDEX_ATTR_BITMAP_KEY), columns)) return {Command::Delete, Command::Insert};
   return {Command::Update};
 }
 
-bool is_empty(Relation table) { return pg::call([&] { return RelationGetNumberOfBlocks(table); }) == 0; }
+bool is_empty(Relation table) {
+  return pg::call([&] { return RelationGetNumberOfBlocks(table); }) == 0;
+}
 
 }  // namespace
 
+bool sets_default(const AlterTableStmt& statement, std::string_view column) {
+  return std::ranges::any_of(pg::items<AlterTableCmd>(statement.cmds), [&](const AlterTableCmd* step) {
+    return step->subtype == AT_ColumnDefault && column == step->name;
+  });
+}
+
 bool NewValues::may_come_from(Node* command) {
   return IsA(command, AlterTableStmt) && as<AlterTableStmt>(command)->objtype == OBJECT_TABLE &&
-         std::ranges::any_of(pg::items<AlterTableCmd>(as<AlterTableStmt>(command)->cmds), [](const AlterTableCmd* step) {
-           return step->subtype == AT_AddColumn || step->subtype == AT_AlterColumnType || step->subtype == AT_SetLogged;
-         });
+         std::ranges::any_of(pg::items<AlterTableCmd>(as<AlterTableStmt>(command)->cmds),
+                             [](const AlterTableCmd* step) {
+                               return step->subtype == AT_AddColumn || step->subtype == AT_AlterColumnType ||
+                                      step->subtype == AT_SetLogged;
+                             });
 }
 
 NewValues::NewValues(AlterTableStmt* statement, const char* text) {
@@ -83,8 +95,13 @@ NewValues::NewValues(AlterTableStmt* statement, const char* text) {
     const char* column = as<ColumnDef>(step->def)->colname;
     if (!step->missing_ok || number_of(table, column) == InvalidAttrNumber) added_.emplace_back(column);
   }
+  // A default that is replaced at once cannot be looked at afterwards.
+  for (const std::string& column : added_) {
+    if (sets_default(*statement, column)) converted_.push_back(column);
+  }
   const bool recurses = !added_.empty() || !converted_.empty();
-  const List* tables = pg::call([&] { return recurses ? find_all_inheritors(table, lock, nullptr) : lappend_oid(NIL, table); });
+  const List* tables =
+      pg::call([&] { return recurses ? find_all_inheritors(table, lock, nullptr) : lappend_oid(NIL, table); });
   for (int i = 0; i < list_length(tables); ++i) {
     const Oid id = list_nth_oid(tables, i);
     if (pg::call([&] { return get_rel_relkind(id); }) == RELKIND_RELATION) heaps_.push_back(heap_of(id));
@@ -122,7 +139,8 @@ core::DdlRecord::Pairs NewValues::backfills() const {
   with_table(kept->id, [&](Relation table) {
     for (const std::string& column : added_) {
       const AttrNumber number = number_of(kept->id, column);
-      if (number > 0 && default_of(table, number) != nullptr) values.emplace_back(column, missing_literal(table, number));
+      if (number > 0 && (default_of(table, number) != nullptr || std::ranges::count(converted_, column) > 0))
+        values.emplace_back(column, missing_literal(table, number));
     }
   });
   return values;
@@ -147,7 +165,8 @@ void NewValues::send_rows() const {
     with_table(before.id, [&](Relation table) {
       const std::set<AttrNumber> columns = unrepeatable_columns(table);
       if (before.is_logged && (columns.empty() || is_empty(table))) return;
-      const auto commands = before.is_logged ? commands_for(table, columns) : std::vector{Command::Truncate, Command::Insert};
+      const auto commands =
+          before.is_logged ? commands_for(table, columns) : std::vector{Command::Truncate, Command::Insert};
       for (const Command command : commands) log_rows(table, command, columns);
     });
   }

@@ -9,6 +9,9 @@
 
 namespace streams::ddl {
 
+// Whether a step of the statement is SET DEFAULT or DROP DEFAULT for the column.
+bool sets_default(const AlterTableStmt& statement, std::string_view column);
+
 class NewValues {
  public:
   static bool may_come_from(Node* command);

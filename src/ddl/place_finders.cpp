@@ -6,8 +6,8 @@ namespace streams::ddl {
 namespace {
 
 bool is_local_type(ObjectType type) {
-  constexpr std::array kLocal{OBJECT_DATABASE,    OBJECT_ROLE,           OBJECT_TABLESPACE,   OBJECT_PARAMETER_ACL,
-                              OBJECT_PUBLICATION, OBJECT_SUBSCRIPTION,   OBJECT_FDW,          OBJECT_FOREIGN_SERVER,
+  constexpr std::array kLocal{OBJECT_DATABASE,     OBJECT_ROLE,         OBJECT_TABLESPACE, OBJECT_PARAMETER_ACL,
+                              OBJECT_PUBLICATION,  OBJECT_SUBSCRIPTION, OBJECT_FDW,        OBJECT_FOREIGN_SERVER,
                               OBJECT_USER_MAPPING, OBJECT_LARGEOBJECT};
   return std::ranges::count(kLocal, type) > 0;
 }

@@ -55,8 +55,8 @@ Place* new_extension(const CreateExtensionStmt& statement) {
 Place* renamed(const RenameStmt& statement) {
   if (statement.relation != nullptr) return existing_relation(statement.relation);
   if (statement.renameType == OBJECT_DOMCONSTRAINT) return existing_object(OBJECT_DOMAIN, statement.object);
-  return existing_object(statement.renameType,
-                         statement.object != nullptr ? static_cast<void*>(statement.object) : makeString(statement.subname));
+  return existing_object(statement.renameType, statement.object != nullptr ? static_cast<void*>(statement.object)
+                                                                           : makeString(statement.subname));
 }
 
 template <typename Statement>

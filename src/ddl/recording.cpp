@@ -53,8 +53,8 @@ Recording::Recording(Node* command, const char* text, std::string_view own_text)
   } else if (const PartitionCmd* detach = concurrent_detach_in(command)) {
     detached_ = pg::call([&] { return RangeVarGetRelid(detach->name, NoLock, true); });
     with_catalog_rights([&] {
-      old_constraints_ = pg::query_value<std::string>(
-          "SELECT ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = $1)", detached_);
+      old_constraints_ =
+          pg::query_value<std::string>("SELECT ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = $1)", detached_);
     });
   } else if (!commits_on_its_way(command)) {
     log_parts();

@@ -39,7 +39,8 @@ void warn_of_crossing(const Subject& before, const TableName& new_name) {
 
 std::optional<Subject> partition_in(const AlterTableCmd* step) {
   if (step == nullptr) return {};
-  return subject_of_relation(pg::call([&] { return RangeVarGetRelid(as<PartitionCmd>(step->def)->name, NoLock, true); }));
+  return subject_of_relation(
+      pg::call([&] { return RangeVarGetRelid(as<PartitionCmd>(step->def)->name, NoLock, true); }));
 }
 
 }  // namespace

@@ -8,11 +8,24 @@
 namespace streams::ddl {
 namespace {
 
-constexpr std::array<std::string_view, 18> kSent{
-    "search_path", "array_nulls", "backslash_quote", "bytea_output", "datestyle", "default_table_access_method",
-    "default_text_search_config", "extra_float_digits", "intervalstyle", "lc_monetary", "lc_numeric", "lc_time",
-    "standard_conforming_strings", "timezone", "timezone_abbreviations", "transform_null_equals", "xmlbinary",
-    "xmloption"};
+constexpr std::array<std::string_view, 18> kSent{"search_path",
+                                                 "array_nulls",
+                                                 "backslash_quote",
+                                                 "bytea_output",
+                                                 "datestyle",
+                                                 "default_table_access_method",
+                                                 "default_text_search_config",
+                                                 "extra_float_digits",
+                                                 "intervalstyle",
+                                                 "lc_monetary",
+                                                 "lc_numeric",
+                                                 "lc_time",
+                                                 "standard_conforming_strings",
+                                                 "timezone",
+                                                 "timezone_abbreviations",
+                                                 "transform_null_equals",
+                                                 "xmlbinary",
+                                                 "xmloption"};
 
 // "$user" must mean the source's role, also when another runs the statement.
 std::string path_for(const std::string& role, const std::string& path) {

@@ -23,7 +23,8 @@ bool is_local(const Place& place, std::string_view schema) {
 std::vector<Oid> lineage_of(Oid table) {
   if (!OidIsValid(table)) return {};
   std::vector<Oid> ids{table};
-  const List* ancestors = pg::call([&] { return get_rel_relispartition(table) ? get_partition_ancestors(table) : NIL; });
+  const List* ancestors =
+      pg::call([&] { return get_rel_relispartition(table) ? get_partition_ancestors(table) : NIL; });
   for (int i = 0; i < list_length(ancestors); ++i) ids.push_back(list_nth_oid(ancestors, i));
   return ids;
 }

@@ -30,7 +30,8 @@ void warn_of_unreplicable(Node* command) {
 }
 
 void warn_of_local_input(Node* command, const Subject& subject) {
-  if (IsA(command, CreateStmt) && std::ranges::any_of(pg::items<Node>(as<CreateStmt>(command)->tableElts), is_like_temporary)) {
+  if (IsA(command, CreateStmt) &&
+      std::ranges::any_of(pg::items<Node>(as<CreateStmt>(command)->tableElts), is_like_temporary)) {
     pg::report(WARNING, cat("a destination cannot create ", subject.object, ": it is LIKE a temporary table"),
                "Drop it, and use CREATE TABLE AS or list the columns.");
   }
@@ -44,7 +45,8 @@ void warn_of_local_input(Node* command, const Subject& subject) {
 void warn_of_dropped(std::span<const Subject> dropped) {
   const auto replicated = std::ranges::find_if(dropped, is_ddl_captured);
   if (replicated == dropped.end()) return;
-  pg::report(WARNING, cat("this statement is not replicated, but has dropped all or part of ", label_of(replicated->object)),
+  pg::report(WARNING,
+             cat("this statement is not replicated, but has dropped all or part of ", label_of(replicated->object)),
              "Drop the same at each destination.");
 }
 

@@ -23,7 +23,8 @@ std::string identity_of(const Subject& subject) {
 
 // One that a failed concurrent build has left never travelled.
 bool is_invalid_index(const Subject& subject) {
-  return subject.relation_kind == RELKIND_INDEX && !pg::call([&] { return get_index_isvalid(subject.address.objectId); });
+  return subject.relation_kind == RELKIND_INDEX &&
+         !pg::call([&] { return get_index_isvalid(subject.address.objectId); });
 }
 
 std::string drop_text(DropStmt& statement, std::string_view own_text, const Subject& subject) {
@@ -47,10 +48,11 @@ std::string privilege_text(const AccessPriv* privilege) {
 
 std::string_view keyword_of(ObjectType type) {
   static const std::map<ObjectType, std::string_view> kKeywords{
-      {OBJECT_TABLE, "TABLE"},         {OBJECT_SEQUENCE, "SEQUENCE"}, {OBJECT_FUNCTION, "FUNCTION"},
-      {OBJECT_PROCEDURE, "PROCEDURE"}, {OBJECT_ROUTINE, "ROUTINE"},   {OBJECT_TYPE, "TYPE"},
-      {OBJECT_DOMAIN, "DOMAIN"},       {OBJECT_SCHEMA, "SCHEMA"},     {OBJECT_LANGUAGE, "LANGUAGE"},
-      {OBJECT_LARGEOBJECT, "LARGE OBJECT"}};
+      {OBJECT_TABLE, "TABLE"},       {OBJECT_SEQUENCE, "SEQUENCE"},
+      {OBJECT_FUNCTION, "FUNCTION"}, {OBJECT_PROCEDURE, "PROCEDURE"},
+      {OBJECT_ROUTINE, "ROUTINE"},   {OBJECT_TYPE, "TYPE"},
+      {OBJECT_DOMAIN, "DOMAIN"},     {OBJECT_SCHEMA, "SCHEMA"},
+      {OBJECT_LANGUAGE, "LANGUAGE"}, {OBJECT_LARGEOBJECT, "LARGE OBJECT"}};
   return kKeywords.at(type);
 }
 
@@ -59,16 +61,18 @@ std::string grant_text(const GrantStmt& statement, std::string_view target) {
       statement.privileges == NIL ? "ALL" : joined<AccessPriv>(statement.privileges, privilege_text);
   const std::string grantees = joined<RoleSpec>(statement.grantees, role_text);
   if (statement.is_grant) {
-    return cat("GRANT ", privileges, " ON ", target, " TO ", grantees, statement.grant_option ? " WITH GRANT OPTION" : "");
+    return cat("GRANT ", privileges, " ON ", target, " TO ", grantees,
+               statement.grant_option ? " WITH GRANT OPTION" : "");
   }
-  return cat("REVOKE ", statement.grant_option ? "GRANT OPTION FOR " : "", privileges, " ON ", target, " FROM ", grantees,
-             statement.behavior == DROP_CASCADE ? " CASCADE" : "");
+  return cat("REVOKE ", statement.grant_option ? "GRANT OPTION FOR " : "", privileges, " ON ", target, " FROM ",
+             grantees, statement.behavior == DROP_CASCADE ? " CASCADE" : "");
 }
 
 std::string grant_text(const GrantStmt& statement, const Subject& subject) {
   const std::string_view keyword = keyword_of(statement.objtype);
   const bool is_for_all = statement.targtype != ACL_TARGET_OBJECT && subject.relation_kind == '\0';
-  return grant_text(statement, cat(is_for_all ? cat("ALL ", keyword, "S IN SCHEMA") : cat(keyword), " ", identity_of(subject)));
+  return grant_text(statement,
+                    cat(is_for_all ? cat("ALL ", keyword, "S IN SCHEMA") : cat(keyword), " ", identity_of(subject)));
 }
 
 std::string defaults_text(const AlterDefaultPrivilegesStmt& statement, const Subject& subject) {
@@ -91,7 +95,8 @@ const List* results_of(const CreateTableAsStmt& statement) {
 
 std::string column_text(const char* name, const Node* value) {
   const char* type = pg::call([&] {
-    return format_type_extended(exprType(value), exprTypmod(value), FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+    return format_type_extended(exprType(value), exprTypmod(value),
+                                FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
   });
   const char* collation = pg::call([&] {
     const Oid id = exprCollation(value);
@@ -101,8 +106,10 @@ std::string column_text(const char* name, const Node* value) {
 }
 
 std::string option_text(DefElem* option) {
-  const char* value = pg::call([&] { return quote_literal_cstr(option->arg != nullptr ? defGetString(option) : "true"); });
-  return cat(option->defnamespace != nullptr ? cat(quoted(option->defnamespace), ".") : "", quoted(option->defname), " = ", value);
+  const char* value =
+      pg::call([&] { return quote_literal_cstr(option->arg != nullptr ? defGetString(option) : "true"); });
+  return cat(option->defnamespace != nullptr ? cat(quoted(option->defnamespace), ".") : "", quoted(option->defname),
+             " = ", value);
 }
 
 std::string table_text(const CreateTableAsStmt& statement, const Subject& subject) {

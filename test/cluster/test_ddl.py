@@ -5,8 +5,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from harness import Pgbench, Sandbox, Stream, assert_same_contents
-from harness.schemas import assert_converged, replicate_with_ddl
+from harness import Database, Pgbench, Sandbox, Stream, assert_same_contents
+from harness.one_call import OneCall
+from harness.schemas import assert_converged, assert_same_databases, replicate_with_ddl
 
 APPLICATION = (Path(__file__).parent / "application.sql").read_text(encoding="utf-8")
 
@@ -122,7 +123,9 @@ def test_values_that_alter_table_computes_are_the_sources(whole: Stream, definit
     # The rows lie in another order there, so a sequence would number them otherwise.
     whole.destination.execute("UPDATE t SET v = v WHERE id % 3 = 0")
     steps = ["ADD u uuid DEFAULT gen_random_uuid()", "ADD at timestamptz NOT NULL DEFAULT now(), ADD m moment",
-             "ALTER v TYPE bigint USING (random() * 999)::bigint", "ADD n serial, ADD day text DEFAULT now()"]
+             "ALTER v TYPE bigint USING (random() * 999)::bigint", "ADD n serial, ADD day text DEFAULT now()",
+             "ADD once text DEFAULT now(), ALTER once SET DEFAULT NULL",
+             "ADD each float8 DEFAULT random(), ALTER each SET DEFAULT 0"]
     if "PARTITION" not in definition:
         steps += ["ADD s serial UNIQUE", "ADD i int GENERATED ALWAYS AS IDENTITY",
                   "ALTER id TYPE bigint USING id * 1000 + (random() * 99)::int"]
@@ -182,3 +185,15 @@ def test_a_restored_schema_arrives_complete(sandbox: Sandbox, stream: Stream) ->
     installation.run("pg_restore", "--jobs=2", f"--dbname={stream.source.conninfo}", dump)
     assert_converged(stream)
     assert_same_contents(origin, stream.destination, [*origin.tables(), "app.takings"])
+
+
+def test_one_call_carries_later_ddl(source: Database, destination: Database) -> None:
+    source.execute("""CREATE SCHEMA shop; CREATE TABLE shop.orders (id serial PRIMARY KEY, item text);
+                      INSERT INTO shop.orders (item) VALUES ('early')""")
+    set_up = OneCall(source, destination)
+    set_up.maintain("schemas", "shop", include_ddl=True)
+    set_up.sync()
+    source.execute("""ALTER TABLE shop.orders ADD note text; INSERT INTO shop.orders VALUES (2, 'late', 'noted');
+                      CREATE TABLE shop.copied AS TABLE shop.orders; UPDATE shop.copied SET note = 'x'""")
+    set_up.sync()
+    assert_same_databases(source, destination, "--schema=shop")
