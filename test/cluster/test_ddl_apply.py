@@ -127,3 +127,16 @@ def test_ddl_keeps_its_owner_within_the_apply_users_rights(sandbox: Sandbox) -> 
             f"SET LOCAL ROLE app; INSERT INTO streams_catalog.{journal} DEFAULT VALUES")
     source.execute("CREATE FUNCTION abs2(int) RETURNS int LANGUAGE internal AS 'int4abs'")
     assert "permission denied for language internal" in stream.wait_for_queued_error()["error_message"]
+
+
+def test_ddl_is_captured_again_at_a_middle_database(sandbox: Sandbox, stream: Stream) -> None:
+    replicate_with_ddl(stream, "schema", "public", apply_tag=None)
+    onward = Stream(stream.destination, sandbox.database("destination"))
+    onward.source_name, onward.destination_name = stream.destination_name, "last.example.com"
+    replicate_with_ddl(onward, "schema", "public")
+    stream.source.run(
+        "CREATE TABLE t AS SELECT 1 AS id; ALTER TABLE t ADD PRIMARY KEY (id); CREATE TABLE a (); CREATE TABLE b ()",
+        "ALTER TABLE t ADD at timestamptz DEFAULT now()", "ALTER TABLE t ADD r float8 DEFAULT random()",
+        "CREATE INDEX CONCURRENTLY ON t (r)", "DROP TABLE a, b; ALTER TABLE t RENAME TO u; UPDATE u SET id = 2")
+    assert_converged(stream)
+    assert_converged(onward)
