@@ -35,7 +35,7 @@ STABLE LANGUAGE sql AS $$
     FROM member JOIN pg_proc p ON (classid, objid) = (p.tableoid, p.oid),
          LATERAL (SELECT pronamespace = 'streams_catalog'::regnamespace AND proname ~ '^receive(r_|$)')
              AS kind (is_receiver)
-    WHERE pronamespace::regnamespace::text NOT IN ('streams_catalog', 'streams_auth') OR is_receiver
+    WHERE pronamespace NOT IN ('streams_catalog'::regnamespace, 'streams_auth'::regnamespace) OR is_receiver
        -- Those that the views call.
        OR 'pg_monitor'::regrole IN (SELECT grantee FROM aclexplode(proacl))
           AND pronamespace = 'streams_catalog'::regnamespace

@@ -73,7 +73,11 @@ STREAMS_FUNCTION(admin_call_handler) {
       caller.owner,
       [&] {
         pg::set_in_scope("search_path", pg::kFixedSearchPath);
+        // The caller, or the database's owner, must not choose what the owner's SQL means.
         pg::set_in_scope("standard_conforming_strings", "on");
+        pg::set_in_scope("quote_all_identifiers", "off");
+        pg::set_in_scope("array_nulls", "on");
+        pg::set_in_scope("transform_null_equals", "off");
         // The catalog relies on its foreign keys and triggers.
         if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA) {
           pg::set_in_scope("session_replication_role", "origin");
