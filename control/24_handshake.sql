@@ -49,7 +49,10 @@ RETURN (
     SELECT pg_catalog.jsonb_build_object(
         'queue', destination, 'stream_id', stream_id, 'route', route || streams_catalog.route_identity(queue_id),
         'source_database', source_database, 'system_id', system_id, 'former_system_ids', former_system_ids,
-        'start_scn', start_scn, 'is_first_hop', capture_id IS NOT NULL,
+        'start_scn', start_scn,
+        -- Until an upgraded capture has its new slot, the lane's history is still the old server's.
+        'is_own_history', EXISTS (SELECT FROM streams_catalog.capture
+                                  WHERE process_id = capture_id AND (drained_scn IS NULL OR resumed_scn IS NOT NULL)),
         'timeline', CASE WHEN capture_id IS NULL THEN timeline ELSE current_timeline END)
     FROM streams_catalog.lane
     WHERE lane_id = described);
@@ -148,6 +151,7 @@ BEGIN
         RETURNING * INTO known;
     ELSIF known.system_id = ANY (asked.former_system_ids) AND known.system_id <> asked.system_id
           AND known.source_database = asked.source_database THEN
+        PERFORM streams_catalog.received_lane(known.lane_id);
         UPDATE streams_catalog.lane
         SET system_id = asked.system_id, former_system_ids = former_system_ids || system_id, timeline = asked.timeline
         WHERE lane_id = known.lane_id;

@@ -102,8 +102,9 @@ BEGIN
     clone.status_change_time := now();
     INSERT INTO streams_catalog.process SELECT clone.*;
     PERFORM streams_catalog.clear_failures(clone.process_id);
-    INSERT INTO streams_catalog.capture (process_id, parent_id, stream_id, source_database, first_scn, start_scn)
-    SELECT clone.process_id, original, stream_id, source_database, from_scn, from_scn
+    INSERT INTO streams_catalog.capture (process_id, parent_id, stream_id, source_database, first_scn, start_scn,
+                                         drained_scn, resumed_scn)
+    SELECT clone.process_id, original, stream_id, source_database, from_scn, from_scn, drained_scn, resumed_scn
     FROM streams_catalog.capture WHERE process_id = original;
     INSERT INTO streams_catalog.parameter
     SELECT clone.process_id, name, value FROM streams_catalog.parameter

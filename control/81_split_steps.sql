@@ -113,9 +113,9 @@ BEGIN
     SELECT * INTO STRICT reached FROM streams_catalog.subscription
     WHERE lane_id = parent.lane_id AND process_id = split.process_id FOR UPDATE;
     INSERT INTO streams_catalog.lane (queue_id, stream_id, route, capture_id, source_database, system_id, timeline,
-                                      sender, floor_scn, floor_start_scn)
+                                      former_system_ids, sender, floor_scn, floor_start_scn)
     VALUES (split.cloned_queue_id, parent.stream_id, parent.route, split.cloned_capture_id, parent.source_database,
-            parent.system_id, parent.timeline, parent.sender, reached.scn, reached.start_scn);
+            parent.system_id, parent.timeline, parent.former_system_ids, parent.sender, reached.scn, reached.start_scn);
 
     -- If the others have been dropped meanwhile, this is the last subscriber to leave, and sets where the next begins.
     PERFORM FROM streams_catalog.subscription JOIN streams_catalog.process USING (process_id)

@@ -67,7 +67,31 @@ BEGIN
 END
 $$;
 
--- Waits until every destination durably has all that was captured, and notes that on the captures.
+-- Makes new connections to this database wait until the transaction ends.
+CREATE FUNCTION streams_catalog.hold_connections() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- Returns the end of WAL, once every destination durably has all that was captured up to there.
+CREATE FUNCTION streams_catalog.await_acknowledgement(began timestamptz, timeout interval) RETURNS pg_lsn
+LANGUAGE plpgsql AS $$
+DECLARE
+    target pg_lsn := streams_catalog.flush_wal();
+BEGIN
+    PERFORM streams_catalog.request_mark(target);
+    WHILE streams_catalog.as_of_now(
+        format('SELECT bool_and(acked_scn >= %L) FROM streams_catalog.capture_position', target))::boolean IS NOT TRUE
+    LOOP
+        IF clock_timestamp() > began + timeout THEN
+            RAISE lock_not_available USING
+                MESSAGE = format('prepare_upgrade timed out after %s: SCN %s is not acknowledged', timeout, target),
+                HINT = 'Call it again with a longer timeout.';
+        END IF;
+        PERFORM streams_catalog.pause(began);
+    END LOOP;
+    RETURN target;
+END
+$$;
+
+-- Delivers everything, notes that on the captures, and ends the writing.
 CREATE FUNCTION streams_catalog.drain_captures(timeout interval) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     began timestamptz := clock_timestamp();
@@ -79,19 +103,11 @@ BEGIN
             HINT = 'Wait until dba_streams_split_merge shows that it has merged.';
     END IF;
     PERFORM streams_catalog.check_no_writers();
-    target := streams_catalog.flush_wal();
     PERFORM streams_adm.wait_for_sync(timeout => timeout);
-    WHILE streams_catalog.as_of_now(
-        format('SELECT bool_and(acked_scn >= %L) FROM streams_catalog.capture_position', target))::boolean IS NOT TRUE
-    LOOP
-        IF clock_timestamp() > began + timeout THEN
-            RAISE lock_not_available USING
-                MESSAGE = format('prepare_upgrade timed out after %s: SCN %s is not acknowledged', timeout, target),
-                HINT = 'Call it again with a longer timeout.';
-        END IF;
-        PERFORM streams_catalog.pause(began);
-    END LOOP;
+    -- A client may have come, written and gone meanwhile. The next one finds the database read-only.
+    PERFORM streams_catalog.hold_connections();
     PERFORM streams_catalog.check_no_writers();
+    target := streams_catalog.await_acknowledgement(began, timeout);
     UPDATE streams_catalog.capture SET drained_scn = target, resumed_scn = NULL;
     EXECUTE format('ALTER DATABASE %I SET default_transaction_read_only = on', current_database());
 END

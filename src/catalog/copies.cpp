@@ -31,6 +31,12 @@ STREAMS_FUNCTION(database_place) {
   return pg::result(fcinfo, cat(RecoveryInProgress() ? 0 : GetWALInsertionTimeLine(), ":", DataDir));
 }
 
+// A new connection takes a conflicting lock before it reads its database's settings.
+STREAMS_FUNCTION(hold_connections) {
+  pg::call([] { LockSharedObject(DatabaseRelationId, MyDatabaseId, 0, ShareLock); });
+  return pg::kVoid;
+}
+
 // A dump holds the rows that the catalog's triggers derive, so they must not fire while it is loaded.
 STREAMS_FUNCTION(bracket_load) {
   if (TRIGGER_FIRED_BEFORE(reinterpret_cast<const TriggerData*>(fcinfo->context)->tg_event)) {

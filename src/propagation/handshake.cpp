@@ -46,10 +46,10 @@ FarLane attach(const runtime::Worker& worker, Destination& destination, const st
   const auto origin = pg::query_value<std::string>("SELECT streams_catalog.describe_sender($1)", worker.id());
   const std::string answer =
       destination.call("SELECT streams_catalog.receiver_attach($1::int, $2::jsonb)", {lane_id, origin});
-  const auto [id, position, far_timeline, is_captured_here, own_timeline] =
+  const auto [id, position, far_timeline, is_own_history, own_timeline] =
       pg::query<std::int32_t, Scn, std::int64_t, bool, std::int64_t>(
           R"(SELECT $1::int, ($2::jsonb ->> 'scn')::pg_lsn, ($2::jsonb ->> 'timeline')::bigint,
-                    $3::jsonb -> 'is_first_hop' = 'true', ($3::jsonb ->> 'timeline')::bigint)",
+                    $3::jsonb -> 'is_own_history' = 'true', ($3::jsonb ->> 'timeline')::bigint)",
           lane_id, answer, request)
           .front();
 
@@ -63,7 +63,7 @@ FarLane attach(const runtime::Worker& worker, Destination& destination, const st
     throw Failure(failure);
   }
   // A start SCN in the future is a position that nobody has reached.
-  if (is_captured_here && position > subscription.start_scn) check_history(position, far_timeline);
+  if (is_own_history && position > subscription.start_scn) check_history(position, far_timeline);
   if (far_timeline != own_timeline) {
     destination.call("SELECT streams_catalog.receiver_set_timeline($1::int, $2::bigint)", {lane_id, cat(own_timeline)});
   }

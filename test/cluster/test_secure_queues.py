@@ -196,3 +196,23 @@ def test_source_name_belongs_to_the_role_that_first_sent_it(server: Server, pair
     assert "another role than courier" in pair.hq.wait_for_refusal()
     pair.hq.admin.execute("""ALTER USER MAPPING FOR strmadmin SERVER "FAR" OPTIONS (SET user 'second_courier')""")
     pair.write_and_check(2)
+
+
+def test_only_its_sender_announces_that_a_source_was_upgraded(pair: Pair) -> None:
+    east = pair.east
+    east.admin.call("aqadm.grant_queue_privilege", "enqueue", "streams_queue", "second_courier")
+    request = east.root.value("""
+        SELECT (to_jsonb(lane) || jsonb_build_object(
+            'queue', identity, 'system_id', 1, 'former_system_ids', ARRAY[system_id]))::text
+        FROM streams_catalog.lane JOIN streams_catalog.queue USING (queue_id)""")
+    with Session(login(east.root, "second_courier")) as other:
+        assert "another role" in other.refusal("SELECT streams_catalog.receiver_open(%s)", request)
+
+
+def test_settings_do_not_widen_what_an_administrator_is_granted(server: Server) -> None:
+    routines = "SELECT oid FROM pg_proc WHERE has_function_privilege(%s, oid, 'EXECUTE') ORDER BY 1"
+    with server.database() as root:
+        root.call("streams_auth.grant_admin_privilege", "strmadmin")
+        root.execute("SET quote_all_identifiers = on")
+        root.call("streams_auth.grant_admin_privilege", "other_admin")
+        assert root.column(routines, "other_admin") == root.column(routines, "strmadmin")
