@@ -4,7 +4,9 @@
 
 #include "launcher/launcher.h"
 #include "pg/compat.h"
+#include "pg/identity.h"
 #include "pg/lock.h"
+#include "pg/query.h"
 #include "runtime/announcements.h"
 #include "runtime/registry.h"
 
@@ -31,10 +33,23 @@ bool signal_workers_of(Oid database_id) {
   return has_any;
 }
 
+// The far ends of propagations are ordinary backends, for whose exit the server waits. Their senders try again.
+void signal_receivers_of(Oid database) {
+  pg::run_as(BOOTSTRAP_SUPERUSERID, [&] {
+    pg::set_in_scope("search_path", pg::kFixedSearchPath);
+    pg::execute("SELECT pg_stat_clear_snapshot()");
+    pg::execute(
+        R"(SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+           WHERE datid = $1 AND pid <> pg_backend_pid() AND starts_with(application_name, 'pg_streams receiver '))",
+        database);
+  });
+}
+
 // The caller holds a lock that keeps new workers out. Once that is gone, the launcher brings them all back.
 void stop_workers_of(Oid database) {
   const auto deadline = pg::Clock::now() + std::chrono::seconds(10);
   while (signal_workers_of(database) && pg::Clock::now() < deadline) pg::wait(pg::Milliseconds(5));
+  signal_receivers_of(database);
 }
 
 bool is_this_extension(Oid extension) {
@@ -85,6 +100,23 @@ bool vacate(const char* name) {
   return registry().find_database(database) != nullptr;
 }
 
+bool drops_this_extension(const Node* command) {
+  if (!IsA(command, DropStmt)) return false;
+  const auto* drop = reinterpret_cast<const DropStmt*>(command);
+  for (int i = 0; drop->removeType == OBJECT_EXTENSION && i < list_length(drop->objects); ++i) {
+    if (std::string_view(static_cast<const String*>(list_nth(drop->objects, i))->sval) == "pg_streams") return true;
+  }
+  return false;
+}
+
+// A worker may wait for anything while it holds locks on the catalog. The next manager waits for the extension.
+void vacate_extension() {
+  const Oid extension = pg::call([] { return get_extension_oid("pg_streams", true); });
+  if (!OidIsValid(extension) || !pg::call([] { return superuser() && !RecoveryInProgress(); })) return;
+  pg::call([&] { LockDatabaseObject(ExtensionRelationId, extension, 0, AccessExclusiveLock); });
+  stop_workers_of(MyDatabaseId);
+}
+
 // A manager has to look at the clone, to show its processes as disabled.
 void visit_clone(const char* name) {
   pg::call([] { CommandCounterIncrement(); });
@@ -97,6 +129,7 @@ void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, Pro
                 QueryCompletion* completion) {
   const Node* command = statement->utilityStmt;
   const bool is_cloning = pg::entry([&] {
+    if (drops_this_extension(command)) vacate_extension();
     const char* name = database_needed_alone(command);
     return name != nullptr && vacate(name) && IsA(command, CreatedbStmt);
   });

@@ -4,7 +4,7 @@ import pytest
 from psycopg import sql
 
 from harness import Proxy, Sandbox, Session, Stream, wait_until
-from harness.samples import EVENTS, KV, event_transactions
+from harness.samples import EVENTS, KV, event_transactions, insert_events
 
 SMALL_QUEUE = {"pg_streams.pool_size": "1MB", "pg_streams.max_spill_size": "2MB"}
 
@@ -26,6 +26,17 @@ def jam(sandbox: Sandbox, stream: Stream) -> Session:
     stream.destination.wait_until_blocked("apply")
     stream.source.wait_for("SELECT bool_or(paused) FROM streams_catalog.lanes()")
     return holder
+
+
+def block_first_change(sandbox: Sandbox, stream: Stream) -> None:
+    """Make the apply wait with a table's route written, and so with locks on the catalog."""
+    stream.replicate(f"{EVENTS}; {KV}")
+    holder = sandbox.session(stream.destination)
+    holder.run("BEGIN", "INSERT INTO kv VALUES (1, 0)")
+    stream.source.execute(f"{insert_events(1, 1)}; INSERT INTO kv VALUES (1, 1)")
+    pid = stream.destination.wait_until_blocked("apply")
+    assert stream.destination.rows(
+        "SELECT mode FROM pg_locks WHERE pid = %s AND relation = 'streams_catalog.table_route'::regclass", pid)
 
 
 def hang_connecting(sandbox: Sandbox, stream: Stream) -> Proxy:
@@ -52,7 +63,8 @@ def test_drop_the_source_database(stream: Stream) -> None:
 
 def test_drop_the_destination_database(stream: Stream) -> None:
     stream.replicate(KV)
-    stream.destination.drop()
+    stream.destination.close()
+    stream.destination.server.admin.execute(f"DROP DATABASE {stream.destination.name}")
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     assert "does not exist" in stream.wait_for_error("propagation", stream.destination.name)
 
@@ -69,6 +81,25 @@ def test_drop_the_extension(stream: Stream) -> None:
     stream.source.execute("DROP EXTENSION pg_streams CASCADE")
     wait_until(lambda: not any(map(stream.source.workers, ("manager", "capture", "propagation"))), "the workers to end")
     wait_until(lambda: not stream.source.slots(), "the slot to go")
+
+
+def test_drop_the_extension_while_the_apply_is_blocked(sandbox: Sandbox, stream: Stream) -> None:
+    block_first_change(sandbox, stream)
+    stream.destination.run("SET lock_timeout = '20s'", "DROP EXTENSION pg_streams CASCADE")
+    wait_until(lambda: not any(map(stream.destination.workers, ("manager", "apply"))), "the workers to end")
+
+
+def test_drop_of_the_extension_that_is_rolled_back(stream: Stream) -> None:
+    stream.replicate(KV)
+    stream.source.run("BEGIN", "DROP EXTENSION pg_streams CASCADE", "ROLLBACK", "INSERT INTO kv VALUES (1, 1)")
+    stream.assert_in_sync()
+
+
+def test_drop_an_apply_that_is_blocked(sandbox: Sandbox, stream: Stream) -> None:
+    block_first_change(sandbox, stream)
+    stream.destination.run("SET lock_timeout = '20s'", "SELECT apply_adm.drop_apply('the_apply')")
+    wait_until(lambda: not stream.destination.workers("apply"), "the worker to end")
+    assert stream.destination.rows("TABLE events") == []
 
 
 @pytest.mark.parametrize("side", ["source", pytest.param("destination", marks=pytest.mark.core)])
