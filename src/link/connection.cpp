@@ -37,10 +37,47 @@ std::string address_of(pgsocket socket, decltype(&getpeername) get_name) {
   return text.data();
 }
 
+// Moves the first of the link's hosts to the end, and returns how many there are.
+std::ptrdiff_t rotate_hosts(LinkOptions& options) {
+  std::ptrdiff_t count = 1;
+  for (auto& [keyword, value] : options.keywords) {
+    const std::size_t comma = value.find(',');
+    if (comma == std::string::npos || (keyword != "host" && keyword != "hostaddr" && keyword != "port")) continue;
+    value = cat(value.substr(comma + 1), ",", value.substr(0, comma));
+    count = std::ranges::count(value, ',') + 1;
+  }
+  return count;
+}
+
+pg::Milliseconds connect_timeout(const LinkOptions& options, pg::Milliseconds longest) {
+  for (const auto& [keyword, value] : options.keywords) {
+    if (keyword != "connect_timeout") continue;
+    const std::chrono::seconds given(pg::call([text = value.c_str()] { return pg_strtoint32(text); }));
+    if (given.count() > 0) return std::min<pg::Milliseconds>(given, longest);
+  }
+  return longest;
+}
+
 }  // namespace
 
-Connection::Connection(const LinkOptions& options, const std::string& application_name, pg::Milliseconds silence_limit)
+Connection::Connection(LinkOptions options, const std::string& application_name, pg::Milliseconds silence_limit)
     : link_name_(options.link_name), silence_limit_(silence_limit), connection_(nullptr, PQfinish) {
+  // Without blocking, libpq ignores connect_timeout, and so never gets past a host that is silent.
+  const pg::Milliseconds timeout = connect_timeout(options, silence_limit_);
+  for (std::ptrdiff_t tried = 1; !connect(options, application_name, timeout); ++tried) {
+    if (tried >= rotate_hosts(options)) fail_for_silence("connection", timeout);
+  }
+  if (options.must_use_password && PQconnectionUsedPassword(connection_.get()) == 0) {
+    throw Failure(sqlstate::kInsufficientPrivilege,
+                  cat("database link ", link_name_, " logged in without its password"),
+                  "A link of a role that is not a superuser needs password authentication in the far pg_hba.conf.");
+  }
+  if (PQsetnonblocking(connection_.get(), 1) != 0 || PQenterPipelineMode(connection_.get()) == 0)
+    fail_with_libpq_message();
+  query(kPinSettings);
+}
+
+bool Connection::connect(const LinkOptions& options, const std::string& application_name, pg::Milliseconds timeout) {
   std::vector<const char*> keywords{"fallback_application_name", "client_encoding"};
   std::vector<const char*> values{application_name.c_str(), GetDatabaseEncodingName()};
   for (const auto& [keyword, value] : options.keywords) {
@@ -53,25 +90,15 @@ Connection::Connection(const LinkOptions& options, const std::string& applicatio
   if (!connection_) throw std::bad_alloc();
   PQsetNoticeProcessor(
       connection_.get(), [](void*, const char*) {}, nullptr);
-  finish_connecting(options);
-  if (PQsetnonblocking(connection_.get(), 1) != 0 || PQenterPipelineMode(connection_.get()) == 0)
-    fail_with_libpq_message();
-  query(kPinSettings);
-}
 
-void Connection::finish_connecting(const LinkOptions& options) {
-  const auto deadline = pg::Clock::now() + silence_limit_;
+  const auto deadline = pg::Clock::now() + timeout;
   for (PostgresPollingStatusType status = PGRES_POLLING_WRITING; status != PGRES_POLLING_OK;) {
     if (status == PGRES_POLLING_FAILED || PQstatus(connection_.get()) == CONNECTION_BAD) fail_with_libpq_message();
-    if (pg::Clock::now() >= deadline) fail_for_silence("connection");
+    if (pg::Clock::now() >= deadline) return false;
     const int event = status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
     if (pg::wait(pg::until(deadline), socket(), event)) status = PQconnectPoll(connection_.get());
   }
-  if (options.must_use_password && PQconnectionUsedPassword(connection_.get()) == 0) {
-    throw Failure(sqlstate::kInsufficientPrivilege,
-                  cat("database link ", link_name_, " logged in without its password"),
-                  "A link of a role that is not a superuser needs password authentication in the far pg_hba.conf.");
-  }
+  return true;
 }
 
 bool Connection::is_to_this_host() const {
@@ -79,8 +106,8 @@ bool Connection::is_to_this_host() const {
   return peer == address_of(socket(), getsockname) || peer.starts_with("127.");
 }
 
-void Connection::fail_for_silence(std::string_view awaited) const {
-  fail(cat("no ", awaited, " for ", std::chrono::floor<std::chrono::seconds>(silence_limit_).count(), " seconds"));
+void Connection::fail_for_silence(std::string_view awaited, pg::Milliseconds time) const {
+  fail(cat("no ", awaited, " for ", std::chrono::floor<std::chrono::seconds>(time).count(), " seconds"));
 }
 
 void Connection::fail(std::string_view cause) const {
@@ -149,7 +176,9 @@ std::optional<std::vector<Connection::Row>> Connection::poll() {
     --in_flight_;
     return std::exchange(rows_, {});
   }
-  if (in_flight_ > 0 && pg::Clock::now() - last_sign_of_life_ > silence_limit_) fail_for_silence("answer");
+  if (in_flight_ > 0 && pg::Clock::now() - last_sign_of_life_ > silence_limit_) {
+    fail_for_silence("answer", silence_limit_);
+  }
   return std::nullopt;
 }
 

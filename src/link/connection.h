@@ -11,7 +11,7 @@ class Connection {
  public:
   using Row = std::vector<std::optional<std::string>>;
 
-  Connection(const LinkOptions& options, const std::string& application_name,
+  Connection(LinkOptions options, const std::string& application_name,
              pg::Milliseconds silence_limit = std::chrono::seconds(30));
 
   // The far side counts as gone after this long without an answer, while one is due.
@@ -41,11 +41,12 @@ class Connection {
  private:
   using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
 
-  void finish_connecting(const LinkOptions& options);
+  // Returns false if the time is up.
+  bool connect(const LinkOptions& options, const std::string& application_name, pg::Milliseconds timeout);
   void finish_sending(int outcome);
   std::vector<Row> await_rows();
   void take(const PGresult& result);
-  [[noreturn]] void fail_for_silence(std::string_view awaited) const;
+  [[noreturn]] void fail_for_silence(std::string_view awaited, pg::Milliseconds time) const;
   [[noreturn]] void fail(std::string_view cause) const;
   [[noreturn]] void fail_with_libpq_message() const { fail(PQerrorMessage(connection_.get())); }
 

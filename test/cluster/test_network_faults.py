@@ -1,6 +1,7 @@
 """Links that are down, cut, stalled, slow or noisy."""
 
 import pytest
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from harness import Proxy, Sandbox, Stream, wait_until
 from harness.faults import fault, release
@@ -80,3 +81,15 @@ def test_slow_link(stream: Stream, proxy: Proxy) -> None:
     stream.source.run(*event_transactions(megabytes=3), "DELETE FROM events WHERE id < 5")
     stream.assert_in_sync()
     assert stream.view("propagation")["error_message"] is None
+
+
+def test_link_gets_past_a_host_that_is_silent(sandbox: Sandbox, stream: Stream) -> None:
+    silent = sandbox.proxy(stream)
+    silent.stall()
+    first = conninfo_to_dict(silent.conninfo)
+    stream.link_conninfo = make_conninfo(silent.conninfo, host=f"{first['host']},{first['host']}", connect_timeout=2,
+                                         port=f"{first['port']},{stream.destination.server.port}")
+    stream.replicate(EVENTS)
+    stream.source.execute(insert_events(1, 10))
+    stream.assert_in_sync()
+    assert silent.connections > 0
