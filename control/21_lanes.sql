@@ -80,16 +80,12 @@ BEGIN
 END
 $$;
 
--- A dump brings its own subscriptions. It is loaded with an empty search_path, which none of our own writes has.
-CREATE FUNCTION streams_catalog.is_restoring() RETURNS boolean STABLE LANGUAGE sql
-RETURN pg_catalog.current_setting('search_path') = '';
-
 CREATE TRIGGER subscribe AFTER INSERT ON streams_catalog.propagation
-    WHEN (NOT streams_catalog.is_restoring()) EXECUTE FUNCTION streams_catalog.on_new_subscriber();
+    EXECUTE FUNCTION streams_catalog.on_new_subscriber();
 CREATE TRIGGER subscribe AFTER INSERT OR UPDATE OF source_database ON streams_catalog.apply
-    FOR EACH ROW WHEN (NOT streams_catalog.is_restoring()) EXECUTE FUNCTION streams_catalog.on_new_subscriber();
+    FOR EACH ROW EXECUTE FUNCTION streams_catalog.on_new_subscriber();
 CREATE TRIGGER subscribe AFTER INSERT ON streams_catalog.lane
-    FOR EACH ROW WHEN (NOT streams_catalog.is_restoring()) EXECUTE FUNCTION streams_catalog.on_new_subscriber();
+    FOR EACH ROW EXECUTE FUNCTION streams_catalog.on_new_subscriber();
 
 -- The last subscriber to leave sets where the next begins. An apply has left its changes in the tables, so its
 -- successor has missed no more than it had.

@@ -241,7 +241,7 @@ def test_large_transaction_and_large_value_survive_a_dump(sandbox: Sandbox, stre
     installation = restored.server.installation
     dump = restored.server.data / "error_queue.dump"
     installation.run("pg_dump", "--format=custom", "--compress=0", "--file", dump, stream.destination.conninfo)
-    installation.run("pg_restore", "--single-transaction", "--dbname", restored.conninfo, dump)
+    installation.run("pg_restore", "--exit-on-error", "--dbname", restored.conninfo, dump)
     dump.unlink()
 
     assert restored.rows("SELECT message_number, message_count FROM dba_apply_error ORDER BY source_commit_scn") == [
