@@ -91,6 +91,9 @@ CREATE TRIGGER subscribe AFTER INSERT ON streams_catalog.lane
 -- successor has missed no more than it had.
 CREATE FUNCTION streams_catalog.leave_floor() RETURNS trigger LANGUAGE streams_admin AS $$
 BEGIN
+    -- Of two that leave at once, the second must see that it is the last.
+    PERFORM FROM streams_catalog.lane JOIN streams_catalog.subscription USING (lane_id)
+    WHERE process_id = OLD.process_id ORDER BY lane_id FOR NO KEY UPDATE OF lane;
     UPDATE streams_catalog.lane
     SET floor_scn = mine.scn,
         floor_start_scn = CASE WHEN OLD.streams_type = 'APPLY' THEN mine.start_scn ELSE mine.scn END

@@ -1,8 +1,10 @@
 """Streams other than one capture, one link and one apply."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from harness import Sandbox, Stream, assert_same_contents
+from harness import Sandbox, Stream, assert_same_contents, wait_until
 from harness.samples import EVENTS, KV, insert_events
 from harness.stream import Stage
 
@@ -91,3 +93,22 @@ def test_each_subscriber_of_a_queue_has_its_own_cursor(sandbox: Sandbox, stream:
 
     stream.start("propagation")
     stream.assert_in_sync()
+
+
+def test_last_subscribers_that_are_dropped_at_once_leave_their_position(sandbox: Sandbox, stream: Stream) -> None:
+    stream.replicate(KV)
+    destination = stream.destination
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    stream.sync()
+    stream.stop("apply")
+    destination.call("apply_adm.create_apply", "apply_queue", "second_apply")
+    reached = destination.value("SELECT min(scn) FROM streams_catalog.subscription")
+    first, second = sandbox.session(destination), sandbox.session(destination)
+    pid = second.value("SELECT pg_backend_pid()")
+    first.run("BEGIN", "SELECT apply_adm.drop_apply('the_apply')")
+    with ThreadPoolExecutor() as pool:
+        dropping = pool.submit(second.call, "apply_adm.drop_apply", "second_apply")
+        wait_until(lambda: dropping.done() or destination.value("SELECT pg_blocking_pids(%s)", pid), "the second drop")
+        first.execute("COMMIT")
+        dropping.result()
+    assert destination.value("SELECT floor_scn >= %s FROM streams_catalog.lane", reached)
