@@ -99,7 +99,7 @@ def test_ends_that_sort_and_print_differently(sandbox: Sandbox, source: Database
     source.execute(f"""CREATE TABLE t (name text COLLATE "und-x-icu", at timestamptz, n int, "Odd %s""'" float8,
                                        b bytea, j json, d numeric(9, 2), span interval, pad char(5), list text[],
                                        twice int GENERATED ALWAYS AS (n * 2) STORED, PRIMARY KEY ({key}))""")
-    destination.execute(f"""CREATE TABLE t (extra int DEFAULT 1, twice int GENERATED ALWAYS AS (n * 2) STORED,
+    destination.execute("""CREATE TABLE t (extra int DEFAULT 1, twice int GENERATED ALWAYS AS (n * 2) STORED,
                                             list text[], pad char(5), span interval, d numeric(12, 4), j json, b bytea,
                                             "Odd %s""'" float8, n bigint, at timestamptz, name varchar(40),
                                             PRIMARY KEY (n, at, name)) PARTITION BY HASH (n);
