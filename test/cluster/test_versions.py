@@ -23,6 +23,13 @@ def newest() -> Iterator[Cluster]:
         yield cluster
 
 
+def upgraded(database: Database, sandbox: Sandbox, newest: Cluster) -> Database:
+    # 15.20 gives every new column an option that the older 18.6 refuses, with or without this extension.
+    database.run("SET default_transaction_read_only = off",
+                 "UPDATE pg_attribute SET attoptions = NULL WHERE attoptions::text ~ '^{pg_attver=[0-9]+}$'")
+    return Database(sandbox.keep(newest.upgrade(database.server)), database.name)
+
+
 @pytest.mark.versions
 @pytest.mark.parametrize("direction", ["to the newest", "from the newest"])
 def test_stream_between_versions(sandbox: Sandbox, newest: Cluster, direction: str) -> None:
@@ -44,7 +51,7 @@ def test_pg_upgrade_of_the_destination_and_then_the_source(sandbox: Sandbox, new
 
     stream.destination.call("streams_adm.prepare_upgrade")
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
-    stream.destination = Database(sandbox.keep(newest.upgrade(stream.destination.server)), stream.destination.name)
+    stream.destination = upgraded(stream.destination, sandbox, newest)
     proxy.redirect(stream.destination)
     stream.destination.call("streams_adm.adopt_configuration")
     stream.start("propagation")
@@ -52,7 +59,7 @@ def test_pg_upgrade_of_the_destination_and_then_the_source(sandbox: Sandbox, new
 
     stream.source.execute("INSERT INTO kv VALUES (2, 2)")
     stream.source.call("streams_adm.prepare_upgrade")
-    stream.source = Database(sandbox.keep(newest.upgrade(stream.source.server)), stream.source.name)
+    stream.source = upgraded(stream.source, sandbox, newest)
     assert "read-only" in stream.source.refusal("INSERT INTO kv VALUES (3, 3)")
     stream.source.run("SET default_transaction_read_only = off", "SELECT streams_adm.adopt_configuration()")
     stream.sync()

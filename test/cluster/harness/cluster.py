@@ -71,9 +71,14 @@ class Cluster:
         new = Server(self.installation, old.name, data, {**_SETTINGS, **self.installation.extension_settings()})
         self._cleanup.callback(new.destroy)
         new.write_settings()
-        self.installation.run("pg_upgrade", "--old-bindir", old.installation.bindir, "--old-datadir", old.data,
-                              "--new-datadir", data, "--username", SUPERUSER, "--no-sync",
-                              "--old-port", str(old.port), "--new-port", str(new.port), "--socketdir", self.folder)
+        try:
+            self.installation.run("pg_upgrade", "--old-bindir", old.installation.bindir, "--old-datadir", old.data,
+                                  "--new-datadir", data, "--username", SUPERUSER, "--no-sync",
+                                  "--old-port", str(old.port), "--new-port", str(new.port), "--socketdir", self.folder)
+        finally:
+            # It keeps its logs only if it fails.
+            for log in data.glob("pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log"):
+                print(log.read_text().partition("error:")[2][:2000])
         new.start()
         return new
 
