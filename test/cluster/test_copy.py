@@ -91,6 +91,30 @@ def test_a_schema_joins_and_a_table_is_resynced_under_load(call: OneCall) -> Non
     call.assert_same_definitions("public")
 
 
+@pytest.mark.parametrize("is_joining", [False, True])
+def test_ddl_during_and_after_the_copy_is_made_once(call: OneCall, is_joining: bool) -> None:
+    source = call.source
+    source.execute(f"{BIG}; CREATE SCHEMA first")
+    if is_joining:
+        call.maintain("schemas", "first", include_ddl=True)
+        call.sync()
+    with paused_in_mid_table(
+            call, "SELECT streams_adm.maintain_schemas('public', destination_database => 'east', include_ddl => true)"):
+        source.run("CREATE INDEX early ON big (pad)", SMALL, "UPDATE big SET v = 0 WHERE id < 5")
+    call.assert_in_sync()
+    source.run("ALTER TABLE big ADD note text", "UPDATE big SET note = 'late' WHERE id = 1")
+    call.assert_in_sync()
+    call.assert_same_definitions("public")
+
+
+def test_a_table_that_is_altered_meanwhile_is_not_altered_again(call: OneCall) -> None:
+    call.source.execute(BIG)
+    with paused_in_mid_table(call, maintain("big").replace("=> 'east'", "=> 'east', include_ddl => true")):
+        call.source.execute("ALTER TABLE big ADD extra int DEFAULT 7")
+    call.assert_in_sync()
+    call.assert_same_definitions("public")
+
+
 def test_a_failed_resync_leaves_the_old_rows(call: OneCall) -> None:
     source, destination = call.source, call.destination
     source.execute(BIG)
@@ -210,7 +234,8 @@ def test_ten_times_the_rows_take_no_more_memory(call: OneCall) -> None:
     for table, rows in (("few", 100_000), ("many", 1_000_000)):
         call.source.execute(f"CREATE TABLE {table} AS SELECT g AS id, md5(g::text) FROM generate_series(1, {rows}) g")
         with MemoryWatch(call.source.server, call.destination.server) as watch:
-            call.maintain("tables", table)
+            # With one connection, the smaller table too has enough ranges to fill every buffer.
+            call.maintain("tables", table, parallelism=1)
             call.sync()
         peaks.append(watch.peak_bytes)
     call.assert_in_sync()

@@ -33,6 +33,7 @@ def test_a_database_moves_under_load_and_moves_back(source: Database, destinatio
         take_step()
     take_step()
     assert_same_contents(old, new, Pgbench.TABLES)
+    new.execute("ALTER TABLE pgbench_tellers ADD moved boolean DEFAULT true")
     work_at(new)
     take_step()
     assert_same_contents(new, old, Pgbench.TABLES)
