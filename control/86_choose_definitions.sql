@@ -50,8 +50,9 @@ $$;
 
 -- The statements that make the tables, all else in the schemas (NULL: in the database), and whatever these need. They
 -- are grouped by entry, each with the address of its anchor, by which the destination tells whether it needs them.
+-- After the first dump, the schemas bring only what would have been dropped with one of the tables, such as a view.
 CREATE FUNCTION streams_catalog.wanted_definitions(
-    dump jsonb, tables oid[], schemas text[], maintained streams_catalog.scope[], renamed oid[])
+    dump jsonb, tables oid[], schemas text[], is_first boolean, maintained streams_catalog.scope[], renamed oid[])
 RETURNS jsonb STABLE LANGUAGE sql AS $$
     WITH RECURSIVE anchored AS (
         SELECT * FROM streams_catalog.anchored_entries(dump, tables)
@@ -76,9 +77,15 @@ RETURNS jsonb STABLE LANGUAGE sql AS $$
         LEFT JOIN pg_type t ON (t.tableoid, t.oid) = (used.refclassid, used.refobjid) AND typcategory = 'A'
         JOIN pg_depend membership ON (membership.classid, membership.objid, membership.deptype)
                                    = (used.refclassid, coalesce(t.typelem, used.refobjid), 'e')
+    ), dependent (class, object) AS (
+        SELECT 'pg_class'::regclass::oid, unnest(tables)
+        UNION
+        SELECT edge.class, edge.object
+        FROM dependent JOIN edge ON (needed_class, needed_object) = (dependent.class, dependent.object)
     ), wanted AS (
         SELECT class, object FROM anchored, pg_identify_object(class, object, 0) AS named
         WHERE ((entry).class, (entry).object) = (class, object)
+          AND (is_first OR (class, object) IN (TABLE dependent))
           AND (class = 'pg_class'::regclass AND object = ANY (tables) OR schemas IS NULL
                OR coalesce(named.schema, CASE named.type WHEN 'schema' THEN named.identity END)
                   IN (SELECT quote_ident(unnest(schemas))))

@@ -112,16 +112,15 @@ BEGIN
 END
 $$;
 
--- An operation's first dump brings all of its schemas. A later one only brings tables.
 CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump jsonb, tables oid[]) RETURNS jsonb
 STABLE LANGUAGE sql AS $$
     SELECT jsonb_build_object(
         'apply_name', apply_name, 'ordinary_roles', ARRAY(SELECT oid::regrole FROM pg_roles WHERE NOT rolsuper),
         'entries', streams_catalog.wanted_definitions(
             dump, tables,
-            CASE WHEN step <> 'DEFINE' THEN '{}'
-                 WHEN NOT EXISTS (SELECT FROM unnest(scopes) WHERE schema_name IS NULL)
+            CASE WHEN NOT EXISTS (SELECT FROM unnest(scopes) WHERE schema_name IS NULL)
                  THEN ARRAY(SELECT schema_name FROM unnest(scopes) WHERE object_name IS NULL) END,
+            step = 'DEFINE',
             streams_catalog.maintained_scopes(propagation_id),
             ARRAY(SELECT relation::oid FROM streams_catalog.table_copy c
                   WHERE c.propagation_id = destination.propagation_id

@@ -13,6 +13,7 @@ from harness.one_call import OneCall
 BIG = """CREATE TABLE big (id int PRIMARY KEY, v int, pad text); CREATE INDEX ON big (v);
          INSERT INTO big SELECT g, g, repeat('x', 500) FROM generate_series(1, 10000) g"""
 SMALL = "CREATE TABLE small (id int PRIMARY KEY, v int); INSERT INTO small SELECT g, g FROM generate_series(1, 10) g"
+WITH_DDL = "SELECT streams_adm.maintain_schemas('public', destination_database => 'east', include_ddl => true)"
 
 
 @pytest.fixture
@@ -52,7 +53,8 @@ def test_the_boundary_is_exact_whatever_happens_to_the_table(call: OneCall, mean
 
 def test_a_table_that_is_renamed_or_dropped_meanwhile_is_followed(call: OneCall) -> None:
     call.source.execute(f"{BIG}; {SMALL}")
-    with paused_in_mid_table(call, "SELECT streams_adm.maintain_schemas('public', destination_database => 'east')"):
+    # With one connection, the small table's turn comes after the big one's.
+    with paused_in_mid_table(call, WITH_DDL.replace("include_ddl => true", "parallelism => 1")):
         call.source.execute("UPDATE big SET v = 0 WHERE id = 1; ALTER TABLE big RENAME TO large; DROP TABLE small")
     call.assert_in_sync()
     assert call.destination.tables() == ["public.large"]
@@ -98,8 +100,7 @@ def test_ddl_during_and_after_the_copy_is_made_once(call: OneCall, is_joining: b
     if is_joining:
         call.maintain("schemas", "first", include_ddl=True)
         call.sync()
-    with paused_in_mid_table(
-            call, "SELECT streams_adm.maintain_schemas('public', destination_database => 'east', include_ddl => true)"):
+    with paused_in_mid_table(call, WITH_DDL):
         source.run("CREATE INDEX early ON big (pad)", SMALL, "UPDATE big SET v = 0 WHERE id < 5")
     call.assert_in_sync()
     source.run("ALTER TABLE big ADD note text", "UPDATE big SET note = 'late' WHERE id = 1")
@@ -108,8 +109,8 @@ def test_ddl_during_and_after_the_copy_is_made_once(call: OneCall, is_joining: b
 
 
 def test_a_table_that_is_altered_meanwhile_is_not_altered_again(call: OneCall) -> None:
-    call.source.execute(BIG)
-    with paused_in_mid_table(call, maintain("big").replace("=> 'east'", "=> 'east', include_ddl => true")):
+    call.source.execute(f"{BIG}; CREATE VIEW ids AS SELECT id FROM big; CREATE VIEW low AS SELECT min(id) FROM ids")
+    with paused_in_mid_table(call, WITH_DDL):
         call.source.execute("ALTER TABLE big ADD extra int DEFAULT 7")
     call.assert_in_sync()
     call.assert_same_definitions("public")
