@@ -2,6 +2,7 @@
 
 #include "apply/open_table.h"
 
+#include "apply/owner_scope.h"
 #include "apply/table_plan.h"
 #include "pg/compat.h"
 #include "pg/identity.h"
@@ -32,20 +33,19 @@ void DeferredWork::expect_triggers_of(Oid owner) {
 
 void DeferredWork::fire_triggers() {
   if (!OidIsValid(trigger_owner)) return;
-  pg::run_as(
-      std::exchange(trigger_owner, InvalidOid),
-      [] {
-        pg::call([] {
-          CommandCounterIncrement();
-          if (!IsSubTransaction()) return AfterTriggerFireDeferred();
-          // That would free events which a rollback must bring back. SET CONSTRAINTS keeps them.
-          for (const bool is_deferred : {false, true}) {
-            ConstraintsSetStmt statement{T_ConstraintsSetStmt, NIL, is_deferred};
-            AfterTriggerSetState(&statement);
-          }
-        });
-      },
-      pg::RoleScope::Kind::Unrestricted);
+  using Postponing = DeferringOwnerScope::Postponing;
+  const DeferringOwnerScope role(std::exchange(trigger_owner, InvalidOid),
+                                 IsSubTransaction() ? Postponing::Refused : Postponing::Allowed);
+  pg::call([] {
+    CommandCounterIncrement();
+    if (!IsSubTransaction()) return AfterTriggerFireDeferred();
+    // That would free events which a rollback must bring back. SET CONSTRAINTS keeps them.
+    for (const bool is_deferred : {false, true}) {
+      ConstraintsSetStmt statement{T_ConstraintsSetStmt, NIL, is_deferred};
+      AfterTriggerSetState(&statement);
+    }
+  });
+  role.leave();
 }
 
 OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred) : deferred_(deferred) {
@@ -91,10 +91,7 @@ void OpenTable::close() {
 template <typename Write>
 bool OpenTable::write(CmdType command, Write&& body) {
   if (has_triggers()) deferred_.expect_triggers_of(owner());
-  // The server does not let restricted code queue a deferred trigger.
-  const auto kind = has_deferrable_trigger_ ? pg::RoleScope::Kind::Unrestricted : pg::RoleScope::Kind::Restricted;
-  const pg::RoleScope role(owner(), kind);
-  const bool is_done = pg::call([&] {
+  const auto run = [&] {
     if (has_triggers()) {
       CommandCounterIncrement();
       UpdateActiveSnapshotCommandId();
@@ -110,9 +107,13 @@ bool OpenTable::write(CmdType command, Write&& body) {
     }
     ResetPerTupleExprContext(estate_);
     return outcome;
-  });
-  role.leave();
-  return is_done;
+  };
+  const auto run_in = [&](const auto& role) {
+    const bool is_done = pg::call(run);
+    role.leave();
+    return is_done;
+  };
+  return has_deferrable_trigger_ ? run_in(DeferringOwnerScope(owner())) : run_in(pg::RoleScope(owner()));
 }
 
 void OpenTable::complete_and_check(TupleTableSlot* row) {

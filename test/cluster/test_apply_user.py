@@ -82,6 +82,33 @@ def test_table_s_owner_gains_nothing(stream: Stream) -> None:
     assert destination.rows("TABLE kv") == [(1, 1, "keeper keeper")]
 
 
+@pytest.mark.parametrize("timing", ["IMMEDIATE", "DEFERRED"])
+def test_deferrable_trigger_leaves_nothing_behind(stream: Stream, timing: str) -> None:
+    destination = stream.destination
+
+    def set_body(body: str) -> None:
+        destination.execute(f"""
+            CREATE OR REPLACE FUNCTION own() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN NEW; END $$""")
+
+    set_body("EXECUTE 'DECLARE lasting CURSOR WITH HOLD FOR SELECT 1'")
+    destination.execute(f"""
+        GRANT ALL ON kv, seen TO writers, keeper;
+        CREATE CONSTRAINT TRIGGER own AFTER INSERT ON kv DEFERRABLE INITIALLY {timing}
+            FOR EACH ROW EXECUTE FUNCTION own();
+        ALTER TABLE kv ENABLE ALWAYS TRIGGER own""")
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    assert "security-restricted operation" in stream.wait_for_queued_error()["error_message"]
+    set_body("DO 'BEGIN CREATE TEMPORARY TABLE lasting (); END'")
+    assert "security-restricted operation" in refusal_of_retry(stream)
+    if timing == "DEFERRED":
+        set_body("SET CONSTRAINTS ALL DEFERRED")
+        assert "cannot defer constraints" in destination.refusal(
+            "DO 'BEGIN PERFORM apply_adm.execute_all_errors(); EXCEPTION WHEN division_by_zero THEN NULL; END'")
+    set_body(NOTE_USER)
+    stream.retry_errors()
+    assert destination.column("TABLE seen") == ["keeper pg_catalog, pg_temp"]
+
+
 def test_handler_runs_as_the_apply_user_and_no_other(stream: Stream) -> None:
     destination = stream.destination
     body = f"{NOTE_USER}; PERFORM streams.execute_lcr(lcr)"
