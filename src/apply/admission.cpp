@@ -20,6 +20,16 @@ void Admission::reload() {
   forget();
   evaluator_.forget();
   rules_ = rules::load_rules(apply_id_);
+  reading_rules_.clear();
+  for (const auto& [rule_id] : pg::query<std::int32_t>(
+           R"(SELECT rule_id
+              FROM streams_catalog.dated_rule,
+                   unnest(condition_functions || (transform_function || '(streams.lcr)')) AS signature
+              WHERE process_id = $1
+                AND (SELECT provolatile FROM pg_proc WHERE oid = to_regprocedure(signature)) <> 'i')",
+           apply_id_)) {
+    reading_rules_.insert(rule_id);
+  }
 }
 
 void Admission::forget() {
@@ -35,7 +45,18 @@ Admission::Verdict& Admission::verdict_of(const core::Table& table) {
   verdict.lineage = pg::local_lineage(table);
   verdict.former_names = pg::local_names(table.former_names, pg::encoding_of(table));
   verdict.rules = rules::rules_for(rules_, table, lane_.source_database);
+  const auto reads = [&](const core::Rule& rule) { return reading_rules_.contains(rule.id); };
+  verdict.may_read_rows = verdict.rules.find(false, core::kNoScn, reads) != nullptr;
   return verdicts_[table.id()] = std::move(verdict);
+}
+
+bool Admission::may_read_rows(std::span<const core::Change> changes) {
+  const auto reads = [&](const core::Change& change) { return verdict_of(*change.table).may_read_rows; };
+  return !reading_rules_.empty() && std::ranges::any_of(changes, reads);
+}
+
+bool Admission::is_holding() const {
+  return std::ranges::any_of(verdicts_, [](const auto& entry) { return entry.second.load_id > 0; });
 }
 
 void Admission::admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,

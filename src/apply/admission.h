@@ -36,6 +36,13 @@ class Admission {
   void admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,
              Uninstantiated uninstantiated = Uninstantiated::Refuse);
 
+  // Whether a rule of one of the changes calls a function that may read tables, and so must see all earlier
+  // transactions applied.
+  bool may_read_rows(std::span<const core::Change> changes);
+
+  // Whether admit() may have held changes back for a copy.
+  bool is_holding() const;
+
   // As admit(), but with no rule: the names of the source's table here, or none if its instantiation SCN covers the
   // commit. Needs no reload().
   std::span<const core::TableName> names_for_retry(const core::Table& source, Scn commit_scn);
@@ -61,6 +68,7 @@ class Admission {
     std::optional<std::int32_t> load_id;
     bool is_route_checked = false;
     bool is_beat = false;
+    bool may_read_rows = false;
     bool is_ddl = false;
     std::vector<core::TableName> former_names;
   };
@@ -80,6 +88,8 @@ class Admission {
   bool takes_copied_rows_ = false;
   std::int32_t released_load_ = 0;
   core::RuleBook rules_;
+  // The ids of those that call a function that is not IMMUTABLE.
+  std::set<std::int32_t> reading_rules_;
   rules::Evaluator evaluator_;
   std::unordered_map<std::uint32_t, Verdict> verdicts_;
   std::deque<std::unordered_map<std::uint32_t, Verdict>> expired_;

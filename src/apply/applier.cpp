@@ -39,7 +39,7 @@ const Handler* Applier::handler_of(const Step& step) const {
   return step.change == nullptr ? nullptr : handlers_.find(*step.change, step.names, pace_);
 }
 
-// What follows a DDL statement can be planned only once that has run.
+// What follows a DDL statement can be planned only once that has run, and so with a change whose rule may read rows.
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
   std::vector<Section> stretch;
   const auto run_stretch = [&](bool goes_on) {
@@ -47,6 +47,10 @@ void Applier::apply(std::span<const Section> sections, bool is_continued) {
     stretch.clear();
   };
   for (auto [transaction, rest] : sections) {
+    if (admission_.may_read_rows(rest)) {
+      if (!stretch.empty()) run_stretch(stretch.back().transaction == transaction);
+      tables_.flush();
+    }
     while (const std::size_t count = core::count_through_ddl(rest)) {
       stretch.push_back({transaction, rest.first(count)});
       rest = rest.subspan(count);
@@ -65,7 +69,10 @@ std::span<const Applier::Step> Applier::plan(std::span<const Section> sections, 
   for (const Section& section : sections) {
     plan(section);
     const bool goes_on = &section == &sections.back() ? is_continued : (&section)[1].transaction == section.transaction;
-    if (!goes_on) steps_.push_back({nullptr, {}, &section.transaction});
+    if (goes_on) continue;
+    steps_.push_back({nullptr, {}, &section.transaction});
+    // Deferred triggers fire here, and must not see the updates of later transactions.
+    if (std::exchange(may_have_deferred_, false)) net_effect_.barrier();
   }
   if (const auto hit = held_.look()) throw hit->failure();
   return steps_;
@@ -95,6 +102,7 @@ bool Applier::is_merged(core::Change& change, std::span<const core::TableName> n
       core::is_truncate(change.command) || change.table->is_ddl || handlers_.find(change, names, pace_) != nullptr;
   Target* target = has_no_target ? nullptr : &target_of(change, names);
   if (target == nullptr || target->may_observe()) {
+    may_have_deferred_ = true;
     net_effect_.barrier();
     return false;
   }

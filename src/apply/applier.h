@@ -73,6 +73,8 @@ class Applier {
   Truncation truncation_;
   DdlRun ddl_;
   core::NetEffect net_effect_;
+  // Whether the source transaction being planned runs code, which may leave some for its end.
+  bool may_have_deferred_ = false;
   std::vector<Admitted> admitted_;
   std::vector<Step> steps_;
   pg::Arena row_memory_;

@@ -3,6 +3,7 @@
 #include "apply/table_plan.h"
 
 #include "apply/oracle_numbers.h"
+#include "pg/compat.h"
 #include "pg/identity.h"
 #include "pg/names.h"
 
@@ -28,6 +29,24 @@ void watch_for_changes() {
     CacheRegisterSyscacheCallback(
         NAMESPACEOID, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
   });
+}
+
+// Whether the expression calls a user's function that is not IMMUTABLE. A plain server call.
+bool may_read_rows(Node* node, void* context) {
+  const auto is_reader = [](Oid function, void*) {
+    return function >= FirstNormalObjectId && func_volatile(function) != PROVOLATILE_IMMUTABLE;
+  };
+  return node != nullptr &&
+         (check_functions_in_node(node, is_reader, nullptr) || pg::walk_expression(node, may_read_rows, context));
+}
+
+bool has_check_that_reads_rows(Relation table) {
+  const TupleConstr* constraints = RelationGetDescr(table)->constr;
+  return constraints != nullptr && pg::call([&] {
+           return std::any_of(constraints->check, constraints->check + constraints->num_check, [](const auto& check) {
+             return may_read_rows(static_cast<Node*>(stringToNode(check.ccbin)), nullptr);
+           });
+         });
 }
 
 // The primary key, or else the smallest unique index that allows no NULL, among those made of key columns.
@@ -102,6 +121,7 @@ TablePlan::TablePlan(const core::Table& source, Relation table)
   pg::run_as(table->rd_rel->relowner, [&] {
     for (int i = 0; i < std::ssize(columns); ++i) plan_default(table, i);
   });
+  reads_rows |= has_check_that_reads_rows(table);
   allows_merging = check_merging(source, table);
 }
 
@@ -111,10 +131,10 @@ void TablePlan::map_column(const core::Table& source, int source_index, Relation
   const int number = pg::call([&] { return attnameAttNum(table, name.c_str(), false); });
   if (number == InvalidAttrNumber) {
     if (sent.is_generated) return;
-    throw Failure(sqlstate::kUndefinedColumn,
-                  cat("table ", pg::name_of_table(table_id), " has no column \"", name, "\""),
-                  cat("Add the column, of type ", pg::local_name(sent.type.name, encoding), ", and retry the transaction."),
-                  kUnknownColumn);
+    throw Failure(
+        sqlstate::kUndefinedColumn, cat("table ", pg::name_of_table(table_id), " has no column \"", name, "\""),
+        cat("Add the column, of type ", pg::local_name(sent.type.name, encoding), ", and retry the transaction."),
+        kUnknownColumn);
   }
   const FormData_pg_attribute& attribute = *TupleDescAttr(RelationGetDescr(table), number - 1);
   if (attribute.attgenerated != '\0' && attribute.attgenerated != ATTRIBUTE_GENERATED_STORED) return;
@@ -152,8 +172,8 @@ void TablePlan::plan_default(Relation table, int index) {
     Node* expression = build_column_default(table, index + 1);
     if (expression == nullptr) return;
     columns[index].default_value = expression_planner(reinterpret_cast<Expr*>(expression));
-    has_volatile_default |=
-        contain_volatile_functions_not_nextval(reinterpret_cast<Node*>(columns[index].default_value));
+    auto* planned = reinterpret_cast<Node*>(columns[index].default_value);
+    reads_rows |= contain_volatile_functions_not_nextval(planned) || may_read_rows(planned, nullptr);
   });
 }
 
@@ -164,7 +184,7 @@ bool TablePlan::check_merging(const core::Table& source, Relation table) const {
   const auto is_lossless = [](const Column& column) { return column.source < 0 || column.reader.is_lossless(); };
   // Each step must meet the checks that these settings ask for.
   if (!settings.key_columns.empty() || !settings.conflict_lists.empty()) return false;
-  if (computes || !has_key || has_volatile_default || table->rd_rel->relkind != RELKIND_RELATION ||
+  if (computes || !has_key || reads_rows || table->rd_rel->relkind != RELKIND_RELATION ||
       table->rd_rel->relispartition || has_firing_trigger(table, TriggerLevel::Row) ||
       !std::ranges::all_of(columns, is_lossless)) {
     return false;

@@ -33,8 +33,8 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
   // One for each attribute of the table.
   std::vector<Column> columns;
   Bitmapset* written_attributes = nullptr;
-  // Such a default may read any row.
-  bool has_volatile_default = false;
+  // Whether a default or a check may read any row.
+  bool reads_rows = false;
   // Whether nothing in the table's definition could refuse, or tell of, a state that a row is in only for a moment.
   bool allows_merging = false;
   bool is_valid = true;

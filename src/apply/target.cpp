@@ -74,6 +74,10 @@ void Target::check_rights(Command command) {
 
 void Target::apply(const core::Change& change, const core::Transaction& transaction, Pace pace) {
   check_rights(change.command);
+  if (plan_.reads_rows) {
+    tables_.flush();
+    refresh_snapshot();
+  }
   const pg::ClientEncodingScope encoding(plan_.encoding);
   if (change.command == Command::Insert) {
     insert(change, pace);
@@ -109,11 +113,10 @@ void Target::prepare_to_write(Leaf& leaf) {
 }
 
 void Target::insert(const core::Change& change, Pace pace) {
-  if (plan_.has_volatile_default) tables_.flush();
   read_new_values(change);
   Leaf& leaf = router_.route(row_);
   const bool is_large = std::ranges::any_of(change.new_row, &core::Value::has_headroom);
-  if (pace == Pace::Fast && leaf.table->can_buffer() && !plan_.has_volatile_default && !is_large) {
+  if (pace == Pace::Fast && leaf.table->can_buffer() && !plan_.reads_rows && !is_large) {
     leaf.store(row_, leaf.table->next_buffered_row());
     leaf.table->keep_buffered_row();
     return;

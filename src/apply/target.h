@@ -18,7 +18,7 @@ class Target {
 
   // Whether a change may run code that reads other rows.
   bool may_observe() const {
-    return policy_.is_observed || table_.has_triggers() || plan_.has_volatile_default || router_.is_partitioned();
+    return policy_.is_observed || table_.has_triggers() || plan_.reads_rows || router_.is_partitioned();
   }
 
   // apply() does this too.

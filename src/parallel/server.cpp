@@ -146,6 +146,9 @@ class Server {
   }
 
   void write(Turn& turn, apply::Admission& admission) {
+    if (std::ranges::any_of(sections_, [&](const Section& each) { return admission.may_read_rows(each.changes); })) {
+      throw GivenUp{"a rule may read any row"};
+    }
     Applier applier(admission, context_, apply::Pace::Fast);
     const std::span<const Applier::Step> steps = applier.plan(sections_, false);
     const Survey survey(applier, context_, steps);
@@ -157,7 +160,9 @@ class Server {
       apply::refresh_snapshot();
       run_steps(applier, steps, dependencies, true);
     }
-    const bool is_in_order = assignment_.is_serialized || survey.has_hidden_ties() || !beats_.empty();
+    // A copy that ends applies the changes held back for it, so none of those may pass another.
+    const bool is_in_order =
+        assignment_.is_serialized || survey.has_hidden_ties() || !beats_.empty() || admission.is_holding();
     if (is_in_order && turn.await_commits(assignment_.number - 1, ServerActivity::WaitingToCommit)) {
       ++board_.counters().commit_waits;
     }

@@ -1,0 +1,147 @@
+"""Grouping, merging and parallel servers change nothing that can be seen afterwards."""
+
+from typing import Any
+
+import pytest
+
+from harness import Sandbox, Stream
+from harness.backlog import backlog, commit_each, messages_by_servers, set_apply_parameters
+from harness.error_queue import go_on_after_errors, queued
+from harness.schemas import replicate_with_ddl
+
+TRANSACTIONS = 2200
+TABLES = ["stock", "person", "note", "watched", "deferring", "stamped", "gated", "handled", "checked"]
+SOURCE = """
+    CREATE TABLE stock (id int PRIMARY KEY, amount int);
+    CREATE TABLE person (id int PRIMARY KEY, badge int UNIQUE);
+    CREATE TABLE note (id int, amount int); ALTER TABLE note REPLICA IDENTITY FULL;
+    CREATE TABLE watched (id int PRIMARY KEY); CREATE TABLE deferring (id int PRIMARY KEY);
+    CREATE TABLE stamped (id int PRIMARY KEY); CREATE TABLE gated (id int PRIMARY KEY);
+    CREATE TABLE handled (id int PRIMARY KEY); CREATE TABLE checked (id int PRIMARY KEY);
+    CREATE TABLE pacer (id int PRIMARY KEY, pad text);"""
+# Every kind of code that an apply runs reads `stock`, and so tells in what state it found the table.
+DESTINATION = SOURCE + """
+    CREATE TABLE firing (place serial, what text, total bigint);
+    CREATE FUNCTION total() RETURNS bigint STABLE LANGUAGE sql AS
+        'SELECT coalesce(sum(id + amount), 0) FROM public.stock';
+    CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN INSERT INTO public.firing VALUES (DEFAULT, TG_NAME || NEW.id, public.total()); RETURN NEW; END';
+    CREATE FUNCTION handle(lcr streams.lcr) RETURNS void LANGUAGE sql AS
+        'INSERT INTO public.firing VALUES (DEFAULT, lcr.new_values::text, public.total())';
+    CREATE FUNCTION forgive(streams.lcr, text, text) RETURNS void LANGUAGE sql AS '';
+    CREATE TRIGGER at_once AFTER INSERT ON watched FOR EACH ROW EXECUTE FUNCTION fire();
+    CREATE CONSTRAINT TRIGGER at_end AFTER INSERT ON deferring INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION fire();
+    ALTER TABLE watched ENABLE ALWAYS TRIGGER at_once;
+    ALTER TABLE deferring ENABLE ALWAYS TRIGGER at_end;
+    ALTER TABLE stamped ADD total bigint DEFAULT total();
+    ALTER TABLE checked ADD CHECK (total() % 2 = 0);
+    ALTER TABLE stock ALTER amount SET NOT NULL;"""
+
+PLAIN = [
+    "INSERT INTO stock VALUES (a, n)",
+    "UPDATE stock SET amount = amount + n WHERE id % 8 = a % 8",
+    "UPDATE stock SET amount = amount + 1 WHERE id = (SELECT min(id) FROM stock)",
+    "UPDATE stock SET id = b WHERE id = a",
+    "DELETE FROM stock WHERE id = a AND b % 2 = 0",
+    "INSERT INTO note VALUES (a, b)",
+    "UPDATE note SET amount = amount + 1 WHERE id = a AND b = 0",
+]
+OBSERVED = [
+    *(f"INSERT INTO {table} VALUES (n)" for table in ("watched", "deferring", "stamped", "gated", "handled")),
+    "INSERT INTO person VALUES (a, b)",
+    "UPDATE person SET badge = b WHERE id = a",
+    "IF b < 5 THEN TRUNCATE stock, note; END IF",
+]
+FAILING = [
+    "INSERT INTO checked VALUES (n)",
+    "UPDATE stock SET amount = NULL WHERE id = a; UPDATE stock SET amount = b WHERE id = a",
+]
+
+
+def one_of(changes: list[str]) -> str:
+    cases = " ".join(f"WHEN {number} THEN {change};" for number, change in enumerate(changes))
+    return f"""DECLARE a int := random() * 40; b int := random() * 40; choice int := floor(random() * {len(changes)});
+               BEGIN CASE choice {cases} END CASE; EXCEPTION WHEN unique_violation THEN NULL; END;"""
+
+
+def replicate_at_random(sandbox: Sandbox, seed: int, is_row_by_row: bool) -> Stream:
+    stream = Stream(sandbox.database("source"), sandbox.database("destination"))
+    destination = stream.destination
+    # A change that fails in every transaction keeps them all off the fast path. Its error handler forgives it.
+    stream.create_tables(SOURCE, DESTINATION + "ALTER TABLE pacer ADD CHECK (false);" * is_row_by_row)
+    stream.configure([table for table in stream.source.tables() if not table.endswith("gated")])
+    stream.add_rules("capture", "table", "gated")
+    stream.add_rules("apply", "table", "gated", and_condition="total() % 2 = 0")
+    destination.call("apply_adm.set_dml_handler", "handled", "TABLE", "INSERT", False, "handle")
+    destination.call("apply_adm.set_dml_handler", "pacer", "TABLE", "INSERT", True, "forgive")
+    go_on_after_errors(stream)
+    set_apply_parameters(stream, parallelism=1 if is_row_by_row else 4)
+    stream.instantiate(stream.source.tables())
+    stream.source.execute("SELECT setseed(%s)", 1 / seed)
+    # About 250 transactions make a group. The middle ones are left plain, so that servers can finish some.
+    with backlog(stream):
+        commit_each(stream, f"""
+            INSERT INTO pacer VALUES (n, repeat('x', 4000));
+            FOR step IN 1..1 + floor(random() * 4) LOOP
+                IF n <= 300 OR n BETWEEN 1500 AND 1600 THEN {one_of(PLAIN + OBSERVED)}
+                ELSIF n > {TRANSACTIONS - 60} THEN {one_of(PLAIN + FAILING)}
+                ELSE {one_of(PLAIN)} END IF;
+            END LOOP""", TRANSACTIONS)
+    queued(stream)
+    return stream
+
+
+def outcome(stream: Stream) -> dict[str, list[tuple[Any, ...]]]:
+    queries = {table: f"SELECT * FROM {table} t ORDER BY t" for table in TABLES}
+    queries["firings"] = "SELECT what, total FROM firing ORDER BY place"
+    queries["errors"] = """
+        SELECT message_number, e.error_number, e.sqlstate, message
+        FROM dba_apply_error e JOIN dba_apply_error_messages USING (local_transaction_id)
+        ORDER BY source_commit_scn, transaction_message_number"""
+    return {name: stream.destination.rows(query) for name, query in queries.items()}
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(2, 10))])
+def test_fast_path_equals_row_by_row(sandbox: Sandbox, seed: int) -> None:
+    slow = replicate_at_random(sandbox, seed, is_row_by_row=True)
+    expected = outcome(slow)
+    assert slow.destination.value("SELECT count(DISTINCT xmin::text) = count(*) FROM watched")
+    assert all(expected[name] for name in ("firings", "errors", "stamped", "gated"))
+    slow.stop("capture", "apply")
+
+    fast = replicate_at_random(sandbox, seed, is_row_by_row=False)
+    found = outcome(fast)
+    assert [name for name in expected if found[name] != expected[name]] == []
+    assert fast.destination.value("SELECT count(DISTINCT xmin::text) < 10 FROM watched")
+    assert messages_by_servers(fast) > 0
+
+
+@pytest.mark.parametrize("serialization", ["full", "dependent_transactions"])
+def test_two_lanes_share_the_servers(stream: Stream, serialization: str) -> None:
+    stream.create_tables("".join(f"CREATE TABLE {name} (id int PRIMARY KEY, v int, pad text);" for name in "ab"))
+    stream.configure(["a"])
+    stream.add_rules("apply", "table", "b")
+    stream.add_rules("capture", "table", "b", streams_name="second_capture")
+    stream.instantiate(["a", "b"])
+    set_apply_parameters(stream, commit_serialization=serialization)
+    stream.source.call("capture_adm.start_capture", "second_capture")
+    with backlog(stream):
+        commit_each(stream, ";".join(f"""INSERT INTO {name} VALUES (n, n, repeat('x', 4000));
+                                         UPDATE {name} SET v = v + n WHERE id = 1""" for name in "ab"), 1500)
+    stream.assert_in_sync()
+    assert stream.destination.value("SELECT count(*) FROM streams_catalog.lanes()") == 2
+    assert messages_by_servers(stream) > 0
+
+
+@pytest.mark.parametrize("serialization", ["full", "dependent_transactions"])
+def test_ddl_between_the_servers_groups(stream: Stream, serialization: str) -> None:
+    stream.create_tables("CREATE SCHEMA shop; CREATE TABLE shop.t (id int PRIMARY KEY, v int, pad text)")
+    replicate_with_ddl(stream, "schema", "shop")
+    set_apply_parameters(stream, commit_serialization=serialization)
+    with backlog(stream):
+        for statement in ("ALTER TABLE shop.t ADD w int DEFAULT 7, ALTER v TYPE bigint USING v * 2", "ANALYZE"):
+            commit_each(stream, """INSERT INTO shop.t SELECT coalesce(max(id), 0) + 1, n, repeat('x', 4000) FROM shop.t;
+                                   UPDATE shop.t SET v = v + n WHERE id = 1""", 1500)
+            stream.source.execute(statement)
+    stream.assert_in_sync("shop.t")
+    assert messages_by_servers(stream) > 0
