@@ -222,6 +222,7 @@ CREATE TABLE streams_catalog.stored_batch (
     boundary_scn pg_lsn NOT NULL,
     batch bytea NOT NULL,
     messages int NOT NULL DEFAULT 0,
+    stored_time timestamptz NOT NULL DEFAULT pg_catalog.now(),
     PRIMARY KEY (lane_id, log_offset)
 );
 ALTER TABLE streams_catalog.stored_batch ALTER batch SET STORAGE EXTERNAL;

@@ -7,6 +7,10 @@ CREATE FOREIGN DATA WRAPPER pg_streams VALIDATOR streams_catalog.validate_link_o
 CREATE FUNCTION streams_catalog.query_link(server oid, role regrole, statement text, VARIADIC parameters text[])
     RETURNS text STRICT STABLE LANGUAGE c AS 'MODULE_PATHNAME';
 
+-- The same for monitoring: it gives up after 2 s of silence.
+CREATE FUNCTION streams_catalog.probe_link(server oid, role regrole, statement text, VARIADIC parameters text[])
+    RETURNS text STRICT STABLE LANGUAGE c AS 'MODULE_PATHNAME';
+
 -- A server made by CREATE SERVER may be in any letter case.
 CREATE VIEW streams_catalog.link AS
 SELECT server.oid AS server_id, pg_catalog.upper(srvname::text COLLATE "C") COLLATE "default" AS link_name,

@@ -202,8 +202,10 @@ void Connection::take(const PGresult& result) {
   }
 }
 
-// query_link(server, role, sql, VARIADIC parameters): the first value of the result, on a connection of its own.
-STREAMS_FUNCTION(query_link) {
+namespace {
+
+// For (server, role, sql, VARIADIC parameters): the first value of the result, on a connection of its own.
+Datum first_value(FunctionCallInfo fcinfo, pg::Milliseconds silence_limit) {
   Datum* elements = nullptr;
   bool* nulls = nullptr;
   int count = 0;
@@ -214,9 +216,15 @@ STREAMS_FUNCTION(query_link) {
   for (int i = 0; i < count; ++i) {
     if (!nulls[i]) parameters[i] = pg::bytes_of(elements[i]);
   }
-  Connection connection(options_of(PG_GETARG_OID(0), PG_GETARG_OID(1)), "pg_streams");
+  Connection connection(options_of(PG_GETARG_OID(0), PG_GETARG_OID(1)), "pg_streams", silence_limit);
   const auto rows = connection.query(std::string(pg::text_argument(fcinfo, 2)).c_str(), parameters);
   return pg::result(fcinfo, rows.empty() || rows.front().empty() ? std::nullopt : rows.front().front());
 }
+
+}  // namespace
+
+STREAMS_FUNCTION(query_link) { return first_value(fcinfo, std::chrono::seconds(30)); }
+
+STREAMS_FUNCTION(probe_link) { return first_value(fcinfo, std::chrono::seconds(2)); }
 
 }  // namespace streams::link

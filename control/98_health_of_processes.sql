@@ -1,0 +1,70 @@
+-- health_check: processes, jobs and queues.
+
+CREATE FUNCTION streams_catalog.start_statement(process streams_catalog.process) RETURNS text IMMUTABLE LANGUAGE sql
+RETURN format('SELECT %1$s_adm.start_%1$s(%2$L);', lower(process.streams_type COLLATE "C"), process.name);
+
+-- Starts whatever is stopped or failing around a queue; NULL if nothing is.
+CREATE FUNCTION streams_catalog.start_statements(queue int) RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT string_agg(streams_catalog.start_statement(p), E'\n' ORDER BY process_id) FROM streams_catalog.process p
+    WHERE queue_id = queue AND streams_type IN ('CAPTURE', 'PROPAGATION', 'APPLY')
+      AND (status <> 'ENABLED' OR failures > 0)
+$$;
+
+CREATE FUNCTION streams_catalog.process_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
+    SELECT CASE state WHEN 'ABORTED' THEN 'ERROR' ELSE 'WARNING' END, streams_catalog.label(p),
+           CASE status WHEN 'ABORTED' THEN 'has aborted: ' || p.error_message WHEN 'DISABLED' THEN 'is stopped'
+                       ELSE 'is retrying after: ' || p.error_message END,
+           CASE status WHEN 'DISABLED' THEN streams_catalog.start_statement(p)
+                ELSE streams_catalog.remark('First mend what the error names.', streams_catalog.start_statement(p)) END
+    FROM streams_catalog.process p JOIN streams_catalog.stage USING (process_id, streams_type)
+    WHERE streams_type IN ('CAPTURE', 'PROPAGATION', 'APPLY')
+      AND (status <> 'ENABLED' AND state <> 'PAUSED' OR state = 'RETRYING')
+    UNION ALL
+    SELECT 'WARNING', streams_catalog.label(p), obstacle,
+           format(CASE WHEN job_id IS NULL THEN 'SELECT aqadm.schedule_propagation(%1$s);'
+                       WHEN job.state <> 'ENABLED' THEN 'SELECT aqadm.enable_propagation_schedule(%1$s);'
+                       ELSE E'SELECT aqadm.unschedule_propagation(%1$s);\nSELECT aqadm.schedule_propagation(%1$s);' END,
+                  format('%L, destination_queue => %L', streams_catalog.full_name(q.owner, q.name),
+                         streams_catalog.job_destination(
+                             true, destination_queue_owner, destination_queue_name, link_name)))
+    FROM streams_catalog.process p
+    JOIN streams_catalog.propagation USING (process_id)
+    JOIN streams_catalog.queue q USING (queue_id)
+    LEFT JOIN streams_catalog.job USING (job_id),
+    streams_catalog.job_obstacle(process_id) AS obstacle
+    -- Starting an aborted propagation mends its broken job.
+    WHERE obstacle IS NOT NULL AND NOT (status = 'ABORTED' AND job.state IS NOT DISTINCT FROM 'BROKEN')
+    UNION ALL
+    SELECT 'ERROR', streams_catalog.label(p),
+           format('has transactions in the error queue (%s); the first failed with: %s',
+                  (SELECT count(*) FROM streams_catalog.apply_error WHERE process_id = p.process_id), first.summary),
+           streams_catalog.remark('First mend what dba_apply_error shows.',
+                                  format('SELECT apply_adm.execute_all_errors(%L);', name))
+    FROM streams_catalog.process p,
+    LATERAL (SELECT summary FROM streams_catalog.apply_error WHERE process_id = p.process_id
+             ORDER BY error_id LIMIT 1) AS first
+    UNION ALL
+    SELECT 'INFO', streams_catalog.label(p), 'has no heartbeat, so its destinations cannot tell silence from an outage',
+           format('SELECT streams_adm.add_heartbeat(%L);', name)
+    FROM streams_catalog.process p JOIN streams_catalog.capture USING (process_id)
+    WHERE parent_id IS NULL
+      AND process_id NOT IN (SELECT process_id FROM streams_catalog.heartbeat_job WHERE every > '0')
+$$;
+
+CREATE FUNCTION streams_catalog.queue_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
+    SELECT 'WARNING', streams_catalog.queue_label(queue_id), 'is stopped',
+           format('SELECT aqadm.start_queue(%L);', streams_catalog.full_name(owner, name))
+    FROM streams_catalog.queue WHERE NOT (enqueue_enabled AND dequeue_enabled)
+    UNION ALL
+    SELECT CASE WHEN is_full THEN 'ERROR' ELSE 'WARNING' END, streams_catalog.queue_label(queue_id),
+           format('has spilled %s to disk%s', pg_size_pretty(bytes),
+                  CASE WHEN is_full THEN ', and pauses its publishers' END),
+           coalesce(streams_catalog.start_statements(queue_id), streams_catalog.remark(
+               'This makes room. dba_streams_status shows which stage is slow.',
+               CASE WHEN is_full THEN streams_catalog.set_statement('pg_streams.max_spill_size', bytes * 4)
+                    ELSE streams_catalog.set_statement('pg_streams.pool_size', pool * 2) END))
+    FROM (SELECT queue_id, sum(disk_bytes), bool_or(paused AND enqueue_enabled)
+          FROM streams_catalog.counted_lane GROUP BY queue_id) AS spill (queue_id, bytes, is_full),
+         pg_size_bytes(current_setting('pg_streams.pool_size')) AS pool
+    WHERE bytes > pool OR is_full AND bytes > 0
+$$;
