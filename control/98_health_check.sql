@@ -25,6 +25,7 @@ BEGIN
         SELECT * FROM streams_catalog.setting_findings()
         UNION SELECT * FROM streams_catalog.wal_findings()
         UNION SELECT * FROM streams_catalog.process_findings()
+        UNION SELECT * FROM streams_catalog.copy_findings()
         UNION SELECT * FROM streams_catalog.queue_findings()
         UNION SELECT * FROM streams_catalog.logging_findings()
         UNION SELECT * FROM streams_catalog.instantiation_findings()

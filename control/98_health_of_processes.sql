@@ -1,24 +1,25 @@
--- health_check: processes, jobs and queues.
+-- health_check: processes, jobs, copies and queues.
 
 CREATE FUNCTION streams_catalog.start_statement(process streams_catalog.process) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN format('SELECT %1$s_adm.start_%1$s(%2$L);', lower(process.streams_type COLLATE "C"), process.name);
 
+CREATE VIEW streams_catalog.halted_process AS
+SELECT process_id FROM streams_catalog.process JOIN streams_catalog.stage USING (process_id, streams_type)
+WHERE streams_type <> 'INSTANTIATION' AND (status <> 'ENABLED' AND state <> 'PAUSED' OR state = 'RETRYING');
+
 -- Starts whatever is stopped or failing around a queue; NULL if nothing is.
 CREATE FUNCTION streams_catalog.start_statements(queue int) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT string_agg(streams_catalog.start_statement(p), E'\n' ORDER BY process_id) FROM streams_catalog.process p
-    WHERE queue_id = queue AND streams_type IN ('CAPTURE', 'PROPAGATION', 'APPLY')
-      AND (status <> 'ENABLED' OR failures > 0)
+    WHERE queue_id = queue AND process_id IN (TABLE streams_catalog.halted_process)
 $$;
 
 CREATE FUNCTION streams_catalog.process_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
-    SELECT CASE state WHEN 'ABORTED' THEN 'ERROR' ELSE 'WARNING' END, streams_catalog.label(p),
+    SELECT CASE status WHEN 'ABORTED' THEN 'ERROR' ELSE 'WARNING' END, streams_catalog.label(p),
            CASE status WHEN 'ABORTED' THEN 'has aborted: ' || p.error_message WHEN 'DISABLED' THEN 'is stopped'
                        ELSE 'is retrying after: ' || p.error_message END,
            CASE status WHEN 'DISABLED' THEN streams_catalog.start_statement(p)
                 ELSE streams_catalog.remark('First mend what the error names.', streams_catalog.start_statement(p)) END
-    FROM streams_catalog.process p JOIN streams_catalog.stage USING (process_id, streams_type)
-    WHERE streams_type IN ('CAPTURE', 'PROPAGATION', 'APPLY')
-      AND (status <> 'ENABLED' AND state <> 'PAUSED' OR state = 'RETRYING')
+    FROM streams_catalog.process p JOIN streams_catalog.halted_process USING (process_id)
     UNION ALL
     SELECT 'WARNING', streams_catalog.label(p), obstacle,
            format(CASE WHEN job_id IS NULL THEN 'SELECT aqadm.schedule_propagation(%1$s);'
@@ -49,6 +50,20 @@ CREATE FUNCTION streams_catalog.process_findings() RETURNS SETOF streams_catalog
     FROM streams_catalog.process p JOIN streams_catalog.capture USING (process_id)
     WHERE parent_id IS NULL
       AND process_id NOT IN (SELECT process_id FROM streams_catalog.heartbeat_job WHERE every > '0')
+$$;
+
+CREATE FUNCTION streams_catalog.copy_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
+    SELECT 'ERROR', 'table ' || name, format('could not be copied to %s: %s', link_name, error_message),
+           streams_catalog.remark('First mend what the error names.',
+                                  format('SELECT streams_adm.resync_table(%L, %L);', name, link_name))
+    FROM streams_catalog.table_copy JOIN streams_catalog.destination USING (propagation_id),
+         format('%I.%I', schema_name, object_name) AS name
+    WHERE status = 'ERROR'
+    UNION ALL
+    SELECT 'ERROR', 'set-up of ' || link_name, 'has failed: ' || error_message,
+           streams_catalog.remark('Mend what the error names, and repeat the call that set it up. Then:',
+                                  format('SELECT streams_adm.wait_for_sync(%L);', link_name))
+    FROM streams_catalog.unfinished_copy WHERE has_aborted
 $$;
 
 CREATE FUNCTION streams_catalog.queue_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$

@@ -75,14 +75,17 @@ CREATE FUNCTION streams_catalog.instantiation_findings() RETURNS SETOF streams_c
     WITH missing (component, source_database, call) AS (
         SELECT 'table ' || full_name, source_database,
                format('set_table_instantiation_scn(%L, %L, :''source_scn'')', full_name, source_database)
-        FROM streams_catalog.applied_table JOIN streams_catalog.named_table USING (table_id)
-        WHERE is_top AND NOT is_instantiated
+        FROM streams_catalog.applied_table JOIN streams_catalog.named_table t USING (table_id)
+        WHERE is_top AND NOT is_instantiated AND NOT EXISTS (
+            SELECT FROM streams_catalog.load l WHERE apply_id = process_id AND state <> 'DONE'
+              AND streams_catalog.covers((l.schema_name, l.object_name), t.schema_name, t.object_name))
         UNION ALL
         SELECT streams_catalog.label(p), source_database,
                format('set_global_instantiation_scn(%L, :''source_scn'', recursive => true)', source_database)
         FROM streams_catalog.apply JOIN streams_catalog.process p USING (process_id)
         WHERE source_database NOT IN (SELECT source_database FROM streams_catalog.instantiation)
-          AND process_id NOT IN (SELECT process_id FROM streams_catalog.applied_table))
+          AND process_id NOT IN (SELECT process_id FROM streams_catalog.applied_table
+                                 UNION ALL SELECT apply_id FROM streams_catalog.load))
     SELECT 'ERROR', component,
            format('has no instantiation SCN for %s, so a change from there aborts the apply', source_database),
            streams_catalog.remark('Set source_scn to the SCN of the source as of which the rows here were copied.',
@@ -115,8 +118,8 @@ CREATE FUNCTION streams_catalog.privilege_findings() RETURNS SETOF streams_catal
     JOIN pg_roles r ON r.oid = run_as,
     LATERAL (SELECT CASE streams_type WHEN 'CAPTURE' THEN 'ENQUEUE' ELSE 'DEQUEUE' END) AS used (queue_right),
     LATERAL (VALUES
-        (privileges IS NOT NULL,
-         format('%s on table %s', privileges, full_name), format('GRANT %s ON %s TO %s;', privileges, full_name, run_as)),
+        (privileges IS NOT NULL, format('%s on table %s', privileges, full_name),
+         format('GRANT %s ON %s TO %s;', privileges, full_name, run_as)),
         (NOT streams_catalog.has_queue_privilege(run_as, queue_id, queue_right),
          format('%s on %s', queue_right, streams_catalog.queue_label(queue_id)),
          (SELECT format('SELECT aqadm.grant_queue_privilege(%L, %L, %L);',

@@ -4,7 +4,8 @@ CREATE EXTENSION pg_streams;
 
 CREATE TEMP VIEW member AS
 SELECT classid, objid, type, schema, identity
-FROM pg_depend JOIN pg_extension e ON (refclassid, refobjid) = (e.tableoid, e.oid), pg_identify_object(classid, objid, 0)
+FROM pg_depend JOIN pg_extension e ON (refclassid, refobjid) = (e.tableoid, e.oid),
+     pg_identify_object(classid, objid, 0)
 WHERE extname = 'pg_streams' AND deptype = 'e';
 CREATE TEMP VIEW routine AS SELECT * FROM member JOIN pg_proc p ON (classid, objid) = (p.tableoid, p.oid);
 

@@ -6,6 +6,7 @@ import pytest
 
 from harness import Database, Sandbox, Stream, wait_until
 from harness.installation import clean_environment
+from harness.one_call import OneCall
 from harness.samples import EVENTS, KV, event_transactions
 
 # Names that break any statement or comment that does not quote them.
@@ -91,6 +92,28 @@ def test_what_has_stopped_or_failed(sandbox: Sandbox, stream: Stream) -> None:
     mend(destination, "in the error queue (1)")
     mend(destination, "has aborted")
     stream.assert_in_sync()
+    assert_healthy(source, destination)
+
+
+def test_one_call_set_up(sandbox: Sandbox, source: Database, destination: Database) -> None:
+    status = "SELECT status || ' ' || coalesce(bottleneck, '-') = %s FROM dba_streams_status LIMIT 1"
+    source.execute(KV + "INSERT INTO kv VALUES (1, 99)")
+    destination.execute(KV + "ALTER TABLE kv ADD CONSTRAINT small CHECK (v < 10)")
+    call = OneCall(source, destination)
+    call.maintain("tables", "kv")
+    call.wait_for_status("kv", "ERROR")
+    source.wait_for(status, "FAILED COPY")
+    assert_healthy(destination)
+
+    destination.execute("ALTER TABLE kv DROP CONSTRAINT small")
+    writer = sandbox.session(source)
+    writer.run("BEGIN", "INSERT INTO kv VALUES (2, 2)")
+    mend(source, "could not be copied")
+    source.wait_for(status, "COPYING COPY")
+    assert_healthy(source, destination)
+    writer.run("COMMIT")
+    call.assert_in_sync()
+    source.wait_for(status, "OK -")
     assert_healthy(source, destination)
 
 

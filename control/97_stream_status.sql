@@ -8,10 +8,12 @@ RETURN greatest(0, round(extract(epoch FROM clock_timestamp() - moment), 3));
 
 CREATE VIEW streams_catalog.stage AS
 SELECT p.process_id, p.streams_type, p.name, p.error_message, p.error_date, p.status_change_time,
-       -- A clone that waits for its link will start by itself.
+       -- A clone that waits for its link, and a propagation that waits for a set-up, will start by themselves.
        CASE WHEN p.status = 'DISABLED' AND EXISTS (
                 SELECT FROM streams_catalog.live_split
-                WHERE cloned_capture_id = p.process_id AND is_automatic AND NOT was_link_up) THEN 'PAUSED'
+                WHERE cloned_capture_id = p.process_id AND is_automatic AND NOT was_link_up
+                UNION ALL
+                SELECT FROM streams_catalog.destination WHERE propagation_id = p.process_id AND is_paused) THEN 'PAUSED'
             WHEN p.status <> 'ENABLED' THEN p.status
             WHEN NOT current_setting('pg_streams.enabled')::boolean
               OR streams_catalog.job_obstacle(p.process_id) IS NOT NULL THEN 'DISABLED'
@@ -104,6 +106,19 @@ EXCEPTION WHEN OTHERS THEN
 END
 $$;
 
+-- The propagations whose destination's tables are not all copied.
+CREATE VIEW streams_catalog.unfinished_copy AS
+SELECT d.propagation_id, link_name, worker.status = 'ABORTED' AS has_aborted, worker.error_date,
+       coalesce(worker.error_message, failed.error_message) AS error_message,
+       CASE WHEN worker.status = 'ABORTED' OR failed.copy_id IS NOT NULL THEN 'ABORTED'
+            WHEN worker.failures > 0 THEN 'RETRYING' ELSE 'RUNNING' END AS state
+FROM streams_catalog.destination d
+LEFT JOIN streams_catalog.process worker ON process_id = worker_id
+LEFT JOIN LATERAL (SELECT * FROM streams_catalog.table_copy c WHERE c.propagation_id = d.propagation_id
+                   AND status = 'ERROR' ORDER BY copy_id LIMIT 1) AS failed ON true
+WHERE failed.copy_id IS NOT NULL
+   OR d.propagation_id IN (SELECT propagation_id FROM streams_catalog.operation WHERE step <> 'DONE');
+
 -- Each lane with each of its readers, and then whatever lacks its other half.
 CREATE VIEW streams_catalog.stream AS
 SELECT lane_id, capture_id, process_id AS reader_id
@@ -168,6 +183,7 @@ BEGIN
            CASE WHEN 'ABORTED' = ANY (states) OR apply.queued_errors > 0 THEN 'FAILED'
                 WHEN states && '{DISABLED,MISSING}' THEN 'STOPPED'
                 WHEN 'RETRYING' = ANY (states) THEN 'RETRYING'
+                WHEN copy.state IS NOT NULL THEN 'COPYING'
                 WHEN lag >= tolerated_seconds THEN 'BEHIND'
                 WHEN apply.state = 'UNKNOWN' OR sender_state = 'DISCONNECTED' THEN 'UNKNOWN'
                 ELSE 'OK' END,
@@ -176,6 +192,7 @@ BEGIN
                 WHEN reader.state = ANY (blocked) THEN 'PROPAGATION'
                 WHEN feed.capture_state = ANY (blocked) THEN 'CAPTURE'
                 WHEN sender_state = 'DISCONNECTED' THEN 'UPSTREAM'
+                WHEN copy.state IS NOT NULL THEN 'COPY'
                 WHEN lag < tolerated_seconds THEN NULL
                 WHEN apply.waited * 2 >= lag THEN 'APPLY'
                 WHEN reader.waited * 2 >= lag THEN 'PROPAGATION'
@@ -189,18 +206,20 @@ BEGIN
            apply.name, apply.state, apply.queued_errors, error.message, error.moment
     FROM feed
     LEFT JOIN streams_catalog.propagation way ON way.process_id = reader_id
+    LEFT JOIN streams_catalog.unfinished_copy copy ON copy.propagation_id = reader_id
     CROSS JOIN streams_catalog.report_on_reader(lane_id, reader_id) AS reader
     CROSS JOIN streams_catalog.report_on_apply(lane_id, reader_id, reader) AS apply
     CROSS JOIN LATERAL (
-        SELECT ARRAY[feed.capture_state, reader.state, apply.state],
+        SELECT ARRAY[feed.capture_state, reader.state, apply.state, copy.state],
                greatest(feed.waited, reader.waited, apply.waited),
                CASE WHEN apply.is_behind THEN apply.scn
                     WHEN reader.is_behind THEN greatest(reader.scn, apply.scn)
                     WHEN reader_id IS NOT NULL THEN reached_scn END) AS whole (states, lag, done_scn)
     LEFT JOIN LATERAL (
         SELECT * FROM (VALUES (feed.error_message, feed.error_date), (reader.error_message, reader.error_date),
-                              (apply.error_message, apply.error_date)) AS each_stage (message, moment)
-        WHERE message IS NOT NULL ORDER BY moment DESC LIMIT 1) AS error ON true
+                              (apply.error_message, apply.error_date), (copy.error_message, copy.error_date)
+        ) AS each_stage (message, moment)
+        WHERE message IS NOT NULL ORDER BY moment DESC NULLS LAST LIMIT 1) AS error ON true
     ORDER BY 1, 2, reader.name;
 END
 $$;
