@@ -1,8 +1,5 @@
 -- dba_streams_status: each stream's stages in this database, and what the next database says of its own.
 
-CREATE FUNCTION streams_catalog.wal_end() RETURNS pg_lsn LANGUAGE sql
-RETURN CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END;
-
 CREATE FUNCTION streams_catalog.seconds_since(moment timestamptz) RETURNS numeric STRICT LANGUAGE sql
 RETURN greatest(0, round(extract(epoch FROM clock_timestamp() - moment), 3));
 
@@ -142,8 +139,8 @@ SELECT stream.*, coalesce(lane.source_database, capture.source_database, apply.s
             WHEN live.publisher_pid IN (SELECT pid FROM pg_stat_activity) THEN 'CONNECTED'
             ELSE 'DISCONNECTED' END AS sender_state,
        greatest(counters.scanned_scn, live.enqueued_scn, stand.slot_scn) AS reached_scn,
-       CASE WHEN stream.capture_id IS NULL THEN live.enqueued_scn ELSE streams_catalog.wal_end() END AS newest_scn,
-       (streams_catalog.wal_end() - stand.restart_lsn)::bigint AS wal_held_bytes,
+       CASE WHEN stream.capture_id IS NULL THEN live.enqueued_scn ELSE pg_current_wal_flush_lsn() END AS newest_scn,
+       (pg_current_wal_flush_lsn() - stand.restart_lsn)::bigint AS wal_held_bytes,
        CASE WHEN stream.capture_id IS NULL THEN (
                 SELECT streams_catalog.seconds_since(max(beat_time + every)) FROM streams_catalog.beat_arrival beat
                 WHERE beat.process_id = reader_id AND beat.source_database = lane.source_database AND every > '0')
@@ -175,6 +172,9 @@ DECLARE
     tolerated_seconds constant numeric := 5;
     blocked constant text[] := '{ABORTED,DISABLED,MISSING,RETRYING}';
 BEGIN
+    IF pg_is_in_recovery() THEN
+        RETURN;
+    END IF;
     RETURN QUERY
     WITH feed AS MATERIALIZED (TABLE streams_catalog.stream_feed)
     SELECT feed.source_database,

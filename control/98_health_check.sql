@@ -11,6 +11,10 @@ RETURN '-- ' || note || E'\n' || statements;
 CREATE FUNCTION streams_adm.health_check() RETURNS TABLE (severity text, component text, finding text, advice text)
 SET jit = off LANGUAGE streams_admin AS $$
 BEGIN
+    IF pg_is_in_recovery() THEN
+        RETURN QUERY SELECT 'INFO', 'server', 'is a standby, where no stream runs', '-- Run the check at the primary.';
+        RETURN;
+    END IF;
     -- Any other advice would be wrong for a copy that must stay off.
     IF EXISTS (TABLE streams_catalog.copied_process)
        OR EXISTS (SELECT FROM streams_catalog.queue WHERE home IS DISTINCT FROM streams_catalog.home()) THEN

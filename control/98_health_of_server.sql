@@ -49,8 +49,8 @@ $$;
 
 CREATE FUNCTION streams_catalog.wal_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
     WITH slot AS (
-        SELECT slot_name, wal_status, safe_wal_size, streams_catalog.wal_end() - restart_lsn AS held,
-               streams_catalog.wal_end() - restart_lsn > pg_size_bytes(current_setting('max_wal_size')) AS holds_much
+        SELECT slot_name, wal_status, safe_wal_size, pg_current_wal_lsn() - restart_lsn AS held,
+               pg_current_wal_lsn() - restart_lsn > pg_size_bytes(current_setting('max_wal_size')) AS holds_much
         FROM pg_replication_slots)
     SELECT severity, streams_catalog.label(p), finding, advice
     FROM streams_catalog.process p

@@ -186,7 +186,8 @@ def test_settings_and_privileges(sandbox: Sandbox) -> None:
 
 
 def test_wal_and_spill(sandbox: Sandbox) -> None:
-    stream = sandbox.own_stream(source={"pg_streams.pool_size": "1MB", "min_wal_size": "32MB", "max_wal_size": "32MB"})
+    small_pool = {"pg_streams.pool_size": "1MB"}
+    stream = sandbox.own_stream(small_pool | {"min_wal_size": "32MB", "max_wal_size": "32MB"}, small_pool)
     source = stream.source
 
     def burn_wal(segments: int) -> None:
@@ -196,6 +197,12 @@ def test_wal_and_spill(sandbox: Sandbox) -> None:
     stream.stop("propagation")
     source.run(*event_transactions(megabytes=4))
     mend(source, "has spilled")
+    stream.sync()
+    with stream.destination.session() as blocker:
+        stream.destination.server.reload({"pg_streams.max_spill_size": "1MB"})
+        blocker.run("BEGIN", "LOCK events")
+        source.run(*event_transactions(megabytes=4))
+        mend(stream.destination, "pauses its publishers")
 
     build = source.call("capture_adm.build")
     stream.stop("capture")
@@ -212,6 +219,8 @@ def test_wal_and_spill(sandbox: Sandbox) -> None:
     stream.stop("capture")
     source.wait_for("SELECT NOT bool_or(active) FROM pg_replication_slots")
     source.call("pg_drop_replication_slot", stream.view("capture")["slot_name"])
+    source.server.restart(settings={"wal_level": "replica"})
+    mend(source, "wal_level is not logical")
     mend(source, "has lost its replication slot")
 
 

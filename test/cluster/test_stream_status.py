@@ -7,7 +7,8 @@ from typing import Any
 import pytest
 
 from harness import Database, Sandbox, Session, Stream, wait_until
-from harness.samples import EVENTS, KV, event_transactions
+from harness.fork import Fork
+from harness.samples import EVENTS, KV, event_transactions, insert_events
 from harness.stream import STAGES
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "monitoring.md"
@@ -124,6 +125,19 @@ def test_halves_of_streams_have_rows(stream: Stream) -> None:
     wait_for_status(stream.source, status="OK", apply_state="FORWARDED")
 
 
+def test_split_stream_keeps_its_row(sandbox: Sandbox) -> None:
+    fork = Fork(sandbox)
+    fork.set_parameters(split_threshold=0)
+    fork.proxy.refuse()
+    fork.source.execute(insert_events(1, 10))
+    fork.wait_for("SPLIT DONE", cloned_capture_status="DISABLED")
+    query = "SELECT destination_database, status, bottleneck, capture_state FROM dba_streams_status"
+    expected = [("EAST.EXAMPLE.COM", "RETRYING", "PROPAGATION", "PAUSED"), ("WEST", "OK", None, "RUNNING")]
+    wait_until(lambda: fork.source.rows(query) == expected, str(expected))
+    assert fork.source.value("SELECT lag_seconds > 0 AND lag_bytes > 10000 FROM dba_streams_status LIMIT 1")
+    assert fork.source.rows("SELECT * FROM streams_adm.health_check() WHERE finding = 'is stopped'") == []
+
+
 def test_monitor_sees_disks_fill(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream(source={"pg_streams.pool_size": "1MB", "pg_streams.max_spill_size": "4MB"})
     stream.replicate(EVENTS)
@@ -136,3 +150,7 @@ def test_monitor_sees_disks_fill(sandbox: Sandbox) -> None:
         assert watcher.rows(ALERTS["A queue is filling the disk"])
         assert not watcher.rows(ALERTS["WAL is piling up"])
         assert watcher.rows(ALERTS["WAL is piling up"].replace("10GB", "5MB"))
+
+    with Database(sandbox.standby(stream.source.server), stream.source.name) as standby:
+        assert standby.rows("TABLE dba_streams_status") == []
+        assert standby.column("SELECT severity FROM streams_adm.health_check()") == ["INFO"]
