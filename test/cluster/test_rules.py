@@ -115,3 +115,15 @@ def test_rules_follow_the_name_when_a_table_is_renamed(stream: Stream) -> None:
                       "INSERT INTO kv VALUES (30, 3)")
     stream.sync()
     assert stream.destination.rows("TABLE kv ORDER BY id") == [(1, 1), (3, 30)]
+
+
+def test_each_level_has_its_view(stream: Stream) -> None:
+    stream.create_tables(DEFINITIONS)
+    stream.create_queues()
+    stream.add_rules("apply", "global", include_tagged_lcr=True)
+    stream.add_rules("apply", "schema", "sales", inclusion_rule=False)
+    stream.add_rules("apply", "table", "stock.orders")
+    rows = stream.destination.rows
+    assert rows("SELECT streams_name, include_tagged_lcr FROM dba_streams_global_rules") == [("THE_APPLY", "YES")]
+    assert rows("SELECT schema_name, rule_set_type FROM dba_streams_schema_rules") == [("sales", "NEGATIVE")]
+    assert rows("SELECT table_owner, table_name FROM dba_streams_table_rules") == [("stock", "orders")]
