@@ -1,18 +1,15 @@
 """Exactly once through crashes: of each worker, of each server, and at each fault point, under pgbench."""
 
 import random
-from functools import partial
 from typing import Callable
 
 import pytest
 
-from harness import Database, Pgbench, Sandbox, Stream, wait_until
-from harness.faults import DESTINATION_POINTS, SOURCE_POINTS, STORE_POINTS, Action, fault
+from harness import Pgbench, Sandbox, Stream, wait_until
+from harness.blows import ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, fault_point_blows, process_blows, trip
+from harness.faults import DESTINATION_POINTS, SOURCE_POINTS, STORE_POINTS
 from harness.server import Settings
 
-ACTIONS: tuple[Action, ...] = ("error", "exit", "kill")
-SOURCE_ROLES = ("launcher", "manager", "capture", "propagation")
-DESTINATION_ROLES = ("launcher", "manager", "receiver", "apply")
 HISTORY = "SELECT count(*) FROM pgbench_history"
 
 
@@ -42,38 +39,13 @@ def assert_ends_equal(stream: Stream) -> None:
     assert len(stream.source.slots()) == 1
 
 
-def terminate(database: Database, role: str) -> None:
-    wait_until(lambda: bool(database.call("pg_terminate_backend", database.worker(role))), f"a {role} to terminate")
+def blows_to_processes(stream: Stream) -> Blows:
+    return process_blows(stream.source, SOURCE_ROLES) | process_blows(stream.destination, DESTINATION_ROLES)
 
 
-def kill(database: Database, role: str) -> None:
-    wait_until(lambda: database.server.kill(database.worker(role)), f"a {role} to kill")
-
-
-def trip(stream: Stream, point: str, action: Action, skip: int = 0) -> None:
-    # Batches reach the queue table only while the apply leaves them waiting.
-    if point in STORE_POINTS:
-        stream.stop("apply")
-    with fault(stream.source if point in SOURCE_POINTS else stream.destination, point, action, skip):
-        pass
-    if point in STORE_POINTS:
-        stream.start("apply")
-
-
-def process_blows(stream: Stream) -> dict[str, Callable[[], None]]:
-    blows: dict[str, Callable[[], None]] = {}
-    for database, roles in ((stream.source, SOURCE_ROLES), (stream.destination, DESTINATION_ROLES)):
-        server = database.server
-        blows[f"immediate stop of the {server.name}"] = partial(server.restart, "immediate")
-        for role in roles:
-            blows[f"terminate the {server.name}'s {role}"] = partial(terminate, database, role)
-            blows[f"kill the {server.name}'s {role}"] = partial(kill, database, role)
-    return blows
-
-
-def fault_point_blows(stream: Stream, chance: random.Random) -> dict[str, Callable[[], None]]:
-    return {f"{action} at {point}": partial(trip, stream, point, action, chance.randrange(2))
-            for point in SOURCE_POINTS + DESTINATION_POINTS + STORE_POINTS for action in ACTIONS}
+def blows_at_points(stream: Stream, chance: random.Random) -> Blows:
+    return (fault_point_blows(stream.source, SOURCE_POINTS, chance)
+            | fault_point_blows(stream.destination, DESTINATION_POINTS + STORE_POINTS, chance))
 
 
 def endure(stream: Stream, seed: int, chance: random.Random, blows: list[tuple[str, Callable[[], None]]]) -> None:
@@ -112,7 +84,7 @@ def test_fault_point(sandbox: Sandbox, point: str) -> None:
         # The long runs add "error", after which a worker ends just as it does after "exit".
         for action in ACTIONS[1:]:
             watch_it_catch_up(stream)
-            trip(stream, point, action)
+            trip(stream.source if point in SOURCE_POINTS else stream.destination, point, action)
         watch_it_catch_up(stream)
     assert_ends_equal(stream)
 
@@ -121,7 +93,7 @@ def test_fault_point(sandbox: Sandbox, point: str) -> None:
 def test_every_process_crashes_once(sandbox: Sandbox, half: int) -> None:
     seed = 1
     stream, chance = pgbench_stream(sandbox), random.Random(seed)
-    blows = list(process_blows(stream).items())
+    blows = list(blows_to_processes(stream).items())
     chance.shuffle(blows)
     endure(stream, seed, chance, blows[half::2])
 
@@ -131,6 +103,6 @@ def test_every_process_crashes_once(sandbox: Sandbox, half: int) -> None:
                          ids=["defaults", "small_pool", "fsync"])
 def test_everything_crashes_many_times(sandbox: Sandbox, seed: int, settings: Settings) -> None:
     stream, chance = pgbench_stream(sandbox, settings), random.Random(seed)
-    blows = list(process_blows(stream).items()) * 4 + list(fault_point_blows(stream, chance).items()) * 2
+    blows = list(blows_to_processes(stream).items()) * 4 + list(blows_at_points(stream, chance).items()) * 2
     chance.shuffle(blows)
     endure(stream, seed, chance, blows)

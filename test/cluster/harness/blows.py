@@ -1,0 +1,47 @@
+"""Faults by name. Each returns once it has struck and its server is up again, and needs changes to be flowing."""
+
+import random
+from functools import partial
+from typing import Callable, Sequence
+
+from .database import Database
+from .faults import STORE_POINTS, Action, fault
+from .waiting import wait_until
+
+Blows = dict[str, Callable[[], None]]
+
+ACTIONS: tuple[Action, ...] = ("error", "exit", "kill")
+SOURCE_ROLES = ("launcher", "manager", "capture", "propagation")
+DESTINATION_ROLES = ("launcher", "manager", "receiver", "apply")
+
+
+def terminate(database: Database, role: str) -> None:
+    wait_until(lambda: bool(database.call("pg_terminate_backend", database.worker(role))), f"a {role} to terminate")
+
+
+def kill(database: Database, role: str) -> None:
+    wait_until(lambda: database.server.kill(database.worker(role)), f"a {role} to kill")
+
+
+def trip(database: Database, point: str, action: Action, skip: int = 0) -> None:
+    # Batches reach the queue table only while the apply leaves them waiting.
+    if point in STORE_POINTS:
+        database.call("apply_adm.stop_apply", "the_apply")
+    with fault(database, point, action, skip):
+        pass
+    if point in STORE_POINTS:
+        database.call("apply_adm.start_apply", "the_apply")
+
+
+def process_blows(database: Database, roles: Sequence[str]) -> Blows:
+    server = database.server
+    blows: Blows = {f"immediate stop of the {server.name}": partial(server.restart, "immediate")}
+    for role in roles:
+        blows[f"terminate the {server.name}'s {role}"] = partial(terminate, database, role)
+        blows[f"kill the {server.name}'s {role}"] = partial(kill, database, role)
+    return blows
+
+
+def fault_point_blows(database: Database, points: Sequence[str], chance: random.Random) -> Blows:
+    return {f"{action} at the {database.server.name}'s {point}":
+            partial(trip, database, point, action, chance.randrange(2)) for point in points for action in ACTIONS}
