@@ -2,7 +2,7 @@
 
 CREATE VIEW @extschema@.dba_capture AS
 SELECT p.name AS capture_name, p.queue_name, p.queue_owner, p.rule_set_name, p.rule_set_owner,
-       p.user_name AS capture_user, c.start_scn, p.status,
+       p.user_name AS capture_user, greatest(c.start_scn, stand.first_scn) AS start_scn, p.status,
        greatest(w.scanned_scn, stand.enqueued_scn, stand.slot_scn) AS captured_scn,
        stand.acked_scn AS applied_scn,
        stand.first_scn, c.source_database, l.system_id AS source_dbid,

@@ -36,5 +36,10 @@ WHERE grantee = 0 ORDER BY 1;
 SELECT identity AS open_search_path FROM routine
 WHERE prosecdef AND ('search_path=pg_catalog, pg_temp' = ANY (proconfig)) IS NOT TRUE ORDER BY 1;
 
+-- pg_upgrade refuses a cluster that stores any other kind of object identifier.
+SELECT identity AS stops_an_upgrade, attname
+FROM member JOIN pg_attribute ON (type, objid) = ('table', attrelid) JOIN pg_type t ON t.oid = atttypid
+WHERE typname ~ '^_?reg' AND typname !~ '^_?reg(class|role|type)$' ORDER BY 1;
+
 DROP VIEW routine, member;
 DROP EXTENSION pg_streams;
