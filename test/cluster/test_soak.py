@@ -1,8 +1,6 @@
 """Everything at once: fan-out, two-way, DDL, splits and merges, through crashes and cut links.
 
-The seed fixes the faults and their order, though not the moment at which each strikes. For another long run:
-
-    SOAK_SEED=7 scripts/test soak -n 0 -s test/cluster/test_soak.py
+The seed fixes the faults and their order, though not the moment at which each strikes. SOAK_SEED sets the long run's.
 """
 
 import os
@@ -38,12 +36,13 @@ def damage_a_batch(link: Link) -> None:
 
 
 def cut_in_flight(link: Link) -> None:
-    link.proxy.stall()
+    # Not a stall, in which a sender that awaits an answer would send nothing more until its time-out.
+    link.proxy.delay_seconds = 0.2
     before = link.proxy.bytes_sent
     link.source.execute(insert_events(1, 10))
     wait_until(lambda: link.proxy.bytes_sent > before, "something to be in flight")
     link.proxy.cut()
-    link.proxy.resume()
+    link.proxy.delay_seconds = 0
 
 
 class Soak:
@@ -131,7 +130,8 @@ class Soak:
             self.star.hub.call(f"streams_adm.{routine}", *arguments)
 
     def wait_until_split(self, link: Link) -> None:
-        wait_until(lambda: self.star.open_splits().get(link.propagation) == "SPLIT DONE", f"{link.propagation} to split")
+        name = link.propagation
+        wait_until(lambda: self.star.open_splits().get(name) == "SPLIT DONE", f"{name} to be split off")
 
     def strike(self, blows: Blows) -> None:
         name = self.chance.choice(list(blows))

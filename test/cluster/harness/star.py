@@ -1,4 +1,4 @@
-"""Three servers. The hub's one capture sends rows and DDL to both spokes, and the second site writes back."""
+"""Three servers. The hub's one capture sends rows and DDL to two spokes, and one of them writes back."""
 
 from contextlib import contextmanager
 from dataclasses import dataclass
