@@ -68,8 +68,8 @@ class Star:
 
     def open_splits(self) -> dict[str, str]:
         """The status of each propagation that is not merged."""
-        return dict(self.hub.rows("""SELECT lower(original_streams_name), status FROM dba_streams_split_merge
-                                     WHERE status <> 'MERGE DONE'"""))
+        return {name.lower(): status for name, status in self.hub.rows(
+            "SELECT original_streams_name, status FROM dba_streams_split_merge WHERE status <> 'MERGE DONE'")}
 
     def assert_equal(self) -> None:
         """The load must have stopped."""
