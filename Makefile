@@ -25,7 +25,8 @@ REGRESS_OPTS = --encoding=UTF8 --no-locale
 
 EXTRA_CLEAN = $(OBJS:.o=.d) precompiled.h precompiled.h.gch precompiled.h.d
 
-PG_CXXFLAGS = -std=c++20 -O2 -g1 -Wall -Wextra -fvisibility=hidden -fvisibility-inlines-hidden -MMD -MP
+OPTIMIZE ?= -O2
+PG_CXXFLAGS = -std=c++20 $(OPTIMIZE) -g1 -Wall -Wextra -fvisibility=hidden -fvisibility-inlines-hidden -MMD -MP
 PG_CXXFLAGS += $(if $(WERROR),-Werror)
 
 # The bitcode build ignores PG_CXXFLAGS.

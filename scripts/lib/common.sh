@@ -6,6 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 # Debian 12's own server; the other versions come from conda-forge.
 readonly DEBIAN_MAJOR=15
+# shellcheck disable=SC2034
 readonly NEWEST_MAJOR=18
 export PG_MAJOR=${PG_MAJOR:-$DEBIAN_MAJOR}
 

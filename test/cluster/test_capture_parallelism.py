@@ -11,7 +11,8 @@ TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int, big text)"
 JOURNAL = """
     CREATE TABLE journal (position serial, change text);
     CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
-        $$ BEGIN INSERT INTO public.journal (change) VALUES (concat(TG_OP, OLD.id, md5(NEW::text))); RETURN NULL; END $$;
+        $$ BEGIN INSERT INTO public.journal (change) VALUES (concat(TG_OP, OLD.id, md5(NEW::text))); RETURN NULL;
+        END $$;
     CREATE TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION note();
     ALTER TABLE t ENABLE REPLICA TRIGGER note"""
 

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from .database import SUPERUSER
+from .database import SUPERUSER, Database
 from .installation import MAJOR, Installation
 from .server import Server, Settings
 
@@ -25,7 +25,7 @@ class Cluster:
             cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
             self.installation = Installation(self.folder, pg_config, major)
             self._template = self.folder / "template"
-            self._initdb(self._template)
+            self._create_data(self._template)
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> "Cluster":
@@ -41,7 +41,7 @@ class Cluster:
         """Start a new server. Servers are copies of one initdb and share its system identifier, unless asked."""
         data = self._new_folder(name)
         if own_identifier:
-            self._initdb(data)
+            self._create_data(data)
         else:
             shutil.copytree(self._template, data)
             self.installation.hand_over(data)
@@ -65,6 +65,8 @@ class Cluster:
 
     def upgrade(self, old: Server) -> Server:
         """Stop a server of another version, and start what pg_upgrade makes of it here."""
+        with Database(old, "template1") as template:
+            template.execute("DROP EXTENSION pg_streams")
         old.stop()
         data = self._new_folder(old.name)
         self._initdb(data)
@@ -84,6 +86,13 @@ class Cluster:
 
     def _new_folder(self, name: str) -> Path:
         return self.folder / f"{name}-{next(self._numbers)}"
+
+    def _create_data(self, data: Path) -> None:
+        self._initdb(data)
+        if self.installation.has_extension:
+            self.installation.run("postgres", "--single", "-D", data, "-F", "--exit_on_error=on",
+                                  "--shared_preload_libraries=pg_streams", "template1",
+                                  script="CREATE EXTENSION pg_streams\n")
 
     def _initdb(self, data: Path) -> None:
         # pg_upgrade needs all versions to agree, and the default changed in 18.

@@ -61,7 +61,7 @@ class Fork:
     def wait_for(self, status: str, **columns: object) -> dict[str, Any]:
         def matching() -> dict[str, Any] | None:
             row = self.newest_split()
-            return row if {"status": status, **columns}.items() <= row.items() else None
+            return row if dict(columns, status=status).items() <= row.items() else None
 
         return wait_until(matching, f"a split to be {status} {columns or ''}")
 

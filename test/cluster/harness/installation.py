@@ -77,10 +77,10 @@ class Installation:
             options |= {"user": self._account.pw_uid, "group": self._account.pw_gid, "extra_groups": []}
         return options
 
-    def run(self, program: str, *arguments: str | Path) -> str:
+    def run(self, program: str, *arguments: str | Path, script: str = "") -> str:
         """Run one of PostgreSQL's programs to its end and return its output."""
-        result = subprocess.run([self.bindir / program, *arguments], capture_output=True, text=True,
-                                **self.process_options())
+        result = subprocess.run([self.bindir / program, *arguments], capture_output=True, text=True, input=script,
+                                **self.process_options() | {"stdin": None})
         if result.returncode != 0:
             raise RuntimeError(f"{program} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
         return str(result.stdout)

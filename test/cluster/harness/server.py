@@ -100,10 +100,12 @@ class Server:
     def database(self, name: str | None = None, *, encoding: str = "UTF8", extension: bool = True) -> Database:
         """Create a database, with pg_streams in it unless the installation is a plain one."""
         name = name or f"{self.name}_{next(self._numbers)}"
-        self.admin.execute(sql.SQL("CREATE DATABASE {} TEMPLATE template0 ENCODING {}").format(
-            sql.Identifier(name), encoding))
+        # template1 has the extension, and copying it is several times as quick as running the install script.
+        template = "template1" if extension and encoding == "UTF8" else "template0"
+        self.admin.execute(sql.SQL("CREATE DATABASE {} TEMPLATE {} ENCODING {}").format(
+            sql.Identifier(name), sql.Identifier(template), encoding))
         database = Database(self, name)
-        if extension and self.installation.has_extension:
+        if extension and self.installation.has_extension and template == "template0":
             database.execute("CREATE EXTENSION pg_streams")
         return database
 
