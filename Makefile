@@ -1,5 +1,5 @@
 # PGXS build: make && make install && make installcheck. PG_CONFIG chooses the server.
-# Out of tree: make -f /path/to/Makefile. WERROR=1 makes warnings errors.
+# Out of tree: make -f /path/to/Makefile. WERROR=1 makes warnings errors. OPTIMIZE replaces -O2.
 
 PG_CONFIG ?= pg_config
 
@@ -47,7 +47,7 @@ override CXXFLAGS := $(filter-out -fexcess-precision=% -Wshadow=%,$(CXXFLAGS))
 override CFLAGS := $(filter-out -W%,$(CFLAGS))
 
 server_dirs := $(includedir_server) $(includedir_internal) $(filter-out /usr/include,$(includedir))
-core_cppflags := -I$(srcdir)/src $(filter-out -I. -I$(srcdir) $(addprefix -I,$(server_dirs)),$(CPPFLAGS))
+core_cppflags := -I$(srcdir)/src $(filter-out -O% -I. -I$(srcdir) $(addprefix -I,$(server_dirs)),$(CPPFLAGS))
 server_cppflags := $(addprefix -isystem ,$(server_dirs)) $(core_cppflags) -idirafter $(srcdir)/src/pg/fallback
 
 core_objects := $(filter src/core/%,$(OBJS))

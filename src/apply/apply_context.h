@@ -13,9 +13,7 @@ struct ApplyContext {
   explicit ApplyContext(std::int32_t apply_id);
 
   // It borrows from this.
-  WritePolicy policy() const {
-    return {user, id, source_database, allows_duplicate_rows, compares_key_only};
-  }
+  WritePolicy policy() const { return {user, id, source_database, allows_duplicate_rows, compares_key_only}; }
 
   std::int32_t id = 0;
   Oid user = InvalidOid;

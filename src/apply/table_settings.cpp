@@ -57,9 +57,8 @@ STREAMS_FUNCTION(invalidate_table_plans) {
 }
 
 STREAMS_FUNCTION(type_has_order) {
-  return pg::result(fcinfo, pg::call([&] {
-                      return OidIsValid(lookup_type_cache(PG_GETARG_OID(0), TYPECACHE_CMP_PROC)->cmp_proc);
-                    }));
+  return pg::result(
+      fcinfo, pg::call([&] { return OidIsValid(lookup_type_cache(PG_GETARG_OID(0), TYPECACHE_CMP_PROC)->cmp_proc); }));
 }
 
 }  // namespace streams::apply

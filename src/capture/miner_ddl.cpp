@@ -50,7 +50,8 @@ void fill_rows(core::Change& lcr, RowEncoder& encoder, Relation table, HeapTuple
     if (lcr.command == Command::Delete || (is_update && is_whole)) {
       lcr.old_row = encoder.encode(&row, RelationGetDescr(table), RowEncoder::Columns::Key);
     }
-    if (lcr.command != Command::Delete) lcr.new_row = encoder.encode(&row, RelationGetDescr(table), RowEncoder::Columns::All);
+    if (lcr.command != Command::Delete)
+      lcr.new_row = encoder.encode(&row, RelationGetDescr(table), RowEncoder::Columns::All);
   });
   for (std::size_t i = 0; i < lcr.table->columns.size(); ++i) {
     const core::Column& column = lcr.table->columns[i];
@@ -65,8 +66,11 @@ void fill_rows(core::Change& lcr, RowEncoder& encoder, Relation table, HeapTuple
 void Miner::mine_statement(Relation journal, ReorderBufferChange& change) {
   const auto description = core::Table::decode(pg::bytes_of(datum_of(journal, change, 1)));
   auto row = core::ddl_row(pg::bytes_of(datum_of(journal, change, 2)));
-  core::Change lcr{
-      .command = Command::Ddl, .table = description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change), .new_row = row};
+  core::Change lcr{.command = Command::Ddl,
+                   .table = description.get(),
+                   .scn = Scn{change.lsn},
+                   .tag = tag_of(change),
+                   .new_row = row};
   for (const core::Change* result : judge(tables_.rules_for(*description), change, lcr)) emit(change, *result);
 }
 
