@@ -10,6 +10,8 @@ namespace {
 constexpr std::uint32_t kMaxPairs = 1600;
 constexpr std::uint32_t kIsPartOfDrop = 1;
 constexpr std::uint32_t kIsUsersText = 2;
+constexpr std::uint32_t kIsBySuperuser = 4;
+constexpr std::uint32_t kReplacesRows = 8;
 
 std::span<Value> checked_row(const Change& change) {
   if (change.new_row.size() != kDdlValues) throw damaged_batch("a DDL statement has the wrong number of values");
@@ -20,7 +22,9 @@ std::span<Value> checked_row(const Change& change) {
 
 std::string DdlRecord::encode() const {
   std::string out;
-  append_varint(out, (is_part_of_drop ? kIsPartOfDrop : 0) | (is_users_text ? kIsUsersText : 0));
+  append_varint(out, (is_part_of_drop ? kIsPartOfDrop : 0) | (is_users_text ? kIsUsersText : 0) |
+                         (is_by_superuser ? kIsBySuperuser : 0) | (replaced_rows ? kReplacesRows : 0));
+  if (replaced_rows) append_fixed(out, *replaced_rows);
   append_varint(out, settings.size());
   append_varint(out, backfills.size());
   DdlRecord(*this).for_each_string([&](const std::string& field) { append_counted(out, field); });
@@ -33,6 +37,8 @@ DdlRecord DdlRecord::decode(std::string_view bytes) {
   const std::uint32_t flags = in.varint();
   record.is_part_of_drop = (flags & kIsPartOfDrop) != 0;
   record.is_users_text = (flags & kIsUsersText) != 0;
+  record.is_by_superuser = (flags & kIsBySuperuser) != 0;
+  if ((flags & kReplacesRows) != 0) record.replaced_rows = in.fixed<std::uint64_t>();
   for (Pairs* pairs : {&record.settings, &record.backfills}) {
     const std::uint32_t count = in.varint();
     if (count > kMaxPairs) throw damaged_batch("a DDL statement has too many settings or columns");

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "core/lcr.h"
 
@@ -50,6 +51,9 @@ struct DdlRecord {
   Pairs settings;
   // For each column that the statement added, the literal that the existing rows got.
   Pairs backfills;
+  // How many rows the table has, if a truncate and inserts follow to give them their new values.
+  std::optional<std::uint64_t> replaced_rows;
+  bool is_by_superuser = false;
   // It is one of several that a DROP was split into.
   bool is_part_of_drop = false;
   // A handler or a user has written the text, so it need not be about the same object.

@@ -4,6 +4,7 @@
 
 #include "ddl/adaptation.h"
 #include "ddl/catalog.h"
+#include "ddl/new_values.h"
 #include "ddl/settings.h"
 #include "ddl/subject.h"
 #include "pg/names.h"
@@ -24,7 +25,13 @@ Oid role_for(const core::DdlRecord& record, Oid user) {
     with_catalog_rights(
         [&] { may_become = pg::query_value<bool>("SELECT streams_catalog.can_become($1, $2)", user, role); });
   }
-  return may_become ? role : user;
+  const Oid chosen = may_become ? role : user;
+  if (record.is_by_superuser || !pg::call([&] { return superuser_arg(chosen); })) return chosen;
+  throw Failure(sqlstate::kInsufficientPrivilege,
+                cat(record.command_type, " would run as a superuser: role ", record.role, " is none at the source, ",
+                    OidIsValid(role) ? "but is one here" : "and does not exist here"),
+                "Make it an ordinary role here, or choose an apply user that is no superuser. Then retry the "
+                "transaction with apply_adm.execute_error.");
 }
 
 RawStmt* parse(const std::string& text) {
@@ -120,6 +127,9 @@ void execute(std::span<const Statement> statements, Oid user) {
       run(parsed, record.text.c_str(), PROCESS_UTILITY_QUERY);
       if (sequel->stmt != nullptr) run(sequel, record.text.c_str(), PROCESS_UTILITY_SUBCOMMAND);
     });
+    if (record.replaced_rows && IsA(parsed->stmt, AlterTableStmt)) {
+      refuse_to_lose_rows(*as<AlterTableStmt>(parsed->stmt), *record.replaced_rows);
+    }
   });
 }
 

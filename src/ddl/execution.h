@@ -19,6 +19,7 @@ struct Statement {
 };
 
 // Runs one statement, or several that can join, as the source's role if `user` may act as it, and else as `user`.
+// What an ordinary role ran is never run as a superuser.
 void execute(std::span<const Statement> statements, Oid user);
 
 // Lets the instantiation SCNs follow a statement that made, renamed or dropped a table or a schema.

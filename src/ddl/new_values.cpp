@@ -4,6 +4,7 @@
 
 #include "ddl/catalog.h"
 #include "ddl/journal.h"
+#include "pg/names.h"
 
 namespace streams::ddl {
 namespace {
@@ -68,7 +69,40 @@ bool is_empty(Relation table) {
   return pg::call([&] { return RelationGetNumberOfBlocks(table); }) == 0;
 }
 
+// By a scan, since row security could hide rows from a query.
+std::uint64_t count_rows(Oid id) {
+  return pg::call([&] {
+    std::uint64_t count = 0;
+    if (get_rel_relkind(id) != RELKIND_RELATION) return count;
+    Relation table = table_open(id, AccessShareLock);
+    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+    TableScanDesc scan = table_beginscan(table, snapshot, 0, nullptr);
+    TupleTableSlot* row = table_slot_create(table, nullptr);
+    for (; table_scan_getnextslot(scan, ForwardScanDirection, row); ++count) CHECK_FOR_INTERRUPTS();
+    ExecDropSingleTupleTableSlot(row);
+    table_endscan(scan);
+    UnregisterSnapshot(snapshot);
+    table_close(table, NoLock);
+    return count;
+  });
+}
+
 }  // namespace
+
+void refuse_to_lose_rows(const AlterTableStmt& statement, std::uint64_t source_rows) {
+  const Oid table = pg::call([&] { return RangeVarGetRelid(statement.relation, NoLock, true); });
+  if (!OidIsValid(table)) return;
+  const List* tables = pg::call([&] { return find_all_inheritors(table, AccessShareLock, nullptr); });
+  std::uint64_t rows = 0;
+  for (int i = 0; i < list_length(tables); ++i) rows += count_rows(list_nth_oid(tables, i));
+  if (rows <= source_rows) return;
+  throw Failure(
+      sqlstate::kNotReady,
+      cat("ALTER TABLE would lose rows of ", pg::name_of_table(table), ": no key can carry its new values, so ",
+          "the source's ", source_rows, " rows would replace the ", rows, " here"),
+      "Move the rows that only this database has to another table, retry the transaction with "
+      "apply_adm.execute_error, and put them back.");
+}
 
 bool sets_default(const AlterTableStmt& statement, std::string_view column) {
   return std::ranges::any_of(pg::items<AlterTableCmd>(statement.cmds), [&](const AlterTableCmd* step) {
@@ -158,17 +192,34 @@ std::set<AttrNumber> NewValues::unrepeatable_columns(Relation table) const {
   return numbers;
 }
 
+std::vector<Command> NewValues::commands_for_rows(const Heap& before) const {
+  const Heap after = heap_of(before.id);
+  if (after.file == before.file || !after.is_logged || !are_rows_captured(*subject_of_relation(before.id))) return {};
+  if (!before.is_logged) return {Command::Truncate, Command::Insert};
+  std::vector<Command> commands;
+  with_table(before.id, [&](Relation table) {
+    const std::set<AttrNumber> columns = unrepeatable_columns(table);
+    if (!columns.empty() && !is_empty(table)) commands = commands_for(table, columns);
+  });
+  return commands;
+}
+
+// What a destination has in a table that was unlogged is out of date, and meant to go.
+std::optional<std::uint64_t> NewValues::replaced_rows() const {
+  const auto is_replaced = [&](const Heap& heap) {
+    return heap.is_logged && std::ranges::count(commands_for_rows(heap), Command::Truncate) > 0;
+  };
+  if (std::ranges::none_of(heaps_, is_replaced)) return {};
+  std::uint64_t rows = 0;
+  for (const Heap& heap : heaps_) rows += count_rows(heap.id);
+  return rows;
+}
+
 void NewValues::send_rows() const {
-  for (const Heap& before : heaps_) {
-    const Heap after = heap_of(before.id);
-    if (after.file == before.file || !after.is_logged || !are_rows_captured(*subject_of_relation(before.id))) continue;
-    with_table(before.id, [&](Relation table) {
-      const std::set<AttrNumber> columns = unrepeatable_columns(table);
-      if (before.is_logged && (columns.empty() || is_empty(table))) return;
-      const auto commands =
-          before.is_logged ? commands_for(table, columns) : std::vector{Command::Truncate, Command::Insert};
-      for (const Command command : commands) log_rows(table, command, columns);
-    });
+  for (const Heap& heap : heaps_) {
+    for (const Command command : commands_for_rows(heap)) {
+      with_table(heap.id, [&](Relation table) { log_rows(table, command, unrepeatable_columns(table)); });
+    }
   }
 }
 

@@ -12,6 +12,9 @@ namespace streams::ddl {
 // Whether a step of the statement is SET DEFAULT or DROP DEFAULT for the column.
 bool sets_default(const AlterTableStmt& statement, std::string_view column);
 
+// At the destination, once the statement has run. Fails if the table has more rows than are to replace them.
+void refuse_to_lose_rows(const AlterTableStmt& statement, std::uint64_t source_rows);
+
 class NewValues {
  public:
   static bool may_come_from(Node* command);
@@ -19,8 +22,9 @@ class NewValues {
   // Before the statement runs. It takes the statement's lock early.
   NewValues(AlterTableStmt* statement, const char* text);
 
-  // These two after it.
+  // These three after it.
   core::DdlRecord::Pairs backfills() const;
+  std::optional<std::uint64_t> replaced_rows() const;
   void send_rows() const;
 
  private:
@@ -33,6 +37,7 @@ class NewValues {
   static Heap heap_of(Oid table);
   void note_conversion(Oid table, const AlterTableCmd& step, const char* text);
   std::set<AttrNumber> unrepeatable_columns(Relation table) const;
+  std::vector<core::Command> commands_for_rows(const Heap& before) const;
 
   // The table and its descendants, if they hold rows, as they were.
   std::vector<Heap> heaps_;

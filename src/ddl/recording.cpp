@@ -43,11 +43,16 @@ Recording::Recording(Node* command, const char* text, std::string_view own_text)
     const bool travels = is_ddl_captured(subject);
     note_identity(command, subject);
     core::TableName new_name = prepare_rename(command, subject, travels, effects_);
-    if (travels) add_part(command, own_text, subject, std::move(new_name));
+    if (travels) {
+      add_part(command, own_text, subject, std::move(new_name));
+    } else {
+      warn_of_descendants(command, subject);
+    }
   }
   sends_script_ = !parts_.empty() && (IsA(command, CreateExtensionStmt) || IsA(command, AlterExtensionStmt));
   if (parts_.empty()) {
-    if (IsA(command, DropStmt) && as<DropStmt>(command)->behavior == DROP_CASCADE) effects_.watch_drops();
+    // Partitions go with their parent even without CASCADE.
+    if (IsA(command, DropStmt)) effects_.watch_drops();
   } else if (NewValues::may_come_from(command)) {
     new_values_.emplace(as<AlterTableStmt>(command), text);
   } else if (const PartitionCmd* detach = concurrent_detach_in(command)) {
@@ -125,7 +130,10 @@ void Recording::log_added_constraints() {
 void Recording::finish() {
   // The statement may have dropped the extension.
   if (!OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); }))) return;
-  if (new_values_) parts_.front().record.backfills = new_values_->backfills();
+  if (new_values_) {
+    parts_.front().record.backfills = new_values_->backfills();
+    parts_.front().record.replaced_rows = new_values_->replaced_rows();
+  }
   log_parts();
   if (OidIsValid(detached_)) log_added_constraints();
   warn_of_dropped(effects_.dropped());

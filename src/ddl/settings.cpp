@@ -44,6 +44,7 @@ std::string path_for(const std::string& role, const std::string& path) {
 core::DdlRecord record_of_session() {
   core::DdlRecord record;
   record.role = pg::call([] { return GetUserNameFromId(GetUserId(), false); });
+  record.is_by_superuser = pg::call([] { return superuser(); });
   record.logon_user = pg::call([] { return GetUserNameFromId(GetSessionUserId(), false); });
   record.current_schema = pg::call([]() -> const char* {
     const List* path = fetch_search_path(false);

@@ -3,6 +3,7 @@
 #include "ddl/warnings.h"
 
 #include "ddl/catalog.h"
+#include "ddl/renames.h"
 #include "ddl/wording.h"
 
 namespace streams::ddl {
@@ -15,6 +16,18 @@ bool is_like_temporary(Node* element) {
            const Oid model = RangeVarGetRelid(as<TableLikeClause>(element)->relation, NoLock, true);
            return OidIsValid(model) && get_rel_persistence(model) == RELPERSISTENCE_TEMP;
          });
+}
+
+bool reaches_descendants(Node* command, const Subject& subject) {
+  if (IsA(command, RenameStmt)) return as<RenameStmt>(command)->renameType == OBJECT_COLUMN;
+  const bool is_partitioned = subject.relation_kind == RELKIND_PARTITIONED_TABLE;
+  if (IsA(command, IndexStmt)) return is_partitioned && as<IndexStmt>(command)->relation->inh;
+  if (IsA(command, CreateTrigStmt)) return is_partitioned && as<CreateTrigStmt>(command)->row;
+  if (!IsA(command, AlterTableStmt) || !as<AlterTableStmt>(command)->relation->inh) return false;
+  constexpr std::array kInherited{AT_AddColumn,     AT_DropColumn,     AT_AlterColumnType,
+                                  AT_ColumnDefault, AT_DropExpression, AT_SetNotNull,
+                                  AT_DropNotNull,   AT_AddConstraint,  AT_DropConstraint};
+  return std::ranges::any_of(kInherited, [&](AlterTableType kind) { return step_of(command, kind) != nullptr; });
 }
 
 }  // namespace
@@ -39,6 +52,17 @@ void warn_of_local_input(Node* command, const Subject& subject) {
       pg::call([&] { return contain_volatile_functions(as<CreateTableAsStmt>(command)->query); })) {
     pg::report(WARNING, cat("materialized view ", subject.object, " will hold other rows at each destination"),
                "Each database computes it, and it calls a volatile function. Use a table to get the same rows.");
+  }
+}
+
+void warn_of_descendants(Node* command, const Subject& subject) {
+  if (!subject.is_table() || !reaches_descendants(command, subject)) return;
+  const List* tables = pg::call([&] { return find_all_inheritors(subject.table, NoLock, nullptr); });
+  for (int i = 1; i < list_length(tables); ++i) {
+    const std::optional<Subject> descendant = subject_of_relation(list_nth_oid(tables, i));
+    if (!descendant || !is_ddl_captured(*descendant)) continue;
+    return pg::report(WARNING, cat("this statement is not replicated, but also changes ", descendant->object),
+                      cat("Make the same change at each destination, or replicate ", subject.object, "."));
   }
 }
 

@@ -16,4 +16,7 @@ void warn_of_local_input(Node* command, const Subject& subject);
 // For what a statement that did not travel has dropped.
 void warn_of_dropped(std::span<const Subject> dropped);
 
+// For a statement that does not travel, but changes its table's partitions or children, whose DDL may be replicated.
+void warn_of_descendants(Node* command, const Subject& subject);
+
 }  // namespace streams::ddl

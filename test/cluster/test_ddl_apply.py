@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Sandbox, Stream
+from harness.backlog import backlog, commit_each, coordinator, messages_by_servers
 from harness.schemas import assert_converged, replicate_with_ddl
 
 OWNER = "SELECT relowner::regrole::text FROM pg_class WHERE relname = %s"
@@ -140,3 +141,55 @@ def test_ddl_is_captured_again_at_a_middle_database(sandbox: Sandbox, stream: St
         "CREATE INDEX CONCURRENTLY ON t (r)", "DROP TABLE a, b; ALTER TABLE t RENAME TO u; UPDATE u SET id = 2")
     assert_converged(stream)
     assert_converged(onward)
+
+
+def test_an_ordinary_roles_statement_never_runs_as_a_superuser(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    source, destination = stream.source, stream.destination
+    stream.create_tables("GRANT ALL ON SCHEMA public TO PUBLIC")
+    source.execute("CREATE ROLE app; CREATE ROLE boss SUPERUSER")
+    replicate_with_ddl(stream, "schema", "public")
+    source.execute("SET LOCAL ROLE boss; CREATE TABLE by_boss ()")
+    source.execute("SET LOCAL ROLE app; CREATE TABLE by_app (n int); INSERT INTO by_app VALUES (1)")
+    assert "role app is none at the source, and does not exist here" in stream.wait_for_queued_error()["error_message"]
+    assert destination.tables() == ["public.by_boss"]
+    destination.execute("CREATE ROLE app SUPERUSER")
+    assert "but is one here" in destination.refusal("SELECT apply_adm.execute_all_errors()")
+    destination.execute("ALTER ROLE app NOSUPERUSER")
+    stream.retry_errors()
+    stream.assert_in_sync()
+    assert destination.value(OWNER, "by_app") == "app"
+
+
+@pytest.mark.parametrize("definition, step", [
+    ("(id int)", "ADD r float8 DEFAULT random()"),
+    ("(id int PRIMARY KEY)", "ALTER id TYPE bigint USING id * 1000 + (random() * 99)::int"),
+    ("(id int) PARTITION BY LIST (id); CREATE TABLE t0 PARTITION OF t DEFAULT", "ADD n serial"),
+], ids=["keyless", "new key", "partitioned"])
+def test_new_values_do_not_truncate_the_destinations_own_rows(stream: Stream, definition: str, step: str) -> None:
+    replicate_with_ddl(stream, "schema", "public")
+    stream.source.execute(f"CREATE TABLE t {definition}; INSERT INTO t VALUES (1), (2)")
+    stream.sync()
+    stream.destination.execute("INSERT INTO t VALUES (99)")
+    stream.source.execute(f"ALTER TABLE t {step}")
+    assert "the source's 2 rows would replace the 3 here" in stream.wait_for_queued_error()["error_message"]
+    assert stream.destination.rows("DELETE FROM t WHERE id = 99 RETURNING *") == [(99,)]
+    stream.retry_errors()
+    assert_converged(stream)
+
+
+def test_ddl_is_a_barrier_in_a_parallel_backlog(stream: Stream) -> None:
+    replicate_with_ddl(stream, "schema", "public")
+    stream.source.execute("CREATE TYPE mood AS ENUM ('m0'); CREATE TABLE t (id int PRIMARY KEY, v int, pad text)")
+    stream.sync()
+    rounds = [("ALTER TABLE t ALTER v TYPE bigint USING v * 7, ADD m mood", "v = v + n"),
+              ("ALTER TYPE mood ADD VALUE 'm1'", "m = 'm1'"),
+              ("ALTER TABLE t RENAME TO old; CREATE TABLE t (pad text, id int PRIMARY KEY, v int)", "v = -n"),
+              ("ALTER TABLE t ADD r float8 DEFAULT random()", "r = r / 2")]
+    with backlog(stream):
+        for number, (statement, assignment) in enumerate(rounds):
+            stream.source.execute(statement)
+            commit_each(stream, f"""INSERT INTO t (id, v, pad) VALUES (n + {number} * 1000, n, repeat('x', 4000));
+                                    UPDATE t SET {assignment} WHERE id = n / 2 + {number // 2} * 2000""", 900)
+    assert_converged(stream)
+    assert coordinator(stream)["total_errors"] == 0 and messages_by_servers(stream) > 0

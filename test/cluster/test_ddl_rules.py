@@ -138,3 +138,19 @@ def test_ddl_does_not_loop_and_tagged_ddl_stays(stream: Stream) -> None:
     stream.sync()
     assert stream.destination.tables() == ["public.t"]
     assert_same_contents(stream.source, stream.destination, ["t"])
+
+
+def test_ddl_on_a_parent_warns_if_only_its_partition_is_replicated(stream: Stream) -> None:
+    source = stream.source
+    stream.create_tables("""CREATE TABLE p (id int PRIMARY KEY, v int) PARTITION BY LIST (id);
+                            CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); CREATE TABLE other (id serial UNIQUE)""")
+    replicate_with_ddl(stream, "table", "p1")
+    source.notices.clear()
+    source.run("CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2)", "ALTER TABLE p DETACH PARTITION p2",
+               "ALTER TABLE other ADD n int", "DROP TABLE p2, other")
+    assert source.notices == []
+    for statement in ("ALTER TABLE p ALTER v TYPE bigint USING v * 100", "ALTER TABLE p RENAME v TO w",
+                      "CREATE INDEX ON p (w)", "DROP TABLE p"):
+        source.execute(statement)
+        assert "is not replicated, but" in source.notices[0] and "public.p1" in source.notices[0], statement
+        source.notices.clear()

@@ -11,7 +11,8 @@ DdlRecord sample() {
   DdlRecord record;
   record.settings.resize(2);
   record.backfills.resize(1);
-  record.is_part_of_drop = true;
+  record.is_part_of_drop = record.is_by_superuser = true;
+  record.replaced_rows = 1ULL << 40U;
   char next = 'a';
   record.for_each_string([&](std::string& field) { field.assign(3, next++); });
   return record;
