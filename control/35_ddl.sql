@@ -7,7 +7,8 @@ CREATE TABLE streams_catalog.resent_row (table_id oid, command int, changed_colu
 -- A capture reads it as it was at the change being decoded.
 CREATE TABLE streams_catalog.former_name (
     table_id regclass,
-    schema_id regnamespace CHECK ((table_id IS NULL) <> (schema_id IS NULL)),
+    -- By name, since pg_upgrade does not keep a schema's OID.
+    present_schema text CHECK ((table_id IS NULL) <> (present_schema IS NULL)),
     schema_name text NOT NULL,
     object_name text NOT NULL
 ) WITH (user_catalog_table = true);
@@ -23,7 +24,7 @@ ALTER TABLE streams_catalog.keyless_table REPLICA IDENTITY FULL;
 CREATE FUNCTION streams_catalog.forget_dropped_tables() RETURNS void LANGUAGE sql AS $$
     DELETE FROM streams_catalog.former_name
     WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = table_id)
-      AND NOT EXISTS (SELECT FROM pg_namespace WHERE oid = schema_id);
+      AND NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = present_schema::name);
     DELETE FROM streams_catalog.keyless_table WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = table_id);
 $$;
 

@@ -54,10 +54,13 @@ BEGIN
         RETURN NEXT format('role %s may not create schema %I', me, scope.schema_name);
     ELSIF NOT has_schema_privilege(me, schema, 'CREATE') THEN
         RETURN NEXT format('role %s may not create tables in schema %I', me, scope.schema_name);
-    ELSIF to_regrole(quote_ident(described ->> 'owner')) IS NULL AND NOT (described -> 'owner_is_superuser')::boolean
-          AND (SELECT rolsuper FROM pg_roles WHERE oid = me) THEN
+    ELSIF NOT (described -> 'owner_is_superuser')::boolean AND (SELECT rolsuper FROM pg_roles WHERE oid = me) THEN
         -- The table's own code runs as its owner, which would then be a superuser.
-        RETURN NEXT format('role %I, which owns tables to be created, does not exist', described ->> 'owner');
+        RETURN QUERY
+        SELECT format('role %I, which owns tables to be created, %s', owner,
+                      CASE WHEN rolsuper THEN 'is a superuser, but none at the source' ELSE 'does not exist' END)
+        FROM (SELECT described ->> 'owner') AS source (owner) LEFT JOIN pg_roles ON rolname = owner::name
+        WHERE rolsuper IS NOT FALSE;
     END IF;
 END
 $$;

@@ -105,13 +105,15 @@ BEGIN
 
     -- An ordinary role's function or view must not come to belong to a superuser.
     SELECT string_agg(role, ', ') INTO missing FROM jsonb_array_elements_text(request -> 'ordinary_roles') AS role
-    WHERE to_regrole(role) IS NULL AND (SELECT rolsuper FROM pg_roles WHERE oid = streams_catalog.caller())
+    WHERE (SELECT rolsuper FROM pg_roles WHERE oid = coalesce(to_regrole(role), streams_catalog.caller()))
+      AND (SELECT rolsuper FROM pg_roles WHERE oid = streams_catalog.caller())
       AND EXISTS (SELECT FROM streams_catalog.owed_statement
                   WHERE apply_id = the_apply.process_id AND right(statement, length(role) + 10) = ' OWNER TO ' || role);
     IF missing IS NOT NULL THEN
         RAISE undefined_object USING
-            MESSAGE = format('these roles own objects that are to be created, but do not exist here: %s', missing),
-            HINT = 'Create them at the destination.';
+            MESSAGE = format('these ordinary roles own objects that are to be created, but are superusers or do not '
+                             'exist here: %s', missing),
+            HINT = 'Make them ordinary roles at the destination, or give the link a user that is no superuser.';
     END IF;
 END
 $$;

@@ -61,14 +61,36 @@ LANGUAGE sql AS $$
 $$;
 
 -- DELETE leaves the old rows to readers, and to the tables that refer to them.
-CREATE FUNCTION streams_catalog.empty_table(target regclass, may_truncate boolean) RETURNS void LANGUAGE sql AS $$
-    SELECT streams_catalog.execute_as(streams_catalog.caller(), format(
+CREATE FUNCTION streams_catalog.empty_table(target regclass, may_truncate boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    me regrole := streams_catalog.caller();
+    tree oid[];
+BEGIN
+    -- The lock keeps out new triggers and rules.
+    PERFORM streams_catalog.execute_as(me, format(
+        'LOCK %s %s IN ROW EXCLUSIVE MODE', CASE relkind WHEN 'r' THEN 'ONLY' END, target))
+    FROM pg_class WHERE oid = target;
+    tree := ARRAY(SELECT oid FROM streams_catalog.table_tree(target));
+    -- Those that fire for a replica are the owner's code, which must not get the caller's rights.
+    IF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (tree) AND tgenabled IN ('A', 'R'))
+       OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ANY (tree) AND ev_enabled IN ('A', 'R')) THEN
+        IF NOT has_table_privilege(me, target, 'DELETE') THEN
+            RAISE insufficient_privilege USING
+                MESSAGE = format('permission denied for table %s', target),
+                HINT = format('Grant DELETE on it to role %s.', me);
+        END IF;
+        PERFORM streams_catalog.execute_as(relowner, format('DELETE FROM ONLY %s', oid::regclass), as_replica => true)
+        FROM pg_class WHERE oid = ANY (tree) AND relkind = 'r';
+        RETURN;
+    END IF;
+    PERFORM streams_catalog.execute_as(me, format(
         '%s %s %s',
-        CASE WHEN may_truncate AND has_table_privilege(streams_catalog.caller(), target, 'TRUNCATE') AND NOT EXISTS (
-                 SELECT FROM pg_constraint WHERE confrelid IN (SELECT oid FROM streams_catalog.table_tree(target)))
+        CASE WHEN may_truncate AND has_table_privilege(me, target, 'TRUNCATE')
+                  AND NOT EXISTS (SELECT FROM pg_constraint WHERE confrelid = ANY (tree))
              THEN 'TRUNCATE' ELSE 'DELETE FROM' END,
         CASE relkind WHEN 'r' THEN 'ONLY' END, target), as_replica => true)
-    FROM pg_class WHERE oid = target
+    FROM pg_class WHERE oid = target;
+END
 $$;
 
 -- Takes back the rows of an attempt that will not be finished. The caller has locked the load.

@@ -132,11 +132,13 @@ $$;
 
 CREATE FUNCTION streams_catalog.note_finished(finished int) RETURNS void LANGUAGE sql AS $$
     UPDATE streams_catalog.operation SET step = 'DONE' WHERE operation_id = finished;
-    SELECT streams_catalog.follow_sequences(propagation_id, NOT bool_or(
-        (options -> 'bi_directional')::boolean OR options ? 'is_way_back'))
-    FROM streams_catalog.operation
-    WHERE propagation_id = (SELECT propagation_id FROM streams_catalog.operation WHERE operation_id = finished)
-    GROUP BY propagation_id;
+    -- Only the first operation turns following on, so that a later one does not undo the user's choice.
+    SELECT streams_catalog.follow_sequences(propagation_id, NOT is_two_way)
+    FROM streams_catalog.operation o,
+         LATERAL (SELECT (options -> 'bi_directional')::boolean OR options ? 'is_way_back') AS kind (is_two_way)
+    WHERE operation_id = finished AND (is_two_way OR NOT EXISTS (
+        SELECT FROM streams_catalog.operation
+        WHERE propagation_id = o.propagation_id AND step = 'DONE' AND operation_id <> finished));
 $$;
 
 -- True if the worker had nothing left to do, and is gone.

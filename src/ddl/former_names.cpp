@@ -9,7 +9,7 @@ namespace {
 
 struct Row {
   Oid table = InvalidOid;
-  Oid schema = InvalidOid;
+  std::string present_schema;
   core::TableName name;
 };
 
@@ -22,7 +22,7 @@ void for_each_row(Visit&& visit) {
   while (HeapTuple tuple = pg::call([&] { return systable_getnext(scan); })) {
     Row row;
     pg::read_column(tuple, RelationGetDescr(table), 1, row.table);
-    pg::read_column(tuple, RelationGetDescr(table), 2, row.schema);
+    pg::read_column(tuple, RelationGetDescr(table), 2, row.present_schema);
     pg::read_column(tuple, RelationGetDescr(table), 3, row.name.schema);
     pg::read_column(tuple, RelationGetDescr(table), 4, row.name.name);
     visit(row);
@@ -39,9 +39,8 @@ std::vector<core::TableName> former_names_of(std::span<const Oid> tables, std::s
   std::set<core::TableName> found;
   for_each_row([&](const Row& row) {
     if (std::ranges::count(tables, row.table) > 0) found.insert(row.name);
-    const char* schema = OidIsValid(row.schema) ? pg::call([&] { return get_namespace_name(row.schema); }) : nullptr;
     for (const core::TableName& name : names) {
-      if (schema != nullptr && name.schema == schema) found.insert({row.name.schema, name.name});
+      if (!OidIsValid(row.table) && name.schema == row.present_schema) found.insert({row.name.schema, name.name});
     }
   });
   for (const core::TableName& name : names) found.erase(name);
@@ -58,10 +57,16 @@ void add_former_name(Oid table, const core::TableName& name) {
 void add_former_schema_name(Oid schema, const std::string& name) {
   with_catalog_rights([&] {
     pg::execute(R"(INSERT INTO streams_catalog.former_name
-                   SELECT NULL, $1, $2, ''
+                   SELECT NULL, $2, $2, ''
                    UNION ALL
                    SELECT oid, NULL, $2, relname FROM pg_class WHERE relnamespace = $1 AND relkind IN ('r', 'p'))",
                 schema, name);
+  });
+}
+
+void follow_schema_rename(const std::string& name, const std::string& new_name) {
+  with_catalog_rights([&] {
+    pg::execute("UPDATE streams_catalog.former_name SET present_schema = $2 WHERE present_schema = $1", name, new_name);
   });
 }
 

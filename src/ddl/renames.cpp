@@ -69,16 +69,16 @@ TableName prepare_rename(Node* command, const Subject& subject, bool travels, Ef
   const std::optional<TableName> new_name = new_name_of(command, subject);
   if (!new_name) return {};
   if (subject.is_table()) effects.add_moved_table(subject.table);
+  const bool is_schema = subject.address.classId == NamespaceRelationId;
   if (!travels) {
     warn_of_crossing(subject, *new_name);
   } else if (subject.is_table()) {
     add_former_name(subject.table, subject.object);
-    return *new_name;
-  } else if (subject.address.classId == NamespaceRelationId) {
+  } else if (is_schema) {
     add_former_schema_name(subject.address.objectId, subject.object.schema);
-    return *new_name;
   }
-  return {};
+  if (is_schema) follow_schema_rename(subject.object.schema, new_name->schema);
+  return travels && (subject.is_table() || is_schema) ? *new_name : TableName{};
 }
 
 }  // namespace streams::ddl

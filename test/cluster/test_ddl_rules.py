@@ -57,6 +57,14 @@ def test_a_renamed_schema_stays_replicated(stream: Stream) -> None:
     stream.source.run("ALTER SCHEMA app RENAME TO shop; INSERT INTO shop.t VALUES (1)",
                       "CREATE TABLE shop.u AS TABLE shop.t; CREATE FUNCTION shop.f() RETURNS int RETURN 1")
     assert_converged(stream)
+    stream.source.run("SELECT streams.set_tag('\\x01'); ALTER SCHEMA shop RENAME TO aside",
+                      "ALTER SCHEMA aside RENAME TO store; SELECT streams.set_tag(NULL)")
+    stream.destination.execute("ALTER SCHEMA shop RENAME TO store")
+    stream.source.run("CREATE TABLE store.v AS TABLE store.t", "CREATE SCHEMA shop; CREATE TABLE shop.unrelated ()")
+    assert_converged(stream, "--schema=store")
+    assert "shop.unrelated" not in stream.destination.tables()
+    stream.source.execute("DROP SCHEMA store CASCADE")
+    assert stream.source.rows("TABLE streams_catalog.former_name") == []
 
 
 def test_a_table_under_a_rule_for_rows_always_has_a_key_in_wal(stream: Stream) -> None:

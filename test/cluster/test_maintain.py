@@ -369,11 +369,33 @@ def test_no_object_of_an_ordinary_role_comes_to_belong_to_a_superuser(sandbox: S
                             CREATE FUNCTION f() RETURNS int SECURITY DEFINER RETURN 1;
                             ALTER FUNCTION f OWNER TO author""")
     assert "role app, which owns tables" in call.refusal("schemas", "public")
-    call.destination.execute("CREATE ROLE app")
+    call.destination.execute("CREATE ROLE app SUPERUSER")
+    assert "is a superuser, but none at the source" in call.refusal("schemas", "public")
+    call.destination.execute("ALTER ROLE app NOSUPERUSER")
     call.maintain("schemas", "public")
     assert "do not exist here: author" in call.sync_refusal()
     assert call.destination.value("SELECT to_regproc('f')") is None
-    call.destination.execute("CREATE ROLE author")
+    call.destination.execute("CREATE ROLE author SUPERUSER")
+    call.maintain("schemas", "public")
+    assert "are superusers or do not exist here: author" in call.sync_refusal()
+    call.destination.execute("ALTER ROLE author NOSUPERUSER")
     call.maintain("schemas", "public")
     call.assert_in_sync()
     call.assert_same_definitions("public")
+
+
+def test_a_resync_runs_a_tables_triggers_as_its_owner(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    call = OneCall(stream.source, stream.destination)
+    call.source.execute(f"{TABLE}; {ROWS}")
+    call.maintain("tables", "t")
+    call.sync()
+    call.destination.execute("""
+        CREATE ROLE app; ALTER TABLE t OWNER TO app; CREATE TABLE seen (who name); GRANT ALL ON seen TO app;
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO public.seen VALUES (current_user); RETURN NULL; END';
+        CREATE TRIGGER note AFTER DELETE ON t FOR EACH ROW EXECUTE FUNCTION note();
+        ALTER TABLE t ENABLE ALWAYS TRIGGER note; UPDATE t SET v = 0""")
+    call.source.call("streams_adm.resync_table", "t", "east")
+    call.assert_in_sync()
+    assert call.destination.rows("SELECT who, count(*) FROM seen GROUP BY who") == [("app", 100)]

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Database, Sandbox, Stream, wait_until
+from harness.one_call import OneCall
 
 TABLES = """
     CREATE SEQUENCE free; CREATE SEQUENCE down INCREMENT -1; CREATE SEQUENCE unrelated;
@@ -100,3 +101,21 @@ def test_sync_names_every_sequence_that_it_cannot_set(stream: Stream) -> None:
     assert any("has not caught up" in notice for notice in source.notices)
     assert values(stream.destination, ["t_a_seq"]) == [[(10, True)]]
     assert "no propagation leads" in source.refusal("SELECT streams_adm.sync_sequences('nowhere')")
+
+
+def test_sequences_follow_after_the_one_call_until_the_user_ends_that(source: Database, destination: Database) -> None:
+    call = OneCall(source, destination)
+    source.execute(f"{TABLES}; INSERT INTO t SELECT FROM generate_series(1, 50); INSERT INTO top DEFAULT VALUES")
+    call.maintain("tables", "t")
+    call.sync()
+    source.execute("INSERT INTO t DEFAULT VALUES")
+    names = FOLLOWING[:-1]
+    wait_until(lambda: values(source, names) == values(destination, names), "the first table's sequences")
+    call.maintain("tables", "top")
+    call.sync()
+    wait_until(lambda: values(source, FOLLOWING) == values(destination, FOLLOWING), "the added table's sequence")
+
+    source.call("streams_adm.follow_sequences", call.LINK, False)
+    source.call("streams_adm.resync_table", "t", call.LINK)
+    call.assert_in_sync()
+    assert source.rows("TABLE streams_catalog.sequence_job") == []
