@@ -1,5 +1,5 @@
 # PGXS build: make && make install && make installcheck. PG_CONFIG chooses the server.
-# Out of tree: make -f /path/to/Makefile. WERROR=1 makes warnings errors. OPTIMIZE replaces -O2.
+# Out of tree: make -f /path/to/Makefile. WERROR=1 makes warnings errors.
 
 PG_CONFIG ?= pg_config
 
@@ -8,11 +8,11 @@ PG_CONFIG ?= pg_config
 override srcdir := $(or $(VPATH),$(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST)))))
 override VPATH =
 
-sources := $(sort $(wildcard $(srcdir)/src/*/*.cpp))
+folders := $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard $(srcdir)/src/*/*.cpp)))))
 script_parts := $(sort $(wildcard $(srcdir)/control/*.sql))
 
 MODULE_big = pg_streams
-OBJS = $(sources:$(srcdir)/%.cpp=%.o)
+OBJS = $(folders:=.o)
 SHLIB_LINK = $(libpq) -llz4 -lstdc++ -lm
 
 # EXTENSION would look for the control file in the top folder.
@@ -25,8 +25,7 @@ REGRESS_OPTS = --encoding=UTF8 --no-locale
 
 EXTRA_CLEAN = $(OBJS:.o=.d) precompiled.h precompiled.h.gch precompiled.h.d
 
-OPTIMIZE ?= -O2
-PG_CXXFLAGS = -std=c++20 $(OPTIMIZE) -g1 -Wall -Wextra -fvisibility=hidden -fvisibility-inlines-hidden -MMD -MP
+PG_CXXFLAGS = -std=c++20 -O2 -g1 -Wall -Wextra -fvisibility=hidden -fvisibility-inlines-hidden -MMD -MP
 PG_CXXFLAGS += $(if $(WERROR),-Werror)
 
 # The bitcode build ignores PG_CXXFLAGS.
@@ -50,16 +49,15 @@ server_dirs := $(includedir_server) $(includedir_internal) $(filter-out /usr/inc
 core_cppflags := -I$(srcdir)/src $(filter-out -O% -I. -I$(srcdir) $(addprefix -I,$(server_dirs)),$(CPPFLAGS))
 server_cppflags := $(addprefix -isystem ,$(server_dirs)) $(core_cppflags) -idirafter $(srcdir)/src/pg/fallback
 
-core_objects := $(filter src/core/%,$(OBJS))
-server_objects := $(filter-out $(core_objects),$(OBJS))
+# A folder is compiled as one unit, which takes half the time and lets its files inline each other. Depending on
+# the folder notices a file that was added or removed.
+compile_folder = printf '\#include "%s"\n' $(sort $(wildcard $</*.cpp)) | $(CXX) $(CXXFLAGS) $(1) -x c++ -c -o $@ -
 
-$(core_objects): %.o: $(srcdir)/%.cpp $(srcdir)/Makefile
-	@$(MKDIR_P) $(@D)
-	$(CXX) $(CXXFLAGS) $(core_cppflags) -c -o $@ $<
+core.o: $(srcdir)/src/core $(srcdir)/Makefile
+	$(call compile_folder,$(core_cppflags))
 
-$(server_objects): %.o: $(srcdir)/%.cpp precompiled.h.gch
-	@$(MKDIR_P) $(@D)
-	$(CXX) $(CXXFLAGS) $(server_cppflags) -Winvalid-pch -include precompiled.h -c -o $@ $<
+$(filter-out core.o,$(OBJS)): %.o: $(srcdir)/src/% $(srcdir)/Makefile precompiled.h.gch
+	$(call compile_folder,$(server_cppflags) -Winvalid-pch -include precompiled.h)
 
 # A wrapper, since GCC warns of "#pragma once" in the file that it is asked to compile.
 precompiled.h:
@@ -67,9 +65,6 @@ precompiled.h:
 
 precompiled.h.gch: precompiled.h $(srcdir)/Makefile $(includedir_server)/pg_config.h
 	$(CXX) $(CXXFLAGS) $(server_cppflags) -x c++-header -o $@ $<
-
-# Depending on the folders notices a file that was removed or renamed.
-$(shlib): $(sort $(dir $(sources)))
 
 $(DATA_built): $(script_parts) $(srcdir)/control
 	awk 'FNR == 1 && NR > 1 { print "" } { print }' $(script_parts) < /dev/null > $@

@@ -59,7 +59,7 @@ std::vector<int> unique_part_of_key(Relation table, const std::vector<TablePlan:
   for (int i = 0; i < list_length(indexes); ++i) {
     Relation index = pg::call([&] { return index_open(list_nth_oid(indexes, i), AccessShareLock); });
     const FormData_pg_index& definition = *index->rd_index;
-    const std::vector<int> numbers(definition.indkey.values, definition.indkey.values + definition.indnkeyatts);
+    std::vector<int> numbers(definition.indkey.values, definition.indkey.values + definition.indnkeyatts);
     const bool is_primary = definition.indisprimary;
     const bool is_unique = definition.indisunique && definition.indimmediate && definition.indisvalid &&
                            heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);

@@ -60,6 +60,6 @@ class Miner {
 };
 
 // The output plugin serves only this miner.
-void attach_output_plugin(Miner* miner);
+void attach_output_plugin(Miner* attached);
 
 }  // namespace streams::capture

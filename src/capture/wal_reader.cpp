@@ -8,14 +8,14 @@ namespace {
 constexpr std::size_t kReadBytes = std::size_t{128} * 1024;
 
 // The server's callback has no argument of ours.
-WalReader* instance = nullptr;
+WalReader* active_reader = nullptr;
 
 }  // namespace
 
 WalReader::WalReader(Gate gate) : gate_(std::move(gate)), buffer_(kReadBytes) {
-  instance = this;
+  active_reader = this;
   routine_.page_read = [](XLogReaderState* state, XLogRecPtr page, int needed_bytes, XLogRecPtr, char* out) {
-    return pg::entry([&] { return instance->read_page(state, page, needed_bytes, out); });
+    return pg::entry([&] { return active_reader->read_page(state, page, needed_bytes, out); });
   };
   routine_.segment_open = wal_segment_open;
   routine_.segment_close = wal_segment_close;

@@ -14,7 +14,6 @@ constexpr std::uint8_t kGenerated = 4;
 constexpr std::uint8_t kLogsWholeRows = 1;
 constexpr std::uint8_t kIsDdl = 2;
 constexpr std::uint8_t kHasFormerNames = 4;
-constexpr std::size_t kMaxColumns = 1600;
 constexpr std::size_t kMaxNameBytes = 255;
 
 void append_name(std::string& out, const TableName& name) {

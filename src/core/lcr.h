@@ -21,6 +21,8 @@ struct TableName {
 
 void append_text(std::string& out, const TableName& table);
 
+constexpr std::size_t kMaxColumns = 1600;
+
 struct Column {
   std::string name;
   // A domain's base type. A binary value always has a built-in one.

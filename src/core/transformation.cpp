@@ -11,7 +11,6 @@ namespace {
 using Kind = Step::Kind;
 
 constexpr std::string_view kDuplicateColumn = "42701";
-constexpr std::size_t kMaxColumns = 1600;
 
 bool is_clock(const Step& step) {
   return step.source == Step::Source::Clock || step.source == Step::Source::ClockSeconds;

@@ -7,7 +7,7 @@
 namespace streams::ddl {
 namespace {
 
-object_access_hook_type next_hook = nullptr;
+object_access_hook_type next_access_hook = nullptr;
 Effects* current = nullptr;
 
 // The table whose rows the relation identifies, if it is such an index.
@@ -58,10 +58,10 @@ Effects::Effects() : outer_(std::exchange(current, this)) {}
 
 Effects::~Effects() { current = outer_; }
 
-void Effects::install_hook() { next_hook = std::exchange(object_access_hook, on_object_access); }
+void Effects::install_hook() { next_access_hook = std::exchange(object_access_hook, on_object_access); }
 
 void Effects::on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument) {
-  if (next_hook != nullptr) next_hook(access, catalog, object, column, argument);
+  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, column, argument);
   if (current == nullptr) return;
   pg::entry([&] {
     if (access == OAT_POST_CREATE && catalog == RelationRelationId && column == 0) current->created_.push_back(object);

@@ -41,7 +41,7 @@ std::string role_text(const RoleSpec* role) {
 }
 
 std::string privilege_text(const AccessPriv* privilege) {
-  const std::string name = privilege->priv_name != nullptr ? quoted(privilege->priv_name) : "ALL";
+  std::string name = privilege->priv_name != nullptr ? quoted(privilege->priv_name) : "ALL";
   if (privilege->cols == NIL) return name;
   return cat(name, " (", joined<String>(privilege->cols, [](String* column) { return quoted(column->sval); }), ")");
 }

@@ -42,7 +42,7 @@ void finish(SetUp& set_up, const Operation& operation) {
   if (is_two_way) lead_back(set_up, request);
   pg::execute("SELECT streams_catalog.request_mark(streams_catalog.flush_wal())");
   bool is_catching_up = false;
-  set_up.await([&] {
+  set_up.await([&, &request = request] {
     auto awaited = set_up.ask("SELECT streams_catalog.receiver_finish($1::jsonb)", {request});
     if (awaited > "" && !std::exchange(is_catching_up, true)) {
       pg::execute("UPDATE streams_catalog.operation SET step = 'CATCH UP' WHERE operation_id = $1", operation.id);

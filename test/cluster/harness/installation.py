@@ -79,8 +79,10 @@ class Installation:
 
     def run(self, program: str, *arguments: str | Path, script: str = "") -> str:
         """Run one of PostgreSQL's programs to its end and return its output."""
+        options = self.process_options()
+        del options["stdin"]
         result = subprocess.run([self.bindir / program, *arguments], capture_output=True, text=True, input=script,
-                                **self.process_options() | {"stdin": None})
+                                **options)
         if result.returncode != 0:
             raise RuntimeError(f"{program} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
         return str(result.stdout)
