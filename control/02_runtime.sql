@@ -18,6 +18,10 @@ CREATE FUNCTION streams_catalog.request_mark(scn pg_lsn) RETURNS void STRICT LAN
 -- Raises, with the line to add, if a server setting rules out capturing.
 CREATE FUNCTION streams_catalog.check_capture_settings() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
+-- Whether the process is still at work that it began before the last change of the configuration.
+CREATE FUNCTION streams_catalog.is_worker_behind(process_id int) RETURNS boolean
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+
 CREATE FUNCTION streams_catalog.workers(OUT process_id int, OUT pid int, OUT process_name text, OUT scanned_scn pg_lsn)
     RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'list_workers';
 

@@ -23,6 +23,12 @@ STABLE LANGUAGE sql AS $$
         SELECT is_negative, schema_name, object_name FROM streams_catalog.effective_rule
         WHERE process_id = chooser_id AND coalesce(source_database = source, true)
           AND rule_type IS DISTINCT FROM 'DDL' AND (NOT is_negative OR bound_condition IS NULL)
+        UNION ALL
+        -- An apply knows no former names, but a replicated rename carries the instantiation SCN along.
+        SELECT false, schema_name, object_name FROM streams_catalog.instantiation
+        WHERE source_database = source AND schema_name IS NOT NULL AND EXISTS (
+            SELECT FROM streams_catalog.effective_rule JOIN streams_catalog.apply USING (process_id)
+            WHERE process_id = chooser_id AND rule_type = 'DDL' AND NOT is_negative)
     ), carried (sequence_id, carrier_id) AS (
         SELECT seqrelid, seqrelid FROM pg_sequence
         UNION
@@ -32,11 +38,18 @@ STABLE LANGUAGE sql AS $$
         SELECT seqrelid, adrelid
         FROM pg_sequence JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
         JOIN pg_attrdef d ON (classid, objid) = (d.tableoid, d.oid)
+    ), carrier AS (
+        SELECT sequence_id, carrier_id, nspname::text COLLATE "default", relname::text COLLATE "default"
+        FROM carried JOIN pg_class c ON c.oid = carrier_id JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE relpersistence = 'p' AND nspname <> 'streams_catalog'
+    ), named AS (
+        TABLE carrier
+        UNION ALL
+        SELECT sequence_id, carrier_id, schema_name, CASE WHEN table_id IS NULL THEN relname ELSE object_name END
+        FROM carrier JOIN streams_catalog.former_name ON table_id = carrier_id OR present_schema = nspname
     ), verdict AS (
         SELECT sequence_id, carrier_id, bool_or(is_negative) AS is_refused
-        FROM carried JOIN pg_class c ON c.oid = carrier_id JOIN pg_namespace n ON n.oid = relnamespace
-        JOIN rule ON coalesce(schema_name = nspname, true) AND coalesce(object_name = relname, true)
-        WHERE relpersistence = 'p' AND nspname <> 'streams_catalog'
+        FROM named JOIN rule ON coalesce(schema_name = nspname, true) AND coalesce(object_name = relname, true)
         GROUP BY sequence_id, carrier_id
     )
     -- A table that is kept out keeps its sequence out, unless a chosen table uses that too.

@@ -38,6 +38,8 @@ CREATE TABLE streams_catalog.table_copy (
     propagation_id int NOT NULL REFERENCES streams_catalog.destination ON DELETE CASCADE,
     operation_id int NOT NULL REFERENCES streams_catalog.operation ON DELETE CASCADE,
     relation regclass NOT NULL,
+    -- The table and every partition that it has had meanwhile. One that is detached must be copied by itself.
+    members regclass[] NOT NULL,
     schema_name text NOT NULL,
     object_name text NOT NULL,
     status text NOT NULL DEFAULT 'PENDING' CHECK (status IN ('PENDING', 'COPYING', 'DONE', 'ERROR')),
@@ -82,6 +84,8 @@ CREATE TABLE streams_catalog.load (
     is_filled boolean NOT NULL DEFAULT false,
     -- A digest of the source's definition, if this load made the table.
     definition text,
+    -- Whether it replaces the rows of a table whose definition may be older than its SCN.
+    keeps_definition boolean NOT NULL DEFAULT false,
     UNIQUE NULLS NOT DISTINCT (apply_id, schema_name, object_name)
 );
 CREATE TRIGGER announce_change AFTER INSERT OR DELETE OR UPDATE OF state ON streams_catalog.load

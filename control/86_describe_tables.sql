@@ -3,6 +3,9 @@
 CREATE FUNCTION streams_catalog.scope_name(scope streams_catalog.scope) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN nullif(concat_ws('.', quote_ident(scope.schema_name), quote_ident(scope.object_name)), '');
 
+CREATE FUNCTION streams_catalog.scope_level(scope streams_catalog.scope) RETURNS text IMMUTABLE LANGUAGE sql
+RETURN (ARRAY['table', 'schema', 'global'])[num_nulls(scope.schema_name, scope.object_name) + 1];
+
 CREATE FUNCTION streams_catalog.scope_of(relation oid) RETURNS streams_catalog.scope STABLE LANGUAGE sql AS $$
     SELECT nspname::text, relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = relation
@@ -48,7 +51,13 @@ $$;
 -- Changes when the table would be created otherwise.
 CREATE FUNCTION streams_catalog.definition_digest(root oid) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT md5(string_agg(
-        concat_ws(' ', t.oid, relname, streams_catalog.column_outline(t.oid),
+        concat_ws(' ', t.oid, relname, relowner, relacl, relrowsecurity, relforcerowsecurity, relreplident, reloptions,
+                  ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0
+                        UNION SELECT xmin::text FROM pg_constraint WHERE conrelid = t.oid
+                        UNION SELECT xmin::text FROM pg_trigger WHERE tgrelid = t.oid AND NOT tgisinternal
+                        UNION SELECT xmin::text FROM pg_policy WHERE polrelid = t.oid
+                        UNION SELECT xmin::text FROM pg_description
+                              WHERE (classoid, objoid) = ('pg_class'::regclass, t.oid) ORDER BY 1),
                   ARRAY(SELECT (classid, objid) FROM pg_depend
                         WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, t.oid, 'a') ORDER BY 1)),
         ',' ORDER BY t.oid))

@@ -125,8 +125,9 @@ BEGIN
     SELECT * INTO the_load FROM streams_catalog.load l
     WHERE apply_id = the_apply.process_id
       AND (schema_name, object_name) IS NOT DISTINCT FROM (asked.schema_name, asked.object_name) FOR UPDATE;
-    IF the_load.state = 'DONE' THEN
-        RETURN jsonb_build_object('load_id', the_load.load_id, 'done_scn', the_load.scn);
+    -- One that has failed has dropped changes, which may be newer than this snapshot.
+    IF the_load.state = 'DONE' OR the_load.state = 'FAILED' AND asked.definition IS NOT NULL THEN
+        RETURN jsonb_build_object('load_id', the_load.load_id, 'state', the_load.state, 'done_scn', the_load.scn);
     END IF;
     PERFORM streams_catalog.undo_load(the_load);
     IF the_load.definition <> coalesce(asked.definition, '') THEN
@@ -134,9 +135,11 @@ BEGIN
     END IF;
     UPDATE streams_catalog.load
     SET scn = asked.scn, state = 'LOADING',
-        definition = CASE WHEN streams_catalog.target_of(the_load) IS NULL THEN asked.definition ELSE definition END
+        definition = CASE WHEN streams_catalog.target_of(the_load) IS NULL THEN asked.definition ELSE definition END,
+        keeps_definition = is_replacement AND asked.definition IS NOT NULL AND definition IS NULL
+                           AND streams_catalog.target_of(the_load) IS NOT NULL
     WHERE load_id = the_load.load_id;
-    RETURN jsonb_build_object('load_id', the_load.load_id, 'is_missing',
+    RETURN jsonb_build_object('load_id', the_load.load_id, 'state', 'LOADING', 'is_missing',
                               asked.definition IS NOT NULL AND streams_catalog.target_of(the_load) IS NULL);
 END
 $$;
@@ -242,7 +245,11 @@ BEGIN
         RETURN false;
     END IF;
 
-    IF the_load.is_replacement AND NOT the_load.is_filled THEN
+    IF the_load.is_replacement AND NOT the_load.is_filled AND streams_catalog.is_worker_behind(the_load.apply_id) THEN
+        -- A transaction that the apply began before the load may yet write rows that the copy has too.
+        PERFORM pg_sleep(0.02);
+        RETURN false;
+    ELSIF the_load.is_replacement AND NOT the_load.is_filled THEN
         PERFORM streams_catalog.replace_rows(the_load);
     END IF;
     IF NOT the_load.is_filled THEN

@@ -6,8 +6,7 @@ RETURN ARRAY(SELECT s FROM jsonb_populate_recordset(NULL::streams_catalog.scope,
 -- The statement that adds the rules for a scope. `arguments` are those after the scope's name.
 CREATE FUNCTION streams_catalog.rule_statement(scope streams_catalog.scope, suffix text, arguments text) RETURNS text
 IMMUTABLE LANGUAGE sql
-RETURN format('SELECT streams_adm.add_%s_%s(%s);',
-              (ARRAY['table', 'schema', 'global'])[num_nulls(scope.schema_name, scope.object_name) + 1], suffix,
+RETURN format('SELECT streams_adm.add_%s_%s(%s);', streams_catalog.scope_level(scope), suffix,
               concat_ws(', ', quote_literal(streams_catalog.scope_name(scope)), arguments));
 
 -- The statements that have a process, which may not exist yet, take a scope's changes. One that exists with no rule set

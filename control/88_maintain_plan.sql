@@ -87,8 +87,9 @@ BEGIN
                            options ->> 'capture_queue_table', plan.queue_name, options ->> 'capture_queue_user');
     END IF;
     RETURN QUERY
-    SELECT format('SELECT capture_adm.prepare_table_instantiation(%L, %L);', copied::regclass, 'ALL')
-    FROM streams_catalog.copied_tables(scopes) AS copied
+    SELECT format('SELECT capture_adm.prepare_%s_instantiation(%s);', streams_catalog.scope_level(scope),
+                  concat_ws(', ', quote_literal(streams_catalog.scope_name(scope)), quote_literal('ALL')))
+    FROM unnest(scopes) AS scope
     WHERE (options -> 'bi_directional')::boolean OR options ? 'is_way_back';
     RETURN QUERY SELECT streams_catalog.rule_statements(
         plan.capture, scopes, include_ddl, 'rules',
@@ -99,6 +100,13 @@ BEGIN
             format('%L, %L, %L, source_database => %L', plan.propagation_name, plan.queue_name,
                    format('%s@"%s"', plan.apply_queue_name, options ->> 'link_name'), streams_catalog.global_name()));
     END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.warn_of_late_start(awaited text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE WARNING 'the stream cannot begin before %', awaited
+        USING HINT = 'Keep the tables'' writers stopped until streams_adm.wait_for_sync has returned.';
 END
 $$;
 
@@ -118,8 +126,7 @@ BEGIN
         END IF;
         PERFORM streams_catalog.pause(began);
     END LOOP;
-    RAISE WARNING 'the stream cannot begin before the end of %', blocker
-        USING HINT = 'Keep the tables'' writers stopped until streams_adm.wait_for_sync has returned.';
+    PERFORM streams_catalog.warn_of_late_start('the end of ' || blocker);
     RETURN NULL;
 END
 $$;
@@ -191,10 +198,14 @@ CREATE TRIGGER dismiss_worker AFTER DELETE ON streams_catalog.destination
 CREATE FUNCTION streams_catalog.note_table(
     operation streams_catalog.operation, scope streams_catalog.scope, relation oid, pages bigint)
 RETURNS int LANGUAGE sql AS $$
-    INSERT INTO streams_catalog.table_copy (propagation_id, operation_id, relation, schema_name, object_name, pages)
-    VALUES (operation.propagation_id, operation.operation_id, relation, scope.schema_name, scope.object_name, pages)
+    INSERT INTO streams_catalog.table_copy AS c
+        (propagation_id, operation_id, relation, members, schema_name, object_name, pages)
+    VALUES (operation.propagation_id, operation.operation_id, relation,
+            ARRAY(SELECT oid FROM streams_catalog.table_tree(relation)), scope.schema_name, scope.object_name, pages)
     ON CONFLICT (propagation_id, schema_name, object_name) DO UPDATE
     SET (operation_id, relation, pages) = (excluded.operation_id, excluded.relation, excluded.pages),
+        members = ARRAY(SELECT unnest(excluded.members)
+                        UNION SELECT unnest(c.members) WHERE c.status IN ('PENDING', 'COPYING')),
         (status, rows_copied, bytes_copied, pages_copied, scn, waiting_for, error_message)
             = (DEFAULT, DEFAULT, DEFAULT, DEFAULT, NULL, NULL, NULL)
     RETURNING copy_id

@@ -114,9 +114,10 @@ BEGIN
             options || jsonb_build_object('capture_queue_name', streams_catalog.generate_name('CAPQ$_')));
     END IF;
     -- A build comes before the first write, which generating a name may be.
-    IF options ->> 'mode' = 'NONE' AND (plan.capture).name IS NULL AND (options -> 'perform_actions')::boolean
-       AND NOT options ? 'is_way_back' THEN
-        fork := streams_catalog.build_at_once();
+    IF options ->> 'mode' = 'NONE' AND (options -> 'perform_actions')::boolean AND NOT options ? 'is_way_back' THEN
+        fork := CASE WHEN (plan.capture).name IS NULL THEN streams_catalog.build_at_once() END;
+        PERFORM streams_catalog.warn_of_late_start(format('capture %s has its slot', plan.capture_name))
+        FROM streams_catalog.capture WHERE process_id = (plan.capture).process_id AND first_scn IS NULL;
     END IF;
     plan.capture_name := coalesce(plan.capture_name, streams_catalog.generate_name('CAPTURE$_'));
     plan.propagation_name := coalesce(plan.propagation_name, streams_catalog.generate_name('PROPAGATION$_'));

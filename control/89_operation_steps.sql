@@ -63,25 +63,38 @@ BEGIN
 END
 $$;
 
+-- An operation's scopes, and its unfinished tables that a replicated rename has taken out of them.
+CREATE FUNCTION streams_catalog.present_scopes(wanted int) RETURNS streams_catalog.scope[] STABLE LANGUAGE sql AS $$
+    SELECT scopes || ARRAY(
+        SELECT streams_catalog.scope_of(relation) FROM streams_catalog.table_copy
+        WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING')
+          AND relation IN (SELECT table_id FROM streams_catalog.former_name JOIN pg_class ON oid = table_id))
+    FROM streams_catalog.operation WHERE operation_id = wanted
+$$;
+
 -- Run in a copy's snapshot: the operation's tables that are still to be copied, the largest first. The first snapshot
--- also brings those that have joined its scopes. A name that has lost its table has no `relation`.
+-- also brings those that have joined its scopes. A name that has lost its table has no `relation`. What has changed
+-- comes before the rest, and must be surveyed together: a table that is made anew takes its old partitions with it.
 CREATE FUNCTION streams_catalog.tables_to_copy(
-    wanted int, OUT schema_name text, OUT object_name text, OUT relation oid)
+    wanted int, OUT schema_name text, OUT object_name text, OUT relation oid, OUT has_changed boolean)
 RETURNS SETOF record STABLE LANGUAGE sql AS $$
-    WITH present AS (
+    WITH open AS (
+        SELECT * FROM streams_catalog.table_copy WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING')
+    ), present AS (
         SELECT s.*, copied AS relation, o.scn IS NULL AND copied NOT IN (
             SELECT streams_catalog.tables_in(streams_catalog.maintained_scopes(propagation_id, wanted))) AS is_new
-        FROM streams_catalog.operation o, streams_catalog.copied_tables(scopes) AS copied,
+        FROM streams_catalog.operation o,
+             streams_catalog.copied_tables(streams_catalog.present_scopes(wanted)) AS copied,
              streams_catalog.scope_of(copied) AS s
-        WHERE operation_id = wanted
-    ), open AS (
-        SELECT * FROM streams_catalog.table_copy WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING'))
-    SELECT schema_name, object_name, present.relation
-    FROM open FULL JOIN present USING (schema_name, object_name)
-    WHERE copy_id IS NOT NULL OR present.relation IN (SELECT relation FROM open) OR is_new AND NOT EXISTS (
+        WHERE operation_id = wanted)
+    SELECT schema_name, object_name, present.relation, has_lost OR copy_id IS NULL
+    FROM open FULL JOIN present USING (schema_name, object_name),
+         LATERAL (SELECT copy_id IS NOT NULL AND NOT members <@ ARRAY(
+             SELECT oid::regclass FROM streams_catalog.table_tree(present.relation))) AS loss (has_lost)
+    WHERE copy_id IS NOT NULL OR present.relation IN (SELECT unnest(members) FROM open) OR is_new AND NOT EXISTS (
         SELECT FROM streams_catalog.table_copy c JOIN streams_catalog.operation o USING (propagation_id)
         WHERE o.operation_id = wanted AND (c.schema_name, c.object_name) = (present.schema_name, present.object_name))
-    ORDER BY present.relation IS NULL DESC, copy_id IS NULL DESC, pages DESC, copy_id
+    ORDER BY present.relation IS NULL DESC, has_lost DESC, copy_id IS NULL DESC, pages DESC, copy_id
 $$;
 
 CREATE FUNCTION streams_catalog.load_request(wanted int, scope streams_catalog.scope, relation oid, scn pg_lsn)
@@ -94,21 +107,30 @@ $$;
 
 -- Starts a table's record afresh for a new snapshot. Returns its ID, or NULL if there is nothing to copy.
 CREATE FUNCTION streams_catalog.note_surveyed(
-    surveyor int, scope streams_catalog.scope, present oid, size bigint, done_scn text)
+    surveyor int, scope streams_catalog.scope, present oid, size bigint, load_state text, done_scn text)
 RETURNS int LANGUAGE plpgsql AS $$
 DECLARE
     noted int;
 BEGIN
     IF present = 0 THEN
         DELETE FROM streams_catalog.table_copy WHERE operation_id = surveyor AND (schema_name, object_name) = scope;
-    ELSIF done_scn <> '' THEN
-        UPDATE streams_catalog.table_copy SET status = 'DONE', scn = done_scn::pg_lsn, waiting_for = NULL
-        WHERE operation_id = surveyor AND (schema_name, object_name) = scope;
-    ELSE
-        SELECT streams_catalog.note_table(o, scope, present, size) INTO noted
-        FROM streams_catalog.operation o WHERE operation_id = surveyor;
+        RETURN NULL;
     END IF;
-    RETURN noted;
+    -- The destination may have ended a load before this end could record that.
+    UPDATE streams_catalog.table_copy SET status = 'DONE', scn = nullif(done_scn, '')::pg_lsn, waiting_for = NULL
+    WHERE load_state = 'DONE' AND operation_id = surveyor AND (schema_name, object_name) = scope
+      AND status IN ('PENDING', 'COPYING');
+    IF FOUND THEN
+        RETURN NULL;
+    END IF;
+    SELECT streams_catalog.note_table(o, scope, present, size) INTO noted
+    FROM streams_catalog.operation o WHERE operation_id = surveyor;
+    UPDATE streams_catalog.table_copy
+    SET status = 'ERROR', error_message = CASE load_state
+        WHEN 'DONE' THEN 'it has taken the name of a table that was copied already; call resync_table for it'
+        ELSE 'its copy failed, and the cause was lost in a restart' END
+    WHERE copy_id = noted AND load_state <> 'LOADING';
+    RETURN CASE WHEN NOT FOUND THEN noted END;
 END
 $$;
 

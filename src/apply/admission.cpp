@@ -3,6 +3,7 @@
 #include "apply/admission.h"
 
 #include "apply/holding.h"
+#include "apply/oracle_numbers.h"
 #include "ddl/subject.h"
 #include "heartbeat/beat.h"
 #include "pg/names.h"
@@ -12,7 +13,12 @@
 namespace streams::apply {
 namespace {
 
-constexpr int kNoInstantiationScn = 26687;
+[[noreturn]] void refuse_overtaken_ddl(const core::TableName& table) {
+  throw Failure(sqlstate::kNotReady,
+                cat("DDL on table ", table, " had not been applied when resync_table replaced its rows"),
+                "Give the table the source's definition, call resync_table again, and retry any queued transaction.",
+                kNoInstantiationScn);
+}
 
 }  // namespace
 
@@ -65,7 +71,11 @@ void Admission::admit(core::Change& change, const core::Transaction& transaction
   Verdict& verdict = verdict_of(*change.table);
   if (verdict.is_beat) return heartbeat::record_arrival(apply_id_, lane_.source_database, change, transaction);
   if (is_held(verdict, change, transaction)) return;
-  if (!verdict.rules.passes(!change.tag.empty()) || is_covered(verdict, commit_scn)) return;
+  if (!verdict.rules.passes(!change.tag.empty())) return;
+  if (is_covered(verdict, commit_scn)) {
+    if (!verdict.is_ddl || !has_scn_of_resync(apply_id_, verdict.lineage.back())) return;
+    if (uninstantiated == Uninstantiated::Refuse) refuse_overtaken_ddl(verdict.lineage.back());
+  }
   if (change.command == core::Command::Missed) {
     refuse_gap(verdict,
                cat("a transaction that had begun before the capture's rule changed it, and committed at ", commit_scn));
@@ -94,6 +104,8 @@ std::span<const core::TableName> Admission::names_of(const core::Table& transfor
 std::span<const core::TableName> Admission::names_for_retry(const core::Table& source, Scn commit_scn) {
   Verdict& verdict = verdict_of(source);
   if (is_covered(verdict, commit_scn)) return {};
+  if (!verdict.load_id) check_not_loading(apply_id_, verdict.lineage);
+  verdict.load_id = 0;
   check_complete(verdict, source);
   return verdict.target_names;
 }

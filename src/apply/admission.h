@@ -32,6 +32,9 @@ class Admission {
   void take_copied_rows() { takes_copied_rows_ = true; }
   void take_changes_held_by(std::int32_t load_id) { released_load_ = load_id; }
 
+  // A copy is newer than every queued change to its table, so it waits behind none.
+  bool is_for_copy() const { return takes_copied_rows_ || released_load_ != 0; }
+
   // Adds what the change becomes, if anything. Throws if the table's changes cannot be applied exactly.
   void admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,
              Uninstantiated uninstantiated = Uninstantiated::Refuse);

@@ -88,7 +88,7 @@ void Applier::plan(const Section& section) {
       admitted_.clear();
       admission_.admit(change, section.transaction, admitted_);
       for (const auto& [taken, names] : admitted_) {
-        held_.note(*taken, names);
+        if (!admission_.is_for_copy()) held_.note(*taken, names);
         if (!is_merged(*taken, names)) steps_.push_back({taken, names, &section.transaction});
       }
     });

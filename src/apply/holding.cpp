@@ -19,6 +19,23 @@ std::int32_t load_of(std::int32_t apply_id, std::span<const core::TableName> lin
   return nearest.second;
 }
 
+void check_not_loading(std::int32_t apply_id, std::span<const core::TableName> lineage) {
+  if (!pg::query_value<bool>("SELECT state = 'LOADING' FROM streams_catalog.load WHERE load_id = $1",
+                             load_of(apply_id, lineage, 0))) {
+    return;
+  }
+  throw Failure(sqlstate::kObjectInUse, cat("table ", lineage.back(), " is being copied"),
+                "Wait for that with streams_adm.wait_for_sync at the source, and retry the transaction.");
+}
+
+bool has_scn_of_resync(std::int32_t apply_id, const core::TableName& table) {
+  return pg::query_value<bool>(
+      R"(SELECT keeps_definition FROM streams_catalog.load JOIN streams_catalog.apply ON process_id = apply_id
+         JOIN streams_catalog.instantiation USING (source_database, schema_name, object_name, scn)
+         WHERE (apply_id, schema_name, object_name) = ($1, $2, $3))",
+      apply_id, table.schema, table.name);
+}
+
 bool hold(std::int32_t load_id, const queue::SubscriptionRow& lane, const core::Change& change,
           const core::Transaction& transaction) {
   core::BatchPacker packer(transaction);

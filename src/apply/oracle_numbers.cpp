@@ -21,7 +21,7 @@ void give_oracle_number(Failure& failure) {
       {"42P01", 942},    // no such table
       {"P0001", 20000},  // RAISE
       {"P0002", 1403},   // no data found
-      {sqlstate::kInsufficientPrivilege, kInsufficientPrivileges},
+      {sqlstate::kInsufficientPrivilege, core::kInsufficientPrivileges},
       {kOldValuesDifferState, kOldValuesDiffer},
       {kTooManyRowsState, kSeveralRows},
   };

@@ -5,8 +5,8 @@
 
 namespace streams::apply {
 
-inline constexpr int kInsufficientPrivileges = 1031;
 inline constexpr int kSeveralRows = 1422;
+inline constexpr int kNoInstantiationScn = 26687;
 inline constexpr int kMissingKey = 26688;
 inline constexpr int kUnknownColumn = 26697;
 inline constexpr int kOldValuesDiffer = 26786;

@@ -36,7 +36,7 @@ void check_table_right(Relation table, Oid user, AclMode right, std::string_view
                 is_granted ? cat("role ", role, " is subject to the row security of table ", pg::name_of_table(id))
                            : cat("role ", role, " lacks the ", command, " privilege on table ", pg::name_of_table(id)),
                 is_granted ? "Give the role BYPASSRLS, and try again." : "Grant it, and try again.",
-                kInsufficientPrivileges);
+                core::kInsufficientPrivileges);
 }
 
 Target::Target(OpenTables& tables, const core::Table& source, std::span<const core::TableName> names,

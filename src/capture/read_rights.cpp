@@ -9,8 +9,6 @@
 namespace streams::capture {
 namespace {
 
-constexpr int kInsufficientPrivileges = 1031;
-
 bool may_read(Oid user, Oid table) {
   return pg::call([&] {
     bool is_missing = false;
@@ -52,7 +50,7 @@ Scn ReadRights::check(std::span<const Oid> lineage, Scn scn) const {
       cat("capture user ", user_name_, " may not read every row of table ", pg::name_of_table(lineage.back())),
       "Grant it SELECT on the table and USAGE on the schema, and BYPASSRLS if the table has row security. "
       "Then start the capture.",
-      kInsufficientPrivileges);
+      core::kInsufficientPrivileges);
 }
 
 }  // namespace streams::capture

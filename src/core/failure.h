@@ -34,6 +34,9 @@ inline constexpr std::string_view kInternal = "XX000";
 inline constexpr std::string_view kDataCorrupted = "XX001";
 }  // namespace sqlstate
 
+// Oracle's number for a missing privilege.
+inline constexpr int kInsufficientPrivileges = 1031;
+
 // An error on its way to a user: it becomes a server error, a log line or a process's error_message.
 class Failure : public std::exception {
  public:

@@ -2,12 +2,9 @@
 
 #include "errors/attempt.h"
 
+#include "apply/oracle_numbers.h"
+
 namespace streams::errors {
-namespace {
-
-constexpr int kNoInstantiationScn = 26687;
-
-}  // namespace
 
 void Attempt::blame(Failure failure, std::int64_t message_number) const {
   if (failure.activity.empty()) failure.activity = apply::activity_of(transaction_);
@@ -31,7 +28,7 @@ void Attempt::admit(std::span<core::Change> changes) {
     for (core::Change& change : changes) admission_.admit(change, transaction_, admitted_);
   } catch (Failure& failure) {
     failure.activity = apply::activity_of(transaction_);
-    if (failure.oracle_number != kNoInstantiationScn) throw;
+    if (failure.oracle_number != apply::kNoInstantiationScn) throw;
     blame(failure, applied_ + std::ssize(admitted_) + 1);
   }
 }

@@ -83,8 +83,7 @@ std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login
       "--dbname=" + conninfo,
   };
   for (const auto& [pattern] : pg::query<std::string>(
-           "SELECT streams_catalog.unwanted_tables(scopes) FROM streams_catalog.operation WHERE operation_id = $1",
-           operation_id)) {
+           "SELECT streams_catalog.unwanted_tables(streams_catalog.present_scopes($1))", operation_id)) {
     arguments.push_back("--exclude-table=" + pattern);
   }
   return run_program("pg_dump", std::move(arguments), std::move(environment));

@@ -30,7 +30,7 @@ class Round {
   struct Load {
     std::string id;
     bool is_missing = false;
-    // Set if the destination had finished it before this end could record that.
+    std::string state;
     std::string done_scn;
   };
 
@@ -56,38 +56,33 @@ class Round {
 
   Load begin_load(const std::string& request) {
     const auto answer = set_up_.ask("SELECT streams_catalog.receiver_begin_load($1::jsonb)", {request});
-    auto [id, is_missing, done_scn] = pg::query<std::string, bool, std::string>(
-        "SELECT * FROM jsonb_to_record($1::jsonb) AS (load_id text, is_missing boolean, done_scn text)", answer)[0];
-    return {std::move(id), is_missing, std::move(done_scn)};
+    const auto [id, is_missing, state, done_scn] = pg::query<std::string, bool, std::string, std::string>(
+        "SELECT * FROM jsonb_to_record($1::jsonb) AS (load_id text, is_missing boolean, state text, done_scn text)",
+        answer)[0];
+    return {id, is_missing, state, done_scn};
   }
 
   void close_empty_load(const Load& load, Scn scn) {
-    while (load.done_scn.empty() && set_up_.ask("SELECT streams_catalog.receiver_close_load($1::int, $2::pg_lsn, 0)",
-                                                {load.id, cat(scn)}) != "t") {
+    while (load.state != "DONE" && set_up_.ask("SELECT streams_catalog.receiver_close_load($1::int, $2::pg_lsn, 0)",
+                                               {load.id, cat(scn)}) != "t") {
     }
   }
 
   void survey(Scn scn) {
     bool needs_dump = is_first() && !wider_scopes().empty();
-    for (const auto& [schema, name, relation] :
-         pg::query<std::string, std::string, Oid>("SELECT * FROM streams_catalog.tables_to_copy($1)", operation_.id)) {
+    for (const auto& [schema, name, relation, has_changed] : pg::query<std::string, std::string, Oid, bool>(
+             "SELECT * FROM streams_catalog.tables_to_copy($1)", operation_.id)) {
       const Load load = begin_load(pg::query_value<std::string>(
           "SELECT streams_catalog.load_request($1, ($2, $3), $4, $5)", operation_.id, schema, name, relation, scn));
       needs_dump |= load.is_missing;
       tables_.push_back(
           {schema, name, relation, load, TableReader(operation_.mode == "DDL_ONLY" ? InvalidOid : relation)});
-      if (is_one_by_one() && !is_first() && OidIsValid(relation) && !is_newcomer(schema, name)) break;
+      if (is_one_by_one() && !is_first() && !has_changed) break;
     }
     if (needs_dump) dump_ = dump_definitions(operation_.id, set_up_.route().owner);
   }
 
   bool is_one_by_one() const { return operation_.mode == "ONE_BY_ONE"; }
-
-  bool is_newcomer(const std::string& schema, const std::string& name) const {
-    return !pg::query_value<bool>(
-        "SELECT true FROM streams_catalog.table_copy WHERE (operation_id, schema_name, object_name) = ($1, $2, $3)",
-        operation_.id, schema, name);
-  }
 
   std::vector<TableCopy> record_tables(Scn scn) {
     for (const Table& table : tables_) {
@@ -97,8 +92,8 @@ class Round {
     pg::in_transaction([&] {
       for (Table& table : tables_) {
         const auto copy_id = pg::query_value<std::int32_t>(
-            "SELECT streams_catalog.note_surveyed($1, ($2, $3), $4, $5, $6)", operation_.id, table.schema, table.name,
-            table.relation, table.reader.pages(), table.load.done_scn);
+            "SELECT streams_catalog.note_surveyed($1, ($2, $3), $4, $5, $6, $7)", operation_.id, table.schema,
+            table.name, table.relation, table.reader.pages(), table.load.state, table.load.done_scn);
         if (copy_id == 0 || (is_one_by_one() && !copies.empty())) continue;
         copies.push_back({copy_id, table.load.id, std::move(table.reader)});
         if (operation_.mode == "DDL_ONLY") copies.back().stage = TableCopy::Stage::Closing;

@@ -4,6 +4,7 @@
 
 #include "capture/row_encoder.h"
 #include "core/batch_pack.h"
+#include "ddl/former_names.h"
 #include "instantiate/route_filter.h"
 #include "pg/names.h"
 #include "pg/query.h"
@@ -80,6 +81,7 @@ std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot
   core::TableDefinition definition;
   std::vector<Oid> lineage;
   definition.lineage = pg::lineage_of(table, lineage);
+  definition.former_names = ddl::former_names_of(lineage, definition.lineage);
   definition.bound_checksum = pg::bound_checksum_of(table);
   definition.encoding = GetDatabaseEncodingName();
   capture::RowEncoder encoder(table, definition);

@@ -81,6 +81,15 @@ std::string process_name(const WorkerState& worker) {
   return (worker.kind == ProcessKind::Capture ? "CP" : "AP") + padded(2);
 }
 
+STREAMS_FUNCTION(is_worker_behind) {
+  const pg::HeldLock lock(registry().lock);
+  const DatabaseState* database = registry().find_database(MyDatabaseId);
+  return BoolGetDatum(database != nullptr && std::ranges::any_of(registry().workers(), [&](const WorkerState& worker) {
+                        return worker.database == MyDatabaseId && worker.process_id == PG_GETARG_INT32(0) &&
+                               worker.generation != database->generation;
+                      }));
+}
+
 STREAMS_FUNCTION(list_workers) {
   std::vector<std::tuple<std::int32_t, pid_t, std::string, Scn>> found;
   {

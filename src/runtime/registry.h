@@ -40,6 +40,8 @@ struct alignas(PG_CACHE_LINE_SIZE) WorkerState {
   // The nn of CPnn.
   int number = 0;
   core::Waiter waiter = core::Waiter::None;
+  // The generation of the configuration that it works by.
+  std::atomic<std::uint64_t> generation = 0;
   std::atomic<bool> awaits_commit = false;
   std::atomic<Scn> scanned_scn = core::kNoScn;
   CaptureCounters capture{};

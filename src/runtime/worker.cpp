@@ -102,7 +102,7 @@ void Worker::refresh() {
 }
 
 void Worker::read_catalog() {
-  generation_ = database_.generation;
+  state_.generation = database_.generation.load();
   bool is_wanted = false;
   pg::in_transaction([&] {
     roles_ = {};

@@ -20,7 +20,7 @@ class Worker {
   void name_as(std::string_view code) const;
 
   // Whether the configuration has changed since refresh().
-  bool is_stale() const { return generation_ != database_.generation || roles_.has_news(); }
+  bool is_stale() const { return state_.generation != database_.generation || roles_.has_news(); }
 
   // Reads the process's row and parameters again. Exits if the process is no longer to run, and throws if its user
   // may not use the queue. A capture waits here while its queue is stopped.
@@ -54,7 +54,6 @@ class Worker {
 
   DatabaseState& database_;
   WorkerState& state_;
-  std::uint64_t generation_ = 0;
   RoleWatch roles_;
   bool is_queue_started_ = true;
   std::string name_;

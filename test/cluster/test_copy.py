@@ -241,3 +241,115 @@ def test_ten_times_the_rows_take_no_more_memory(call: OneCall) -> None:
         peaks.append(watch.peak_bytes)
     call.assert_in_sync()
     assert peaks[1] < peaks[0] + 8 * 2 ** 20
+
+
+def test_a_resync_waits_for_the_transaction_that_the_apply_is_in(call: OneCall, sandbox: Sandbox) -> None:
+    source, destination = call.source, call.destination
+    source.execute(f"{SMALL}; CREATE TABLE log (line text)")
+    call.maintain("tables", "small, log")
+    call.sync()
+    blocker = sandbox.session(destination)
+    blocker.run("BEGIN", "SELECT FROM small FOR UPDATE")
+    source.execute("INSERT INTO log VALUES ('before'); UPDATE small SET v = 0; INSERT INTO log VALUES ('after')")
+    destination.wait_for("SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock')")
+    source.call("streams_adm.resync_table", "log", "east")
+    destination.wait_for("""SELECT EXISTS (SELECT FROM pg_stat_activity
+                                           WHERE wait_event = 'PgSleep' AND query LIKE '%%close_load%%')""")
+    blocker.run("COMMIT")
+    call.assert_in_sync()
+
+
+def test_a_queued_transaction_is_not_retried_under_a_resync(call: OneCall) -> None:
+    source, destination = call.source, call.destination
+    source.execute(f"{BIG}; {SMALL}")
+    call.maintain("tables", "big, small")
+    call.sync()
+    destination.execute("DELETE FROM small WHERE id = 1")
+    source.execute("UPDATE big SET v = 0 WHERE id = 1; UPDATE small SET v = 0 WHERE id = 1")
+    destination.wait_for("SELECT EXISTS (TABLE dba_apply_error)")
+    destination.execute("INSERT INTO small VALUES (1, 1)")
+    with paused_in_mid_table(call, "SELECT streams_adm.resync_table('big', 'east')"):
+        assert "public.big is being copied" in destination.refusal("SELECT apply_adm.execute_all_errors()")
+    call.wait_for_status("big", "DONE")
+    destination.run("SELECT apply_adm.execute_all_errors()", "SELECT apply_adm.start_apply(apply_name) FROM dba_apply")
+    call.assert_in_sync()
+
+
+def test_ddl_that_a_resync_has_overtaken_is_reported(call: OneCall) -> None:
+    source, destination = call.source, call.destination
+    source.execute("CREATE TABLE t (id int PRIMARY KEY, price numeric(12,2)); INSERT INTO t VALUES (1, 1)")
+    source.execute(WITH_DDL)
+    call.sync()
+    destination.execute("SELECT apply_adm.stop_apply(apply_name) FROM dba_apply")
+    widen = "ALTER TABLE t ALTER price TYPE numeric(12,4)"
+    source.run(widen, "UPDATE t SET price = 1.2345", "SELECT streams_adm.resync_table('t', 'east')")
+    call.wait_for_status("t", "DONE")
+    destination.execute("SELECT apply_adm.start_apply(apply_name) FROM dba_apply")
+    assert "had not been applied when resync_table" in destination.wait_for(
+        "SELECT min(error_message) FROM dba_apply_error")
+
+    destination.execute(widen)
+    source.call("streams_adm.resync_table", "t", "east")
+    call.wait_for_status("t", "DONE")
+    destination.run("SELECT apply_adm.execute_all_errors()", "SELECT apply_adm.start_apply(apply_name) FROM dba_apply")
+    call.assert_in_sync()
+
+
+@pytest.mark.parametrize("meanwhile", [
+    "ALTER TABLE small ENABLE ROW LEVEL SECURITY", "GRANT SELECT (v) ON small TO PUBLIC",
+    "COMMENT ON TABLE small IS 'few'"])
+def test_a_table_that_waits_for_its_snapshot_gets_its_newest_definition(call: OneCall, meanwhile: str) -> None:
+    call.source.execute(f"{BIG}; {SMALL}; ANALYZE")
+    with paused_in_mid_table(call, WITH_DDL.replace("true", "true, instantiation => 'one_by_one'")):
+        call.source.execute(meanwhile)
+    call.assert_in_sync()
+    call.assert_same_definitions("public")
+
+
+@pytest.mark.parametrize("mode", ["single_scn", "one_by_one"])
+def test_a_partition_that_is_detached_meanwhile_is_copied_by_itself(call: OneCall, mode: str) -> None:
+    call.source.execute("""
+        CREATE TABLE root (id int PRIMARY KEY, pad text) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF root FOR VALUES FROM (0) TO (10000);
+        CREATE TABLE high PARTITION OF root FOR VALUES FROM (10000) TO (20000);
+        INSERT INTO root SELECT g, repeat('x', 500) FROM generate_series(1, 10010) g""")
+    with paused_in_mid_table(call, WITH_DDL.replace("true", f"true, instantiation => '{mode}'")):
+        call.source.execute("ALTER TABLE root DETACH PARTITION high; INSERT INTO high VALUES (0)")
+    call.assert_in_sync()
+    call.assert_same_definitions("public")
+
+
+def test_a_listed_table_that_is_renamed_meanwhile_is_followed_with_its_ddl(call: OneCall) -> None:
+    call.source.execute(BIG)
+    with paused_in_mid_table(call, maintain("big").replace("'east'", "'east', include_ddl => true")):
+        call.source.execute("ALTER TABLE big RENAME TO large; UPDATE large SET v = 0 WHERE id = 1")
+    call.assert_in_sync()
+    call.source.execute("UPDATE large SET v = 0 WHERE id = 2")
+    call.assert_in_sync()
+    assert call.destination.tables() == ["public.large"]
+
+
+def test_a_table_that_takes_the_name_of_a_finished_one_is_reported(call: OneCall) -> None:
+    call.source.execute(f"{BIG}; {SMALL}; ANALYZE")
+    with fault(call.source, "copy_after_table_closed", "wait"):
+        call.source.execute(WITH_DDL.replace("true", "true, instantiation => 'one_by_one'"))
+    call.source.execute("DROP TABLE big; ALTER TABLE small RENAME TO big")
+    release(call.source, "copy_after_table_closed")
+    assert "has taken the name of a table that was copied already" in call.sync_refusal()
+    call.destination.wait_for("SELECT to_regclass('big') IS NULL")
+    call.source.call("streams_adm.resync_table", "big", "east")
+    call.assert_in_sync()
+
+
+def test_a_failure_that_the_source_did_not_record_is_not_taken_up_with_a_gap(call: OneCall) -> None:
+    source, destination = call.source, call.destination
+    source.execute(f"{BIG}; {SMALL}")
+    call.maintain("tables", "small")
+    call.sync()
+    with paused_in_mid_table(call, maintain("big")):
+        destination.execute("""SELECT streams_catalog.receiver_give_up_load(load_id) FROM streams_catalog.load
+                               WHERE object_name = 'big'""")
+        source.execute("UPDATE big SET v = 0 WHERE id = 1")
+    assert "the cause was lost" in call.sync_refusal()
+    call.maintain("tables", "big")
+    call.assert_in_sync()

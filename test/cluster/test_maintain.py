@@ -150,13 +150,20 @@ def test_a_busy_database_is_copied_behind_a_long_transaction(call: OneCall, sand
 def test_ddl_only_makes_empty_tables_that_then_follow(call: OneCall, sandbox: Sandbox) -> None:
     call.source.execute(f"{TABLE}; {ROWS}")
     old = sandbox.session(call.source)
+    load = Pgbench(call.source)
+    load.initialize()
+    call.source.call("capture_adm.prepare_table_instantiation", "pgbench_history")
     old.run("BEGIN", "INSERT INTO t VALUES (-1, 0)")
-    call.maintain("tables", "t", instantiation="ddl_only")
-    old.run("COMMIT")
-    call.sync()
+    with load.running(), no_writer_waits(call.source):
+        call.maintain("tables", "t, pgbench_history", instantiation="ddl_only")
+        old.run("COMMIT")
+        call.sync()
+    history = "SELECT * FROM pgbench_history ORDER BY mtime, aid, delta"
     call.source.execute("INSERT INTO t VALUES (-2, 0)")
     call.sync()
     assert call.destination.rows("TABLE t") == [(-2, 0)]
+    arrived = call.destination.rows(history)
+    assert arrived and set(arrived) <= set(call.source.rows(history))
 
 
 def test_none_carries_every_commit_from_the_call_on(call: OneCall) -> None:
@@ -165,7 +172,7 @@ def test_none_carries_every_commit_from_the_call_on(call: OneCall) -> None:
         database.execute(TABLE)
     call.maintain("tables", PGBENCH, instantiation="none")
     assert not [notice for notice in call.source.notices if notice.startswith("WARNING")]
-    with Pgbench(call.source).running():
+    with Pgbench(call.source).running(), no_writer_waits(call.source):
         call.sync()
         call.maintain("tables", "t", instantiation="none")
         call.source.execute(ROWS)
@@ -187,6 +194,37 @@ def test_none_is_refused_while_a_table_is_being_written(call: OneCall, sandbox: 
     call.assert_in_sync()
 
 
+def test_the_script_for_none_warns_that_its_capture_starts_later(call: OneCall) -> None:
+    for database in (call.source, call.destination):
+        database.execute(TABLE)
+    call.source.execute(call.maintain("tables", "t", instantiation="none", perform_actions=False))
+    assert any("the stream cannot begin before capture" in notice for notice in call.source.notices)
+    call.sync()
+    call.source.execute(ROWS)
+    call.assert_in_sync()
+
+
+@pytest.mark.parametrize("mode", ["none", "resetlogs"])
+def test_a_set_up_that_copies_nothing_survives_crashes_of_both_servers(sandbox: Sandbox, mode: str) -> None:
+    source = sandbox.server("source").database()
+    Pgbench(source).initialize()
+    if mode == "none":
+        destination = sandbox.server("destination").database()
+        Pgbench(destination).initialize()
+    else:
+        source.run("SELECT capture_adm.prepare_schema_instantiation('public')", "SELECT capture_adm.build()")
+        standby = sandbox.standby(source.server)
+        standby.promote()
+        destination = Database(standby, source.name)
+    call = OneCall(source, destination)
+    call.maintain("schemas", "public", instantiation=mode)
+    with Pgbench(source).running(rate=100):
+        destination.server.restart("immediate")
+        source.server.restart("immediate")
+        call.sync()
+    call.assert_in_sync()
+
+
 def test_resetlogs_goes_on_from_where_a_standby_was_promoted(sandbox: Sandbox) -> None:
     source = sandbox.server("source").database()
     load = Pgbench(source)
@@ -198,7 +236,7 @@ def test_resetlogs_goes_on_from_where_a_standby_was_promoted(sandbox: Sandbox) -
     assert "must be promoted first" in call.refusal("schemas", "public", instantiation="resetlogs")
     source.execute(TABLE)
     old = sandbox.session(source)
-    with load.running():
+    with load.running(), no_writer_waits(source):
         old.run("BEGIN", ROWS)
         call.destination.wait_for("SELECT count(*) > 20 FROM pgbench_history WHERE to_regclass('t') IS NOT NULL")
         standby.promote()
@@ -291,6 +329,17 @@ def test_a_second_destination_shares_the_capture_and_gets_its_own_subset(call: O
     assert west.rows("TABLE renamed ORDER BY id") == source.rows("SELECT * FROM t WHERE id % 2 = 0 ORDER BY id")
     assert west.rows("TABLE u") == [] and "public.t" not in west.tables()
     assert source.value("SELECT count(*) FROM dba_capture") == 1
+
+
+def test_a_table_made_later_in_a_two_way_schema_logs_its_old_values(call: OneCall) -> None:
+    call.source.execute(TABLE)
+    call.destination.call("streams_adm.create_database_link", "west", call.source.conninfo)
+    call.maintain("schemas", "public", bi_directional=True, include_ddl=True)
+    call.sync()
+    call.source.execute("CREATE TABLE later (id int PRIMARY KEY, v int)")
+    call.sync()
+    for database in (call.source, call.destination):
+        assert database.value("SELECT relreplident FROM pg_class WHERE relname = 'later'") == "f"
 
 
 def test_bi_directional_leads_back_and_is_removed_at_both_ends(call: OneCall) -> None:

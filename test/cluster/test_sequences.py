@@ -119,3 +119,21 @@ def test_sequences_follow_after_the_one_call_until_the_user_ends_that(source: Da
     source.call("streams_adm.resync_table", "t", call.LINK)
     call.assert_in_sync()
     assert source.rows("TABLE streams_catalog.sequence_job") == []
+
+
+@pytest.mark.parametrize("level, name, rename, table", [
+    ("tables", "app.t", "ALTER TABLE app.t RENAME TO u", "app.u"),
+    ("tables", "app.t", "ALTER TABLE app.t SET SCHEMA public", "public.t"),
+    ("schemas", "app", "ALTER SCHEMA app RENAME TO shop", "shop.t")])
+def test_sequences_follow_a_replicated_rename(
+        source: Database, destination: Database, level: str, name: str, rename: str, table: str) -> None:
+    call = OneCall(source, destination)
+    source.execute("CREATE SCHEMA app; CREATE TABLE app.t (id serial PRIMARY KEY)")
+    call.maintain(level, name, include_ddl=True)
+    call.sync()
+    source.run(rename, f"INSERT INTO {table} SELECT FROM generate_series(1, 50)")
+    sequence = source.value("SELECT pg_get_serial_sequence(%s, 'id')", table)
+    call.assert_in_sync()
+    wait_until(lambda: values(destination, [sequence]) == [[(50, True)]], "the sequence")
+    source.run(f"SELECT setval('{sequence}', 7)", "SELECT streams_adm.sync_sequences('east')")
+    assert values(destination, [sequence]) == [[(7, True)]]
