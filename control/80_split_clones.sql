@@ -5,16 +5,20 @@ INSERT INTO streams_catalog.parameter_definition (streams_type, name, kind, defa
     ('CAPTURE', 'SPLIT_WAL_SIZE', 'SIZE', '1GB', 0),
     ('CAPTURE', 'MERGE_THRESHOLD', 'NUMBER', '60', NULL);
 
+-- A background worker's type is whatever it calls itself. Parallel queries come and go.
+CREATE FUNCTION streams_catalog.busy_workers() RETURNS bigint LANGUAGE sql AS $$
+    SELECT count(*) FROM pg_stat_activity WHERE backend_type NOT IN (
+        'archiver', 'autovacuum launcher', 'autovacuum worker', 'background writer', 'checkpointer', 'client backend',
+        'io worker', 'parallel worker', 'slotsync worker', 'startup', 'walreceiver', 'walsender', 'walsummarizer',
+        'walwriter')
+$$;
+
 -- The server's background workers that are neither in use nor needed soon by a process of this database.
 CREATE FUNCTION streams_catalog.spare_workers() RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_stat_clear_snapshot();
     RETURN current_setting('max_worker_processes')::int
-        - (SELECT count(*) FROM pg_stat_activity
-           WHERE backend_type NOT IN (
-               'archiver', 'autovacuum launcher', 'autovacuum worker', 'background writer', 'checkpointer',
-               'client backend', 'io worker', 'parallel worker', 'slotsync worker', 'startup', 'walreceiver',
-               'walsender', 'walsummarizer', 'walwriter'))
+        - streams_catalog.busy_workers()
         - (SELECT count(*) FROM streams_catalog.process LEFT JOIN streams_catalog.capture USING (process_id)
            WHERE (status = 'ENABLED' OR status = 'DISABLED' AND parent_id IS NOT NULL)
              AND process_id NOT IN (SELECT process_id FROM streams_catalog.workers()));

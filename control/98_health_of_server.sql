@@ -15,11 +15,7 @@ CREATE FUNCTION streams_catalog.setting_findings() RETURNS SETOF streams_catalog
     FROM (SELECT EXISTS (TABLE streams_catalog.capture), current_setting('output_plugin_libraries', true),
                  current_setting('max_replication_slots')::int, (SELECT count(*) FROM pg_replication_slots),
                  current_setting('max_worker_processes')::int,
-                 -- A background worker's type is whatever it calls itself. Parallel queries come and go.
-                 (SELECT count(*) FROM pg_stat_activity WHERE backend_type <> ALL (ARRAY[
-                      'archiver', 'autovacuum launcher', 'autovacuum worker', 'background writer', 'checkpointer',
-                      'client backend', 'io worker', 'parallel worker', 'slotsync worker', 'startup', 'walreceiver',
-                      'walsender', 'walsummarizer', 'walwriter']))
+                 streams_catalog.busy_workers()
          ) AS here (captures, plugins, max_slots, slots, max_workers, workers),
     LATERAL (VALUES
         (NOT current_setting('pg_streams.enabled')::boolean,

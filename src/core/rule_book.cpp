@@ -23,10 +23,6 @@ bool TableRules::has_transformed_rows(Scn at) const {
   return std::ranges::any_of(row_transformers_, [&](const Rule* rule) { return rule->holds_at(at); });
 }
 
-bool TableRules::passes_none_ever() const {
-  return std::ranges::all_of(rules_, [](const Rule* rule) { return rule->is_negative; });
-}
-
 Scn TableRules::passing_since() const {
   std::vector<Scn> points{kNoScn};
   for (const Rule* rule : rules_) {

@@ -54,7 +54,6 @@ class TableRules {
   bool passes(bool is_tagged, Scn at = kNoScn) const { return decide(is_tagged, at) != Decision::Discard; }
   // Whether every change passes as it is.
   bool passes_all() const { return decide(false) == Decision::Pass && decide(true) == Decision::Pass; }
-  bool passes_none_ever() const;
 
   // The first rule in force that satisfies the test. Negative rules come first. The positive ones follow in the order
   // of their claim to a change: those that transform, then the narrowest, then the oldest.

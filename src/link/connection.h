@@ -32,8 +32,6 @@ class Connection {
   // Moves bytes in both directions without waiting. Returns the oldest statement's rows once they are complete.
   std::optional<std::vector<Row>> poll();
 
-  std::size_t in_flight() const { return in_flight_; }
-
   // What to wait for before the next poll().
   pgsocket socket() const { return PQsocket(connection_.get()); }
   int socket_events() const { return WL_SOCKET_READABLE | (has_unsent_bytes_ ? WL_SOCKET_WRITEABLE : 0); }

@@ -2,6 +2,7 @@
 // do not bring the statement with them.
 #include "pg/server.h"
 
+#include "catalog/version.h"
 #include "link/options.h"
 #include "pg/function.h"
 #include "pg/identity.h"
@@ -50,6 +51,7 @@ void create_server_and_mapping(const std::string& name, const PQconninfoOption* 
 }
 
 void create_link(FunctionCallInfo fcinfo) {
+  catalog::check_version();
   const auto typed_name = PG_ARGISNULL(0) ? std::string_view() : pg::text_argument(fcinfo, 0);
   std::string name;
   pg::run_as(BOOTSTRAP_SUPERUSERID, [&] {

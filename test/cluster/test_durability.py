@@ -80,3 +80,39 @@ def test_failover_to_a_synchronous_standby_loses_nothing(sandbox: Sandbox, apply
     if not apply_runs:
         stream.start("apply")
     stream.assert_in_sync()
+
+
+@pytest.mark.parametrize("is_behind", [False, True], ids=["level", "behind"])
+def test_failover_to_an_asynchronous_standby_goes_on_or_reports_its_loss(sandbox: Sandbox, is_behind: bool) -> None:
+    stream = sandbox.own_stream()
+    proxy = sandbox.proxy(stream)
+    primary = stream.destination.server
+    standby = sandbox.standby(primary)
+    stream.replicate(EVENTS)
+    stream.source.execute(insert_events(1, 3))
+    stream.assert_in_sync()
+    stream.stop("propagation")
+    primary.admin.execute("CHECKPOINT")
+    level = primary.admin.value("SELECT pg_current_wal_flush_lsn()")
+    standby.admin.wait_for("SELECT pg_last_wal_replay_lsn() >= %s", level)
+    standby.reload({"primary_conninfo": ""})
+    primary.admin.wait_for("SELECT NOT EXISTS (TABLE pg_stat_replication)")
+
+    stream.source.execute(insert_events(4, 6))
+    if is_behind:
+        scn = stream.scn()
+        stream.start("propagation")
+        stream.sync()
+        stream.wait_for_acknowledgement(scn)
+        stream.stop("propagation")
+    primary.stop("immediate")
+    standby.promote()
+    stream.destination = Database(standby, stream.destination.name)
+    proxy.redirect(stream.destination)
+    stream.source.execute(insert_events(7, 9))
+    stream.start("propagation")
+    if is_behind:
+        assert "gap" in stream.wait_for_abort("propagation")
+        assert stream.destination.column("SELECT id FROM events ORDER BY id") == [1, 2, 3]
+    else:
+        stream.assert_in_sync()

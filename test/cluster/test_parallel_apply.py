@@ -211,7 +211,8 @@ def test_heartbeats_do_not_hinder_the_servers(stream: Stream) -> None:
     stream.replicate(WIDE)
     stream.source.call("streams_adm.add_heartbeat", "the_capture", "100 ms")
     stream.stop("apply")
-    commit_each(stream, f"{INSERT_WIDE}; PERFORM pg_sleep(0.15) WHERE n % 200 = 0", 2000)
+    beat = "INSERT INTO streams_catalog.heartbeat SELECT stream_id, 100 FROM streams_catalog.capture"
+    commit_each(stream, f"{INSERT_WIDE}; COMMIT; {beat} WHERE n % 200 = 0", 2000)
     wait_for_arrival(stream)
     stream.start("apply")
     stream.assert_in_sync()

@@ -1,5 +1,7 @@
 """A shortage, or a worker that keeps crashing, shows in the status and is retried until it has passed."""
 
+import shutil
+
 import pytest
 
 from harness import Sandbox, Stream, wait_until
@@ -47,6 +49,22 @@ def test_full_disk_at_the_destination(stream: Stream) -> None:
     assert_retrying(stream, "apply", "disk_full")
     assert stream.destination.rows("TABLE dba_apply_error") == []
     stream.destination.execute("DROP TRIGGER fill ON kv")
+    stream.assert_in_sync()
+
+
+def test_no_room_for_spill_files(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream({"pg_streams.pool_size": "1MB"})
+    stream.replicate("CREATE TABLE events (id int PRIMARY KEY, body text)")
+    stream.stop("propagation")
+    # With a file in the folder's place, no file can be made there.
+    obstacle = stream.source.server.data / "base" / "pgsql_tmp"
+    shutil.rmtree(obstacle, ignore_errors=True)
+    obstacle.touch()
+    stream.source.execute("""DO $$ BEGIN FOR g IN 1..5000 LOOP
+                                 INSERT INTO events VALUES (g, repeat('x', 500)); COMMIT; END LOOP; END $$""")
+    assert_retrying(stream, "capture", "spill file")
+    obstacle.unlink()
+    stream.start("propagation")
     stream.assert_in_sync()
 
 

@@ -49,7 +49,6 @@ def test_pg_upgrade_of_the_destination_and_then_the_source(sandbox: Sandbox, new
     stream.replicate(KV + TYPED)
     stream.source.execute(TYPED_ROW, 1)
 
-    stream.destination.call("streams_adm.prepare_upgrade")
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     stream.destination = upgraded(stream.destination, sandbox, newest)
     proxy.redirect(stream.destination)

@@ -1,4 +1,5 @@
 // Whatever a sender puts on the wire is either refused with a Failure, or decodes to rows that can be read whole.
+#include <algorithm>
 #include <cstdlib>
 
 #include "../unit/golden_batch.h"

@@ -168,9 +168,10 @@ TEST(DamagedBatch, WrongTransactions) {
 }
 
 TEST(DamagedBatch, WrongChanges) {
-  for (const char code : {'\x00', '\x07', '\x1E', '\x84'}) {
+  for (const char code : {'\x00', '\x08', '\x1E', '\x84'}) {
     expect_refusal("a record is of no known kind", {with_records(begin() + change(code))});
   }
+  expect_refusal("a change does not suit its description", {with_records(begin() + change('\x07'))});
   for (const char code : {'\x01', '\x31', '\x12', '\x23', '\x14'}) {
     expect_refusal("a change has the wrong rows", {with_records(begin() + change(code))});
   }

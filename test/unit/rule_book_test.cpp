@@ -54,7 +54,6 @@ void compare_table(const std::vector<Rule>& rules, const RuleBook& book, const L
   for (std::uint64_t at = 0; at <= kLastScn; ++at) {
     for (const bool is_tagged : {false, true}) {
       ASSERT_EQ(found.passes(is_tagged, Scn{at}), passes(is_tagged, at)) << lineage[0].name << " at " << at;
-      ASSERT_FALSE(found.passes_none_ever() && passes(is_tagged, at));
     }
     if (at > 0 && passes(false, at) && !passes(false, at - 1)) since = at;
   }
@@ -91,8 +90,8 @@ TEST(RuleBook, ShortcutsApplyToThePlainCases) {
 
   Rule negative;
   negative.is_negative = true;
-  EXPECT_TRUE(RuleBook({negative}).for_table(kLineages[0], "EAST").passes_none_ever());
-  EXPECT_TRUE(RuleBook().for_table(kLineages[0], "EAST").passes_none_ever());
+  EXPECT_FALSE(RuleBook({negative}).for_table(kLineages[0], "EAST").passes(false));
+  EXPECT_FALSE(RuleBook().for_table(kLineages[0], "EAST").passes(false));
 }
 
 }  // namespace
