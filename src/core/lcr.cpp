@@ -14,7 +14,7 @@ constexpr std::uint8_t kGenerated = 4;
 constexpr std::uint8_t kLogsWholeRows = 1;
 constexpr std::uint8_t kIsDdl = 2;
 constexpr std::uint8_t kHasFormerNames = 4;
-constexpr std::size_t kMaxNameBytes = 255;
+constexpr std::size_t kMaxDescribedNameBytes = 255;
 
 void append_name(std::string& out, const TableName& name) {
   append_counted(out, name.schema);
@@ -28,7 +28,8 @@ void append_names(std::string& out, const std::vector<TableName>& names) {
 
 std::string read_identifier(WireReader& in, bool may_be_empty = false) {
   const std::string_view name = in.counted();
-  if ((name.empty() && !may_be_empty) || name.size() > kMaxNameBytes || name.find('\0') != std::string_view::npos) {
+  if ((name.empty() && !may_be_empty) || name.size() > kMaxDescribedNameBytes ||
+      name.find('\0') != std::string_view::npos) {
     throw damaged_batch("a name is not valid");
   }
   return std::string(name);
