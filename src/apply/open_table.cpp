@@ -116,6 +116,13 @@ bool OpenTable::write(CmdType command, Write&& body) {
   return has_deferrable_trigger_ ? run_in(DeferringOwnerScope(owner())) : run_in(pg::RoleScope(owner()));
 }
 
+// The expression of a generated column counts among the defaults.
+bool OpenTable::checks_run_code() const {
+  const TupleConstr* constraints = RelationGetDescr(relation())->constr;
+  return relation()->rd_rel->relispartition ||
+         (constraints != nullptr && (constraints->num_check > 0 || constraints->num_defval > 0));
+}
+
 void OpenTable::complete_and_check(TupleTableSlot* row) {
   const TupleConstr* constraints = RelationGetDescr(relation())->constr;
   // As for an insert, since any column may have changed.
@@ -156,13 +163,14 @@ TupleTableSlot* OpenTable::next_buffered_row() {
 
 void OpenTable::keep_buffered_row() {
   TupleTableSlot* row = buffer_[buffered_++];
-  write(CMD_INSERT, [&] {
+  const auto keep = [&] {
     row->tts_tableOid = RelationGetRelid(relation());
     complete_and_check(row);
     bool is_copy = false;
     buffered_bytes_ += ExecFetchSlotHeapTuple(row, true, &is_copy)->t_len;
-    return true;
-  });
+    ResetPerTupleExprContext(estate_);
+  };
+  pg::run_as_if(checks_run_code(), owner(), [&] { pg::call(keep); });
   if (buffered_ == kBufferRows || buffered_bytes_ >= kBufferBytes) flush();
 }
 

@@ -58,6 +58,7 @@ class OpenTable {
  private:
   template <typename Write>
   bool write(CmdType command, Write&& body);
+  bool checks_run_code() const;
   void complete_and_check(TupleTableSlot* row);
   void note_rechecks(const List* indexes, TupleTableSlot* row);
 

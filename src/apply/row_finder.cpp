@@ -82,6 +82,32 @@ bool RowFinder::matches(RowValues key, bool is_lenient) const {
   return is_match;
 }
 
+// A statement that changes many rows mostly meets them in the order in which they are stored, here too.
+bool RowFinder::find(RowValues key, bool is_lenient) {
+  if (!(is_in_a_run_ && finds_in_next_place(key)) && !scan(key, is_lenient, 1)) return false;
+  const ItemPointerData& place = table_.found_row()->tts_tid;
+  is_in_a_run_ = is_unique_ && table_.relation()->rd_tableam == GetHeapamTableAmRoutine() &&
+                 std::memcmp(&place, &next_place_, sizeof place) == 0;
+  next_place_ = place;
+  ++next_place_.ip_posid;
+  return true;
+}
+
+// The key is unique, so a visible row that has it is the one that the index would give.
+bool RowFinder::finds_in_next_place(RowValues key) {
+  return pg::call([&] {
+    TupleTableSlot* row = table_.found_row();
+    return table_tuple_fetch_row_version(table_.relation(), &next_place_, GetActiveSnapshot(), row) &&
+           std::ranges::all_of(indexed_, [&](int i) {
+             const FormData_pg_attribute& attribute = *TupleDescAttr(row->tts_tupleDescriptor, i);
+             bool is_null = false;
+             const Datum value = slot_getattr(row, i + 1, &is_null);
+             return !is_null && !key.nulls[i] &&
+                    datum_image_eq(key.values[i], value, attribute.attbyval, attribute.attlen);
+           });
+  });
+}
+
 bool RowFinder::has_second(RowValues key, bool is_lenient) {
   TupleTableSlot* row = table_.found_row();
   ItemPointerData first = row->tts_tid;

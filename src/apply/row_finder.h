@@ -23,7 +23,7 @@ class RowFinder {
 
   // Leaves the row in the table's found_row(). A `lenient` search also takes values that only read the same, such as
   // composites whose types have had different histories.
-  bool find(RowValues key, bool is_lenient) { return scan(key, is_lenient, 1); }
+  bool find(RowValues key, bool is_lenient);
 
   // Whether a unique index settles which row has a key.
   bool is_unique() const { return is_unique_; }
@@ -32,6 +32,7 @@ class RowFinder {
   bool has_second(RowValues key, bool is_lenient);
 
  private:
+  bool finds_in_next_place(RowValues key);
   bool scan(RowValues key, bool is_lenient, int wanted_match);
   void choose_index(const std::vector<int>& key_attributes);
   bool matches(RowValues key, bool is_lenient) const;
@@ -44,6 +45,9 @@ class RowFinder {
   std::vector<int> needed_;
   std::vector<ScanKeyData> scan_keys_;
   IndexScanDesc scan_ = nullptr;
+  // The place after the row last found, and whether that row itself came next to the one before.
+  ItemPointerData next_place_{};
+  bool is_in_a_run_ = false;
 };
 
 }  // namespace streams::apply

@@ -121,6 +121,9 @@ TablePlan::TablePlan(const core::Table& source, Relation table)
   pg::run_as(table->rd_rel->relowner, [&] {
     for (int i = 0; i < std::ssize(columns); ++i) plan_default(table, i);
   });
+  values_run_code = std::ranges::any_of(columns, [](const Column& column) {
+    return column.source >= 0 ? column.reader.may_run_checks() : column.default_value != nullptr;
+  });
   reads_rows |= has_check_that_reads_rows(table);
   allows_merging = check_merging(source, table);
 }

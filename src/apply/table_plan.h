@@ -33,6 +33,8 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
   // One for each attribute of the table.
   std::vector<Column> columns;
   Bitmapset* written_attributes = nullptr;
+  // Whether making a row's values may run the owner's code.
+  bool values_run_code = false;
   // Whether a default or a check may read any row.
   bool reads_rows = false;
   // Whether nothing in the table's definition could refuse, or tell of, a state that a row is in only for a moment.

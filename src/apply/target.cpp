@@ -89,8 +89,7 @@ void Target::apply(const core::Change& change, const core::Transaction& transact
 // An update writes only the columns that it changed, so that it keeps what was changed here in the others.
 void Target::read_new_values(const core::Change& change) {
   const bool is_insert = change.command == Command::Insert;
-  const pg::RoleScope role(table_.owner());
-  pg::call([&] {
+  const auto read = [&] {
     for (std::size_t i = 0; i < plan_.columns.size(); ++i) {
       TablePlan::Column& column = plan_.columns[i];
       if (column.is_written && sets_column(change, column.source)) {
@@ -103,8 +102,8 @@ void Target::read_new_values(const core::Change& change) {
         row_.nulls[i] = true;
       }
     }
-  });
-  role.leave();
+  };
+  pg::run_as_if(plan_.values_run_code, table_.owner(), [&] { pg::call(read); });
 }
 
 // Code that may read other rows must find the buffered ones there.
@@ -131,9 +130,9 @@ void Target::read_key(const core::Change& change, int attribute) {
   TablePlan::Column& column = plan_.columns[attribute];
   const core::Value& value = change.key_value(column.source);
   if (!value.is_known()) refuse_missing_key();
-  const pg::RoleScope role(table_.owner());
-  key_.values[attribute] = pg::call([&] { return column.reader.read(value, &key_.nulls[attribute]); });
-  role.leave();
+  pg::run_as_if(column.reader.may_run_checks(), table_.owner(), [&] {
+    key_.values[attribute] = pg::call([&] { return column.reader.read(value, &key_.nulls[attribute]); });
+  });
 }
 
 void Target::prepare_to_search(Leaf& leaf, const core::Change& change) {

@@ -19,6 +19,11 @@ class ValueReader {
   // Whether the column takes every value that the source's can have.
   bool is_lossless() const { return is_lossless_; }
 
+  // Whether reading may run a domain's check, also one inside an array or a composite.
+  bool may_run_checks() const {
+    return route_ == Route::Text || route_ == Route::BinaryThenText || OidIsValid(domain_);
+  }
+
  private:
   enum class Route : std::uint8_t { Number, String, Binary, BinaryThenText, Text };
 

@@ -36,6 +36,13 @@ void run_as(Oid role, Body&& body, RoleScope::Kind kind = RoleScope::Kind::Restr
   scope.leave();
 }
 
+// For hot paths, where the body often runs nobody's code.
+template <typename Body>
+void run_as_if(bool is_needed, Oid role, Body&& body) {
+  if (is_needed) return run_as(role, body);
+  body();
+}
+
 // Changes a setting until the enclosing run_as ends.
 inline void set_in_scope(const char* name, const char* value) {
   call([&] { set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false); });

@@ -82,6 +82,35 @@ def test_table_s_owner_gains_nothing(stream: Stream) -> None:
     assert destination.rows("TABLE kv") == [(1, 1, "keeper keeper")]
 
 
+def test_all_code_of_a_table_runs_as_its_owner(stream: Stream) -> None:
+    shapes = {
+        "domain": "(id guarded PRIMARY KEY, v guarded)",
+        "array": "(id int PRIMARY KEY, v guarded[])",
+        "default": "(id int PRIMARY KEY, v int, w boolean DEFAULT is_keeper(0))",
+        "check": "(id int PRIMARY KEY, v int CHECK (is_keeper(v)))",
+        "generated": "(id int PRIMARY KEY, v int, w boolean GENERATED ALWAYS AS (is_keeper(v)) STORED)",
+    }
+    tables = [f"with_{name}" for name in shapes]
+    stream.destination.execute("""
+        CREATE FUNCTION is_keeper(int) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS
+            $$ BEGIN ASSERT current_user = 'keeper', current_user; RETURN true; END $$;
+        CREATE DOMAIN guarded int CHECK (is_keeper(VALUE)); GRANT CREATE ON SCHEMA public TO keeper""")
+    for table, shape in zip(tables, shapes.values()):
+        stream.source.execute(f"CREATE TABLE {table} (id int PRIMARY KEY, v int{'[]' * ('[]' in shape)})")
+        stream.destination.execute(f"""SET ROLE keeper; CREATE TABLE {table} {shape};
+                                       GRANT ALL ON {table} TO writers; RESET ROLE""")
+        for stage in ("capture", "propagation", "apply"):
+            stream.add_rules(stage, "table", table)
+    stream.instantiate(tables)
+    for table in tables:
+        stream.source.run(f"INSERT INTO {table} SELECT i, {'ARRAY[i]' if 'array' in table else 'i'} "
+                          "FROM generate_series(1, 3) i", f"UPDATE {table} SET id = -id")
+    stream.sync()
+    for table in tables:
+        query = f"SELECT id::int, v::text FROM {table} ORDER BY 1"
+        assert stream.destination.rows(query) == stream.source.rows(query)
+
+
 @pytest.mark.parametrize("timing", ["IMMEDIATE", "DEFERRED"])
 def test_deferrable_trigger_leaves_nothing_behind(stream: Stream, timing: str) -> None:
     destination = stream.destination

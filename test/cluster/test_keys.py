@@ -33,6 +33,17 @@ def test_kinds_of_key(stream: Stream, at_source: str, at_destination: str) -> No
     stream.assert_in_sync()
 
 
+def test_runs_of_rows_that_are_stored_otherwise_here(stream: Stream) -> None:
+    stream.replicate("CREATE TABLE t (a text, b int, v int, PRIMARY KEY (a, b)) WITH (fillfactor = 30)")
+    stream.source.execute("INSERT INTO t SELECT i / 4, i % 4, i FROM generate_series(1, 2000) i")
+    stream.sync()
+    # These leave dead and aborted versions with the right key in the very places where the run would go on.
+    stream.destination.run("UPDATE t SET v = v WHERE v % 7 = 0", "BEGIN; UPDATE t SET v = -1; ROLLBACK")
+    stream.source.run("UPDATE t SET v = v + 1; UPDATE t SET v = v * 2 WHERE v % 50 > 0", "DELETE FROM t WHERE b > 0",
+                      "UPDATE t SET b = b + 1")
+    stream.assert_in_sync()
+
+
 @pytest.mark.parametrize("change", ["UPDATE kv SET v = 2", "DELETE FROM kv"])
 def test_change_logged_without_a_key_is_queued(stream: Stream, change: str) -> None:
     stream.replicate(KV)
