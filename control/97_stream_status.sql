@@ -145,7 +145,8 @@ SELECT stream.*, coalesce(lane.source_database, capture.source_database, apply.s
                 SELECT streams_catalog.seconds_since(max(beat_time + every)) FROM streams_catalog.beat_arrival beat
                 WHERE beat.process_id = reader_id AND beat.source_database = lane.source_database AND every > '0')
             WHEN stage.state IN ('DISABLED', 'ABORTED') THEN streams_catalog.seconds_since(stage.status_change_time)
-            WHEN counters.state IS NULL THEN streams_catalog.seconds_since(subscription.update_time)
+            WHEN counters.state IS NULL
+                THEN streams_catalog.seconds_since(coalesce(subscription.update_time, stage.status_change_time))
             WHEN counters.state = 'WAITING FOR REDO' THEN 0
             -- Busy for so long, or reading transactions that are so old.
             ELSE greatest(streams_catalog.seconds_since(state_changed_time),
