@@ -157,7 +157,7 @@ def test_an_ordinary_roles_statement_never_runs_as_a_superuser(sandbox: Sandbox)
     assert "but is one here" in destination.refusal("SELECT apply_adm.execute_all_errors()")
     destination.execute("ALTER ROLE app NOSUPERUSER")
     stream.retry_errors()
-    stream.assert_in_sync()
+    stream.assert_in_sync("by_app")
     assert destination.value(OWNER, "by_app") == "app"
 
 

@@ -208,7 +208,9 @@ def test_wal_and_spill(sandbox: Sandbox) -> None:
     build = source.call("capture_adm.build")
     stream.stop("capture")
     burn_wal(4)
-    source.server.reload({"max_slot_wal_keep_size": "112MB"})
+    held_mb = source.value("""SELECT (pg_current_wal_lsn() - restart_lsn)::bigint >> 20 FROM pg_replication_slots
+                              WHERE slot_name = %s""", stream.view("capture")["slot_name"])
+    source.server.reload({"max_slot_wal_keep_size": f"{held_mb + 32}MB"})
     mend(source, "may lose its slot")
     assert any(str(build) in script for script in advice(source, "more than max_wal_size"))
     run_advice(source, "more than max_wal_size")

@@ -90,6 +90,8 @@ class Cluster:
     def _create_data(self, data: Path) -> None:
         self._initdb(data)
         if self.installation.has_extension:
+            # Single-user mode would hand out the OIDs of built-in objects, which pg_dump leaves out.
+            self.installation.run("pg_resetwal", "--next-oid=16384", data)
             self.installation.run("postgres", "--single", "-D", data, "-F", "--exit_on_error=on",
                                   "--shared_preload_libraries=pg_streams", "template1",
                                   script="CREATE EXTENSION pg_streams\n")
