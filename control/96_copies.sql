@@ -31,6 +31,12 @@ CREATE TRIGGER refuse_start_in_copy AFTER UPDATE OF status ON streams_catalog.pr
 
 -- The manager's job. The SQLSTATE marks what adopt_configuration starts again.
 CREATE FUNCTION streams_catalog.disable_copies() RETURNS void LANGUAGE sql AS $$
+    -- An adoption that is under way would not see what is disabled here, and so not start it again.
+    SELECT FROM streams_catalog.queue
+    WHERE queue_id IN (SELECT queue_id FROM streams_catalog.process JOIN streams_catalog.copied_process USING (process_id)
+                       WHERE status = 'ENABLED')
+    FOR NO KEY UPDATE;
+
     UPDATE streams_catalog.process
     SET status = 'DISABLED', status_change_time = clock_timestamp(), failures = 0, retry_time = NULL,
         error_date = clock_timestamp(), error_number = NULL, sqlstate = '55S02',

@@ -1,8 +1,10 @@
 """A dump, a template or a file copy of a configured database keeps the configuration, and keeps it off."""
 
 import subprocess
+from contextlib import suppress
 
 import pytest
+from psycopg.errors import LockNotAvailable
 
 from harness import Cluster, Database, Sandbox, Stream, wait_until
 from harness.installation import clean_environment
@@ -86,6 +88,22 @@ def test_restored_destination_goes_on_once_adopted(sandbox: Sandbox, stream: Str
     copy.call("streams_adm.adopt_configuration")
     assert copy.rows("TABLE kv") == [(1, 1)]
     stream.start("apply", "propagation")
+    stream.assert_in_sync()
+
+
+def test_adoption_before_the_manager_has_noticed_the_copy(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    stream.replicate(KV)
+    destination = stream.destination
+    destination.server.restart(settings={"pg_streams.enabled": "off"})
+    destination.execute("UPDATE streams_catalog.queue SET home = 'elsewhere'")
+    with destination.session() as adopting:
+        adopting.run("BEGIN", "SELECT streams_adm.adopt_configuration()")
+        with suppress(LockNotAvailable):
+            destination.execute("SET LOCAL lock_timeout = '50ms'; SELECT streams_catalog.disable_copies()")
+        adopting.execute("COMMIT")
+    destination.server.restart(settings={"pg_streams.enabled": "on"})
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     stream.assert_in_sync()
 
 
