@@ -1,10 +1,10 @@
 -- The view of splits.
 
--- In seconds. The manager notes behind_since about once a second; a stream that has caught up shows that at once.
+-- In seconds. The manager notes behind_since about once a second; whether the lag is 0 is known at once.
 CREATE VIEW streams_catalog.split_lag AS
 SELECT split_id,
        CASE WHEN progress.low_scn >= live.enqueued_scn THEN 0
-            ELSE greatest(0, round(extract(epoch FROM clock_timestamp() - behind_since), 3)) END AS lag
+            ELSE greatest(0.001, round(extract(epoch FROM clock_timestamp() - behind_since), 3)) END AS lag
 FROM streams_catalog.live_split
 LEFT JOIN streams_catalog.progress USING (process_id)
 LEFT JOIN streams_catalog.lane USING (capture_id)
