@@ -8,7 +8,6 @@ from harness import Sandbox, Stream
 from harness.samples import EVENTS, KV, insert_events
 
 
-@pytest.mark.core
 def test_failure_in_a_backlog_stops_exactly_at_the_failing_transaction(stream: Stream) -> None:
     stream.replicate(KV + EVENTS, f"{KV} {EVENTS} ALTER TABLE kv ADD CONSTRAINT modest CHECK (v < 100)")
     stream.stop("capture")

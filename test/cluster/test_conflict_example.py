@@ -46,7 +46,6 @@ def settle(pair: Pair) -> None:
     assert_same_contents(*pair, ["customer"])
 
 
-@pytest.mark.core
 def test_both_databases_settle_each_conflict_alike(pair: Pair) -> None:
     west, east = pair
     # Updates of a row that is stamped in the future tie.

@@ -42,7 +42,6 @@ def assert_original_goes_on(stream: Stream, copy: Database) -> None:
     assert stream.view("propagation")["error_message"] is None
 
 
-@pytest.mark.core
 @pytest.mark.parametrize("options", [(), ("--inserts",)])
 def test_restored_source_never_feeds_the_destination(sandbox: Sandbox, stream: Stream, options: tuple[str]) -> None:
     stream.replicate(KV)

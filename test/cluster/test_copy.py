@@ -60,7 +60,6 @@ def test_a_table_that_is_renamed_or_dropped_meanwhile_is_followed(call: OneCall)
     assert call.destination.tables() == ["public.large"]
 
 
-@pytest.mark.core
 def test_a_table_joins_a_running_stream_while_the_rest_flows(call: OneCall) -> None:
     source = call.source
     source.execute(f"{BIG}; {SMALL}")

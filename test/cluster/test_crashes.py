@@ -64,7 +64,6 @@ def endure(stream: Stream, seed: int, chance: random.Random, blows: list[tuple[s
     assert_ends_equal(stream)
 
 
-@pytest.mark.core
 def test_pgbench_without_faults(stream: Stream) -> None:
     for database in (stream.source, stream.destination):
         Pgbench(database).initialize()

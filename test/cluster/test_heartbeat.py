@@ -1,7 +1,5 @@
 """The heartbeat passes every hop, whatever the rules."""
 
-import pytest
-
 from harness import Database, Sandbox, Stream
 from harness.samples import KV
 
@@ -12,7 +10,6 @@ def wait_for_fresh_beat(database: Database, source_name: str) -> None:
                          WHERE source_database = upper(%s)""", now, source_name)
 
 
-@pytest.mark.core
 def test_beat_passes_a_forwarding_database(sandbox: Sandbox, stream: Stream) -> None:
     source, destination, middle = stream.source, stream.destination, sandbox.database("destination")
     stream.create_tables(KV)

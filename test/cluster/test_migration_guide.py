@@ -3,14 +3,11 @@
 import re
 from pathlib import Path
 
-import pytest
-
 from harness import Database, Pgbench, assert_same_contents
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "migration.md"
 
 
-@pytest.mark.core
 def test_a_database_moves_under_load_and_moves_back(source: Database, destination: Database) -> None:
     old, new = source, destination
     sides = {"old": old, "new": new}

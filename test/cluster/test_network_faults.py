@@ -21,7 +21,6 @@ def assert_recovers(stream: Stream) -> None:
     stream.source.wait_for("SELECT status = 'ENABLED' AND error_message IS NULL FROM dba_propagation")
 
 
-@pytest.mark.core
 def test_unreachable_link_is_reported_and_retried(stream: Stream, proxy: Proxy) -> None:
     proxy.refuse()
     stream.source.execute(insert_events(1, 10))

@@ -7,7 +7,6 @@ from harness.samples import EVENTS, KV
 from harness.stream import STAGES, Stage
 
 
-@pytest.mark.core
 @pytest.mark.parametrize("stage", STAGES)
 def test_stopped_process_takes_no_new_work(stream: Stream, stage: Stage) -> None:
     stream.replicate(KV)
@@ -41,7 +40,6 @@ def test_stop_that_is_rolled_back_has_no_effect(stream: Stream) -> None:
     assert stream.source.workers("capture") == [pid]
 
 
-@pytest.mark.core
 @pytest.mark.parametrize("stopped", STAGES)
 def test_status_is_kept_across_a_restart(sandbox: Sandbox, stopped: Stage) -> None:
     stream = sandbox.own_stream()

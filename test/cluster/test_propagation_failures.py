@@ -13,7 +13,6 @@ def set_parameters(stream: Stream, **parameters: object) -> None:
         stream.source.call("propagation_adm.set_parameter", "the_propagation", name, str(value))
 
 
-@pytest.mark.core
 def test_sixteenth_failure_disables_the_job_until_a_restart_by_hand(sandbox: Sandbox, stream: Stream) -> None:
     proxy = sandbox.proxy(stream)
     stream.replicate(EVENTS)

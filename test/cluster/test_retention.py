@@ -20,7 +20,6 @@ def write_and_acknowledge(stream: Stream, statement: str) -> str:
     return scn
 
 
-@pytest.mark.core
 def test_destination_restored_from_an_older_backup(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream()
     stream.replicate(EVENTS)

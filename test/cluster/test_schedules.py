@@ -3,8 +3,6 @@
 from datetime import timedelta
 from typing import Any
 
-import pytest
-
 from harness import Database, Stream, assert_same_contents, wait_until
 from harness.samples import EVENTS, insert_events
 
@@ -27,7 +25,6 @@ def assert_holds_back(stream: Stream, row: int) -> None:
     assert stream.source.workers("propagation")
 
 
-@pytest.mark.core
 def test_process_stays_up_while_its_job_is_off(stream: Stream) -> None:
     stream.replicate(EVENTS)
     pid = stream.source.worker("propagation")

@@ -50,7 +50,6 @@ def test_capture_pauses_at_the_spill_limit_while_writers_go_on(sandbox: Sandbox)
     wait_until_disk_is_free(stream)
 
 
-@pytest.mark.core
 @pytest.mark.parametrize("settings", [{}, SMALL_POOL], ids=["by_age", "for_lack_of_memory"])
 def test_destination_stores_what_a_stopped_apply_leaves(sandbox: Sandbox, settings: dict[str, str]) -> None:
     stream = sandbox.own_stream(destination=settings)
@@ -88,7 +87,6 @@ def test_full_destination_holds_back_the_source_without_an_error(sandbox: Sandbo
     wait_until_disk_is_free(stream)
 
 
-@pytest.mark.core
 def test_transactions_larger_than_the_spill_limit_do_not_wait_for_themselves(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream(source=SMALL_SPILL, destination=SMALL_SPILL)
     stream.replicate(EVENTS)

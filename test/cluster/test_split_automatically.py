@@ -18,7 +18,6 @@ def assert_merges_back(fork: Fork) -> None:
     fork.assert_in_sync()
 
 
-@pytest.mark.core
 def test_dead_link_with_ten_times_the_pool_written(sandbox: Sandbox) -> None:
     fork = Fork(sandbox, SMALL_SPILL)
     fork.proxy.refuse()

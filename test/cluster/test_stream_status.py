@@ -4,8 +4,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-import pytest
-
 from harness import Database, Sandbox, Session, Stream, wait_until
 from harness.fork import Fork
 from harness.samples import EVENTS, KV, event_transactions, insert_events
@@ -44,7 +42,6 @@ def wait_for_calm(stream: Stream) -> None:
         wait_until(lambda: not alerts(database), "the alerts to end")
 
 
-@pytest.mark.core
 def test_names_the_stage_that_is_stopped(stream: Stream) -> None:
     stream.replicate(KV)
     assert len(ALERTS) == PAGE.read_text().count("```sql")

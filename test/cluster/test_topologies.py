@@ -22,7 +22,6 @@ def start_and_check(stream: Stream) -> None:
     stream.wait_for_acknowledgement(scn)
 
 
-@pytest.mark.core
 @pytest.mark.parametrize("beside", ["capture", "apply"])
 def test_local_propagation(stream: Stream, beside: Stage) -> None:
     stream.create_tables(EVENTS)

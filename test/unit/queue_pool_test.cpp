@@ -11,7 +11,7 @@ namespace {
 using Appended = QueuePool::Appended;
 using Read = QueuePool::Read;
 
-constexpr std::size_t kPageCount = 16;
+constexpr std::size_t kPoolPages = 16;
 constexpr std::uint32_t kDatabase = 5;
 constexpr std::uint64_t kNoLimit = std::numeric_limits<std::uint64_t>::max();
 
@@ -60,8 +60,8 @@ struct Queues {
   Random random{1};
   std::string offered;
   MemoryStore store;
-  std::vector<char> memory = std::vector<char>(QueuePool::bytes_for(kPageCount));
-  QueuePool pool{memory.data(), kPageCount, store};
+  std::vector<char> memory = std::vector<char>(QueuePool::bytes_for(kPoolPages));
+  QueuePool pool{memory.data(), kPoolPages, store};
 };
 
 TEST(QueuePool, EverySubscriberReadsEveryBatchThroughSpillAndFlowControl) {

@@ -19,7 +19,7 @@ std::string random_condition(Random& random) {
 
 bool meets(const Rule& rule, std::size_t row) { return rule.condition.find(cat(row)) != std::string::npos; }
 
-std::vector<Rule> random_rules(Random& random) {
+std::vector<Rule> random_matching_rules(Random& random) {
   const std::vector<TableName> names{{}, {"a", ""}, {"c", ""}, {"a", "x"}, {"a", "y"}, {"b", "y"}};
   std::vector<Rule> rules(random.below(7));
   for (int id = 0; Rule & rule : rules) {
@@ -72,7 +72,7 @@ TEST(RuleMatching, AgreesWithTryingEveryRule) {
   for (unsigned seed = 0; seed < 3000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(cat("seed ", seed));
     Random random(seed);
-    const auto rules = random_rules(random);
+    const auto rules = random_matching_rules(random);
     for (std::size_t row = 0; row < kRowKinds; ++row) {
       compare(rules, random.one_in(4) ? RuleKind::Ddl : RuleKind::Dml, random.one_in(3), row);
     }
