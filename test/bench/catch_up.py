@@ -24,7 +24,7 @@ def catch_up_watching_memory(replicator: type[Replicator], workload: Workload) -
         rig.source.close()
         with MemoryWatch(rig.source.server, rig.destinations[0].server) as watch:
             figures = _work_off(rig, marker)
-        return {**figures, "peak private MB": watch.peak_bytes / 2**20}
+        return {**figures, "peak private MB of a process": watch.peak_bytes / 2**20}
 
 
 def writing(replicator: type[Replicator], workload: Workload) -> Figures:

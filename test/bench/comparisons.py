@@ -7,7 +7,7 @@ from . import variants
 from .catch_up import catch_up, catch_up_watching_memory, writing
 from .general_workloads import GENERAL, GROWING
 from .initial_copy import LargeTable, initial_copy
-from .quiet import idling, lone_transactions
+from .quiet import Markers, idling, lone_transactions
 from .replicators import Native, Pglogical, PgStreams, Replicator
 from .rig import Figures
 from .workloads import HEADLINE, BulkInsert, Oltp, Small, Workload
@@ -27,17 +27,20 @@ class Comparison:
 
 COMPARISONS = {
     "peers": Comparison("Against the peers", HEADLINE, [PgStreams, Native, Pglogical]),
+    "streaming": Comparison("Against native's streaming", [BulkInsert], [PgStreams, variants.NativeStreaming]),
     "newest": Comparison("On the newest PostgreSQL", HEADLINE, [variants.PgStreamsOnNewest, variants.NativeOnNewest]),
     "general": Comparison("Other workloads", GENERAL, [PgStreams, Native]),
     "copy": Comparison("The initial copy", [LargeTable], [PgStreams, Native], procedure=initial_copy),
-    "latency": Comparison("Commit to visible, for lone transactions", [Small], [PgStreams, Native],
+    "latency": Comparison("Commit to visible, for lone transactions", [Markers], [PgStreams, Native],
                           ["median, ms", "99th percentile, ms"], lone_transactions),
-    "idle": Comparison("Idle, all workers at both ends", [Small], [PgStreams], ["percent of a core"], idling),
-    "growth": Comparison("Growth", GROWING, [PgStreams], ["seconds", "peak private MB"], catch_up_watching_memory),
-    "apply": Comparison("Four apply servers against one", HEADLINE, [PgStreams, variants.OneApplyServer]),
+    "idle": Comparison("Idle, all workers at both ends", [Markers], [PgStreams], ["percent of a core"], idling),
+    "growth": Comparison("Growth", GROWING, [PgStreams], ["seconds", "peak private MB of a process"],
+                         catch_up_watching_memory),
+    "apply": Comparison("Four apply servers against one", HEADLINE,
+                        [variants.FourApplyServers, variants.OneApplyServer]),
     "fan_out": Comparison("Four destinations", [Oltp], [variants.PgStreamsToFour, variants.NativeToFour],
                           ["CPU seconds at the source"]),
-    "distance": Comparison("Over a distance", [Oltp, BulkInsert], [variants.Distant, PgStreams]),
+    "distance": Comparison("Over a distance", [Oltp, BulkInsert], [variants.Distant, variants.Near]),
     "rules": Comparison("Many rules at the capture and the apply", [Small], [variants.ManyRules, PgStreams]),
     "capture": Comparison("A costly condition at the capture", [Small],
                           [variants.CostlyConditionShared, variants.CostlyCondition]),

@@ -4,6 +4,8 @@ import statistics
 import time
 from pathlib import Path
 
+from harness import Database
+
 from .replicators import Replicator
 from .rig import Figures, Rig, running_rig
 from .workloads import Workload
@@ -11,6 +13,18 @@ from .workloads import Workload
 _TRANSACTIONS = 500
 _RATE_PER_SECOND = 50
 _IDLE_SECONDS = 20
+
+
+class Markers(Workload):
+    """Nothing but the rig's own table, whose inserts are the lone transactions."""
+
+    name = "markers"
+
+    def load(self, database: Database) -> None:
+        pass
+
+    def write_backlog(self, source: Database) -> None:
+        pass
 
 
 def lone_transactions(replicator: type[Replicator], workload: Workload) -> Figures:

@@ -130,7 +130,8 @@ class Pglogical(Replicator):
 
     @classmethod
     def settings(cls, installation: Installation) -> Settings:
-        settings = {"shared_preload_libraries": "pglogical"}
+        # It writes inserts in batches only if conflicts are errors.
+        settings = {"shared_preload_libraries": "pglogical", "pglogical.conflict_resolution": "error"}
         if installation.has_setting("output_plugin_libraries"):
             settings["output_plugin_libraries"] = "pglogical_output"
         return settings
@@ -152,4 +153,4 @@ class Pglogical(Replicator):
         self._destination.call("pglogical.alter_subscription_enable", "bench", immediate=True)
 
     def version(self) -> str:
-        return self._extension_version("pglogical")
+        return f"{self._extension_version('pglogical')} with `conflict_resolution = error`"

@@ -3,7 +3,8 @@
 from typing import Sequence
 
 from harness import Proxy
-from harness.installation import NEWEST_MAJOR
+from harness.installation import NEWEST_MAJOR, Installation
+from harness.server import Settings
 
 from .replicators import Native, PgStreams
 
@@ -16,12 +17,28 @@ class OneApplyServer(PgStreams):
         self._destination.call("apply_adm.set_parameter", "the_apply", "parallelism", "1")
 
 
-class Distant(PgStreams):
-    name = "50 ms round trip"
+class FourApplyServers(PgStreams):
+    name = "apply parallelism 4"
+
+    @classmethod
+    def settings(cls, installation: Installation) -> Settings:
+        # The default leaves room for three.
+        return {"max_worker_processes": 9}
+
+
+class Near(PgStreams):
+    name = "no delay"
+    _one_way_seconds = 0.0
 
     def set_up(self, tables: Sequence[str]) -> None:
-        self._stream.link_conninfo = self._cleanup.enter_context(Proxy(self._destination, 0.025)).conninfo
+        proxy = self._cleanup.enter_context(Proxy(self._destination, self._one_way_seconds))
+        self._stream.link_conninfo = proxy.conninfo
         super().set_up(tables)
+
+
+class Distant(Near):
+    name = "50 ms round trip"
+    _one_way_seconds = 0.025
 
 
 class ManyRules(PgStreams):
@@ -69,6 +86,14 @@ class PgStreamsToFour(PgStreams):
             self._source.call("propagation_adm.create_propagation", link, "capture_queue", "streams_queue", link)
             destination.call("apply_adm.set_global_instantiation_scn", source_name, self._stream.scn(), recursive=True)
             destination.call("apply_adm.start_apply", "the_apply")
+
+
+class NativeStreaming(Native):
+    name = "native, streaming"
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        super().set_up(tables)
+        self._destination.execute("ALTER SUBSCRIPTION bench SET (streaming = on)")
 
 
 class NativeToFour(Native):
