@@ -62,6 +62,14 @@ CREATE TABLE streams_catalog.held_row (
 );
 CREATE INDEX ON streams_catalog.held_row (error_id);
 
+-- From PostgreSQL 18 on, a NOT NULL constraint can be NOT VALID.
+CREATE FUNCTION streams_catalog.is_never_null(table_id oid, column_number smallint) RETURNS boolean
+STABLE LANGUAGE sql AS $$
+    SELECT attnotnull AND NOT EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'n' AND conkey[1] = attnum AND NOT convalidated)
+    FROM pg_attribute WHERE (attrelid, attnum) = (table_id, column_number)
+$$;
+
 -- The columns that name a row of a table here; NULL if there are none, or no such table.
 CREATE FUNCTION streams_catalog.row_key(schema text, name text) RETURNS text[] STABLE LANGUAGE sql AS $$
     SELECT coalesce(
@@ -72,7 +80,7 @@ CREATE FUNCTION streams_catalog.row_key(schema text, name text) RETURNS text[] S
          JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])
          WHERE nspname = schema::name AND relname = row_key.name::name
            AND indisunique AND indpred IS NULL AND indexprs IS NULL
-         GROUP BY indexrelid, indisprimary HAVING bool_and(attnotnull)
+         GROUP BY indexrelid, indisprimary HAVING bool_and(streams_catalog.is_never_null(attrelid, attnum))
          ORDER BY indisprimary DESC, indexrelid LIMIT 1))
 $$;
 

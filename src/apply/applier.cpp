@@ -108,8 +108,9 @@ bool Applier::is_merged(core::Change& change, std::span<const core::TableName> n
   }
   // A change that merges into another is never applied itself.
   target->check_rights(change.command);
-  if (target->plan().allows_merging) return net_effect_.absorb(change, target->plan().table_id);
-  net_effect_.barrier(target->plan().table_id);
+  const TablePlan& table = target->plan();
+  if (table.allows_merging) return net_effect_.absorb(change, table.table_id, table.longest_hidden_value);
+  net_effect_.barrier(table.table_id);
   return false;
 }
 

@@ -3,6 +3,7 @@
 #include "apply/open_table.h"
 
 #include "apply/owner_scope.h"
+#include "apply/reading_code.h"
 #include "apply/table_plan.h"
 #include "pg/compat.h"
 #include "pg/identity.h"
@@ -67,6 +68,7 @@ OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredW
       found_row_ = table_slot_create(relation, &estate_->es_tupleTable);
     });
   });
+  has_reading_check_ = relation->rd_rel->relispartition && has_check_that_reads_rows(relation);
   for (int i = 0; i < info_->ri_NumIndices; ++i) {
     has_deferrable_index_ |= !info_->ri_IndexRelationDescs[i]->rd_index->indimmediate;
   }
@@ -92,9 +94,11 @@ template <typename Write>
 bool OpenTable::write(CmdType command, Write&& body) {
   if (has_triggers()) deferred_.expect_triggers_of(owner());
   const auto run = [&] {
-    if (has_triggers()) {
+    if (may_observe()) {
       CommandCounterIncrement();
       UpdateActiveSnapshotCommandId();
+    }
+    if (has_triggers()) {
       AfterTriggerBeginQuery();
       transitions_ = MakeTransitionCaptureState(info_->ri_TrigDesc, RelationGetRelid(relation()), command);
     }

@@ -34,6 +34,8 @@ class OpenTable {
   EState* estate() const { return estate_; }
   Oid owner() const { return relation()->rd_rel->relowner; }
   bool has_triggers() const { return info_->ri_TrigDesc != nullptr; }
+  // Whether a write may run code that reads rows. The checks of a table that is no partition are its plan's concern.
+  bool may_observe() const { return has_triggers() || has_reading_check_; }
 
   // Empty slots: for the row to write, and for a row that a scan finds.
   TupleTableSlot* new_row() const { return ExecClearTuple(new_row_); }
@@ -42,7 +44,7 @@ class OpenTable {
   void insert(TupleTableSlot* row);
 
   // Inserting many rows at once: fill and store the slot, then call keep_buffered_row().
-  bool can_buffer() const { return !has_triggers() && !has_deferrable_index_; }
+  bool can_buffer() const { return !may_observe() && !has_deferrable_index_; }
   TupleTableSlot* next_buffered_row();
   void keep_buffered_row();
   void flush();
@@ -69,6 +71,7 @@ class OpenTable {
   TransitionCaptureState* transitions_ = nullptr;
   TupleTableSlot* new_row_ = nullptr;
   TupleTableSlot* found_row_ = nullptr;
+  bool has_reading_check_ = false;
   bool has_deferrable_index_ = false;
   bool has_deferrable_trigger_ = false;
   std::vector<TupleTableSlot*> buffer_;

@@ -20,7 +20,7 @@ struct Leaf {
   RowValues key;
   // The target's attributes that the source writes and the finder does not look at.
   std::vector<int> compared;
-  bool is_identity_checked = false;
+  AclMode identity_checked_for = 0;
 };
 
 // Finds the leaves of one target, for one local transaction.

@@ -14,7 +14,7 @@ RowFinder::RowFinder(OpenTable& table, std::vector<int> key_attributes) : table_
   TupleDesc shape = RelationGetDescr(table.relation());
   is_unique_ = index_ != nullptr && index_->rd_index->indisunique && index_->rd_index->indimmediate &&
                std::ssize(indexed_) == index_->rd_index->indnkeyatts &&
-               std::ranges::all_of(indexed_, [&](int i) { return TupleDescAttr(shape, i)->attnotnull; });
+               std::ranges::all_of(indexed_, [&](int i) { return pg::is_never_null(table.relation(), i); });
   if (!is_unique_) {
     // The two sides may compute a generated column differently, and the other columns decide it anyway.
     std::ranges::copy_if(key_attributes, std::back_inserter(compared_),

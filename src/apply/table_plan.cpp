@@ -3,12 +3,16 @@
 #include "apply/table_plan.h"
 
 #include "apply/oracle_numbers.h"
+#include "apply/reading_code.h"
 #include "pg/compat.h"
 #include "pg/identity.h"
 #include "pg/names.h"
 
 namespace streams::apply {
 namespace {
+
+// An index entry has room for ten times this, and a stored value can be several times the size of the one sent.
+constexpr std::size_t kAlwaysIndexableBytes = 256;
 
 std::unordered_map<std::uint32_t, std::shared_ptr<TablePlan>> plans;
 // The table whose plan is being made. Its settings can change meanwhile, since no lock guards them.
@@ -26,33 +30,18 @@ void watch_for_changes() {
   if (std::exchange(is_watching, true)) return;
   pg::call([] {
     CacheRegisterRelcacheCallback(on_table_change, 0);
-    CacheRegisterSyscacheCallback(
-        NAMESPACEOID, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
+    // A domain gets a check without a word to the tables that use it.
+    for (const int cache : {NAMESPACEOID, CONSTROID}) {
+      CacheRegisterSyscacheCallback(
+          cache, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
+    }
   });
-}
-
-// Whether the expression calls a user's function that is not IMMUTABLE. A plain server call.
-bool may_read_rows(Node* node, void* context) {
-  const auto is_reader = [](Oid function, void*) {
-    return function >= FirstNormalObjectId && func_volatile(function) != PROVOLATILE_IMMUTABLE;
-  };
-  return node != nullptr &&
-         (check_functions_in_node(node, is_reader, nullptr) || pg::walk_expression(node, may_read_rows, context));
-}
-
-bool has_check_that_reads_rows(Relation table) {
-  const TupleConstr* constraints = RelationGetDescr(table)->constr;
-  return constraints != nullptr && pg::call([&] {
-           return std::any_of(constraints->check, constraints->check + constraints->num_check, [](const auto& check) {
-             return may_read_rows(static_cast<Node*>(stringToNode(check.ccbin)), nullptr);
-           });
-         });
 }
 
 // The primary key, or else the smallest unique index that allows no NULL, among those made of key columns.
 std::vector<int> unique_part_of_key(Relation table, const std::vector<TablePlan::Column>& columns) {
   const auto is_usable = [&](int number) {
-    return number > 0 && columns[number - 1].is_key && TupleDescAttr(RelationGetDescr(table), number - 1)->attnotnull;
+    return number > 0 && columns[number - 1].is_key && pg::is_never_null(table, number - 1);
   };
   std::vector<int> best;
   const List* indexes = pg::call([&] { return RelationGetIndexList(table); });
@@ -120,12 +109,14 @@ TablePlan::TablePlan(const core::Table& source, Relation table)
   // Planning folds constants, which runs the owner's functions.
   pg::run_as(table->rd_rel->relowner, [&] {
     for (int i = 0; i < std::ssize(columns); ++i) plan_default(table, i);
+    const pg::MemoryScope lasting(memory_);
+    reads_rows |= has_domain_that_reads_rows(table);
   });
   values_run_code = std::ranges::any_of(columns, [](const Column& column) {
     return column.source >= 0 ? column.reader.may_run_checks() : column.default_value != nullptr;
   });
   reads_rows |= has_check_that_reads_rows(table);
-  allows_merging = check_merging(source, table);
+  allows_merging = check_merging(source, table) && check_indexes_for_merging(source, table);
 }
 
 void TablePlan::map_column(const core::Table& source, int source_index, Relation table) {
@@ -176,22 +167,27 @@ void TablePlan::plan_default(Relation table, int index) {
     if (expression == nullptr) return;
     columns[index].default_value = expression_planner(reinterpret_cast<Expr*>(expression));
     auto* planned = reinterpret_cast<Node*>(columns[index].default_value);
-    reads_rows |= contain_volatile_functions_not_nextval(planned) || may_read_rows(planned, nullptr);
+    reads_rows |= contain_volatile_functions_not_nextval(planned) || may_read_rows(planned);
   });
 }
 
 bool TablePlan::check_merging(const core::Table& source, Relation table) const {
   const TupleConstr* constraints = RelationGetDescr(table)->constr;
-  const bool computes = constraints != nullptr && (constraints->num_check > 0 || constraints->has_generated_stored);
-  const bool has_key = !source.logs_whole_rows && std::ranges::any_of(columns, &Column::is_key);
-  const auto is_lossless = [](const Column& column) { return column.source < 0 || column.reader.is_lossless(); };
+  if (constraints != nullptr && constraints->num_check > 0) return false;
+  for (int i = 0; i < std::ssize(columns); ++i) {
+    if (TupleDescAttr(RelationGetDescr(table), i)->attgenerated != '\0') return false;
+    if (columns[i].source >= 0 && !columns[i].reader.is_lossless()) return false;
+  }
   // Each step must meet the checks that these settings ask for.
   if (!settings.key_columns.empty() || !settings.conflict_lists.empty()) return false;
-  if (computes || !has_key || reads_rows || table->rd_rel->relkind != RELKIND_RELATION ||
-      table->rd_rel->relispartition || has_firing_trigger(table, TriggerLevel::Row) ||
-      !std::ranges::all_of(columns, is_lossless)) {
-    return false;
-  }
+  return !source.logs_whole_rows && !reads_rows && table->rd_rel->relkind == RELKIND_RELATION &&
+         !table->rd_rel->relispartition && !has_firing_trigger(table, TriggerLevel::Row);
+}
+
+// Changes merge by the source's key, so just that must tell the rows apart here.
+bool TablePlan::check_indexes_for_merging(const core::Table& source, Relation table) {
+  const std::vector<int> key = unique_part_of_key(table, columns);
+  if (key.empty() || std::ssize(key) != std::ranges::count_if(source.columns, &core::Column::is_key)) return false;
   return pg::call([&] {
     const List* indexes = RelationGetIndexList(table);
     bool is_plain = true;
@@ -199,9 +195,15 @@ bool TablePlan::check_merging(const core::Table& source, Relation table) const {
       Relation index = index_open(list_nth_oid(indexes, i), RowExclusiveLock);
       const FormData_pg_index& definition = *index->rd_index;
       is_plain = !definition.indisexclusion && heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);
-      for (int key = 0; key < definition.indnkeyatts; ++key) {
-        const int number = definition.indkey.values[key];
-        is_plain = is_plain && number > 0 && (!definition.indisunique || columns[number - 1].is_key);
+      for (int place = 0; place < definition.indnatts && is_plain; ++place) {
+        const int number = definition.indkey.values[place];
+        is_plain = number > 0;
+        if (is_plain && definition.indisunique && place < definition.indnkeyatts) {
+          const Oid collation = index->rd_indcollation[place];
+          is_plain = columns[number - 1].is_key && (!OidIsValid(collation) || get_collation_isdeterministic(collation));
+        } else if (is_plain && TupleDescAttr(RelationGetDescr(table), number - 1)->attlen < 0) {
+          longest_hidden_value = std::min(longest_hidden_value, kAlwaysIndexableBytes / definition.indnatts);
+        }
       }
       index_close(index, NoLock);
     }

@@ -39,6 +39,8 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
   bool reads_rows = false;
   // Whether nothing in the table's definition could refuse, or tell of, a state that a row is in only for a moment.
   bool allows_merging = false;
+  // A longer value might be refused by an index, so merging must not hide it.
+  std::size_t longest_hidden_value = SIZE_MAX;
   bool is_valid = true;
 
  private:
@@ -46,6 +48,7 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
   void choose_key(Relation table);
   void plan_default(Relation table, int index);
   bool check_merging(const core::Table& source, Relation table) const;
+  bool check_indexes_for_merging(const core::Table& source, Relation table);
 
   pg::Arena memory_;
 };

@@ -25,6 +25,18 @@ constexpr std::string_view kHowToLogOldValues =
                 kMissingKey);
 }
 
+AclMode right_for(Command command) {
+  return command == Command::Insert ? ACL_INSERT : command == Command::Update ? ACL_UPDATE : ACL_DELETE;
+}
+
+// The table may be published onwards by the server's own replication.
+void check_identity(Leaf& leaf, Command command) {
+  if ((leaf.identity_checked_for & right_for(command)) != 0) return;
+  pg::call(
+      [&] { CheckCmdReplicaIdentity(leaf.table->relation(), command == Command::Update ? CMD_UPDATE : CMD_DELETE); });
+  leaf.identity_checked_for |= right_for(command);
+}
+
 }  // namespace
 
 void check_table_right(Relation table, Oid user, AclMode right, std::string_view command) {
@@ -66,9 +78,11 @@ RowValues Target::allocate_row(std::size_t attributes) const {
 }
 
 void Target::check_rights(Command command) {
-  const AclMode right = command == Command::Insert ? ACL_INSERT : command == Command::Update ? ACL_UPDATE : ACL_DELETE;
+  const AclMode right = right_for(command);
   if ((checked_rights_ & right) != 0) return;
   check_table_right(table_.relation(), policy_.user, right, core::command_name(command));
+  // An update that merges into an insert never comes to a leaf.
+  if (plan_.allows_merging && command != Command::Insert) check_identity(router_.route(key_), command);
   checked_rights_ |= right;
 }
 
@@ -108,7 +122,7 @@ void Target::read_new_values(const core::Change& change) {
 
 // Code that may read other rows must find the buffered ones there.
 void Target::prepare_to_write(Leaf& leaf) {
-  if (leaf.table->has_triggers()) tables_.flush();
+  if (leaf.table->may_observe()) tables_.flush();
 }
 
 void Target::insert(const core::Change& change, Pace pace) {
@@ -252,12 +266,7 @@ void Target::check_old_values(const core::Change& change, const Leaf& leaf, Conf
 
 bool Target::change_found_row(const core::Change& change, Leaf& leaf, const Conflict& conflict) {
   prepare_to_write(leaf);
-  if (!std::exchange(leaf.is_identity_checked, true)) {
-    // The table may be published onwards by the server's own replication.
-    pg::call([&] {
-      CheckCmdReplicaIdentity(leaf.table->relation(), change.command == Command::Update ? CMD_UPDATE : CMD_DELETE);
-    });
-  }
+  check_identity(leaf, change.command);
   if (change.command == Command::Delete) return leaf.table->remove();
 
   read_new_values(change);

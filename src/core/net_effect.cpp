@@ -7,7 +7,7 @@
 namespace streams::core {
 namespace {
 
-bool can_merge(const Change& earlier, const Change& later) {
+bool can_merge(const Change& earlier, const Change& later, std::size_t longest_hidden) {
   if (earlier.command == Command::Delete) return false;
   for (std::size_t i = 0; i < later.new_row.size(); ++i) {
     const Value& before = earlier.new_row[i];
@@ -15,6 +15,7 @@ bool can_merge(const Change& earlier, const Change& later) {
     if (later.table->columns[i].is_key && before != after) return false;
     // The destination may refuse the NULL that merging would hide.
     if (before.state == Value::State::Null && after.state == Value::State::Present) return false;
+    if (before.size > longest_hidden && after.is_known() && before != after) return false;
   }
   return true;
 }
@@ -41,7 +42,7 @@ void NetEffect::forget(Target& target) {
   target.used = 0;
 }
 
-bool NetEffect::absorb(Change& change, std::uint32_t target_id) {
+bool NetEffect::absorb(Change& change, std::uint32_t target_id, std::size_t longest_hidden) {
   Target& target = targets_[target_id];
   if (target.table != change.table) forget(target);
   target.table = change.table;
@@ -61,7 +62,7 @@ bool NetEffect::absorb(Change& change, std::uint32_t target_id) {
   const std::uint64_t hash = hash_key(change);
   auto& cell = find_cell(target, hash);
   Change* earlier = cell.second;
-  if (earlier != nullptr && change.command == Command::Update && can_merge(*earlier, change)) {
+  if (earlier != nullptr && change.command == Command::Update && can_merge(*earlier, change, longest_hidden)) {
     for (std::size_t i = 0; i < change.new_row.size(); ++i) {
       if (change.new_row[i].is_known()) earlier->new_row[i] = change.new_row[i];
     }

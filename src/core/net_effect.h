@@ -14,8 +14,9 @@ std::uint64_t hash_key(const Change& change);
 class NetEffect {
  public:
   // Returns true if the change has been merged into an earlier one, which it overwrites, and must not be applied.
-  // `target` tells the destination's tables apart.
-  bool absorb(Change& change, std::uint32_t target);
+  // `target` tells the destination's tables apart. No value of more than `longest_hidden` bytes is overwritten by
+  // another.
+  bool absorb(Change& change, std::uint32_t target, std::size_t longest_hidden = SIZE_MAX);
 
   // No later change merges into those offered so far.
   void barrier();

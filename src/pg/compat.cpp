@@ -38,6 +38,14 @@ bool walk_expression(Node* node, bool (*walker)(Node*, void*), void* context) {
 #endif
 }
 
+bool is_never_null(Relation table, int attribute) {
+#if PG_VERSION_NUM >= 180000
+  return TupleDescCompactAttr(RelationGetDescr(table), attribute)->attnullability == ATTNULLABLE_VALID;
+#else
+  return TupleDescAttr(RelationGetDescr(table), attribute)->attnotnull;
+#endif
+}
+
 void acquire_slot(const char* name) {
 #if PG_VERSION_NUM >= 180000
   ReplicationSlotAcquire(name, true, true);

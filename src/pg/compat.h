@@ -20,6 +20,9 @@ ssize_t read_file(File file, char* bytes, std::size_t count, off_t offset);
 
 bool walk_expression(Node* node, bool (*walker)(Node*, void*), void* context);
 
+// Whether the attribute, counted from zero, has a NOT NULL constraint that holds for every row.
+bool is_never_null(Relation table, int attribute);
+
 // The executor.
 void init_range_table(EState* estate, Relation table, Bitmapset* written_columns);
 void init_recheck_state(EPQState* recheck, EState* estate);

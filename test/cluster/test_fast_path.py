@@ -7,6 +7,8 @@ import pytest
 from harness import Sandbox, Stream
 from harness.backlog import backlog, commit_each, messages_by_servers, set_apply_parameters
 from harness.error_queue import go_on_after_errors, queued
+from harness.installation import MAJOR
+from harness.samples import noise
 from harness.schemas import replicate_with_ddl
 
 TRANSACTIONS = 2200
@@ -114,6 +116,45 @@ def test_fast_path_equals_row_by_row(sandbox: Sandbox, seed: int) -> None:
     assert [name for name in expected if found[name] != expected[name]] == []
     assert fast.destination.value("SELECT count(DISTINCT xmin::text) < 10 FROM watched")
     assert messages_by_servers(fast) > 0
+
+
+MERGEABLE = "CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE blocked (id int PRIMARY KEY);"
+PASSING_STATE = "INSERT INTO t VALUES (1, {}); UPDATE t SET v = 'fine'"
+AFTER_BLOCKING = "INSERT INTO blocked VALUES (1); INSERT INTO t VALUES (1, '{1}')"
+ALLOWS = """CREATE FUNCTION allows(int) RETURNS boolean STABLE LANGUAGE sql
+            RETURN NOT EXISTS (SELECT FROM public.blocked WHERE id = $1);"""
+GUARDED = ALLOWS + "CREATE DOMAIN guarded int CHECK (allows(VALUE));"
+
+
+@pytest.mark.parametrize("at_destination, changes, refusal", [
+    pytest.param("ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (1, 'local')",
+                 PASSING_STATE.format("'first'"), "several rows", id="no unique key"),
+    pytest.param("CREATE INDEX ON t (v)", PASSING_STATE.format(noise(4000)), "index row size", id="long value"),
+    pytest.param("CREATE PUBLICATION onward FOR TABLE t WHERE (v <> '')", PASSING_STATE.format("'first'"),
+                 "cannot update table", id="published"),
+    pytest.param("ALTER TABLE t ADD w text GENERATED ALWAYS AS (nullif(v, 'bad')) NOT NULL",
+                 PASSING_STATE.format("'bad'"), "not-null constraint", id="virtual column",
+                 marks=[pytest.mark.core, pytest.mark.skipif(MAJOR < 18, reason="came with PostgreSQL 18")]),
+    pytest.param(GUARDED + "ALTER TABLE t ALTER id TYPE guarded", AFTER_BLOCKING, "guarded_check", id="domain"),
+    pytest.param(GUARDED + "ALTER TABLE t ALTER v TYPE guarded[] USING NULL", AFTER_BLOCKING, "guarded_check",
+                 id="domain in an array"),
+    pytest.param(ALLOWS + """DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY LIST (id);
+                             CREATE TABLE part PARTITION OF t (CHECK (allows(id))) DEFAULT""",
+                 AFTER_BLOCKING, "part_id_check", id="check of a partition"),
+])
+def test_fast_path_hides_no_refusal(stream: Stream, at_destination: str, changes: str, refusal: str) -> None:
+    stream.replicate(MERGEABLE)
+    stream.destination.execute(at_destination)
+    stream.source.execute(changes)
+    assert refusal in stream.wait_for_queued_error()["error_message"]
+
+
+def test_rows_that_are_one_here_are_not_merged_apart(stream: Stream) -> None:
+    table = "CREATE TABLE t (a int, b int, v int, PRIMARY KEY ({})); INSERT INTO t VALUES {}"
+    stream.replicate(table.format("a, b", "(1, 1, 0), (1, 2, 0)"), table.format("a", "(1, 1, 0)"))
+    stream.source.execute(";".join(f"UPDATE t SET v = {v} WHERE b = {b}" for v, b in [(1, 1), (2, 2), (3, 1)]))
+    stream.sync()
+    assert stream.destination.rows("TABLE t") == [(1, 1, 3)]
 
 
 @pytest.mark.parametrize("serialization", ["full", "dependent_transactions"])

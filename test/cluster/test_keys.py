@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Stream
+from harness.installation import MAJOR
 from harness.samples import KV
 
 
@@ -30,6 +31,15 @@ def test_kinds_of_key(stream: Stream, at_source: str, at_destination: str) -> No
     stream.replicate(table + at_source, table + at_destination)
     stream.source.run("INSERT INTO t SELECT a, 'b' || a FROM generate_series(1, 6) a", "UPDATE t SET c = 1 WHERE a = 2",
                       "UPDATE t SET a = 30, b = 'moved' WHERE a = 3", "DELETE FROM t WHERE a IN (2, 5)")
+    stream.assert_in_sync()
+
+
+@pytest.mark.core
+@pytest.mark.skipif(MAJOR < 18, reason="came with PostgreSQL 18")
+def test_unique_column_whose_not_null_is_not_valid_is_no_key(stream: Stream) -> None:
+    table = "CREATE TABLE t (k int UNIQUE, v text); INSERT INTO t VALUES (NULL, 'a'), (NULL, 'b');"
+    stream.replicate(table + "ALTER TABLE t ADD NOT NULL k NOT VALID, REPLICA IDENTITY FULL")
+    stream.source.execute("UPDATE t SET k = 5 WHERE v = 'b'")
     stream.assert_in_sync()
 
 

@@ -1,0 +1,16 @@
+// Finding the code of a table that may read rows, and so must find all earlier changes applied.
+#pragma once
+
+#include "pg/guard.h"
+
+namespace streams::apply {
+
+// Whether the expression calls a user's function that is not IMMUTABLE. A plain server call.
+bool may_read_rows(Node* expression);
+
+bool has_check_that_reads_rows(Relation table);
+
+// The same of its columns' domains, however deep in other types. Call it as the owner, since it folds constants.
+bool has_domain_that_reads_rows(Relation table);
+
+}  // namespace streams::apply
