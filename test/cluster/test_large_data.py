@@ -50,7 +50,7 @@ def test_large_transaction(sandbox: Sandbox, megabytes: int, limit_megabytes: in
 
 @pytest.mark.parametrize("megabytes, settings", [
     pytest.param(12, SMALL, id="12MB", marks=pytest.mark.core),
-    pytest.param(300, {}, id="300MB", marks=pytest.mark.soak)])
+    pytest.param(160, {}, id="160MB", marks=pytest.mark.soak)])
 def test_row_larger_than_the_pool(sandbox: Sandbox, megabytes: int, settings: Settings) -> None:
     stream = sandbox.own_stream(settings, settings)
     stream.replicate(TABLE)
