@@ -258,6 +258,10 @@ def test_a_resync_waits_for_the_transaction_that_the_apply_is_in(call: OneCall, 
     call.assert_in_sync()
 
 
+def retry_errors(destination: Database) -> None:
+    destination.run("SELECT apply_adm.execute_all_errors()", "SELECT apply_adm.start_apply(apply_name) FROM dba_apply")
+
+
 def test_a_queued_transaction_is_not_retried_under_a_resync(call: OneCall) -> None:
     source, destination = call.source, call.destination
     source.execute(f"{BIG}; {SMALL}")
@@ -270,7 +274,7 @@ def test_a_queued_transaction_is_not_retried_under_a_resync(call: OneCall) -> No
     with paused_in_mid_table(call, "SELECT streams_adm.resync_table('big', 'east')"):
         assert "public.big is being copied" in destination.refusal("SELECT apply_adm.execute_all_errors()")
     call.wait_for_status("big", "DONE")
-    destination.run("SELECT apply_adm.execute_all_errors()", "SELECT apply_adm.start_apply(apply_name) FROM dba_apply")
+    retry_errors(destination)
     call.assert_in_sync()
 
 
@@ -290,7 +294,7 @@ def test_ddl_that_a_resync_has_overtaken_is_reported(call: OneCall) -> None:
     destination.execute(widen)
     source.call("streams_adm.resync_table", "t", "east")
     call.wait_for_status("t", "DONE")
-    destination.run("SELECT apply_adm.execute_all_errors()", "SELECT apply_adm.start_apply(apply_name) FROM dba_apply")
+    retry_errors(destination)
     call.assert_in_sync()
 
 
