@@ -185,3 +185,12 @@ def test_conflicts_are_kept_up_to_a_count_and_values_shown_only_to_readers(sandb
     assert monitor.rows(shown) == [("SOURCE", {"id": "1"})]
     destination.execute("ALTER TABLE item ENABLE ROW LEVEL SECURITY")
     assert monitor.rows(shown) == [("SOURCE", None)]
+
+
+def test_views_show_the_settings_of_each_column(destination: Database) -> None:
+    destination.execute(ITEM)
+    set_handler(destination, "MAXIMUM", "version", "note, version")
+    destination.call("apply_adm.compare_old_values", "item", "stock", "DELETE", False)
+    assert destination.rows("TABLE dba_apply_conflict_columns ORDER BY column_name") == [
+        ("public", "item", "MAXIMUM", "version", column) for column in ("note", "version")]
+    assert destination.rows("TABLE dba_apply_table_columns") == [("public", "item", "stock", "NO", "YES")]
