@@ -126,12 +126,16 @@ bool Admission::is_covered(Verdict& verdict, Scn commit_scn) const {
 }
 
 // The nearest SCN, and its distance. A schema's or the global one always governs DDL, but rows only if it is recursive.
+// Each distance has a look-up of its own: joined by OR, they would read all the source's rows for each table.
 std::optional<std::pair<std::int32_t, Scn>> Admission::find_instantiation(const core::TableName& name,
                                                                           bool is_ddl) const {
   const auto found = pg::query<std::int32_t, Scn>(
-      R"(SELECT num_nulls(schema_name, object_name), scn FROM streams_catalog.instantiation
-         WHERE source_database = $1 AND (schema_name = $2 AND object_name = $3
-            OR (is_recursive OR $4) AND object_name IS NULL AND (schema_name = $2 OR schema_name IS NULL))
+      R"(WITH own AS NOT MATERIALIZED (SELECT * FROM streams_catalog.instantiation WHERE source_database = $1)
+         SELECT 0, scn FROM own WHERE schema_name = $2 AND object_name = $3
+         UNION ALL
+         SELECT 1, scn FROM own WHERE schema_name = $2 AND object_name IS NULL AND (is_recursive OR $4)
+         UNION ALL
+         SELECT 2, scn FROM own WHERE schema_name IS NULL AND object_name IS NULL AND (is_recursive OR $4)
          ORDER BY 1 LIMIT 1)",
       lane_.source_database, name.schema, name.name, is_ddl);
   if (found.empty()) return {};

@@ -5,6 +5,7 @@
 #include "pg/server.h"
 
 #include "capture/limits.h"
+#include "capture/lookahead.h"
 #include "capture/meter.h"
 #include "capture/miner.h"
 #include "capture/preparers.h"
@@ -58,14 +59,23 @@ class Capture {
  private:
   void mine(LogicalDecodingContext* context) {
     pg::call([&] {
-      while (limits_.allows_more_than(meter_.enqueued() + writer_.waiting_change_count())) {
+      while (writer_.is_inside_transaction() ||
+             limits_.allows_more_than(meter_.enqueued() + writer_.waiting_change_count())) {
         const Scn end = read_record(context);
         if (end > limits_.maximum_scn()) return;
-        if (!preparers_.is_empty()) collect_from_preparers(committed_by_record(context), end);
+        if (!preparers_.is_empty()) collect_from_preparers(commit_in(context->reader));
         LogicalDecodingProcessRecord(context, context->reader);
         scanned_ = end;
+        if (miner_.take_spooling_news()) look_ahead();
       }
     });
+  }
+
+  // Under a backlog this lets the apply work on a large transaction while it is being decoded.
+  void look_ahead() {
+    if (writer_.is_inside_transaction() || !preparers_.is_empty()) return;
+    const std::optional<core::Transaction> next = lookahead_.next_commit(scanned_);
+    if (next && next->commit_scn <= limits_.maximum_scn()) miner_.send_ahead(*next);
   }
 
   // The rule's mend is to hold for the transaction that failed, and for all that commit later.
@@ -84,8 +94,10 @@ class Capture {
                                              : static_cast<std::uint32_t>(worker_.parameters().number("PARALLELISM"));
   }
 
-  void collect_from_preparers(TransactionId xid, Scn commit_scn) {
-    if (!TransactionIdIsValid(xid) || preparers_.collect(xid, commit_scn, writer_)) return;
+  void collect_from_preparers(const std::optional<Commit>& commit) {
+    if (!commit) return;
+    const Scn commit_scn = commit->transaction.commit_scn;
+    if (preparers_.collect(commit->transaction.xid, commit_scn, writer_)) return;
     writer_.abandon();
     in_the_present([&] {
       worker_.refresh();
@@ -118,6 +130,8 @@ class Capture {
 
   XLogRecPtr gate(XLogRecPtr needed) {
     pg::check_interrupts();
+    // Plain transactions are mined without the local one that would do this.
+    pg::call([] { AcceptInvalidationMessages(); });
     writer_.advance(scanned_);
     worker_.state().scanned_scn = scanned_;
     meter_.note_screened(preparers_.change_count());
@@ -128,8 +142,10 @@ class Capture {
       const bool is_held = worker_.database().capture_holds > 0;
       if (worker_.is_stale()) reload();
       if (scanned_ >= limits_.maximum_scn()) stop_at("maximum_scn", true);
-      if (!limits_.has_time()) stop_at("time_limit", limits_.disables());
-      if (wanted_parallelism() != parallelism_) start_anew();
+      if (!writer_.is_inside_transaction()) {
+        if (!limits_.has_time()) stop_at("time_limit", limits_.disables());
+        if (wanted_parallelism() != parallelism_) start_anew();
+      }
       if (!is_held) readable_ = flushed;
       preparers_.allow(readable_);
       if (readable_ >= needed) break;
@@ -216,6 +232,7 @@ class Capture {
   core::BatchWriter writer_{publisher_.start(), [this](auto& batch, auto& header) { publish(batch, header); }};
   Miner miner_{tables_, writer_};
   WalReader wal_{[this](XLogRecPtr needed) { return gate(needed); }};
+  Lookahead lookahead_;
   Preparers preparers_;
   std::uint32_t parallelism_ = 1;
   Scn alone_until_ = core::kNoScn;

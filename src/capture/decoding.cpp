@@ -18,10 +18,8 @@ bool is_passed_over(LogicalDecodingContext* context, RepOriginId origin) {
   const XLogReaderState* record = context->reader;
   const bool is_change = XLogRecGetRmid(record) == RM_HEAP_ID || XLogRecGetRmid(record) == RM_HEAP2_ID;
   if (is_change && TransactionIdIsValid(XLogRecGetXid(record))) {
-    // This leaves the transaction as the one last looked up.
-    ReorderBufferProcessXid(context->reorder, XLogRecGetXid(record), record->ReadRecPtr);
-    const ReorderBufferTXN* transaction = context->reorder->by_txn_last_txn;
-    const TransactionId top = transaction->toptxn != nullptr ? transaction->toptxn->xid : transaction->xid;
+    const ReorderBufferTXN& transaction = transaction_of_record(context);
+    const TransactionId top = transaction.toptxn != nullptr ? transaction.toptxn->xid : transaction.xid;
     if (own_share.owner_of(top) != own_share.index) return true;
   }
   return plugin_filter(context, origin);
@@ -56,15 +54,22 @@ Scn read_record(LogicalDecodingContext* context) {
   return Scn{context->reader->EndRecPtr};
 }
 
-TransactionId committed_by_record(const LogicalDecodingContext* context) {
-  const XLogReaderState* record = context->reader;
-  if (XLogRecGetRmid(record) != RM_XACT_ID) return InvalidTransactionId;
+std::optional<Commit> commit_in(const XLogReaderState* record) {
+  if (XLogRecGetRmid(record) != RM_XACT_ID) return {};
   const int operation = XLogRecGetInfo(record) & XLOG_XACT_OPMASK;
-  if (operation == XLOG_XACT_COMMIT) return XLogRecGetXid(record);
-  if (operation != XLOG_XACT_COMMIT_PREPARED) return InvalidTransactionId;
+  if (operation != XLOG_XACT_COMMIT && operation != XLOG_XACT_COMMIT_PREPARED) return {};
   xl_xact_parsed_commit commit;
   ParseCommitRecord(XLogRecGetInfo(record), reinterpret_cast<xl_xact_commit*>(XLogRecGetData(record)), &commit);
-  return commit.twophase_xid;
+  return Commit{{operation == XLOG_XACT_COMMIT ? XLogRecGetXid(record) : commit.twophase_xid, Scn{record->EndRecPtr},
+                 (commit.xinfo & XACT_XINFO_HAS_ORIGIN) != 0 ? commit.origin_timestamp : commit.xact_time},
+                OidIsValid(commit.dbId) && commit.dbId != MyDatabaseId,
+                operation == XLOG_XACT_COMMIT && commit.nsubxacts == 0 && commit.nmsgs == 0};
+}
+
+ReorderBufferTXN& transaction_of_record(LogicalDecodingContext* context) {
+  // This leaves the transaction as the one last looked up.
+  ReorderBufferProcessXid(context->reorder, XLogRecGetXid(context->reader), context->reader->ReadRecPtr);
+  return *context->reorder->by_txn_last_txn;
 }
 
 }  // namespace streams::capture

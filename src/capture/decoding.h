@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/wal_reader.h"
+#include "core/lcr.h"
 
 namespace streams::capture {
 
@@ -19,8 +20,18 @@ LogicalDecodingContext* start_decoding(Scn start, WalReader& wal, Share share);
 // Reads the next record and returns its end. Call it inside pg::call.
 Scn read_record(LogicalDecodingContext* context);
 
-// The transaction that the record just read commits, if any.
-TransactionId committed_by_record(const LogicalDecodingContext* context);
+struct Commit {
+  core::Transaction transaction;
+  bool is_of_other_database;
+  // Not prepared, and with neither subtransactions nor invalidations.
+  bool is_simple;
+};
+
+// The commit that the record just read is, if it is one.
+std::optional<Commit> commit_in(const XLogReaderState* record);
+
+// The server's record of a transaction that the record just read belongs to. Call it inside pg::call.
+ReorderBufferTXN& transaction_of_record(LogicalDecodingContext* context);
 
 // The server's caches hold either the present or the past being decoded, never some of each.
 template <typename Body>

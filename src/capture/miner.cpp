@@ -18,7 +18,7 @@ core::Transaction header_of(const ReorderBufferTXN& transaction) {
 }  // namespace
 
 void Miner::begin(const ReorderBufferTXN& transaction) {
-  tables_.tidy();
+  expect_nothing_sent_ahead();
   whole_.first_change = Scn{transaction.first_lsn};
   whole_.notes_skipped_tables = tables_.rules().changes_between(whole_.first_change, Scn{transaction.end_lsn});
   whole_.skipped_tables.clear();
@@ -27,19 +27,46 @@ void Miner::begin(const ReorderBufferTXN& transaction) {
   writer_.begin(header_of(transaction));
 }
 
-void Miner::commit(const ReorderBufferTXN& transaction) { finish(whole_, Scn{transaction.end_lsn}); }
-
-void Miner::begin_block(const ReorderBufferTXN& transaction) {
-  current_ = &streamed_[transaction.xid];
-  if (!current_->spool) *current_ = {Scn{transaction.first_lsn}, true, {}, std::make_unique<Spool>()};
+void Miner::commit(const ReorderBufferTXN& transaction) {
+  finish(whole_, Scn{transaction.end_lsn});
+  tables_.tidy();
 }
 
-void Miner::end_block() { current_->spool->park(); }
+void Miner::begin_block(const ReorderBufferTXN& transaction) {
+  const auto [entry, is_new] = streamed_.try_emplace(transaction.xid);
+  current_ = &entry->second;
+  if (is_new) *current_ = {Scn{transaction.first_lsn}, true, {}, std::make_unique<Spool>()};
+}
+
+void Miner::end_block() {
+  if (!current_->spool) return;
+  current_->spool->park();
+  has_spooled_ = true;
+}
+
+void Miner::send_ahead(const core::Transaction& next) {
+  const auto open = streamed_.find(next.xid);
+  if (open == streamed_.end() || !open->second.spool) return;
+  writer_.flush();
+  writer_.begin(next);
+  open->second.spool->replay(writer_);
+  open->second.spool.reset();
+  sent_ahead_ = next.commit_scn;
+}
+
+// Starting again discards the parts that were sent.
+void Miner::expect_nothing_sent_ahead() const {
+  if (sent_ahead_ == core::kNoScn) return;
+  throw Failure(sqlstate::kInternal, cat("the transaction that commits at ", sent_ahead_, " was not the next to end"));
+}
 
 void Miner::abort_streamed(const ReorderBufferTXN& transaction) {
+  const auto top = streamed_.find((transaction.toptxn != nullptr ? transaction.toptxn : &transaction)->xid);
+  if (top == streamed_.end()) return;
+  if (!top->second.spool) expect_nothing_sent_ahead();
   if (transaction.toptxn == nullptr) {
-    streamed_.erase(transaction.xid);
-  } else if (const auto top = streamed_.find(transaction.toptxn->xid); top != streamed_.end()) {
+    streamed_.erase(top);
+  } else {
     top->second.spool->roll_back(transaction.xid);
   }
 }
@@ -47,8 +74,13 @@ void Miner::abort_streamed(const ReorderBufferTXN& transaction) {
 void Miner::commit_streamed(const ReorderBufferTXN& transaction) {
   const auto open = streamed_.extract(transaction.xid);
   if (open.empty()) return;
-  writer_.begin(header_of(transaction));
-  open.mapped().spool->replay(writer_);
+  if (sent_ahead_ == Scn{transaction.end_lsn}) {
+    sent_ahead_ = core::kNoScn;
+  } else {
+    expect_nothing_sent_ahead();
+    writer_.begin(header_of(transaction));
+    open.mapped().spool->replay(writer_);
+  }
   finish(open.mapped(), Scn{transaction.end_lsn});
 }
 
@@ -107,15 +139,31 @@ void Miner::emit(ReorderBufferChange& origin, const core::Change& change) {
 void Miner::change(Relation table, ReorderBufferChange& change) {
   row_memory_.reset();
   const pg::MemoryScope scope(row_memory_);
-  SourceTable& source = tables_.find(table);
-  if (!source.description) {
-    if (change.action != REORDER_BUFFER_CHANGE_INSERT) return;
-    if (source.own_name == "tag") return note_tag(table, change);
-    if (source.own_name == ddl::kStatementJournal) return mine_statement(table, change);
-    if (source.own_name == ddl::kRowJournal) return mine_resent_row(table, change);
-    if (const core::Change* beat = heartbeat_in(table, change)) emit(change, *beat);
-    return;
-  }
+  SourceTable& source = tables_.find(table, change);
+  if (source.description) return mine_row(source, change);
+  if (change.action != REORDER_BUFFER_CHANGE_INSERT) return;
+  if (source.own_name == "tag") return note_tag(table, change);
+  if (source.own_name == ddl::kStatementJournal) return mine_statement(table, change);
+  if (source.own_name == ddl::kRowJournal) return mine_resent_row(table, change);
+  if (const core::Change* beat = heartbeat_in(table, change)) emit(change, *beat);
+}
+
+SourceTable* Miner::known_table_of(const ReorderBufferChange& change, Scn first_change) {
+  SourceTable* source = tables_.known_table_of(change);
+  if (source == nullptr || !source->description || change.origin_id != InvalidRepOriginId) return nullptr;
+  const core::Decision decision = source->rules.decide(false, first_change);
+  if (decision == core::Decision::Discard) return source;
+  const bool is_known_readable = Scn{change.lsn} < source->readable_until;
+  return decision == core::Decision::Pass && is_known_readable && !source->encoder->reads_catalog() ? source : nullptr;
+}
+
+void Miner::known_change(SourceTable& source, ReorderBufferChange& change) {
+  row_memory_.reset();
+  const pg::MemoryScope scope(row_memory_);
+  mine_row(source, change);
+}
+
+void Miner::mine_row(SourceTable& source, ReorderBufferChange& change) {
   if (!takes(source, change)) return;
   core::Change lcr{.command = change.action == REORDER_BUFFER_CHANGE_INSERT   ? core::Command::Insert
                               : change.action == REORDER_BUFFER_CHANGE_UPDATE ? core::Command::Update
@@ -124,8 +172,8 @@ void Miner::change(Relation table, ReorderBufferChange& change) {
                    .scn = Scn{change.lsn},
                    .tag = tag_of(change)};
   pg::call([&] {
-    lcr.old_row = source.encoder->encode(pg::old_tuple_of(&change), RelationGetDescr(table), RowEncoder::Columns::Key);
-    lcr.new_row = source.encoder->encode(pg::new_tuple_of(&change), RelationGetDescr(table), RowEncoder::Columns::All);
+    lcr.old_row = source.encoder->encode(pg::old_tuple_of(&change), RowEncoder::Columns::Key);
+    lcr.new_row = source.encoder->encode(pg::new_tuple_of(&change), RowEncoder::Columns::All);
   });
   for (const core::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
 }

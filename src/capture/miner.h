@@ -6,7 +6,8 @@
 namespace streams::capture {
 
 // Turns what logical decoding delivers into committed transactions of LCRs. A small transaction arrives whole, at its
-// commit. A large one arrives in blocks while it is still open, and waits in a spool.
+// commit. A large one arrives in blocks while it is still open, and waits in a spool until its commit is
+// known to come next.
 class Miner {
  public:
   Miner(SourceTables& tables, core::BatchWriter& writer) : tables_(tables), writer_(writer) {}
@@ -19,12 +20,22 @@ class Miner {
   void abort_streamed(const ReorderBufferTXN& transaction);
   void commit_streamed(const ReorderBufferTXN& transaction);
 
+  // Whether a block has been spooled since the last call.
+  bool take_spooling_news() { return std::exchange(has_spooled_, false); }
+  // Between blocks, given that no transaction of this database ends before this one commits. If it is a large one, its
+  // changes are from now on sent as they are mined.
+  void send_ahead(const core::Transaction& next);
+
   // Whether changes of this replication origin need not be decoded.
   bool passes_over(RepOriginId origin) const;
 
   // Inside either a transaction or a block.
   void change(Relation table, ReorderBufferChange& change);
   void truncate(std::span<Relation> tables, ReorderBufferChange& change);
+
+  // Null unless the row change can be mined with no catalog and no transaction, by known_change().
+  SourceTable* known_table_of(const ReorderBufferChange& change, Scn first_change);
+  void known_change(SourceTable& source, ReorderBufferChange& change);
 
   // Of the transaction last mined.
   Scn first_change() const { return current_->first_change; }
@@ -36,11 +47,14 @@ class Miner {
     // Kept while a newer rule might choose one of them before the commit.
     bool notes_skipped_tables = false;
     std::set<std::shared_ptr<const core::Table>> skipped_tables;
+    // Null if its changes go straight to the writer.
     std::unique_ptr<Spool> spool;
     // What the newest row of the tag table said.
     std::string tag{};
   };
 
+  void expect_nothing_sent_ahead() const;
+  void mine_row(SourceTable& source, ReorderBufferChange& change);
   void note_tag(Relation table, ReorderBufferChange& change);
   void mine_statement(Relation journal, ReorderBufferChange& change);
   void mine_resent_row(Relation journal, ReorderBufferChange& change);
@@ -57,6 +71,9 @@ class Miner {
   OpenTransaction whole_;
   std::unordered_map<TransactionId, OpenTransaction> streamed_;
   OpenTransaction* current_ = nullptr;
+  bool has_spooled_ = false;
+  // The commit of the transaction that is being sent ahead.
+  Scn sent_ahead_ = core::kNoScn;
 };
 
 // The output plugin serves only this miner.

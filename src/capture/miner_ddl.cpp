@@ -42,16 +42,14 @@ std::set<std::string_view> names_of(Relation table, std::string_view numbers) {
 }
 
 // The destination has its own values in the changed columns, so the old row must not name any.
-void fill_rows(core::Change& lcr, RowEncoder& encoder, Relation table, HeapTupleData row,
-               const std::set<std::string_view>& changed) {
+void fill_rows(core::Change& lcr, RowEncoder& encoder, HeapTupleData row, const std::set<std::string_view>& changed) {
   const bool is_whole = lcr.table->logs_whole_rows;
   const bool is_update = lcr.command == Command::Update;
   pg::call([&] {
     if (lcr.command == Command::Delete || (is_update && is_whole)) {
-      lcr.old_row = encoder.encode(&row, RelationGetDescr(table), RowEncoder::Columns::Key);
+      lcr.old_row = encoder.encode(&row, RowEncoder::Columns::Key);
     }
-    if (lcr.command != Command::Delete)
-      lcr.new_row = encoder.encode(&row, RelationGetDescr(table), RowEncoder::Columns::All);
+    if (lcr.command != Command::Delete) lcr.new_row = encoder.encode(&row, RowEncoder::Columns::All);
   });
   for (std::size_t i = 0; i < lcr.table->columns.size(); ++i) {
     const core::Column& column = lcr.table->columns[i];
@@ -85,7 +83,7 @@ void Miner::mine_resent_row(Relation journal, ReorderBufferChange& change) {
                      .scn = Scn{change.lsn},
                      .tag = tag_of(change)};
     if (!core::is_truncate(lcr.command)) {
-      fill_rows(lcr, *source.encoder, table, tuple_of(datum_of(journal, change, 4)),
+      fill_rows(lcr, *source.encoder, tuple_of(datum_of(journal, change, 4)),
                 names_of(table, pg::bytes_of(datum_of(journal, change, 3))));
     }
     for (const core::Change* result : judge(source.rules, change, lcr)) emit(change, *result);

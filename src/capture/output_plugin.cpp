@@ -1,6 +1,7 @@
 #include "pg/server.h"
 
 #include "capture/miner.h"
+#include "capture/plain_transaction.h"
 #include "capture/screen.h"
 
 namespace streams::capture {
@@ -16,6 +17,13 @@ void on_startup(Context /*context*/, OutputPluginOptions* options, bool is_creat
   if (miner != nullptr || is_creating_slot) return;
   ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("only a capture can read a slot of pg_streams"),
           errhint("Reading it elsewhere would take changes away from the capture."));
+}
+
+// The server asks this of each change, and last of all of each commit that it is about to replay.
+bool is_for_server_to_drop(Context context, RepOriginId origin) {
+  if (miner == nullptr) return false;
+  if (origin != InvalidRepOriginId) return miner->passes_over(origin);
+  return XLogRecGetRmid(context->reader) == RM_XACT_ID && pg::entry([&] { return mine_if_plain(context, *miner); });
 }
 
 void on_change(Context /*context*/, Transaction transaction, Relation table, ReorderBufferChange* change) {
@@ -43,9 +51,7 @@ void attach_output_plugin(Miner* attached) { miner = attached; }
 // With no two-phase callbacks, a prepared transaction is decoded at COMMIT PREPARED.
 STREAMS_EXPORT void _PG_output_plugin_init(OutputPluginCallbacks* callbacks) {  // NOLINT(bugprone-reserved-identifier)
   callbacks->startup_cb = on_startup;
-  callbacks->filter_by_origin_cb = [](Context, RepOriginId origin) {
-    return miner != nullptr && miner->passes_over(origin);
-  };
+  callbacks->filter_by_origin_cb = is_for_server_to_drop;
   callbacks->begin_cb = on_transaction<&Miner::begin>;
   callbacks->change_cb = on_change;
   callbacks->truncate_cb = on_truncate;

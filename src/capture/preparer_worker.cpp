@@ -69,6 +69,7 @@ class Preparer {
     }
     for (;; worker_.idle(10s)) {
       pg::check_interrupts();
+      pg::call([] { AcceptInvalidationMessages(); });
       const XLogRecPtr readable = board_.readable;
       if (worker_.is_stale()) {
         in_the_present([&] {

@@ -16,17 +16,22 @@ core::TableName name_of_type(Oid type) {
   return {pg::call([&] { return get_namespace_name(entry->typnamespace); }), NameStr(entry->typname)};
 }
 
+TupleDesc copy_of_shape(Relation table, const pg::Arena& memory) {
+  const pg::MemoryScope scope(memory);
+  // The constraints hold the values of columns that were added after a row was written.
+  return pg::call([&] { return CreateTupleDescCopyConstr(RelationGetDescr(table)); });
+}
+
 Value bytes_of(const varlena* value) { return Value::present({VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value)}); }
 
 }  // namespace
 
-RowEncoder::RowEncoder(Relation table, core::TableDefinition& definition) {
+RowEncoder::RowEncoder(Relation table, core::TableDefinition& definition) : shape_(copy_of_shape(table, memory_)) {
   definition.logs_whole_rows = table->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
   const Bitmapset* key =
       pg::call([&] { return definition.logs_whole_rows ? nullptr : RelationGetIdentityKeyBitmap(table); });
-  TupleDesc shape = RelationGetDescr(table);
-  for (int i = 0; i < shape->natts; ++i) {
-    const FormData_pg_attribute& attribute = *TupleDescAttr(shape, i);
+  for (int i = 0; i < shape_->natts; ++i) {
+    const FormData_pg_attribute& attribute = *TupleDescAttr(shape_, i);
     const bool is_virtual = attribute.attgenerated != '\0' && attribute.attgenerated != ATTRIBUTE_GENERATED_STORED;
     if (attribute.attisdropped || is_virtual) continue;
     Column& column = columns_.emplace_back();
@@ -37,6 +42,7 @@ RowEncoder::RowEncoder(Relation table, core::TableDefinition& definition) {
     const Oid type = pg::call([&] {
       const Oid base = getBaseTypeAndTypmod(attribute.atttypid, &modifier);
       column.form = pg::wire_form_of(base);
+      reads_catalog_ |= column.form == pg::WireForm::Text || type_is_range(base) || type_is_array(base);
       Oid function = InvalidOid;
       bool is_varlena = false;
       (column.form == pg::WireForm::Text ? getTypeOutputInfo : getTypeBinaryOutputInfo)(base, &function, &is_varlena);
@@ -74,16 +80,16 @@ Value RowEncoder::encode_value(Column& column, Datum datum, std::uint64_t* scrat
   return Value::present(OutputFunctionCall(&column.function, datum));
 }
 
-std::span<Value> RowEncoder::encode(HeapTuple tuple, TupleDesc shape, Columns which) {
+std::span<Value> RowEncoder::encode(HeapTuple tuple, Columns which) {
   if (tuple == nullptr) return {};
   const std::size_t count = columns_.size();
-  const auto attributes = static_cast<std::size_t>(shape->natts);
+  const auto attributes = static_cast<std::size_t>(shape_->natts);
   auto* values =
       static_cast<Value*>(palloc(count * (sizeof(Value) + sizeof(std::uint64_t)) + attributes * (sizeof(Datum) + 1)));
   auto* scratch = reinterpret_cast<std::uint64_t*>(values + count);
   auto* datums = reinterpret_cast<Datum*>(scratch + count);
   auto* nulls = reinterpret_cast<bool*>(datums + attributes);
-  heap_deform_tuple(tuple, shape, datums, nulls);
+  heap_deform_tuple(tuple, shape_, datums, nulls);
   for (std::size_t i = 0; i < count; ++i) {
     Column& column = columns_[i];
     if (which == Columns::Key && !column.is_key) {

@@ -15,7 +15,10 @@ class RowEncoder {
   RowEncoder(Relation table, core::TableDefinition& definition);
 
   // The values point into the tuple and the current memory context. Call it inside pg::call.
-  std::span<core::Value> encode(HeapTuple tuple, TupleDesc shape, Columns which);
+  std::span<core::Value> encode(HeapTuple tuple, Columns which);
+
+  // Whether encode() may look a type up, and so needs a transaction.
+  bool reads_catalog() const { return reads_catalog_; }
 
  private:
   struct Column {
@@ -30,6 +33,8 @@ class RowEncoder {
 
   pg::Arena memory_;
   std::vector<Column> columns_;
+  TupleDesc shape_;
+  bool reads_catalog_ = false;
 };
 
 }  // namespace streams::capture

@@ -3,6 +3,7 @@
 #include "capture/source_tables.h"
 
 #include "ddl/former_names.h"
+#include "pg/compat.h"
 #include "pg/names.h"
 #include "rules/load_rules.h"
 
@@ -51,6 +52,8 @@ void SourceTables::tidy() {
   if (invalidations_ < 1000) return;
   evaluator_.tidy();
   std::erase_if(tables_, [](const auto& entry) { return !entry.second.is_valid; });
+  by_storage_.clear();
+  for (auto& [id, table] : tables_) by_storage_[table.storage] = &table;
   invalidations_ = 0;
 }
 
@@ -71,11 +74,23 @@ core::TableRules SourceTables::rules_for(const core::TableDefinition& table) con
 SourceTable& SourceTables::find(Relation table) {
   SourceTable& entry = tables_[RelationGetRelid(table)];
   if (!entry.is_valid) {
+    by_storage_.erase(std::exchange(entry.storage, 0));
     describe(table, entry);
     ancestors_.insert(entry.lineage.begin() + 1, entry.lineage.end());
     entry.is_valid = true;
   }
   return entry;
+}
+
+SourceTable& SourceTables::find(Relation table, const ReorderBufferChange& change) {
+  SourceTable& entry = find(table);
+  if (entry.storage == 0) by_storage_[entry.storage = pg::storage_of(change)] = &entry;
+  return entry;
+}
+
+SourceTable* SourceTables::known_table_of(const ReorderBufferChange& change) {
+  const auto entry = by_storage_.find(pg::storage_of(change));
+  return entry != by_storage_.end() && entry->second->is_valid ? entry->second : nullptr;
 }
 
 void SourceTables::describe(Relation table, SourceTable& entry) const {

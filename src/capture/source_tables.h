@@ -18,6 +18,8 @@ struct SourceTable {
   Scn readable_until = core::kNoScn;
   // Set for a table of streams_catalog.
   std::string own_name;
+  // Where its rows are stored, once a change has shown that.
+  std::uint64_t storage = 0;
   bool is_valid = false;
 };
 
@@ -40,6 +42,10 @@ class SourceTables {
 
   // Valid until the next call of tidy().
   SourceTable& find(Relation table);
+  // The same for a row change, whose table known_table_of() can then tell.
+  SourceTable& find(Relation table, const ReorderBufferChange& change);
+  // Without the catalog. Null if no change of the table has been seen since it was last invalidated.
+  SourceTable* known_table_of(const ReorderBufferChange& change);
 
   // Throws unless the capture's user may read a change of the table.
   void check_readable(SourceTable& table, Scn scn) const {
@@ -60,6 +66,7 @@ class SourceTables {
   bool may_take_tagged_ = true;
   ReadRights rights_;
   std::unordered_map<Oid, SourceTable> tables_;
+  std::unordered_map<std::uint64_t, SourceTable*> by_storage_;
   std::unordered_set<Oid> ancestors_;
   std::size_t invalidations_ = 0;
 };

@@ -107,8 +107,7 @@ std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot
   position_ = last;
   while (pg::call([&] { return table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot); })) {
     const pg::MemoryScope scope(row_memory);
-    change.new_row = pg::call(
-        [&] { return encoder.encode(whole_tuple(slot), RelationGetDescr(table), capture::RowEncoder::Columns::All); });
+    change.new_row = pg::call([&] { return encoder.encode(whole_tuple(slot), capture::RowEncoder::Columns::All); });
     rows_ += filter.add(change);
     row_memory.reset();
     if (packer.size() < kRangeBytes) continue;

@@ -30,6 +30,14 @@ HeapTuple new_tuple_of(ReorderBufferChange* change) {
 void create_ephemeral_slot(const char* name) { ReplicationSlotCreate(name, true, RS_EPHEMERAL, false); }
 #endif
 
+std::uint64_t storage_of(const ReorderBufferChange& change) {
+#if PG_VERSION_NUM >= 160000
+  return std::uint64_t{change.data.tp.rlocator.spcOid} << 32U | change.data.tp.rlocator.relNumber;
+#else
+  return std::uint64_t{change.data.tp.relnode.spcNode} << 32U | change.data.tp.relnode.relNode;
+#endif
+}
+
 bool walk_expression(Node* node, bool (*walker)(Node*, void*), void* context) {
 #if PG_VERSION_NUM >= 160000
   return expression_tree_walker(node, walker, context);

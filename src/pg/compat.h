@@ -11,6 +11,8 @@ bool owns_database(Oid database);
 // Logical decoding.
 HeapTuple old_tuple_of(ReorderBufferChange* change);
 HeapTuple new_tuple_of(ReorderBufferChange* change);
+// The tablespace and file of a row change's table, as one number.
+std::uint64_t storage_of(const ReorderBufferChange& change);
 void create_ephemeral_slot(const char* name);
 void acquire_slot(const char* name);
 
