@@ -24,7 +24,7 @@ CREATE TABLE streams_catalog.apply_error (
     summary text NOT NULL,
     creation_time timestamptz NOT NULL
 );
-CREATE INDEX ON streams_catalog.apply_error (process_id, error_id);
+CREATE INDEX apply_error_of_process ON streams_catalog.apply_error (process_id, error_id);
 
 -- A run of messages whose batches can be read without any earlier ones.
 CREATE TABLE streams_catalog.error_segment (

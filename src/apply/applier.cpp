@@ -3,6 +3,7 @@
 #include "apply/applier.h"
 
 #include "apply/oracle_numbers.h"
+#include "apply/row_order.h"
 
 namespace streams::apply {
 namespace {
@@ -32,7 +33,10 @@ Target& Applier::target_of(const core::Change& change, std::span<const core::Tab
   if (const auto known = targets_.find(change.table->id()); known != targets_.end()) return known->second;
   WritePolicy policy = context_.policy();
   policy.is_observed = context_.handlers.observes(names);
-  return targets_.try_emplace(change.table->id(), tables_, *change.table, names, policy).first->second;
+  const std::size_t open_before = tables_.count();
+  Target& target = targets_.try_emplace(change.table->id(), tables_, *change.table, names, policy).first->second;
+  shares_a_table_ |= tables_.count() == open_before;
+  return target;
 }
 
 const Handler* Applier::handler_of(const Step& step) const {
@@ -64,17 +68,19 @@ void Applier::apply(std::span<const Section> sections, bool is_continued) {
 std::span<const Applier::Step> Applier::plan(std::span<const Section> sections, bool is_continued) {
   refresh_snapshot();
   steps_.clear();
+  settled_steps_ = 0;
   admission_.let_go();
   net_effect_.barrier();
   for (const Section& section : sections) {
     plan(section);
     const bool goes_on = &section == &sections.back() ? is_continued : (&section)[1].transaction == section.transaction;
-    if (goes_on) continue;
-    steps_.push_back({nullptr, {}, &section.transaction});
+    if (goes_on || !std::exchange(needs_end_, false)) continue;
+    add_in_order({nullptr, {}, &section.transaction});
     // Deferred triggers fire here, and must not see the updates of later transactions.
     if (std::exchange(may_have_deferred_, false)) net_effect_.barrier();
   }
   if (const auto hit = held_.look()) throw hit->failure();
+  sort_steps();
   return steps_;
 }
 
@@ -89,29 +95,54 @@ void Applier::plan(const Section& section) {
       admission_.admit(change, section.transaction, admitted_);
       for (const auto& [taken, names] : admitted_) {
         if (!admission_.is_for_copy()) held_.note(*taken, names);
-        if (!is_merged(*taken, names)) steps_.push_back({taken, names, &section.transaction});
+        add(*taken, names, section.transaction);
       }
     });
   }
 }
 
-bool Applier::is_merged(core::Change& change, std::span<const core::TableName> names) {
-  if (pace_ == Pace::Careful) return false;
-  // A table whose changes a handler takes need not exist here.
-  const bool has_no_target =
-      core::is_truncate(change.command) || change.table->is_ddl || handlers_.find(change, names, pace_) != nullptr;
-  Target* target = has_no_target ? nullptr : &target_of(change, names);
-  if (target == nullptr || target->may_observe()) {
+void Applier::add(core::Change& change, std::span<const core::TableName> names, const core::Transaction& transaction) {
+  const TablePlan* table = pace_ == Pace::Fast ? unobserved_table_of(change, names) : nullptr;
+  if (table == nullptr) {
     may_have_deferred_ = true;
     net_effect_.barrier();
-    return false;
+  } else if (!table->allows_merging) {
+    net_effect_.barrier(table->table_id);
+  } else if (net_effect_.absorb(change, table->table_id, table->longest_hidden_value)) {
+    return;
   }
+  const bool is_sortable = table != nullptr && table->allows_sorting() && !shares_a_table_;
+  if (const std::optional<std::uint64_t> rank = is_sortable ? rank_of(change) : std::nullopt) {
+    steps_.push_back({&change, names, &transaction, {table->table_id, *rank}});
+    return;
+  }
+  add_in_order({&change, names, &transaction});
+  needs_end_ = true;
+}
+
+// Null if the change may run code that reads other rows, or changes more than a row.
+const TablePlan* Applier::unobserved_table_of(const core::Change& change, std::span<const core::TableName> names) {
+  // A table whose changes a handler takes need not exist here.
+  if (core::is_truncate(change.command) || change.table->is_ddl || handlers_.find(change, names, pace_) != nullptr) {
+    return nullptr;
+  }
+  Target& target = target_of(change, names);
+  if (target.may_observe()) return nullptr;
   // A change that merges into another is never applied itself.
-  target->check_rights(change.command);
-  const TablePlan& table = target->plan();
-  if (table.allows_merging) return net_effect_.absorb(change, table.table_id, table.longest_hidden_value);
-  net_effect_.barrier(table.table_id);
-  return false;
+  target.check_rights(change.command);
+  return &target.plan();
+}
+
+void Applier::add_in_order(const Step& step) {
+  sort_steps();
+  steps_.push_back(step);
+  settled_steps_ = steps_.size();
+}
+
+// Neighbouring keys share the pages of an index, and one table's rows share their state.
+void Applier::sort_steps() {
+  const std::span<Step> free = std::span(steps_).subspan(settled_steps_);
+  if (!std::ranges::is_sorted(free, {}, &Step::place)) std::ranges::stable_sort(free, {}, &Step::place);
 }
 
 void Applier::take(const Step& step) {

@@ -25,10 +25,12 @@ class Applier {
   struct Step {
     bool is_truncate() const { return change != nullptr && core::is_truncate(change->command); }
 
-    // Null at the end of a source transaction.
+    // Null at the end of a source transaction. One whose steps may all be sorted has nothing to do there, and no end.
     const core::Change* change;
     std::span<const core::TableName> names;
     const core::Transaction* transaction;
+    // The table and the rank of the key, if the step may be sorted.
+    std::pair<Oid, std::uint64_t> place{};
   };
 
   // The context must outlive this.
@@ -55,7 +57,10 @@ class Applier {
 
  private:
   void plan(const Section& section);
-  bool is_merged(core::Change& change, std::span<const core::TableName> names);
+  void add(core::Change& change, std::span<const core::TableName> names, const core::Transaction& transaction);
+  const TablePlan* unobserved_table_of(const core::Change& change, std::span<const core::TableName> names);
+  void add_in_order(const Step& step);
+  void sort_steps();
   void take(const Step& step);
   void take_ddl(const Step& step, const Handler* handler);
   void run_ddl();
@@ -75,8 +80,13 @@ class Applier {
   core::NetEffect net_effect_;
   // Whether the source transaction being planned runs code, which may leave some for its end.
   bool may_have_deferred_ = false;
+  bool needs_end_ = false;
+  // Whether two source tables have one table here. Their keys may be ranked differently.
+  bool shares_a_table_ = false;
   std::vector<Admitted> admitted_;
   std::vector<Step> steps_;
+  // No later step may pass these.
+  std::size_t settled_steps_ = 0;
   pg::Arena row_memory_;
 };
 

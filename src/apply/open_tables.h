@@ -13,6 +13,8 @@ class OpenTables {
 
   DeferredWork& deferred() const { return deferred_; }
 
+  std::size_t count() const { return tables_.size(); }
+
   // Takes over the relation, which may be open here already.
   OpenTable& adopt(Relation relation, Bitmapset* written_attributes);
 

@@ -4,6 +4,7 @@
 
 #include "apply/oracle_numbers.h"
 #include "apply/reading_code.h"
+#include "apply/row_order.h"
 #include "pg/compat.h"
 #include "pg/identity.h"
 #include "pg/names.h"
@@ -117,6 +118,9 @@ TablePlan::TablePlan(const core::Table& source, Relation table)
   });
   reads_rows |= has_check_that_reads_rows(table);
   allows_merging = check_merging(source, table) && check_indexes_for_merging(source, table);
+  has_independent_rows = are_rows_independent(table, *this);
+  numbers_rows = draws_from_sequence(*this);
+  has_any_trigger = table->rd_rel->relhastriggers;
 }
 
 void TablePlan::map_column(const core::Table& source, int source_index, Relation table) {

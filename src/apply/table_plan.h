@@ -23,6 +23,8 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
 
   TablePlan(const core::Table& source, Relation table);
 
+  bool allows_sorting() const { return allows_merging && has_independent_rows && !numbers_rows; }
+
   Oid table_id;
   int encoding;
   TableSettings settings;
@@ -41,6 +43,11 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
   bool allows_merging = false;
   // A longer value might be refused by an index, so merging must not hide it.
   std::size_t longest_hidden_value = SIZE_MAX;
+  bool has_independent_rows = false;
+  // Whether a default numbers the rows in the order of their arrival.
+  bool numbers_rows = false;
+  // Also one that does not fire here.
+  bool has_any_trigger = false;
   bool is_valid = true;
 
  private:

@@ -3,6 +3,7 @@
 #include "errors/held_rows.h"
 
 #include "pg/memory.h"
+#include "pg/own_row.h"
 #include "pg/query.h"
 
 namespace streams::errors {
@@ -25,8 +26,9 @@ const HeldRows::TableHold& HeldRows::hold_on(const Touched& touched) {
 
 void HeldRows::gather(const core::Change& change, std::span<const core::TableName> names) {
   if (!has_errors_) {
-    has_errors_ =
-        pg::query_value<bool>("SELECT true FROM streams_catalog.apply_error WHERE process_id = $1 LIMIT 1", apply_id_);
+    pg::OwnRow first("apply_error", "apply_error_of_process", {{"process_id", apply_id_}});
+    has_errors_ = first.exists();
+    first.close();
   }
   if (!*has_errors_ || table_hit_) return;
   const std::size_t index = noted_++;

@@ -14,52 +14,6 @@ std::uint64_t mix(std::uint64_t hash, std::string_view bytes) {
   return std::rotl(hash, 23) * 31 + std::hash<std::string_view>{}(bytes);
 }
 
-// Not so for numeric, where 1.0 equals 1.00, or for citext.
-bool equals_bytewise(const FormData_pg_attribute& attribute) {
-  constexpr auto kTypes = std::to_array<Oid>({BOOLOID, INT2OID, INT4OID, INT8OID, OIDOID, UUIDOID, DATEOID,
-                                              TIMESTAMPOID, TIMESTAMPTZOID, BYTEAOID, TEXTOID, VARCHAROID});
-  return std::ranges::count(kTypes, getBaseType(attribute.atttypid)) > 0 &&
-         (!OidIsValid(attribute.attcollation) || get_collation_isdeterministic(attribute.attcollation));
-}
-
-bool is_kept_by_key(Relation table, Relation index, const TablePlan& plan) {
-  const FormData_pg_index& definition = *index->rd_index;
-  if (definition.indisexclusion || !definition.indimmediate) return false;
-  for (int i = 0; definition.indisunique && i < std::ssize(plan.columns); ++i) {
-    if (!plan.columns[i].is_key) continue;
-    const AttrNumber* numbers = definition.indkey.values;
-    const auto place = std::find(numbers, numbers + definition.indnkeyatts, i + 1) - numbers;
-    if (place == definition.indnkeyatts) return false;
-    if (index->rd_indcollation[place] != TupleDescAttr(RelationGetDescr(table), i)->attcollation) return false;
-  }
-  return true;
-}
-
-// Whether two rows whose keys differ in their bytes can never be in each other's way. Plain server calls.
-bool are_rows_independent(Relation table, const TablePlan& plan) {
-  const bool has_key = std::ranges::any_of(plan.columns, &TablePlan::Column::is_key);
-  for (int i = 0; i < std::ssize(plan.columns); ++i) {
-    const TablePlan::Column& column = plan.columns[i];
-    if (!column.is_key) continue;
-    if (!column.reader.is_lossless() || !equals_bytewise(*TupleDescAttr(RelationGetDescr(table), i))) return false;
-  }
-  const List* indexes = RelationGetIndexList(table);
-  bool is_independent = true;
-  for (int i = 0; i < list_length(indexes) && is_independent; ++i) {
-    Relation index = index_open(list_nth_oid(indexes, i), RowExclusiveLock);
-    is_independent = is_kept_by_key(table, index, plan) && (has_key || !index->rd_index->indisunique);
-    index_close(index, NoLock);
-  }
-  return is_independent;
-}
-
-// Such a column numbers the rows in the order of their arrival.
-bool draws_from_sequence(const TablePlan& plan) {
-  return std::ranges::any_of(plan.columns, [](const TablePlan::Column& column) {
-    return contain_volatile_functions(reinterpret_cast<Node*>(column.default_value));
-  });
-}
-
 }  // namespace
 
 bool Survey::has_only_rows(const apply::Section& section) {
@@ -87,20 +41,15 @@ Survey::Keying Survey::keying_of(const core::Table& source, const apply::Target&
   if (target.may_observe()) throw GivenUp{"a change runs code that may read any row"};
   const TablePlan& plan = target.plan();
   Keying keying;
-  core::Footprint::Table table{plan.table_id, mix(0, source.encoding), false};
+  core::Footprint::Table table{plan.table_id, mix(0, source.encoding), !plan.has_independent_rows};
   for (int i = 0; !plan.is_key_whole_row && !context.allows_duplicate_rows && i < std::ssize(plan.columns); ++i) {
     if (!plan.columns[i].is_key) continue;
     const core::Column& column = source.columns[keying.columns.emplace_back(plan.columns[i].source)];
     table.key_shape = mix(mix(table.key_shape, column.name), column.type.name) + (column.is_binary ? 1 : 0);
   }
-  pg::call([&] {
-    Relation relation = table_open(plan.table_id, NoLock);
-    table.keeps_order = !are_rows_independent(relation, plan);
-    // Foreign keys are triggers that do not fire here.
-    has_hidden_ties_ |= table.keeps_order || relation->rd_rel->relhastriggers;
-    table_close(relation, NoLock);
-    keying.is_one_row = draws_from_sequence(plan);
-  });
+  keying.is_one_row = plan.numbers_rows;
+  // Foreign keys are triggers that do not fire here.
+  has_hidden_ties_ |= table.keeps_order || plan.has_any_trigger;
 
   const auto [entry, is_new] = table_indexes_.try_emplace(plan.table_id, footprint_.tables.size());
   keying.table = entry->second;

@@ -2,6 +2,7 @@
 
 #include "queue/subscription.h"
 
+#include "pg/own_row.h"
 #include "pg/query.h"
 #include "pg/wal.h"
 
@@ -126,13 +127,14 @@ Scn Subscription::available_scn() const {
 
 void Subscription::save(Scn scn, TimestampTz source_commit_time) const {
   // Comparing the old position makes it impossible to commit the same work twice.
-  if (!pg::query_value<bool>(
-          R"(UPDATE streams_catalog.subscription
-             SET scn = $4, commit_time = coalesce($5, commit_time), update_time = clock_timestamp()
-             WHERE lane_id = $1 AND process_id = $2 AND scn = $3 RETURNING true)",
-          row_.lane_id, worker_.id(), row_.scn, scn, pg::Time{source_commit_time})) {
+  pg::OwnRow stored("subscription", "subscription_pkey", {{"lane_id", row_.lane_id}, {"process_id", worker_.id()}});
+  if (!stored.exists() || stored.get<Scn>("scn") != row_.scn ||
+      !stored.update({{"scn", scn},
+                      {"commit_time", pg::Time{source_commit_time}},
+                      {"update_time", pg::Time{GetCurrentTimestamp()}}})) {
     throw Failure(sqlstate::kObjectInUse, cat("the position of ", worker_.name(), " has been changed or removed"));
   }
+  stored.close();
 }
 
 void Subscription::publish(core::Bookmark bookmark) { publish(bookmark, pg::last_commit()); }

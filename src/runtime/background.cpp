@@ -6,7 +6,22 @@
 #include "pg/query.h"
 #include "pg/settings.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace streams::runtime {
+namespace {
+
+// A worker frees and allocates megabytes for each group. Handed back each time, every page would have to be faulted in.
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+#endif
+}
+
+}  // namespace
 
 BackgroundWorker describe_worker(const char* role, const char* entry, WorkerArguments arguments) {
   BackgroundWorker worker{};
@@ -65,6 +80,7 @@ WorkerArguments my_arguments() {
 }
 
 void connect_worker(Oid database) {
+  keep_freed_memory();
   pg::call([&] {
     pqsignal(SIGHUP, SignalHandlerForConfigReload);
     pqsignal(SIGTERM, die);

@@ -1,4 +1,4 @@
-"""Grouping, merging and parallel servers change nothing that can be seen afterwards."""
+"""Grouping, merging, sorting and parallel servers change nothing that can be seen afterwards."""
 
 from typing import Any
 
@@ -155,6 +155,41 @@ def test_rows_that_are_one_here_are_not_merged_apart(stream: Stream) -> None:
     stream.source.execute(";".join(f"UPDATE t SET v = {v} WHERE b = {b}" for v, b in [(1, 1), (2, 2), (3, 1)]))
     stream.sync()
     assert stream.destination.rows("TABLE t") == [(1, 1, 3)]
+
+
+def test_rows_are_written_by_key_unless_a_default_numbers_them(stream: Stream) -> None:
+    tables = "CREATE TABLE free (id int PRIMARY KEY); CREATE TABLE numbered (id int PRIMARY KEY);"
+    stream.replicate(tables, tables + "ALTER TABLE numbered ADD place serial")
+    stream.source.execute("INSERT INTO free VALUES (3), (1), (2); INSERT INTO numbered VALUES (3), (1), (2)")
+    stream.sync()
+    assert stream.destination.rows("SELECT id FROM free ORDER BY ctid") == [(1,), (2,), (3,)]
+    assert stream.destination.rows("SELECT id FROM numbered ORDER BY place") == [(3,), (1,), (2,)]
+
+
+# In the order of their keys, the two changes of each case would both succeed.
+@pytest.mark.parametrize("table, at_destination, changes, refusal", [
+    pytest.param("(a int, b int, PRIMARY KEY (a, b)); INSERT INTO t VALUES (1, 7)", "CREATE UNIQUE INDEX ON t (b)",
+                 "INSERT INTO t VALUES (2, 7); DELETE FROM t WHERE a = 1", "duplicate key", id="unique part of key"),
+    pytest.param("(a numeric PRIMARY KEY); INSERT INTO t VALUES (1.00)", "DELETE FROM t",
+                 "DELETE FROM t; INSERT INTO t VALUES (1.0)", "no row has", id="equal keys that differ"),
+    pytest.param("(a int PRIMARY KEY); INSERT INTO t VALUES (2)", "INSERT INTO t VALUES (1)",
+                 "UPDATE t SET a = 1; DELETE FROM t", "duplicate key", id="moved row"),
+])
+def test_sorting_hides_no_refusal(stream: Stream, table: str, at_destination: str, changes: str, refusal: str) -> None:
+    stream.replicate(f"CREATE TABLE t {table}")
+    stream.destination.execute(at_destination)
+    stream.source.execute(changes)
+    assert refusal in stream.wait_for_queued_error()["error_message"]
+
+
+def test_row_that_passes_between_partitions_of_one_table_here(stream: Stream) -> None:
+    stream.replicate("""CREATE TABLE t (a int, b int, PRIMARY KEY (a, b)) PARTITION BY LIST (b);
+                        CREATE TABLE odd (b int NOT NULL, a int NOT NULL); ALTER TABLE t ATTACH PARTITION odd DEFAULT;
+                        CREATE TABLE even PARTITION OF t FOR VALUES IN (2)""",
+                     "CREATE TABLE t (a int, b int, PRIMARY KEY (a, b))")
+    stream.source.execute("INSERT INTO t VALUES (5, 2), (4, 1); UPDATE t SET b = 3 - b; DELETE FROM t WHERE a = 4")
+    stream.sync()
+    assert stream.destination.rows("TABLE t") == [(5, 1)]
 
 
 @pytest.mark.parametrize("serialization", ["full", "dependent_transactions"])
