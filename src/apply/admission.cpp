@@ -188,9 +188,10 @@ void Admission::check_complete(Verdict& verdict, const core::Table& table) const
 void Admission::check_route(const Verdict& verdict) const {
   const core::TableName& name = verdict.lineage.front();
   const auto lane_id = pg::query_value<std::int32_t>(
-      R"(WITH added AS (INSERT INTO streams_catalog.table_route VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING)
-         SELECT coalesce((SELECT lane_id FROM streams_catalog.table_route
-                          WHERE (process_id, schema_name, object_name) = ($1, $2, $3)), $4))",
+      R"(WITH added AS (INSERT INTO streams_catalog.table_route VALUES ($1, $2, $3, $4)
+                        ON CONFLICT DO NOTHING RETURNING lane_id)
+         SELECT coalesce((TABLE added), (SELECT lane_id FROM streams_catalog.table_route
+                                         WHERE (process_id, schema_name, object_name) = ($1, $2, $3)), $4))",
       apply_id_, name.schema, name.name, lane_.lane_id);
   if (lane_id == lane_.lane_id) return;
   throw Failure(sqlstate::kNotReady, cat("table ", name, " of ", lane_.source_database, " arrives by a second route"),
