@@ -59,8 +59,7 @@ class Capture {
  private:
   void mine(LogicalDecodingContext* context) {
     pg::call([&] {
-      while (writer_.is_inside_transaction() ||
-             limits_.allows_more_than(meter_.enqueued() + writer_.waiting_change_count())) {
+      while (writer_.is_inside_transaction() || may_send_more()) {
         const Scn end = read_record(context);
         if (end > limits_.maximum_scn()) return;
         if (!preparers_.is_empty()) collect_from_preparers(commit_in(context->reader));
@@ -71,11 +70,14 @@ class Capture {
     });
   }
 
+  bool may_send_more() const { return limits_.allows_more_than(meter_.enqueued() + writer_.waiting_change_count()); }
+
   // Under a backlog this lets the apply work on a large transaction while it is being decoded.
   void look_ahead() {
-    if (writer_.is_inside_transaction() || !preparers_.is_empty()) return;
+    if (writer_.is_inside_transaction() || !preparers_.is_empty() || !may_send_more()) return;
     const std::optional<core::Transaction> next = lookahead_.next_commit(scanned_);
-    if (next && next->commit_scn <= limits_.maximum_scn()) miner_.send_ahead(*next);
+    // Past readable_ the gate might wait for a user's transaction, while an apply holds the locks of half of this one.
+    if (next && next->commit_scn <= std::min(limits_.maximum_scn(), Scn{readable_})) miner_.send_ahead(*next);
   }
 
   // The rule's mend is to hold for the transaction that failed, and for all that commit later.
@@ -195,6 +197,8 @@ class Capture {
 
   // The lane outlives this process, so what it has enqueued is still delivered.
   [[noreturn]] void stop_at(std::string_view parameter, bool stays_down) {
+    // maximum_scn may have been lowered into a transaction that is being sent ahead. The mark has its parts discarded.
+    if (writer_.is_inside_transaction()) writer_.abandon();
     writer_.advance(scanned_);
     writer_.flush();
     worker_.stop_at_limit(parameter, stays_down);

@@ -3,6 +3,7 @@
 #include "capture/lookahead.h"
 
 #include "capture/decoding.h"
+#include "tag/session_tag.h"
 
 namespace streams::capture {
 namespace {
@@ -43,9 +44,10 @@ void Lookahead::search(XLogReaderState* reader) {
     searched_ = Scn{reader->EndRecPtr};
     if (XLogRecGetRmid(reader) != RM_XACT_ID) continue;
     const std::optional<Commit> commit = commit_in(reader);
-    if (commit && !commit->is_of_other_database) commit_ = commit->transaction;
     // An abort does not say whose it is.
-    has_found_ = commit_ || is_abort(reader);
+    has_found_ = commit ? !commit->is_of_other_database : is_abort(reader);
+    // Other extensions commit under this origin too, and the server may then drop the transaction.
+    if (has_found_ && commit && XLogRecGetOrigin(reader) != tag::kTaggedOrigin) commit_ = commit->transaction;
   }
 }
 

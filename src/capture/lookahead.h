@@ -9,7 +9,7 @@ namespace streams::capture {
 class Lookahead {
  public:
   // The first thing after `decoded` to end a transaction or subtransaction that may be this database's, if that is a
-  // commit and is found soon. The next call searches on.
+  // commit that decoding will deliver, and is found soon. The next call searches on.
   std::optional<core::Transaction> next_commit(Scn decoded);
 
  private:
