@@ -46,8 +46,8 @@ bool LaneReader::is_at_maximum() const {
 }
 
 bool LaneReader::read_ahead() {
-  if (stalled_scn_ != core::kNoScn && subscription_.available_scn() < stalled_scn_) return false;
-  stalled_scn_ = core::kNoScn;
+  if (is_stalled_ && subscription_.available_scn() <= subscription_.committed_scn()) return false;
+  is_stalled_ = false;
   const auto fit = subscription_.next(spare_.batch.bytes, spare_.batch.header);
   if (!fit) return false;
   spare_.fit = *fit;
@@ -114,7 +114,6 @@ void LaneReader::let_go() {
 }
 
 bool LaneReader::await_next_part() {
-  const Scn commit_scn = taken_scn_;
   let_go();
   for (const auto deadline = pg::Clock::now() + kPartPatience; pg::Clock::now() < deadline;) {
     if (peek() == nullptr) {
@@ -126,7 +125,7 @@ bool LaneReader::await_next_part() {
     return false;
   }
   rewind();
-  stalled_scn_ = commit_scn;
+  is_stalled_ = true;
   return false;
 }
 

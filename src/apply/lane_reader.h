@@ -77,8 +77,9 @@ class LaneReader {
   std::uint64_t uncommitted_count_ = 0;
   // The end and part of the furthest batch read.
   std::pair<Scn, std::uint32_t> counted_{};
-  // A large transaction whose parts stopped coming. It is tried again once the lane has all of it.
-  Scn stalled_scn_ = core::kNoScn;
+  // A large transaction's parts stopped coming. Reading resumes once the lane has all of it, or a mark: left unread,
+  // that would cost the transaction its exemption from flow control.
+  bool is_stalled_ = false;
 };
 
 }  // namespace streams::apply

@@ -29,7 +29,7 @@ bool is_passed_over(LogicalDecodingContext* context, RepOriginId origin) {
 
 LogicalDecodingContext* start_decoding(Scn start, WalReader& wal, Share share) {
   // Small blocks stay in the processor's cache, and keep a large transaction's memory flat.
-  pg::pin_setting("logical_decoding_work_mem", "4MB");
+  pg::pin_setting("logical_decoding_work_mem", cat(std::min(logical_decoding_work_mem, 4096), "kB").c_str());
   // Outside a transaction, the server would stop protecting this process's snapshots from vacuum.
   pg::begin_transaction();
   LogicalDecodingContext* context = pg::call([&] {

@@ -51,6 +51,8 @@ void BatchFilter::write(core::Change& change, const core::Transaction& transacti
 
 void BatchFilter::pass(core::Batch& batch) {
   if (batch.header.part == 0) decoder_.start_afresh();
+  // A large transaction is exempt from flow control only once all before it is acknowledged, even what rules discarded.
+  if (batch.header.part == 0 && batch.header.is_continued) writer_.flush();
   if (decoder_.has_too_many_tables()) {
     table_rules_.clear();
     evaluator_.forget();

@@ -14,6 +14,7 @@ from harness.undecoded import stop_capture, undecoded
 # A capture is handed an open transaction in blocks of 4 MB. This many rows fill two, and part of a third.
 LARGE = 5000
 POINT = "capture_after_enqueue"
+SMALL_QUEUE = {"pg_streams.pool_size": "1MB", "pg_streams.max_spill_size": "4MB"}
 
 
 def insert(label: str, rows: int = LARGE) -> str:
@@ -193,8 +194,7 @@ def test_it_is_ignored_while_it_is_being_sent(stream: Stream) -> None:
 
 @pytest.mark.parametrize("blow", ["stop the capture", "kill the source", "kill the destination"])
 def test_broken_off_in_the_middle(sandbox: Sandbox, blow: str) -> None:
-    small_queue = {"pg_streams.pool_size": "1MB", "pg_streams.max_spill_size": "4MB"}
-    stream = sandbox.own_stream(small_queue, small_queue)
+    stream = sandbox.own_stream(SMALL_QUEUE, SMALL_QUEUE)
     stream.replicate(EVENTS)
     with held_while_sending(stream):
         stream.source.run(insert("small", 1), insert("large"), insert("later", 1))
@@ -207,4 +207,32 @@ def test_broken_off_in_the_middle(sandbox: Sandbox, blow: str) -> None:
         with undecoded(stream):
             wait_until(lambda: arrived(stream) == {"small": 1}, "the earlier transaction alone")
     release(stream.source, POINT)
+    stream.assert_in_sync()
+
+
+def test_larger_than_the_queue_and_behind_a_discarded_transaction(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream(SMALL_QUEUE, SMALL_QUEUE)
+    stream.replicate(EVENTS + KV)
+    stream.add_rules("propagation", "table", "kv", inclusion_rule=False)
+    with undecoded(stream):
+        stream.source.run("INSERT INTO kv VALUES (1, 1)", insert("large"))
+    stream.assert_in_sync("events")
+
+
+def test_larger_than_the_queue_and_sent_again_after_the_apply_gave_up_waiting(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream(SMALL_QUEUE, SMALL_QUEUE)
+    stream.replicate(EVENTS)
+    with held_while_sending(stream):
+        stream.source.run("BEGIN", insert("large"))
+        inside = stream.source.value("SELECT pg_current_wal_insert_lsn()")
+        stream.source.run(insert("large", 1), "COMMIT")
+    for is_writing in (True, False):
+        stream.destination.wait_for("SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'events'::regclass) = %s",
+                                    is_writing)
+    # This puts a mark between the two attempts.
+    set_parameter(stream, "maximum_scn", inside)
+    release(stream.source, POINT)
+    stream.wait_for_error("capture", "maximum_scn")
+    set_parameter(stream, "maximum_scn", None)
+    stream.start("capture")
     stream.assert_in_sync()
