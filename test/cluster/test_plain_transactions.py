@@ -11,7 +11,7 @@ from harness import Sandbox, Stream
 from harness.backlog import commit_each
 from harness.samples import EVENTS, KV, noise
 from harness.schemas import assert_converged, replicate_with_ddl
-from harness.undecoded import stop_capture, undecoded
+from harness.undecoded import stop_and_wait, undecoded
 
 
 def churn(stream: Stream, table: str, first: int, value: str = "n") -> None:
@@ -28,7 +28,7 @@ def test_the_server_does_not_replay_them(stream: Stream) -> None:
         commit_each(stream, "INSERT INTO kv VALUES (n, n)", 500)
         commit_each(stream, "INSERT INTO ranges VALUES (n, int4range(0, n))", 100)
     stream.assert_in_sync()
-    stop_capture(stream)
+    stop_and_wait(stream, "capture")
     # Each replay ends by rolling a local transaction back. Ranges need the catalog, so theirs are replayed.
     assert stream.source.wait_for("""SELECT xact_rollback FROM pg_stat_database
                                      WHERE datname = current_database() AND xact_rollback >= 100""") < 500

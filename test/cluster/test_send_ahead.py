@@ -9,7 +9,7 @@ from harness import Sandbox, Stream, wait_until
 from harness.faults import fault, release
 from harness.samples import EVENTS, KV
 from harness.schemas import assert_converged, replicate_with_ddl
-from harness.undecoded import stop_capture, undecoded
+from harness.undecoded import stop_and_wait, undecoded
 
 # A capture is handed an open transaction in blocks of 4 MB. This many rows fill two, and part of a third.
 LARGE = 5000
@@ -33,8 +33,11 @@ def arrived(stream: Stream) -> dict[str, int]:
 @contextmanager
 def held_while_sending(stream: Stream, rows: int = LARGE) -> Iterator[None]:
     """The block commits a transaction of `rows` changes. The capture then waits at POINT, having sent some ahead."""
-    stop_capture(stream)
+    stop_and_wait(stream, "capture")
+    # It saves its position at times, and nothing is sent ahead of that commit.
+    stop_and_wait(stream, "propagation")
     yield
+    stream.start("propagation")
     with fault(stream.source, POINT, "wait", skip=5):
         stream.start("capture")
     counters = stream.source.record("TABLE v$streams_capture")
