@@ -58,7 +58,8 @@ bool OwnRow::update(std::initializer_list<Field> fields) {
     }
     ExecStoreHeapTuple(heap_form_tuple(row_->tts_tupleDescriptor, row_->tts_values, row_->tts_isnull), row_, true);
     IndexWork work = IndexWork::None;
-    if (update_tuple(table_, &place, row_, GetCurrentCommandId(true), GetActiveSnapshot(), &work) != TM_Ok) return false;
+    if (update_tuple(table_, &place, row_, GetCurrentCommandId(true), GetActiveSnapshot(), &work) != TM_Ok)
+      return false;
     if (work != IndexWork::None) index_new_version(table_, row_, work);
     return true;
   });
