@@ -19,14 +19,22 @@ bool is_kept_by_key(Relation table, Relation index, const TablePlan& plan) {
   for (int i = 0; definition.indisunique && i < std::ssize(plan.columns); ++i) {
     if (!plan.columns[i].is_key) continue;
     const AttrNumber* numbers = definition.indkey.values;
-    const auto place = std::find(numbers, numbers + definition.indnkeyatts, i + 1) - numbers;
-    if (place == definition.indnkeyatts) return false;
-    if (index->rd_indcollation[place] != TupleDescAttr(RelationGetDescr(table), i)->attcollation) return false;
+    const auto place = static_cast<int>(std::find(numbers, numbers + definition.indnkeyatts, i + 1) - numbers);
+    if (place == definition.indnkeyatts || !has_plain_equality(table, index, place)) return false;
   }
   return true;
 }
 
 }  // namespace
+
+bool has_plain_equality(Relation table, Relation index, int place) {
+  const Oid collation = index->rd_indcollation[place];
+  if (OidIsValid(collation) && !get_collation_isdeterministic(collation)) return false;
+  const Oid indexed_type = index->rd_opcintype[place];
+  const Oid type = TupleDescAttr(RelationGetDescr(table), index->rd_index->indkey.values[place] - 1)->atttypid;
+  return get_opfamily_member(index->rd_opfamily[place], indexed_type, indexed_type, BTEqualStrategyNumber) ==
+         lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+}
 
 bool are_rows_independent(Relation table, const TablePlan& plan) {
   const bool has_key = std::ranges::any_of(plan.columns, &TablePlan::Column::is_key);

@@ -5,6 +5,9 @@
 
 namespace streams::apply {
 
+// Whether the index takes two values of that column for equal only if the column's type does. May raise a server error.
+bool has_plain_equality(Relation table, Relation index, int place);
+
 // Whether two rows whose keys differ in their bytes can never be in each other's way.
 bool are_rows_independent(Relation table, const TablePlan& plan);
 

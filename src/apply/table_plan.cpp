@@ -203,8 +203,7 @@ bool TablePlan::check_indexes_for_merging(const core::Table& source, Relation ta
         const int number = definition.indkey.values[place];
         is_plain = number > 0;
         if (is_plain && definition.indisunique && place < definition.indnkeyatts) {
-          const Oid collation = index->rd_indcollation[place];
-          is_plain = columns[number - 1].is_key && (!OidIsValid(collation) || get_collation_isdeterministic(collation));
+          is_plain = columns[number - 1].is_key && has_plain_equality(table, index, place);
         } else if (is_plain && TupleDescAttr(RelationGetDescr(table), number - 1)->attlen < 0) {
           longest_hidden_value = std::min(longest_hidden_value, kAlwaysIndexableBytes / definition.indnatts);
         }

@@ -157,6 +157,15 @@ def test_rows_that_are_one_here_are_not_merged_apart(stream: Stream) -> None:
     assert stream.destination.rows("TABLE t") == [(1, 1, 3)]
 
 
+def test_keys_that_an_index_here_takes_for_equal_are_not_merged_apart(stream: Stream) -> None:
+    stream.replicate("CREATE TABLE t (a text PRIMARY KEY, v int); INSERT INTO t VALUES ('a', 0), ('a ', 0)",
+                     """CREATE TABLE t (a text NOT NULL, v int); CREATE UNIQUE INDEX ON t (a bpchar_ops);
+                        INSERT INTO t VALUES ('a', 0)""")
+    stream.source.execute(";".join(f"UPDATE t SET v = {v} WHERE a = '{a}'" for v, a in [(1, "a"), (2, "a "), (3, "a")]))
+    stream.sync()
+    assert stream.destination.rows("SELECT v FROM t") == [(3,)]
+
+
 def test_rows_are_written_by_key_unless_a_default_numbers_them(stream: Stream) -> None:
     tables = "CREATE TABLE free (id int PRIMARY KEY); CREATE TABLE numbered (id int PRIMARY KEY);"
     stream.replicate(tables, tables + "ALTER TABLE numbered ADD place serial")
@@ -164,6 +173,16 @@ def test_rows_are_written_by_key_unless_a_default_numbers_them(stream: Stream) -
     stream.sync()
     assert stream.destination.rows("SELECT id FROM free ORDER BY ctid") == [(1,), (2,), (3,)]
     assert stream.destination.rows("SELECT id FROM numbered ORDER BY place") == [(3,), (1,), (2,)]
+
+
+def test_sorting_keeps_the_order_of_two_tables_that_share_a_sequence(stream: Stream) -> None:
+    tables = "".join(f"CREATE TABLE {name} (id int PRIMARY KEY);" for name in "ab")
+    stream.replicate(tables, tables + """ALTER TABLE a ADD place serial;
+                                         ALTER TABLE b ADD place int DEFAULT nextval('a_place_seq')""")
+    stream.source.execute("INSERT INTO b VALUES (4); INSERT INTO a VALUES (3), (2); INSERT INTO b VALUES (1)")
+    stream.sync()
+    numbered = stream.destination.rows("SELECT id FROM (TABLE a UNION ALL TABLE b) AS both_tables ORDER BY place")
+    assert numbered == [(4,), (3,), (2,), (1,)]
 
 
 # In the order of their keys, the two changes of each case would both succeed.
@@ -174,6 +193,8 @@ def test_rows_are_written_by_key_unless_a_default_numbers_them(stream: Stream) -
                  "DELETE FROM t; INSERT INTO t VALUES (1.0)", "no row has", id="equal keys that differ"),
     pytest.param("(a int PRIMARY KEY); INSERT INTO t VALUES (2)", "INSERT INTO t VALUES (1)",
                  "UPDATE t SET a = 1; DELETE FROM t", "duplicate key", id="moved row"),
+    pytest.param("(a text PRIMARY KEY); INSERT INTO t VALUES ('a')", "CREATE UNIQUE INDEX ON t (a bpchar_ops)",
+                 "INSERT INTO t VALUES ('a '); DELETE FROM t WHERE a = 'a'", "duplicate key", id="looser equality"),
 ])
 def test_sorting_hides_no_refusal(stream: Stream, table: str, at_destination: str, changes: str, refusal: str) -> None:
     stream.replicate(f"CREATE TABLE t {table}")
