@@ -130,7 +130,13 @@ DECLARE
     known streams_catalog.lane;
 BEGIN
     PERFORM streams_catalog.check_may_enqueue(queue);
-    IF cardinality(asked.route) NOT BETWEEN 1 AND 64 OR queue.identity = ANY (asked.route)
+    IF cardinality(asked.route) >= 64 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('with queue %s, the stream from %s would pass through more than 64 queues',
+                             queue.name, asked.source_database),
+            HINT = 'Propagate from a queue that is nearer to the capture.';
+    END IF;
+    IF cardinality(asked.route) = 0 OR queue.identity = ANY (asked.route)
        OR asked.source_database <> streams_catalog.streams_name(asked.source_database) THEN
         RAISE protocol_violation USING MESSAGE = 'the stream''s route or source is not valid';
     END IF;

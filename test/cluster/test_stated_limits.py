@@ -1,0 +1,48 @@
+"""Each limit on a configuration's size can be reached, and the step beyond it is refused by name."""
+
+import pytest
+
+from harness import Sandbox, Stream, wait_until
+from harness.samples import KV
+
+ADD_APPLY = "SELECT apply_adm.create_apply('apply_queue', 'a' || n) FROM generate_series(%s::int, %s::int) AS n"
+CONFIGURE = "SELECT streams_adm.set_up_queue(); SELECT apply_adm.create_apply('streams_queue', 'the_apply')"
+ADD_QUEUES = "SELECT streams_adm.set_up_queue(queue_name => 'q' || n) FROM generate_series(1, %s::int) AS n"
+
+
+def test_subscribers_of_a_queue(stream: Stream) -> None:
+    stream.replicate(KV)
+    stream.destination.execute(ADD_APPLY, 2, 64)
+    assert "more than 64 subscribers" in stream.destination.refusal(ADD_APPLY, 65, 65)
+    stream.destination.execute("SELECT apply_adm.drop_apply('a' || n) FROM generate_series(2, 64) AS n")
+    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
+    stream.assert_in_sync()
+
+
+def test_queues_on_a_route(sandbox: Sandbox) -> None:
+    with sandbox.server("source", {"max_worker_processes": 80}).database() as database:
+        database.execute(KV)
+        database.execute(ADD_QUEUES, 65)
+        database.call("streams_adm.add_table_rules", "kv", "capture", "the_capture", "q1")
+        database.execute("""SELECT propagation_adm.create_propagation('to_q' || n, 'q' || n - 1, 'q' || n)
+                            FROM generate_series(2, 65) AS n""")
+        database.call("capture_adm.start_capture", "the_capture")
+        database.wait_for("SELECT error_message LIKE '%%more than 64 queues%%' FROM dba_propagation"
+                          " WHERE propagation_name = 'TO_Q65'")
+        assert database.column("SELECT propagation_name FROM dba_propagation WHERE error_message <> ''") == ["TO_Q65"]
+
+
+@pytest.mark.soak
+def test_databases_of_a_server(sandbox: Sandbox) -> None:
+    server = sandbox.server("source", {"max_worker_processes": 140})
+    databases = [server.database() for _ in range(129)]
+    for database in databases[:128]:
+        with database:
+            database.execute(CONFIGURE)
+    with databases[128] as last:
+        assert "at most 128 databases" in last.refusal(CONFIGURE)
+        databases[0].drop()
+        wait_until(lambda: server.admin.value(
+            "SELECT count(*) = 127 FROM pg_stat_activity WHERE backend_type = 'pg_streams manager'"), "a free place")
+        last.execute(CONFIGURE)
+        wait_until(lambda: last.workers("manager"), "the last database's manager")
