@@ -1,6 +1,22 @@
--- Privileges and pg_dump, for whatever the files before this one made. An upgrade script ends with the same call.
+-- Privileges, default comments and pg_dump, for whatever the files before this one made. An upgrade script ends with
+-- the same call.
 
 CREATE FUNCTION streams_catalog.bracket_load() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION streams_catalog.mark_internal_objects() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    object text;
+BEGIN
+    FOR object IN
+        SELECT 'ROUTINE ' || oid::regprocedure FROM pg_proc WHERE pronamespace = 'streams_catalog'::regnamespace
+        UNION ALL
+        SELECT 'VIEW ' || oid::regclass FROM pg_class
+        WHERE relnamespace = 'streams_catalog'::regnamespace AND relkind = 'v'
+    LOOP
+        EXECUTE format('COMMENT ON %s IS %L', object, 'Internal to pg_streams; any release may change it');
+    END LOOP;
+END
+$$;
 
 CREATE FUNCTION streams_catalog.settle_extension() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -53,6 +69,7 @@ BEGIN
              ALTER TABLE %1$s ENABLE ALWAYS TRIGGER begin_load, ENABLE ALWAYS TRIGGER end_load', relation);
     END LOOP;
 
+    PERFORM streams_catalog.mark_internal_objects();
     GRANT USAGE ON SCHEMA streams TO PUBLIC;
     GRANT EXECUTE ON FUNCTION streams.get_tag TO PUBLIC;
     PERFORM streams_catalog.change_access(role, for_links => false, is_granted => true)

@@ -13,9 +13,9 @@ CREATE TEMP VIEW routine AS SELECT * FROM member JOIN pg_proc p ON (classid, obj
 SELECT type, count(*) > 40 AS many FROM member
 WHERE type IN ('function', 'view') AND schema <> 'streams_catalog' GROUP BY type ORDER BY type;
 
--- Whatever users call or read has a comment. streams_catalog is internal.
+-- Every routine and view has a comment.
 SELECT identity AS not_described FROM member
-WHERE type IN ('function', 'procedure', 'aggregate', 'view') AND schema <> 'streams_catalog'
+WHERE type IN ('function', 'procedure', 'aggregate', 'view')
   AND coalesce(obj_description(objid, classid::regclass::name), '') = ''
 ORDER BY 1;
 
