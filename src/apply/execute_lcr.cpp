@@ -5,6 +5,7 @@
 #include "apply/open_tables.h"
 #include "apply/single_change.h"
 #include "apply/table_plan.h"
+#include "catalog/version.h"
 #include "ddl/execution.h"
 #include "ddl/replay_scope.h"
 #include "lcr/from_sql.h"
@@ -38,6 +39,7 @@ void execute_ddl(const core::Change& change) {
 }
 
 void execute_for_user(Datum lcr, bool resolves_conflicts) {
+  catalog::check_version();
   const auto owned = read_lcr(lcr, nullptr);
   const core::Command command = owned->change.command;
   if (command == core::Command::Ddl) return execute_ddl(owned->change);

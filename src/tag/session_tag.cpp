@@ -2,6 +2,7 @@
 
 #include "tag/session_tag.h"
 
+#include "catalog/version.h"
 #include "pg/function.h"
 
 namespace streams::tag {
@@ -110,6 +111,7 @@ void install_hooks() {
 }
 
 STREAMS_FUNCTION(set_tag) {
+  catalog::check_version();
   const std::string_view tag = PG_ARGISNULL(0) ? "" : pg::text_argument(fcinfo, 0);
   if (tag.size() > kMaxTagBytes) {
     throw Failure(sqlstate::kInvalidParameter, cat("a tag of ", tag.size(), " bytes is too long"),

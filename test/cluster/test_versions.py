@@ -99,8 +99,11 @@ def test_library_that_does_not_match_the_sql_says_so(sandbox: Sandbox) -> None:
     source.execute("UPDATE pg_extension SET extversion = '0.9' WHERE extname = 'pg_streams'")
     server.restart()
     source.execute("INSERT INTO kv VALUES (1, 1)")
-    refusal = source.refusal("SELECT capture_adm.stop_capture('the_capture')")
-    assert "0.9" in refusal and "ALTER EXTENSION pg_streams UPDATE" in refusal
+    for call in ("capture_adm.stop_capture('the_capture')", "streams.set_tag('a')",
+                 """streams.execute_lcr(jsonb_populate_record(NULL::streams.lcr, '{"command_type": "TRUNCATE"}'))"""):
+        refusal = source.refusal(f"SELECT {call}")
+        assert "0.9" in refusal and "ALTER EXTENSION pg_streams UPDATE" in refusal, call
+    assert source.call("streams.get_tag") is None
     wait_until(lambda: "has version 0.9" in server.log.text() and source.workers("manager"), "the manager's warning")
     assert source.workers("capture") == []
 
