@@ -33,6 +33,7 @@ Target& Applier::target_of(const core::Change& change, std::span<const core::Tab
   if (const auto known = targets_.find(change.table->id()); known != targets_.end()) return known->second;
   WritePolicy policy = context_.policy();
   policy.is_observed = context_.handlers.observes(names);
+  policy.keeps_order = keeps_order_;
   const std::size_t open_before = tables_.count();
   Target& target = targets_.try_emplace(change.table->id(), tables_, *change.table, names, policy).first->second;
   shares_a_table_ |= tables_.count() == open_before;
@@ -102,7 +103,7 @@ void Applier::plan(const Section& section) {
 }
 
 void Applier::add(core::Change& change, std::span<const core::TableName> names, const core::Transaction& transaction) {
-  const TablePlan* table = pace_ == Pace::Fast ? unobserved_table_of(change, names) : nullptr;
+  const TablePlan* table = pace_ == Pace::Fast && !keeps_order_ ? unobserved_table_of(change, names) : nullptr;
   if (table == nullptr) {
     may_have_deferred_ = true;
     net_effect_.barrier();

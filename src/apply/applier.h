@@ -52,6 +52,9 @@ class Applier {
 
   Target& target_of(const core::Change& change, std::span<const core::TableName> names);
 
+  // Whether the steps must be taken in their order, even where no code or constraint here could tell.
+  bool keeps_order() const { return keeps_order_; }
+
   // Before the commit.
   void finish();
 
@@ -70,6 +73,7 @@ class Applier {
   Admission& admission_;
   const ApplyContext& context_;
   Pace pace_;
+  bool keeps_order_ = context_.is_passed_on();
   tag::Scope tag_{context_.tag};
   errors::HeldRows held_{context_.id};
   OpenTables tables_;

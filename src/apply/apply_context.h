@@ -12,6 +12,9 @@ struct ApplyContext {
   ApplyContext() = default;
   explicit ApplyContext(std::int32_t apply_id);
 
+  // Whether what the apply writes may be decoded from WAL and passed on, to where its order could matter.
+  bool is_passed_on() const;
+
   // It borrows from this.
   WritePolicy policy() const { return {user, id, source_database, allows_duplicate_rows, compares_key_only}; }
 
@@ -23,6 +26,7 @@ struct ApplyContext {
   runtime::Parameters parameters;
   bool allows_duplicate_rows = false;
   bool compares_key_only = false;
+  bool may_be_captured = false;
   HandlerBook handlers;
 };
 

@@ -2,6 +2,7 @@
 
 #include "apply/lane_applier.h"
 
+#include "apply/lock_waits.h"
 #include "pg/query.h"
 
 namespace streams::apply {
@@ -9,6 +10,12 @@ namespace {
 
 constexpr std::size_t kGroupBytes = std::size_t{2} << 20U;
 constexpr std::size_t kGroupBatches = 256;
+
+void write_sections(Applier& applier, std::span<const Section> sections, bool is_continued) {
+  const BriefLockWaits brief;
+  applier.apply(sections, is_continued);
+  if (!is_continued) applier.finish();
+}
 
 }  // namespace
 
@@ -60,10 +67,8 @@ void LaneApplier::apply_large_transaction() {
   do {
     const LaneReader::Arrival& part = reader_.take();
     const core::BatchHeader& header = part.batch.header;
-    applier.apply(part.batch.sections, header.is_continued);
-    if (header.is_continued) continue;
-    applier.finish();
-    return reader_.commit(part.boundary, header.last_commit_time);
+    write_sections(applier, part.batch.sections, header.is_continued);
+    if (!header.is_continued) return reader_.commit(part.boundary, header.last_commit_time);
   } while (reader_.await_next_part());
   pg::abort_transaction();
   admission_.forget();
@@ -85,8 +90,7 @@ void LaneApplier::apply_group() {
     if (next == nullptr || !next->batch.header.is_whole() || worker_.is_stale()) break;
   }
   Applier applier(admission_, context_, Pace::Fast);
-  applier.apply(sections, false);
-  applier.finish();
+  write_sections(applier, sections, false);
   reader_.commit(boundary, commit_time);
 }
 

@@ -28,6 +28,11 @@ void OpenTables::flush() {
   for (auto& entry : tables_) entry.second.flush();
 }
 
+void OpenTables::turn_to(OpenTable& table) {
+  OpenTable* before = std::exchange(turned_to_, &table);
+  if (before != nullptr && before != &table) before->flush();
+}
+
 void OpenTables::end_source_transaction() {
   if (OidIsValid(deferred_.trigger_owner)) flush();
   for (const DeferredWork::Check& check : deferred_.checks) open(check.table).recheck(check);
@@ -42,6 +47,7 @@ void OpenTables::forget_checks_of(Oid table_id) {
 void OpenTables::close() {
   for (auto& entry : tables_) entry.second.close();
   tables_.clear();
+  turned_to_ = nullptr;
 }
 
 void refresh_snapshot() {

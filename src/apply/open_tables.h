@@ -24,6 +24,9 @@ class OpenTables {
   // Writes all buffered rows.
   void flush();
 
+  // Writes the rows buffered for the table that was named last, if that is another.
+  void turn_to(OpenTable& table);
+
   void end_source_transaction();
 
   // Drops the checks of a table that is being emptied.
@@ -35,6 +38,7 @@ class OpenTables {
   DeferredWork own_deferred_;
   DeferredWork& deferred_ = own_deferred_;
   std::unordered_map<Oid, OpenTable> tables_;
+  OpenTable* turned_to_ = nullptr;
 };
 
 // Lets the active snapshot see this transaction's own changes and all that others have committed.

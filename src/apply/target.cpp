@@ -123,18 +123,19 @@ void Target::read_new_values(const core::Change& change) {
 // Code that may read other rows must find the buffered ones there.
 void Target::prepare_to_write(Leaf& leaf) {
   if (leaf.table->may_observe()) tables_.flush();
+  if (policy_.keeps_order) tables_.turn_to(*leaf.table);
 }
 
 void Target::insert(const core::Change& change, Pace pace) {
   read_new_values(change);
   Leaf& leaf = router_.route(row_);
+  prepare_to_write(leaf);
   const bool is_large = std::ranges::any_of(change.new_row, &core::Value::has_headroom);
   if (pace == Pace::Fast && leaf.table->can_buffer() && !plan_.reads_rows && !is_large) {
     leaf.store(row_, leaf.table->next_buffered_row());
     leaf.table->keep_buffered_row();
     return;
   }
-  prepare_to_write(leaf);
   TupleTableSlot* slot = leaf.table->new_row();
   leaf.store(row_, slot);
   leaf.table->insert(slot);

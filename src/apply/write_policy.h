@@ -21,6 +21,8 @@ struct WritePolicy {
   bool is_from_stream = true;
   // Whether a handler runs among the table's changes.
   bool is_observed = false;
+  // Whether WAL must have the changes in the source's order.
+  bool keeps_order = false;
 };
 
 }  // namespace streams::apply

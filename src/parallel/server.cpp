@@ -3,6 +3,7 @@
 #include "pg/server.h"
 
 #include "apply/early_commits.h"
+#include "apply/lock_waits.h"
 #include "apply/tally.h"
 #include "parallel/survey.h"
 #include "parallel/turn.h"
@@ -104,8 +105,8 @@ class Server {
 
   void apply_group(Turn& turn) {
     is_committing_ = false;
-    // Any deadlock that a server is in then ends with its rollback, before a user's transaction can be chosen.
-    LockTimeout = assignment_.is_serialized ? std::max(DeadlockTimeout / 4, 1) : 0;
+    std::optional<apply::BriefLockWaits> brief;
+    if (assignment_.is_serialized) brief.emplace();
     pg::call([] { AcceptInvalidationMessages(); });
     if (!is_loaded_ || worker_.is_stale() || decoder_.has_too_many_tables()) {
       reload();
@@ -120,7 +121,7 @@ class Server {
     write(turn, lane->second);
     save_position(lane->second.lane());
     runtime::reach(runtime::FaultPoint::ApplyBeforeCommit);
-    LockTimeout = 0;
+    brief.reset();
     is_committing_ = true;
     pg::commit_transaction();
   }
@@ -152,17 +153,19 @@ class Server {
     Applier applier(admission, context_, apply::Pace::Fast);
     const std::span<const Applier::Step> steps = applier.plan(sections_, false);
     const Survey survey(applier, context_, steps);
-    const core::Dependencies dependencies = turn.enter(survey.footprint());
+    core::Dependencies dependencies = turn.enter(survey.footprint());
+    std::vector<bool>& is_late = dependencies.is_late;
+    if (applier.keeps_order()) std::fill(std::find(is_late.begin(), is_late.end(), true), is_late.end(), true);
     run_steps(applier, steps, dependencies, false);
     if (dependencies.awaited != 0) {
-      board_.counters().late_messages += std::ranges::count(dependencies.is_late, true);
+      board_.counters().late_messages += std::ranges::count(is_late, true);
       if (turn.await_commits(dependencies.awaited, ServerActivity::WaitingForRows)) ++board_.counters().row_waits;
       apply::refresh_snapshot();
       run_steps(applier, steps, dependencies, true);
     }
     // A copy that ends applies the changes held back for it, so none of those may pass another.
-    const bool is_in_order =
-        assignment_.is_serialized || survey.has_hidden_ties() || !beats_.empty() || admission.is_holding();
+    const bool is_in_order = assignment_.is_serialized || survey.has_hidden_ties() || applier.keeps_order() ||
+                             !beats_.empty() || admission.is_holding();
     if (is_in_order && turn.await_commits(assignment_.number - 1, ServerActivity::WaitingToCommit)) {
       ++board_.counters().commit_waits;
     }

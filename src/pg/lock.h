@@ -7,7 +7,7 @@ namespace streams::pg {
 // Holds a lightweight lock. Nothing that can raise a server error may run meanwhile; exceptions are fine.
 class HeldLock {
  public:
-  explicit HeldLock(LWLock* lock) : lock_(lock) { LWLockAcquire(lock, LW_EXCLUSIVE); }
+  explicit HeldLock(LWLock* lock, LWLockMode mode = LW_EXCLUSIVE) : lock_(lock) { LWLockAcquire(lock, mode); }
   HeldLock(const HeldLock&) = delete;
   HeldLock& operator=(const HeldLock&) = delete;
   ~HeldLock() { LWLockRelease(lock_); }
