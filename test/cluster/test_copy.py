@@ -250,7 +250,7 @@ def test_a_resync_waits_for_the_transaction_that_the_apply_is_in(call: OneCall, 
     blocker = sandbox.session(destination)
     blocker.run("BEGIN", "SELECT FROM small FOR UPDATE")
     source.execute("INSERT INTO log VALUES ('before'); UPDATE small SET v = 0; INSERT INTO log VALUES ('after')")
-    destination.wait_for("SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock')")
+    destination.wait_until_blocked("apply")
     source.call("streams_adm.resync_table", "log", "east")
     destination.wait_for("""SELECT EXISTS (SELECT FROM pg_stat_activity
                                            WHERE wait_event = 'PgSleep' AND query LIKE '%%close_load%%')""")

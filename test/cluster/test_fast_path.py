@@ -39,14 +39,17 @@ DESTINATION = SOURCE + """
     ALTER TABLE checked ADD CHECK (total() % 2 = 0);
     ALTER TABLE stock ALTER amount SET NOT NULL;"""
 
+# Several rows are updated in a stated order. That of the heap depends on pruning, and so on other databases.
 PLAIN = [
     "INSERT INTO stock VALUES (a, n)",
-    "UPDATE stock SET amount = amount + n WHERE id % 8 = a % 8",
+    """FOR r IN SELECT id FROM stock WHERE id % 8 = a % 8 ORDER BY id DESC LOOP
+           UPDATE stock SET amount = amount + n WHERE id = r.id; END LOOP""",
     "UPDATE stock SET amount = amount + 1 WHERE id = (SELECT min(id) FROM stock)",
     "UPDATE stock SET id = b WHERE id = a",
     "DELETE FROM stock WHERE id = a AND b % 2 = 0",
     "INSERT INTO note VALUES (a, b)",
-    "UPDATE note SET amount = amount + 1 WHERE id = a AND b = 0",
+    """FOR r IN SELECT ctid FROM note WHERE id = a AND b = 0 ORDER BY amount LOOP
+           UPDATE note SET amount = amount + 1 WHERE ctid = r.ctid; END LOOP""",
 ]
 OBSERVED = [
     *(f"INSERT INTO {table} VALUES (n)" for table in ("watched", "deferring", "stamped", "gated", "handled")),
@@ -63,6 +66,7 @@ FAILING = [
 def one_of(changes: list[str]) -> str:
     cases = " ".join(f"WHEN {number} THEN {change};" for number, change in enumerate(changes))
     return f"""DECLARE a int := random() * 40; b int := random() * 40; choice int := floor(random() * {len(changes)});
+                       r record;
                BEGIN CASE choice {cases} END CASE; EXCEPTION WHEN unique_violation THEN NULL; END;"""
 
 
@@ -113,7 +117,8 @@ def test_fast_path_equals_row_by_row(sandbox: Sandbox, seed: int) -> None:
 
     fast = replicate_at_random(sandbox, seed, is_row_by_row=False)
     found = outcome(fast)
-    assert [name for name in expected if found[name] != expected[name]] == []
+    for name, rows in expected.items():
+        assert found[name] == rows, name
     assert fast.destination.value("SELECT count(DISTINCT xmin::text) < 10 FROM watched")
     assert messages_by_servers(fast) > 0
 

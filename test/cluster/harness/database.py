@@ -148,10 +148,14 @@ class Database(Session):
         return wait_until(lambda: self.workers(role), f"a {role} process in {self.name}")[0]
 
     def wait_until_blocked(self, role: str) -> int:
-        """Wait until a process of that role, or one of its servers, waits for a lock, and return its id."""
+        """Wait until a process of that role, or one of its servers, waits for a lock, and return its id.
+
+        The fast path gives a wait up after a quarter of deadlock_timeout, so only a longer one counts.
+        """
         return int(self.wait_for("""
-            SELECT min(pid) FROM pg_stat_activity
-            WHERE datname = current_database() AND starts_with(backend_type, %s) AND wait_event_type = 'Lock'
+            SELECT min(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
+            WHERE datname = current_database() AND starts_with(backend_type, %s)
+              AND waitstart < now() - current_setting('deadlock_timeout')::interval / 2
             """, f"pg_streams {role}"))
 
     def slots(self) -> list[str]:
