@@ -25,7 +25,7 @@ bool has_slot_of_another_plugin() {
 ApplyContext::ApplyContext(std::int32_t apply_id) : id(apply_id), parameters(apply_id) {
   const auto rows = pg::query<Oid, std::string, std::string, bool>(
       R"(SELECT run_as, source_database, tag,
-                EXISTS (SELECT FROM streams_catalog.capture JOIN streams_catalog.effective_rule USING (process_id)
+                EXISTS (SELECT FROM streams_catalog.capture_scope
                         WHERE NOT is_negative AND (include_tagged_lcr OR coalesce(apply.tag, '') = ''))
          FROM streams_catalog.apply JOIN streams_catalog.process USING (process_id) WHERE process_id = $1)",
       id);

@@ -1,4 +1,4 @@
-"""Each limit on a configuration's size can be reached, and the step beyond it is refused by name."""
+"""The limits on subscribers, routes and databases can be reached, and the step beyond each is refused by name."""
 
 import pytest
 
