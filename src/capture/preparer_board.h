@@ -11,6 +11,8 @@ struct alignas(PG_CACHE_LINE_SIZE) PreparerBoard {
   static constexpr std::size_t kQueueBytes = std::size_t{2} << 20U;
 
   struct Seat {
+    bool is_taken() const { return waiter != core::Waiter::None; }
+
     // Set by the preparer once it has its slot.
     std::atomic<core::Waiter> waiter = core::Waiter::None;
     std::atomic<std::uint64_t> changes = 0;

@@ -3,8 +3,15 @@
 #include "capture/preparers.h"
 
 #include "pg/memory.h"
+#include "pg/query.h"
 
 namespace streams::capture {
+namespace {
+
+// One that ends while it starts is replaced, but not for ever: the capture can do without it.
+constexpr int kStartAttempts = 3;
+
+}  // namespace
 
 void Preparers::start(const runtime::Worker& worker, Scn start, std::uint32_t parallelism) {
   if (parallelism == 1) return;
@@ -12,20 +19,21 @@ void Preparers::start(const runtime::Worker& worker, Scn start, std::uint32_t pa
   dsm_segment* segment = pg::call([&] { return dsm_create(PreparerBoard::bytes_for(parallelism - 1), 0); });
   board_ = new (dsm_segment_address(segment))
       PreparerBoard{.start = start, .capture = pg::this_process(), .capture_number = worker.state().number, .seats{}};
-  for (std::size_t seat = 0; seat + 1 < parallelism; ++seat) launch(worker, segment, seat);
-
-  const auto is_starting = [](const Member& member) { return member.seat->waiter == core::Waiter::None; };
-  while (
-      std::ranges::any_of(members_, [&](const Member& each) { return is_starting(each) && each.process.is_alive(); })) {
-    pg::wait(std::chrono::seconds(1));
+  const auto seat_count =
+      std::min<std::int64_t>(parallelism - 1, pg::query_value<std::int64_t>("SELECT streams_catalog.spare_slots()"));
+  for (int attempt = 0; attempt < kStartAttempts; ++attempt) {
+    for (std::size_t seat = 0; std::cmp_less(seat, seat_count); ++seat) {
+      if (!board_->seats.at(seat).is_taken()) launch(worker, segment, seat);
+    }
+    await_starts();
   }
-  std::erase_if(members_, is_starting);
   for (std::size_t i = 0; i < members_.size(); ++i) members_[i].seat->share = i + 1;
   board_->share_count = share().count;
   if (share().count == parallelism) return;
   pg::report(WARNING,
              cat("capture ", worker.name(), " runs with parallelism ", share().count, " instead of ", parallelism),
-             "Each further process needs one of max_worker_processes and one of max_replication_slots.");
+             "Each further process needs one of max_worker_processes and one of max_replication_slots. "
+             "The capture asks for them again when it next starts.");
 }
 
 void Preparers::launch(const runtime::Worker& worker, dsm_segment* segment, std::size_t seat) {
@@ -40,6 +48,13 @@ void Preparers::launch(const runtime::Worker& worker, dsm_segment* segment, std:
   if (!process) return;
   process->end_with_this_process();
   members_.push_back({*process, &board_->seats.at(seat), queue});
+}
+
+void Preparers::await_starts() {
+  for (const Member& member : members_) {
+    while (!member.seat->is_taken() && member.process.is_alive()) pg::wait(std::chrono::seconds(1));
+  }
+  std::erase_if(members_, [](const Member& member) { return !member.seat->is_taken(); });
 }
 
 void Preparers::allow(XLogRecPtr readable) {

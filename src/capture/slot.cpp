@@ -99,8 +99,10 @@ void acquire_slot(const runtime::Worker& worker, Scn start) {
 
 void acquire_copy_of_slot(const runtime::Worker& worker) {
   const std::string name = cat("pg_streams_preparer_", MyProcPid);
+  runtime::reach(runtime::FaultPoint::PreparerBeforeSlotCopied);
   pg::execute("SELECT pg_copy_logical_replication_slot($1::name, $2::name, temporary => true)", slot_name_of(worker),
               name);
+  runtime::reach(runtime::FaultPoint::PreparerAfterSlotCopied);
   pg::call([&] { pg::acquire_slot(name.c_str()); });
 }
 

@@ -10,6 +10,8 @@ enum class FaultPoint : std::uint8_t {
   CaptureBeforeEnqueue,
   CaptureAfterEnqueue,
   CaptureBeforeConfirm,
+  PreparerBeforeSlotCopied,
+  PreparerAfterSlotCopied,
   PropagationBeforeSend,
   PropagationAfterSend,
   PropagationBeforeAcknowledge,

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from harness import Database, Pgbench, Sandbox, Stream, wait_until
+from harness.faults import Action, fault
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int, big text)"
 # Records every change in the order in which it is applied.
@@ -111,10 +112,24 @@ def test_any_of_its_processes_may_end_at_any_time(sandbox: Sandbox) -> None:
     wait_until(lambda: not stream.source.slots() and not stream.source.workers("preparer"), "nothing to be left")
 
 
+@pytest.mark.parametrize("point, action", [("preparer_before_slot_copied", "error"),
+                                           ("preparer_after_slot_copied", "exit")])
+def test_a_preparer_that_ends_while_it_starts_is_replaced(sandbox: Sandbox, point: str, action: Action) -> None:
+    stream = sandbox.own_stream(source={"max_replication_slots": 3})
+    stream.replicate(TABLE)
+    with fault(stream.source, point, action):
+        stream.source.call("capture_adm.set_parameter", "the_capture", "parallelism", "3")
+    stream.source.run(*(f"INSERT INTO t VALUES ({key})" for key in range(8)))
+    stream.assert_in_sync()
+    assert len(stream.source.workers("preparer")) == 2
+    assert "runs with parallelism" not in stream.source.server.log.tail(200)
+
+
 def test_it_makes_do_with_the_slots_that_there_are(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream(source={"max_replication_slots": 2})
     stream.replicate(TABLE)
     set_parallelism(stream, 4, preparers=1)
     stream.source.run(*(f"INSERT INTO t VALUES ({key})" for key in range(8)))
     stream.assert_in_sync()
-    assert "runs with parallelism 2 instead of 4" in stream.source.server.log.tail(200)
+    log = stream.source.server.log.tail(200)
+    assert "runs with parallelism 2 instead of 4" in log and "ERROR" not in log
