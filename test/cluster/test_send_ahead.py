@@ -125,6 +125,49 @@ def test_prepared(stream: Stream) -> None:
     stream.assert_in_sync()
 
 
+def test_a_commit_that_is_marked_as_not_to_be_replicated(sandbox: Sandbox) -> None:
+    """Other extensions commit under the reserved origin, and decoding then drops the transaction."""
+    stream = sandbox.own_stream({"max_prepared_transactions": 1})
+    stream.replicate(EVENTS)
+    stream.source.execute("INSERT INTO pg_replication_origin VALUES (65535, 'reserved')")
+    other = sandbox.session(stream.source)
+    other.execute("SELECT pg_replication_origin_session_setup('reserved')")
+    stop_and_wait(stream, "propagation")
+    with undecoded(stream):
+        stream.source.run("BEGIN", insert("marked"), "PREPARE TRANSACTION 'a'")
+        other.execute("COMMIT PREPARED 'a'")
+        stream.source.execute(insert("later", 1))
+    stream.start("propagation")
+    stream.sync()
+    assert arrived(stream) == {"later": 1}
+
+
+def test_it_is_kept_back_while_an_open_change_of_rules_hides_its_commit(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    stream.replicate(EVENTS)
+    stream.create_tables(KV)
+    stream.sync()
+    stop_and_wait(stream, "propagation")
+    writer, administrator = sandbox.session(stream.source), sandbox.session(stream.source)
+    with fault(stream.source, "capture_before_enqueue", "wait"):
+        stream.source.execute(insert("first", 1))
+    stream.source.execute(insert("second", 1000))
+    writer.run("BEGIN", insert("large"), "SELECT pg_switch_wal()")
+    # The capture learns that it may read all those rows, and stops again before it gets to them.
+    with fault(stream.source, POINT, "wait", skip=1):
+        release(stream.source, "capture_before_enqueue")
+    writer.execute("COMMIT")
+    administrator.run("BEGIN", "SELECT streams_adm.add_table_rules('kv', 'capture', 'the_capture', 'capture_queue')",
+                      "SET CONSTRAINTS ALL IMMEDIATE")
+    release(stream.source, POINT)
+    enqueued = stream.source.wait_for(
+        "SELECT total_messages_enqueued FROM v$streams_capture WHERE state = 'WAITING FOR REDO'")
+    assert enqueued == 1001
+    administrator.execute("COMMIT")
+    stream.start("propagation")
+    stream.assert_in_sync("events")
+
+
 def test_message_limit_lets_it_finish_and_no_other_begin(sandbox: Sandbox, stream: Stream) -> None:
     stream.replicate(EVENTS)
     second, third = sandbox.session(stream.source), sandbox.session(stream.source)
