@@ -113,8 +113,10 @@ BEGIN
         EXCEPTION WHEN data_exception THEN
             RAISE WARNING 'the sequences of propagation % cannot be sent: %', due.name, SQLERRM;
         END;
+        -- The pause has a bound, since the time taken may have been a wait.
         UPDATE streams_catalog.sequence_job
-        SET digests = seen, next_look = clock_timestamp() + greatest('2 s', (clock_timestamp() - now()) * 50),
+        SET digests = seen,
+            next_look = clock_timestamp() + least('30 s', greatest('2 s', (clock_timestamp() - now()) * 50)),
             next_full_send = CASE WHEN next_full_send > now() THEN next_full_send ELSE now() + '1 min' END
         WHERE process_id = due.process_id;
     END LOOP;

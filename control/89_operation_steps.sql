@@ -154,6 +154,9 @@ $$;
 
 CREATE FUNCTION streams_catalog.note_finished(finished int) RETURNS void LANGUAGE sql AS $$
     UPDATE streams_catalog.operation SET step = 'DONE' WHERE operation_id = finished;
+    -- Values sent so far may have come before their sequences, or before the apply's rules.
+    UPDATE streams_catalog.sequence_job job SET digests = '{}' FROM streams_catalog.operation
+    WHERE operation_id = finished AND job.process_id = propagation_id;
     -- Only the first operation turns following on, so that a later one does not undo the user's choice.
     SELECT streams_catalog.follow_sequences(propagation_id, NOT is_two_way)
     FROM streams_catalog.operation o,

@@ -67,6 +67,19 @@ def test_many_sequences_follow_past_a_locked_one(sandbox: Sandbox, stream: Strea
     assert values(stream.destination, ["s0", "kept_out_id_seq"]) == [[(1, False)]] * 2
 
 
+def test_a_look_that_was_held_up_puts_the_next_off_by_half_a_minute_at_most(sandbox: Sandbox, stream: Stream) -> None:
+    source = stream.source
+    stream.replicate(TABLES)
+    source.call("streams_adm.follow_sequences", stream.destination_name)
+    blocker = sandbox.session(source)
+    blocker.run("BEGIN", "LOCK streams_catalog.sequence_job")
+    source.wait_for("""SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'streams_catalog.sequence_job'::regclass
+                                      AND waitstart < now() - interval '1 s')""")
+    blocker.run("UPDATE streams_catalog.sequence_job SET next_look = '2000-01-01'", "COMMIT")
+    source.wait_for("SELECT next_look > '2000-01-01' FROM streams_catalog.sequence_job")
+    assert source.value("SELECT next_look <= clock_timestamp() + '30 s' FROM streams_catalog.sequence_job")
+
+
 def test_only_the_destination_that_was_named_follows(sandbox: Sandbox, stream: Stream) -> None:
     source, other = stream.source, sandbox.database("destination")
     definition = "CREATE TABLE t (id serial PRIMARY KEY)"
@@ -119,6 +132,26 @@ def test_sequences_follow_after_the_one_call_until_the_user_ends_that(source: Da
     source.call("streams_adm.resync_table", "t", call.LINK)
     call.assert_in_sync()
     assert source.rows("TABLE streams_catalog.sequence_job") == []
+
+
+def test_a_value_that_arrives_before_its_sequence_is_sent_again_when_the_set_up_ends(
+        sandbox: Sandbox, source: Database, destination: Database) -> None:
+    call = OneCall(source, destination)
+    source.execute("""CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE added (id serial PRIMARY KEY);
+                      INSERT INTO added SELECT FROM generate_series(1, 50)""")
+    call.maintain("tables", "t")
+    call.sync()
+    # The round of each minute would hide the loss.
+    source.execute("UPDATE streams_catalog.sequence_job SET next_full_send = 'infinity'")
+    in_the_way = sandbox.session(destination)
+    in_the_way.run("BEGIN", "CREATE SEQUENCE added_id_seq")
+    call.maintain("tables", "added")
+    source.wait_for("SELECT digests <> '{}' FROM streams_catalog.sequence_job")
+    source.execute("INSERT INTO t VALUES (1)")
+    destination.wait_for("SELECT EXISTS (SELECT FROM t)")
+    in_the_way.execute("ROLLBACK")
+    call.assert_in_sync()
+    wait_until(lambda: values(destination, ["added_id_seq"]) == [[(50, True)]], "the added table's sequence")
 
 
 @pytest.mark.parametrize("level, name, rename, table", [
