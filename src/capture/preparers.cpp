@@ -21,19 +21,21 @@ void Preparers::start(const runtime::Worker& worker, Scn start, std::uint32_t pa
       PreparerBoard{.start = start, .capture = pg::this_process(), .capture_number = worker.state().number, .seats{}};
   const auto seat_count =
       std::min<std::int64_t>(parallelism - 1, pg::query_value<std::int64_t>("SELECT streams_catalog.spare_slots()"));
+  bool has_lost_one = false;
   for (int attempt = 0; attempt < kStartAttempts; ++attempt) {
     for (std::size_t seat = 0; std::cmp_less(seat, seat_count); ++seat) {
       if (!board_->seats.at(seat).is_taken()) launch(worker, segment, seat);
     }
-    await_starts();
+    has_lost_one = !await_starts();
   }
   for (std::size_t i = 0; i < members_.size(); ++i) members_[i].seat->share = i + 1;
   board_->share_count = share().count;
   if (share().count == parallelism) return;
-  pg::report(WARNING,
-             cat("capture ", worker.name(), " runs with parallelism ", share().count, " instead of ", parallelism),
-             "Each further process needs one of max_worker_processes and one of max_replication_slots. "
-             "The capture asks for them again when it next starts.");
+  pg::report(
+      WARNING, cat("capture ", worker.name(), " runs with parallelism ", share().count, " instead of ", parallelism),
+      cat(has_lost_one ? "A preparer kept ending while it started, and the server's log may tell why."
+                       : "Each further process needs one of max_worker_processes and one of max_replication_slots.",
+          " The capture tries again when it next starts."));
 }
 
 void Preparers::launch(const runtime::Worker& worker, dsm_segment* segment, std::size_t seat) {
@@ -50,11 +52,11 @@ void Preparers::launch(const runtime::Worker& worker, dsm_segment* segment, std:
   members_.push_back({*process, &board_->seats.at(seat), queue});
 }
 
-void Preparers::await_starts() {
+bool Preparers::await_starts() {
   for (const Member& member : members_) {
     while (!member.seat->is_taken() && member.process.is_alive()) pg::wait(std::chrono::seconds(1));
   }
-  std::erase_if(members_, [](const Member& member) { return !member.seat->is_taken(); });
+  return std::erase_if(members_, [](const Member& member) { return !member.seat->is_taken(); }) == 0;
 }
 
 void Preparers::allow(XLogRecPtr readable) {

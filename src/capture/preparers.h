@@ -41,8 +41,8 @@ class Preparers {
   };
 
   void launch(const runtime::Worker& worker, dsm_segment* segment, std::size_t seat);
-  // Forgets those that end before they have taken their seats.
-  void await_starts();
+  // Forgets those that end before they have taken their seats, and returns whether all have.
+  bool await_starts();
 
   PreparerBoard* board_ = nullptr;
   std::deque<Member> members_;
