@@ -237,11 +237,7 @@ void server_main(runtime::Worker& worker) {
 }  // namespace
 
 STREAMS_EXPORT void streams_apply_server_main(Datum /*argument*/) {
-  pg::entry([] {
-    // The coordinator only wanted to know that this worker could be had.
-    if (runtime::my_arguments().segment == 0) return;
-    runtime::Worker::assist(runtime::ProcessKind::Apply, server_main);
-  });
+  pg::entry([] { runtime::Worker::assist(runtime::ProcessKind::Apply, server_main); });
 }
 
 }  // namespace streams::parallel

@@ -10,12 +10,20 @@ namespace {
 
 // How long servers outlast their last group, and how soon the coordinator asks again when it got none.
 constexpr std::chrono::seconds kPatience{10};
-
-std::optional<runtime::ChildWorker> start_server(runtime::WorkerArguments arguments) {
-  return runtime::ChildWorker::start("apply server", "streams_apply_server_main", arguments);
-}
+// Servers that cannot start are not launched anew for every group.
+constexpr std::chrono::seconds kPauseAfterLoss{1};
 
 }  // namespace
+
+STREAMS_EXPORT void streams_reserve_main(Datum /*argument*/) {
+  pg::entry([] {
+    pg::call([] {
+      pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+      BackgroundWorkerUnblockSignals();
+    });
+    while (ShutdownRequestPending == 0) pg::wait(kPatience);
+  });
+}
 
 void ServerPool::reload() {
   const auto parallelism = static_cast<std::size_t>(worker_.parameters().number("PARALLELISM"));
@@ -34,6 +42,7 @@ bool ServerPool::muster() {
   for (std::size_t seat = 0; seat < members_.size();) {
     if (!members_[seat].process.is_alive()) {
       dismiss();
+      next_start_ = pg::Clock::now() + kPauseAfterLoss;
       return false;
     }
     if (board_->counters_of(seat).activity == runtime::ServerActivity::Initializing) {
@@ -48,8 +57,6 @@ bool ServerPool::muster() {
 
 void ServerPool::start() {
   const pg::MemoryScope lasting(TopMemoryContext);
-  // It holds one worker back for whatever else the server has to start.
-  const auto reserve = start_server({});
   try {
     segment_ = pg::call([&] { return dsm_create(Board::bytes_for(parallelism_), 0); });
   } catch (const Failure& failure) {
@@ -60,15 +67,20 @@ void ServerPool::start() {
   }
   board_ = new (dsm_segment_address(segment_)) Board{.coordinator = &worker_.state()};
   last_group_ = 0;
+  // It holds one worker back for whatever else the server has to start.
+  const auto reserve = runtime::ChildWorker::start("reserve", "streams_reserve_main", {});
+  if (reserve) reserve->end_with_this_process();
   for (std::uint32_t seat = 0; reserve && seat < parallelism_; ++seat) {
     shm_mq* queue = shm_mq_create(board_->queue_of(seat), Board::kQueueBytes);
     shm_mq_set_sender(queue, MyProc);
     board_->counters_of(seat).activity = runtime::ServerActivity::Initializing;
-    const auto process = start_server({MyDatabaseId, worker_.id(), dsm_segment_handle(segment_), seat});
+    const auto process = runtime::ChildWorker::start("apply server", "streams_apply_server_main",
+                                                     {MyDatabaseId, worker_.id(), dsm_segment_handle(segment_), seat});
     if (!process) break;
     process->end_with_this_process();
     members_.push_back({*process, pg::call([&] { return shm_mq_attach(queue, segment_, nullptr); }), 0});
   }
+  if (reserve) reserve->terminate();
   // One server would do no more than the coordinator can.
   if (members_.size() < 2) {
     dismiss();

@@ -108,7 +108,8 @@ def test_short_of_workers(sandbox: Sandbox) -> None:
         commit_each(stream, INSERT_WIDE, 2000)
     stream.assert_in_sync()
     servers = coordinator(stream)["active_server_count"]
-    assert 2 <= servers <= 4
+    # Of eight workers, the launcher, the manager, the apply and the server's own launcher have four. One stays free.
+    assert 2 <= servers <= 3
     assert f"runs with parallelism {servers} instead of 16" in stream.destination.server.log.text()
 
 
