@@ -28,7 +28,7 @@ class Coordinator {
       for (auto& [incarnation, lane] : lanes_) {
         has_worked |= lane.step(lanes_.size() > 1 ? pg::Clock::now() + kTurn : pg::Clock::time_point::max());
       }
-      if (!has_worked) worker_.note_success();
+      if (!has_worked) worker_.note_running();
       if (is_at_maximum() && !worker_.is_stale()) worker_.stop_at_limit("maximum_scn", true);
       servers_.dismiss_if_unused();
       worker_.idle(has_worked ? pg::Milliseconds(0) : limits_.time_left(std::chrono::seconds(10)));

@@ -63,6 +63,7 @@ std::string conninfo_item(const std::string& keyword, const std::string& value) 
 }
 
 std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login) {
+  check_login(login);
   std::vector<std::string> environment{"LC_ALL=C", "PGAPPNAME=pg_streams pg_dump",
                                        "PGOPTIONS=-c standard_conforming_strings=on -c quote_all_identifiers=off"};
   std::string conninfo;
@@ -171,10 +172,15 @@ std::string dump_definitions(std::int32_t operation_id, Oid role) {
       role, pg::query_value<Oid>(
                 "SELECT streams_catalog.own_link(options) FROM streams_catalog.operation WHERE operation_id = $1",
                 operation_id));
-  check_login(login);
-  std::string script =
-      run_program("pg_restore", {"--verbose", "--no-tablespaces", "--no-table-access-method", "--file=-"}, {"LC_ALL=C"},
-                  archive_of(operation_id, login));
+  std::string archive;
+  try {
+    archive = archive_of(operation_id, login);
+  } catch (const ProgramFailure&) {
+    // Its exit status does not tell a lost connection from a cause that lasts.
+    archive = archive_of(operation_id, login);
+  }
+  std::string script = run_program(
+      "pg_restore", {"--verbose", "--no-tablespaces", "--no-table-access-method", "--file=-"}, {"LC_ALL=C"}, archive);
   remove_psql_commands(script);
   return entries_of(script);
 }

@@ -59,7 +59,6 @@ void instantiation_main(runtime::Worker& worker) {
       if (set_up.attend()) return std::nullopt;
       return pg::query_value<std::string>("SELECT coalesce(streams_catalog.start_blocker(false), 'the capture')");
     });
-    worker.note_success();
     const std::optional<Operation> operation = next_operation(set_up);
     if (!operation) {
       if (pg::query_value<bool>("SELECT streams_catalog.retire_worker($1)", worker.id())) return;

@@ -84,8 +84,9 @@ std::string run_program(const std::string& name, std::vector<std::string> argume
   for (const File file : files) pg::call([&] { FileClose(file); });
   if (status == 0) return output;
   // A program that was killed may well succeed next time.
-  throw Failure(WIFSIGNALED(status) ? sqlstate::kIoError : sqlstate::kNotReady,
-                cat(name, " failed: ", output.substr(output.size() - std::min<std::size_t>(output.size(), 2000))));
+  throw ProgramFailure(
+      WIFSIGNALED(status) ? sqlstate::kIoError : sqlstate::kNotReady,
+      cat(name, " failed: ", output.substr(output.size() - std::min<std::size_t>(output.size(), 2000))));
 }
 
 }  // namespace streams::instantiate

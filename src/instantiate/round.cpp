@@ -69,6 +69,7 @@ class Round {
   }
 
   void survey(Scn scn) {
+    runtime::reach(runtime::FaultPoint::CopyAfterSnapshot);
     bool needs_dump = is_first() && !wider_scopes().empty();
     for (const auto& [schema, name, relation, has_changed] : pg::query<std::string, std::string, Oid, bool>(
              "SELECT * FROM streams_catalog.tables_to_copy($1)", operation_.id)) {

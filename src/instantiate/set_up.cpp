@@ -53,13 +53,18 @@ bool SetUp::attend() {
     worker_.refresh();
     is_prepared_ = false;
   }
-  if (is_prepared_) return true;
+  is_prepared_ = is_prepared_ || prepare_all();
+  if (is_prepared_) worker_.note_running();
+  return is_prepared_;
+}
+
+bool SetUp::prepare_all() {
   for (const auto& [operation_id] : pg::query<std::int32_t>("SELECT operation_id FROM streams_catalog.operation WHERE "
                                                             "propagation_id = $1 AND step = 'PREPARE' ORDER BY 1",
                                                             route_.propagation_id)) {
     if (!prepare(operation_id)) return false;
   }
-  return is_prepared_ = true;
+  return true;
 }
 
 bool SetUp::prepare(std::int32_t operation_id) {

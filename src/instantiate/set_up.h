@@ -31,6 +31,7 @@ class SetUp {
   void await(const std::function<std::optional<std::string>()>& awaited);
 
  private:
+  bool prepare_all();
   bool prepare(std::int32_t operation_id);
 
   runtime::Worker& worker_;

@@ -33,14 +33,16 @@ bool signal_workers_of(Oid database_id) {
   return has_any;
 }
 
-// The far ends of propagations are ordinary backends, for whose exit the server waits. Their senders try again.
-void signal_receivers_of(Oid database) {
+// The registry knows neither a worker that has only just connected, nor the far end of a propagation, whose sender
+// tries again. The server waits for their exit.
+void signal_unregistered_in(Oid database) {
   pg::run_as(BOOTSTRAP_SUPERUSERID, [&] {
     pg::set_in_scope("search_path", pg::kFixedSearchPath);
     pg::execute("SELECT pg_stat_clear_snapshot()");
     pg::execute(
         R"(SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-           WHERE datid = $1 AND pid <> pg_backend_pid() AND starts_with(application_name, 'pg_streams receiver '))",
+           WHERE datid = $1 AND pid <> pg_backend_pid()
+             AND (starts_with(backend_type, 'pg_streams ') OR starts_with(application_name, 'pg_streams receiver ')))",
         database);
   });
 }
@@ -49,7 +51,7 @@ void signal_receivers_of(Oid database) {
 void stop_workers_of(Oid database) {
   const auto deadline = pg::Clock::now() + std::chrono::seconds(10);
   while (signal_workers_of(database) && pg::Clock::now() < deadline) pg::wait(pg::Milliseconds(5));
-  signal_receivers_of(database);
+  signal_unregistered_in(database);
 }
 
 bool is_this_extension(Oid extension) {

@@ -13,6 +13,7 @@
 #include "queue/monitor.h"
 #include "runtime/background.h"
 #include "runtime/crash_marks.h"
+#include "runtime/fault_point.h"
 #include "runtime/worker.h"
 #include "split/splitter.h"
 
@@ -233,6 +234,7 @@ void leave_office(int /*code*/, Datum /*argument*/) {
 STREAMS_EXPORT void streams_manager_main(Datum /*argument*/) {
   pg::entry([] {
     runtime::connect_worker(runtime::my_arguments().database);
+    runtime::reach(runtime::FaultPoint::ManagerAfterConnect);
     pg::call([] { before_shmem_exit(leave_office, 0); });
     DatabaseState* database = take_office();
     if (database == nullptr) return;

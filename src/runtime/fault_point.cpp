@@ -11,14 +11,18 @@ namespace streams::runtime {
 namespace {
 
 constexpr auto kPointNames = std::to_array<std::string_view>({
-    "capture_after_slot_created", "capture_before_enqueue",      "capture_after_enqueue",
-    "capture_before_confirm",     "preparer_before_slot_copied", "preparer_after_slot_copied",
-    "propagation_before_send",    "propagation_after_send",      "propagation_before_acknowledge",
-    "receiver_before_enqueue",    "receiver_after_enqueue",      "apply_before_commit",
-    "apply_after_commit",         "apply_while_queuing_error",   "queue_before_store_commit",
-    "queue_after_store_commit",   "split_after_slot_copied",     "split_before_step_commit",
-    "split_after_step_commit",    "copy_after_definitions",      "copy_after_range_read",
-    "copy_after_table_closed",
+    "manager_after_connect",      "capture_after_slot_created",
+    "capture_before_enqueue",     "capture_after_enqueue",
+    "capture_before_confirm",     "preparer_before_slot_copied",
+    "preparer_after_slot_copied", "propagation_before_send",
+    "propagation_after_send",     "propagation_before_acknowledge",
+    "receiver_before_enqueue",    "receiver_after_enqueue",
+    "apply_before_commit",        "apply_after_commit",
+    "apply_while_queuing_error",  "queue_before_store_commit",
+    "queue_after_store_commit",   "split_after_slot_copied",
+    "split_before_step_commit",   "split_after_step_commit",
+    "copy_after_snapshot",        "copy_after_definitions",
+    "copy_after_range_read",      "copy_after_table_closed",
 });
 static_assert(kPointNames.size() == static_cast<std::size_t>(FaultPoint::Count));
 

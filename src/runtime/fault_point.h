@@ -6,6 +6,7 @@
 namespace streams::runtime {
 
 enum class FaultPoint : std::uint8_t {
+  ManagerAfterConnect,
   CaptureAfterSlotCreated,
   CaptureBeforeEnqueue,
   CaptureAfterEnqueue,
@@ -25,6 +26,7 @@ enum class FaultPoint : std::uint8_t {
   SplitAfterSlotCopied,
   SplitBeforeStepCommit,
   SplitAfterStepCommit,
+  CopyAfterSnapshot,
   CopyAfterDefinitions,
   CopyAfterRangeRead,
   CopyAfterTableClosed,

@@ -12,6 +12,8 @@
 namespace streams::runtime {
 namespace {
 
+constexpr std::chrono::seconds kProbationAfterCrash{30};
+
 WorkerState* claim_slot(ProcessKind kind, std::int32_t process_id) {
   const pg::HeldLock lock(registry().lock);
   const auto workers = registry().workers();
@@ -108,9 +110,9 @@ void Worker::read_catalog() {
     roles_ = {};
     if (!OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); }))) return;
     if (catalog::version_mismatch()) return;
-    for (const auto& [name, queue_identity, user, failures, changed] :
-         pg::query<std::string, std::string, Oid, std::int32_t, pg::Time>(
-             R"(SELECT name, queue_identity, run_as, failures, status_change_time
+    for (const auto& [name, queue_identity, user, failures, last_state, changed] :
+         pg::query<std::string, std::string, Oid, std::int32_t, std::string, pg::Time>(
+             R"(SELECT name, queue_identity, run_as, failures, sqlstate, status_change_time
                 FROM streams_catalog.wanted_process WHERE process_id = $1)",
              id())) {
       // The same id in another queue is a process of a new installation.
@@ -120,6 +122,7 @@ void Worker::read_catalog() {
       user_ = user;
       parameters_ = Parameters(id());
       has_failures_ = failures > 0;
+      has_crashed_ = last_state == sqlstate::kCrash;
       status_change_time_ = changed.microseconds;
     }
     if (is_wanted) is_queue_started_ = pg::query_value<bool>("SELECT streams_catalog.check_queue_use($1)", id());
@@ -129,6 +132,10 @@ void Worker::read_catalog() {
 
 void Worker::note_success() {
   if (std::exchange(has_failures_, false)) pg::execute("SELECT streams_catalog.clear_failures($1)", id());
+}
+
+void Worker::note_running() {
+  if (!has_crashed_ || pg::Clock::now() >= started_ + kProbationAfterCrash) note_success();
 }
 
 void Worker::stop_at_limit(std::string_view parameter, bool stays_down) const {

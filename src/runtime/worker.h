@@ -31,6 +31,9 @@ class Worker {
 
   // Clears the failures recorded so far. Call it between transactions.
   void note_success();
+  // The same for a worker that has only got going. What crashed the last one may still be on its way, so a crash
+  // stays on record for a while.
+  void note_running();
 
   // Exits because a parameter's limit is reached. The manager starts the process again unless it is to stay down.
   [[noreturn]] void stop_at_limit(std::string_view parameter, bool stays_down) const;
@@ -61,6 +64,8 @@ class Worker {
   Oid user_ = InvalidOid;
   Parameters parameters_;
   bool has_failures_ = false;
+  bool has_crashed_ = false;
+  pg::Clock::time_point started_ = pg::Clock::now();
   TimestampTz status_change_time_ = 0;
 };
 

@@ -197,6 +197,19 @@ def test_crashes_of_both_servers_keep_finished_tables_and_lose_no_index(sandbox:
     assert scn and call.progress(finished)["instantiation_scn"] == scn
 
 
+def test_pg_dump_gets_a_second_try_when_its_connection_is_cut(sandbox: Sandbox, call: OneCall) -> None:
+    call.source.execute(SMALL)
+    with fault(call.source, "copy_after_snapshot", "wait"):
+        call.maintain("tables", "small")
+    holder = sandbox.session(call.source)
+    holder.run("BEGIN", "LOCK pg_ts_parser")
+    release(call.source, "copy_after_snapshot")
+    call.source.call("pg_terminate_backend", call.source.wait_for(
+        "SELECT min(pid) FROM pg_locks WHERE relation = 'pg_ts_parser'::regclass AND NOT granted"), 10_000)
+    holder.execute("ROLLBACK")
+    call.assert_in_sync()
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("mode", ["single_scn", "ddl_only"])
 def test_a_crash_in_mid_table_or_after_the_definitions_starts_afresh(sandbox: Sandbox, mode: str) -> None:

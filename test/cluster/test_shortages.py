@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
-from harness import Sandbox, Stream, wait_until
+from harness import Database, Sandbox, Stream, wait_until
+from harness.faults import fault
+from harness.one_call import OneCall
 from harness.samples import KV
 
 
@@ -66,6 +68,47 @@ def test_no_room_for_spill_files(sandbox: Sandbox) -> None:
     obstacle.unlink()
     stream.start("propagation")
     stream.assert_in_sync()
+
+
+def idle_apply_after_crashes(sandbox: Sandbox, count: int) -> Database:
+    database = sandbox.server("destination").database()
+    database.run("SELECT streams_adm.set_up_queue()", "SELECT apply_adm.create_apply('streams_queue', 'idle')",
+                 "SELECT apply_adm.start_apply('idle')")
+    is_idle = """SELECT EXISTS (SELECT FROM pg_stat_activity JOIN v$streams_apply_coordinator ON sid = pid
+                                WHERE wait_event = 'Extension' AND startup_time IS NOT NULL)"""
+    database.wait_for(is_idle)
+    for _ in range(count):
+        assert database.server.kill(database.worker("apply"))
+        database.wait_for(is_idle)
+    return database
+
+
+def test_an_apply_with_nothing_to_do_has_not_yet_got_over_its_crash(sandbox: Sandbox) -> None:
+    with idle_apply_after_crashes(sandbox, 2) as database:
+        assert database.value("SELECT failures FROM streams_catalog.process") == 2
+
+
+@pytest.mark.soak
+def test_an_apply_that_stays_up_gets_over_its_crash(sandbox: Sandbox) -> None:
+    with idle_apply_after_crashes(sandbox, 1) as database:
+        assert "crashed" in database.value("SELECT error_message FROM dba_apply")
+        database.wait_for("SELECT error_message IS NULL FROM dba_apply")
+
+
+def test_a_set_up_that_starts_again_has_not_yet_got_over_its_crash(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    call = OneCall(stream.source, stream.destination)
+    call.source.execute(f"{KV}; INSERT INTO kv VALUES (1, 1)")
+    with fault(call.source, "copy_after_snapshot", "wait"):
+        call.maintain("tables", "kv")
+    # The next attempt, whenever it comes, waits for this at the destination.
+    in_the_way = sandbox.session(call.destination)
+    in_the_way.run("BEGIN", KV)
+    assert call.source.server.kill(call.source.worker("instantiation"))
+    call.destination.wait_for("SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)")
+    assert "crashed" in call.progress("kv")["error_message"]
+    in_the_way.execute("ROLLBACK")
+    call.assert_in_sync()
 
 
 def test_worker_that_keeps_crashing_waits_longer_each_time(sandbox: Sandbox) -> None:

@@ -4,6 +4,7 @@ import pytest
 from psycopg import sql
 
 from harness import Proxy, Sandbox, Session, Stream, wait_until
+from harness.faults import fault
 from harness.samples import EVENTS, KV, event_transactions, insert_events
 
 SMALL_QUEUE = {"pg_streams.pool_size": "1MB", "pg_streams.max_spill_size": "2MB"}
@@ -67,6 +68,16 @@ def test_drop_the_destination_database(stream: Stream) -> None:
     stream.destination.server.admin.execute(f"DROP DATABASE {stream.destination.name}")
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     assert "does not exist" in stream.wait_for_error("propagation", stream.destination.name)
+
+
+def test_drop_a_database_whose_manager_is_just_starting(sandbox: Sandbox) -> None:
+    server = sandbox.server("source")
+    with server.database() as controls, server.database() as doomed:
+        with fault(controls, "manager_after_connect", "wait"):
+            doomed.execute("SELECT streams_adm.set_up_queue(); SELECT apply_adm.create_apply('streams_queue', 'a')")
+        doomed.worker("manager")
+    server.admin.execute(f"DROP DATABASE {doomed.name}")
+    assert doomed.name not in server.admin.column("SELECT datname FROM pg_database")
 
 
 def test_refused_drop_leaves_the_stream_running(stream: Stream) -> None:

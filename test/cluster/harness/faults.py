@@ -1,6 +1,6 @@
 """The extension's named fault points. Each is cluster-wide, fires once, and is cleared by a restart."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Iterator, Literal
 
 import psycopg
@@ -24,13 +24,12 @@ def fault(database: Database, point: str, action: Action, skip: int = 0) -> Iter
     """Arm a point, run the block, then wait until the point has fired and the server is up."""
     server = database.server
     crashes = server.crash_count()
-    try:
+    # The point can bring the server down before a call has been answered, the block's last included.
+    cut_off = suppress(psycopg.OperationalError) if action == "kill" else suppress()
+    with cut_off:
         database.call("streams_catalog.set_fault_point", point, action, skip)
-    except psycopg.OperationalError:
-        # Under load the point can bring the server down before the call has been answered.
-        if action != "kill":
-            raise
-    yield
+    with cut_off:
+        yield
     if action == "kill":
         # The restart wipes the record of the firing, so the log is the only witness.
         wait_until(lambda: server.crash_count() > crashes, f"{point} to bring {server.name} down")
