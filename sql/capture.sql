@@ -26,7 +26,10 @@ ROLLBACK;
 
 SELECT capture_adm.create_capture('streams_queue', 'Capture_HQ');
 SELECT capture_adm.create_capture('streams_queue', '"capture_hq"');
+-- On a slow machine it says what it is waiting for.
+SET client_min_messages = warning;
 SELECT streams.get_system_change_number() AS scn \gset
+RESET client_min_messages;
 SELECT capture_name, queue_name, queue_owner, capture_user, status, source_database,
        first_scn <= :'scn' AND start_scn = first_scn AS has_start_point, required_checkpoint_scn <= first_scn AS holds_wal
 FROM dba_capture;

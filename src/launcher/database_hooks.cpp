@@ -38,6 +38,8 @@ bool signal_workers_of(Oid database_id) {
 void signal_unregistered_in(Oid database) {
   pg::run_as(BOOTSTRAP_SUPERUSERID, [&] {
     pg::set_in_scope("search_path", pg::kFixedSearchPath);
+    // The server would warn of a process that has left meanwhile.
+    pg::set_in_scope("client_min_messages", "error");
     pg::execute("SELECT pg_stat_clear_snapshot()");
     pg::execute(
         R"(SELECT pg_terminate_backend(pid) FROM pg_stat_activity

@@ -1,8 +1,11 @@
 """The limits on subscribers, routes and databases can be reached, and the step beyond each is refused by name."""
 
-import pytest
+from contextlib import suppress
 
-from harness import Sandbox, Stream, wait_until
+import pytest
+from psycopg.errors import ConfigurationLimitExceeded
+
+from harness import Database, Sandbox, Stream, wait_until
 from harness.samples import KV
 
 ADD_APPLY = "SELECT apply_adm.create_apply('apply_queue', 'a' || n) FROM generate_series(%s::int, %s::int) AS n"
@@ -32,6 +35,13 @@ def test_queues_on_a_route(sandbox: Sandbox) -> None:
         assert database.column("SELECT propagation_name FROM dba_propagation WHERE error_message <> ''") == ["TO_Q65"]
 
 
+def finds_a_place(database: Database) -> bool:
+    with suppress(ConfigurationLimitExceeded):
+        database.execute(CONFIGURE)
+        return True
+    return False
+
+
 @pytest.mark.soak
 def test_databases_of_a_server(sandbox: Sandbox) -> None:
     server = sandbox.server("source", {"max_worker_processes": 140})
@@ -42,7 +52,5 @@ def test_databases_of_a_server(sandbox: Sandbox) -> None:
     with databases[128] as last:
         assert "at most 128 databases" in last.refusal(CONFIGURE)
         databases[0].drop()
-        wait_until(lambda: server.admin.value(
-            "SELECT count(*) = 127 FROM pg_stat_activity WHERE backend_type = 'pg_streams manager'"), "a free place")
-        last.execute(CONFIGURE)
+        wait_until(lambda: finds_a_place(last), "the launcher to forget the dropped database")
         wait_until(lambda: last.workers("manager"), "the last database's manager")

@@ -1,6 +1,6 @@
 """The extension's named fault points. Each is cluster-wide, fires once, and is cleared by a restart."""
 
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Iterator, Literal
 
 import psycopg
@@ -20,15 +20,23 @@ STORE_POINTS = ("queue_before_store_commit", "queue_after_store_commit")
 
 
 @contextmanager
+def _cut_off_by(action: Action) -> Iterator[None]:
+    """A kill can bring the server down before a call has been answered."""
+    try:
+        yield
+    except psycopg.OperationalError as error:
+        if action != "kill" or (error.sqlstate and not error.sqlstate.startswith(("08", "57P"))):
+            raise
+
+
+@contextmanager
 def fault(database: Database, point: str, action: Action, skip: int = 0) -> Iterator[None]:
     """Arm a point, run the block, then wait until the point has fired and the server is up."""
     server = database.server
     crashes = server.crash_count()
-    # The point can bring the server down before a call has been answered, the block's last included.
-    cut_off = suppress(psycopg.OperationalError) if action == "kill" else suppress()
-    with cut_off:
+    with _cut_off_by(action):
         database.call("streams_catalog.set_fault_point", point, action, skip)
-    with cut_off:
+    with _cut_off_by(action):
         yield
     if action == "kill":
         # The restart wipes the record of the firing, so the log is the only witness.
