@@ -127,7 +127,7 @@ def test_prepared(stream: Stream) -> None:
 
 def test_a_commit_that_is_marked_as_not_to_be_replicated(sandbox: Sandbox) -> None:
     """Other extensions commit under the reserved origin, and decoding then drops the transaction."""
-    stream = sandbox.own_stream({"max_prepared_transactions": 1})
+    stream = sandbox.own_stream()
     stream.replicate(EVENTS)
     stream.source.execute("INSERT INTO pg_replication_origin VALUES (65535, 'reserved')")
     other = sandbox.session(stream.source)
