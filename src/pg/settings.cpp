@@ -13,6 +13,7 @@ constexpr std::size_t kMegabyte = std::size_t{1} << 20U;
 bool enabled = true;
 int pool_megabytes = 128;
 int max_spill_megabytes = 10 * 1024;
+int reserved_disk_megabytes = 0;
 
 // Those that could change how values read, or what SQL means.
 constexpr auto kValueSettings = std::to_array<std::pair<const char*, const char*>>({
@@ -36,6 +37,7 @@ constexpr auto kValueSettings = std::to_array<std::pair<const char*, const char*
 bool workers_are_enabled() { return enabled; }
 std::size_t pool_bytes() { return pool_megabytes * kMegabyte; }
 std::uint64_t max_spill_bytes() { return max_spill_megabytes * kMegabyte; }
+std::uint64_t reserved_disk_bytes() { return reserved_disk_megabytes * kMegabyte; }
 
 void define_settings() {
   DefineCustomBoolVariable("pg_streams.enabled", "Runs the workers of pg_streams.", nullptr, &enabled, enabled,
@@ -45,6 +47,9 @@ void define_settings() {
   DefineCustomIntVariable("pg_streams.max_spill_size", "Disk space at which a queue pauses its publishers.", nullptr,
                           &max_spill_megabytes, max_spill_megabytes, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB, nullptr,
                           nullptr, nullptr);
+  DefineCustomIntVariable("pg_streams.reserved_disk_space", "Free disk space that queues and captures treat as taken.",
+                          nullptr, &reserved_disk_megabytes, reserved_disk_megabytes, 0, INT_MAX, PGC_SIGHUP,
+                          GUC_UNIT_MB, nullptr, nullptr, nullptr);
   MarkGUCPrefixReserved("pg_streams");
 }
 
@@ -67,7 +72,6 @@ void pin_worker_settings() {
       {"statement_timeout", "0"},
       {"transaction_timeout", "0"},
       {"exit_on_error", "off"},
-      {"temp_file_limit", "-1"},
       {"jit", "off"},
       {"max_parallel_workers_per_gather", "0"},
   };

@@ -4,10 +4,11 @@
 
 namespace streams::pg {
 
-// pg_streams.enabled, pg_streams.pool_size and pg_streams.max_spill_size.
+// pg_streams.enabled, pg_streams.pool_size, pg_streams.max_spill_size and pg_streams.reserved_disk_space.
 bool workers_are_enabled();
 std::size_t pool_bytes();
 std::uint64_t max_spill_bytes();
+std::uint64_t reserved_disk_bytes();
 
 void define_settings();
 
