@@ -4,6 +4,7 @@
 
 #include "apply/oracle_numbers.h"
 #include "apply/row_order.h"
+#include "ddl/subject.h"
 
 namespace streams::apply {
 namespace {
@@ -25,7 +26,7 @@ void with_activity(const core::Transaction& transaction, const core::Change* cha
 std::string activity_of(const core::Transaction& transaction, const core::Change* change,
                         std::span<const core::TableName> names) {
   std::string activity = cat("source transaction ", transaction.xid, " at SCN ", transaction.commit_scn);
-  if (!names.empty()) activity += cat(", ", core::command_name(change->command), " on ", names.front());
+  if (!names.empty()) activity += cat(", ", core::command_name(change->command), " on ", ddl::label_of(names.front()));
   return activity;
 }
 

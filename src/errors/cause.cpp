@@ -21,7 +21,9 @@ bool Cause::can_be(const Failure& failure) {
 
 std::string Cause::summary() const {
   // These messages name only objects; values are in their details.
-  if (is_among(*this, {"0A", "22001", "235", "23P01", "42", "55"})) return cat(activity, ": ", message);
+  if (is_among(*this, {"0A", "0L", "22001", "235", "23P01", "2B", "3D", "3F", "42", "55"})) {
+    return cat(activity, ": ", message);
+  }
   if (oracle_number == apply::kMissingRow) return cat(activity, ": the row is missing");
   if (oracle_number == apply::kOldValuesDiffer) return cat(activity, ": the row differs from the source's old row");
   return cat(activity, ": error with SQLSTATE ", sqlstate);
