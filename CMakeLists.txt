@@ -1,7 +1,7 @@
 # Builds src/core, its unit tests and the module, from the same globs as the Makefile. Installing is PGXS's job.
 
 cmake_minimum_required(VERSION 3.20)
-project(pg_streams VERSION 1.0 LANGUAGES CXX)
+project(pg_streams VERSION 1.1 LANGUAGES CXX)
 
 option(PG_STREAMS_MODULE "Build the server module, which needs PostgreSQL's headers" ON)
 option(BUILD_TESTING "Build the unit tests, which need GoogleTest" ON)

@@ -10,6 +10,10 @@ override VPATH =
 
 folders := $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard $(srcdir)/src/*/*.cpp)))))
 script_parts := $(sort $(wildcard $(srcdir)/control/*.sql))
+version := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/control/pg_streams.control)
+install_script := pg_streams--$(version).sql
+upgrades := $(srcdir)/control/upgrades
+releases := $(notdir $(patsubst %/,%,$(dir $(wildcard $(upgrades)/*/tables))))
 
 MODULE_big = pg_streams
 OBJS = $(folders:=.o)
@@ -17,8 +21,8 @@ SHLIB_LINK = $(libpq) -llz4 -lstdc++ -lm
 
 # EXTENSION would look for the control file in the top folder.
 MODULEDIR = extension
-DATA = control/pg_streams.control $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/control/upgrades/*.sql))
-DATA_built = pg_streams--1.0.sql
+DATA = control/pg_streams.control
+DATA_built = $(install_script) $(releases:%=pg_streams--%--$(version).sql)
 
 REGRESS = $(sort $(basename $(notdir $(wildcard $(srcdir)/sql/*.sql))))
 REGRESS_OPTS = --encoding=UTF8 --no-locale
@@ -66,7 +70,15 @@ precompiled.h:
 precompiled.h.gch: precompiled.h $(srcdir)/Makefile $(includedir_server)/pg_config.h
 	$(CXX) $(CXXFLAGS) $(server_cppflags) -x c++-header -o $@ $<
 
-$(DATA_built): $(script_parts) $(srcdir)/control
-	awk 'FNR == 1 && NR > 1 { print "" } { print }' $(script_parts) < /dev/null > $@
+join_sql = awk 'FNR == 1 && NR > 1 { print "" } { print }' $(1) < /dev/null
+
+$(install_script): $(script_parts) $(srcdir)/control
+	$(call join_sql,$(script_parts)) > $@
+
+# See control/upgrades/README.md.
+pg_streams--%--$(version).sql: $(install_script) $(shell find $(upgrades))
+	{ $(call join_sql,$(upgrades)/begin.sql $(sort $(wildcard $(upgrades)/$*/tables/*.sql))); \
+	  echo 'SELECT streams_upgrade.redefine($$install_script$$'; grep -v '^\\echo' $<; echo '$$install_script$$);'; \
+	  $(call join_sql,$(sort $(wildcard $(upgrades)/$*/data/*.sql)) $(upgrades)/end.sql); } > $@
 
 -include $(OBJS:.o=.d) precompiled.h.d

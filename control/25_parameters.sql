@@ -1,16 +1,35 @@
--- The parameters of captures, propagations and applies. Each package defines its own.
+-- The parameters of captures, propagations and applies.
 
-CREATE TABLE streams_catalog.parameter_definition (
-    streams_type text,
-    name text,
-    kind text NOT NULL CHECK (kind IN ('FLAG', 'INTEGER', 'NUMBER', 'SIZE', 'SCN', 'CHOICE', 'TRANSACTIONS')),
-    default_value text,
-    -- For numbers and sizes. With no maximum, INFINITE is allowed too.
-    minimum numeric,
-    maximum numeric,
-    choices text[],
-    PRIMARY KEY (streams_type, name)
-);
+-- A view, so that installing writes no row that a publication of all tables would send. With no maximum, a number or a
+-- size may also be INFINITE.
+CREATE VIEW streams_catalog.parameter_definition
+    (streams_type, name, kind, default_value, minimum, maximum, choices) AS
+VALUES ('CAPTURE', 'PARALLELISM', 'INTEGER', '1', 1::numeric, 16::numeric, NULL::text[]),
+       ('CAPTURE', 'MAXIMUM_SCN', 'SCN', 'INFINITE', NULL, NULL, NULL),
+       ('CAPTURE', 'MESSAGE_LIMIT', 'INTEGER', 'INFINITE', 1, NULL, NULL),
+       ('CAPTURE', 'TIME_LIMIT', 'NUMBER', 'INFINITE', 1, NULL, NULL),
+       ('CAPTURE', 'DISABLE_ON_LIMIT', 'FLAG', 'N', NULL, NULL, NULL),
+       ('CAPTURE', 'IGNORE_TRANSACTION', 'TRANSACTIONS', NULL, NULL, NULL, NULL),
+       ('CAPTURE', 'SPLIT_THRESHOLD', 'NUMBER', '1800', 0, NULL, NULL),
+       ('CAPTURE', 'SPLIT_WAL_SIZE', 'SIZE', '1GB', 0, NULL, NULL),
+       ('CAPTURE', 'MERGE_THRESHOLD', 'NUMBER', '60', NULL, NULL, NULL),
+
+       ('PROPAGATION', 'RETRY_INTERVAL', 'NUMBER', '1', 0.001, 86400, NULL),
+       ('PROPAGATION', 'MAX_RETRY_INTERVAL', 'NUMBER', '300', 0.001, 86400, NULL),
+       ('PROPAGATION', 'MAX_FAILURES', 'INTEGER', '16', 1, NULL, NULL),
+       ('PROPAGATION', 'NETWORK_TIMEOUT', 'NUMBER', '30', 1, 86400, NULL),
+       ('PROPAGATION', 'COMPRESSION', 'CHOICE', 'AUTO', NULL, NULL, '{AUTO,LZ4,NONE}'),
+
+       ('APPLY', 'PARALLELISM', 'INTEGER', '4', 1, 32, NULL),
+       ('APPLY', 'COMMIT_SERIALIZATION', 'CHOICE', 'FULL', NULL, NULL, '{FULL,DEPENDENT_TRANSACTIONS}'),
+       ('APPLY', 'DISABLE_ON_ERROR', 'FLAG', 'Y', NULL, NULL, NULL),
+       ('APPLY', 'ALLOW_DUPLICATE_ROWS', 'FLAG', 'N', NULL, NULL, NULL),
+       ('APPLY', 'COMPARE_KEY_ONLY', 'FLAG', 'N', NULL, NULL, NULL),
+       ('APPLY', 'MAXIMUM_SCN', 'SCN', 'INFINITE', NULL, NULL, NULL),
+       ('APPLY', 'TRANSACTION_LIMIT', 'INTEGER', 'INFINITE', 1, NULL, NULL),
+       ('APPLY', 'TIME_LIMIT', 'INTEGER', 'INFINITE', 1, NULL, NULL),
+       ('APPLY', 'DISABLE_ON_LIMIT', 'FLAG', 'N', NULL, NULL, NULL),
+       ('APPLY', 'IGNORE_TRANSACTION', 'TRANSACTIONS', NULL, NULL, NULL, NULL);
 
 CREATE TABLE streams_catalog.parameter (
     process_id int REFERENCES streams_catalog.process ON DELETE CASCADE,

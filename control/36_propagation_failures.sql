@@ -1,13 +1,6 @@
 -- A propagation cannot tell which errors of the far side will pass, so it tries again after any but a gap, until
 -- max_failures in a row break its job.
 
-INSERT INTO streams_catalog.parameter_definition (streams_type, name, kind, default_value, minimum, maximum, choices)
-VALUES ('PROPAGATION', 'RETRY_INTERVAL', 'NUMBER', '1', 0.001, 86400, NULL),
-       ('PROPAGATION', 'MAX_RETRY_INTERVAL', 'NUMBER', '300', 0.001, 86400, NULL),
-       ('PROPAGATION', 'MAX_FAILURES', 'INTEGER', '16', 1, NULL, NULL),
-       ('PROPAGATION', 'NETWORK_TIMEOUT', 'NUMBER', '30', 1, 86400, NULL),
-       ('PROPAGATION', 'COMPRESSION', 'CHOICE', 'AUTO', NULL, NULL, '{AUTO,LZ4,NONE}');
-
 CREATE FUNCTION streams_catalog.retry_delay(failures int, first_delay float8, longest_delay float8) RETURNS float8
     IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 

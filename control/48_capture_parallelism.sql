@@ -1,8 +1,5 @@
 -- A capture's parallelism: how many processes share its transactions.
 
-INSERT INTO streams_catalog.parameter_definition (streams_type, name, kind, default_value, minimum, maximum)
-VALUES ('CAPTURE', 'PARALLELISM', 'INTEGER', '1', 1, 16);
-
 -- After a preparer has ended, the capture mines by itself up to the transaction that it was waiting for.
 CREATE TABLE streams_catalog.lone_stretch (
     process_id int PRIMARY KEY REFERENCES streams_catalog.capture ON DELETE CASCADE,

@@ -1,10 +1,5 @@
 -- Making and removing the clones of a split, and keeping them true to their parents.
 
-INSERT INTO streams_catalog.parameter_definition (streams_type, name, kind, default_value, minimum) VALUES
-    ('CAPTURE', 'SPLIT_THRESHOLD', 'NUMBER', '1800', 0),
-    ('CAPTURE', 'SPLIT_WAL_SIZE', 'SIZE', '1GB', 0),
-    ('CAPTURE', 'MERGE_THRESHOLD', 'NUMBER', '60', NULL);
-
 -- A background worker's type is whatever it calls itself. Parallel queries come and go.
 CREATE FUNCTION streams_catalog.busy_workers() RETURNS bigint LANGUAGE sql AS $$
     SELECT count(*) FROM pg_stat_activity WHERE backend_type NOT IN (

@@ -1,5 +1,4 @@
--- Privileges, default comments and pg_dump, for whatever the files before this one made. An upgrade script ends with
--- the same call.
+-- Privileges, default comments, replica identities and pg_dump, for whatever the files before this one made.
 
 CREATE FUNCTION streams_catalog.bracket_load() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME';
 
@@ -18,27 +17,38 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.settle_extension() RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.extension_members(catalog regclass) RETURNS SETOF oid STABLE LANGUAGE sql AS $$
+    SELECT objid FROM pg_depend JOIN pg_extension e ON refclassid = e.tableoid AND refobjid = e.oid
+    WHERE extname = 'pg_streams' AND deptype = 'e' AND classid = catalog
+$$;
+
+-- In an extension's script, a GRANT or REVOKE makes all of the object's privileges initial ones, which pg_dump leaves
+-- out. So an upgrade must not repeat one on an object that users may have granted since.
+CREATE FUNCTION streams_catalog.has_initial_privileges(catalog regclass, object oid, role oid DEFAULT NULL)
+RETURNS boolean STABLE LANGUAGE sql AS $$
+    SELECT EXISTS (SELECT FROM pg_init_privs, aclexplode(initprivs)
+                   WHERE (classoid, objoid) = (catalog, object) AND grantee = coalesce(role, grantee))
+$$;
+
+CREATE FUNCTION streams_catalog.set_initial_privileges() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    members oid[];
+    monitor constant regrole := 'pg_monitor';
+    public_views constant oid[] := ARRAY(
+        SELECT oid FROM pg_class WHERE oid IN (SELECT streams_catalog.extension_members('pg_class'))
+          AND relkind = 'v' AND relnamespace <> 'streams_catalog'::regnamespace);
     routine regprocedure;
     relation regclass;
-    public_views oid[];
 BEGIN
     FOR routine IN
-        SELECT objid FROM pg_depend JOIN pg_extension e ON refclassid = e.tableoid AND refobjid = e.oid
-        WHERE extname = 'pg_streams' AND deptype = 'e' AND classid = 'pg_proc'::regclass
+        SELECT id FROM streams_catalog.extension_members('pg_proc') id
+        WHERE NOT streams_catalog.has_initial_privileges('pg_proc', id)
     LOOP
         EXECUTE format('REVOKE ALL ON ROUTINE %s FROM PUBLIC', routine);
     END LOOP;
 
-    members := ARRAY(
-        SELECT objid FROM pg_depend JOIN pg_extension e ON refclassid = e.tableoid AND refobjid = e.oid
-        WHERE extname = 'pg_streams' AND deptype = 'e' AND classid = 'pg_class'::regclass);
-    public_views := ARRAY(
-        SELECT oid FROM pg_class
-        WHERE oid = ANY (members) AND relkind = 'v' AND relnamespace <> 'streams_catalog'::regnamespace);
-    FOREACH relation IN ARRAY public_views LOOP
+    FOR relation IN
+        SELECT id FROM unnest(public_views) id WHERE NOT streams_catalog.has_initial_privileges('pg_class', id, monitor)
+    LOOP
         EXECUTE format('GRANT SELECT ON %s TO pg_monitor', relation);
     END LOOP;
 
@@ -53,31 +63,42 @@ BEGIN
             JOIN pg_depend d ON d.classid = r.tableoid AND d.objid = r.oid)
         SELECT p.oid FROM used JOIN pg_proc p ON (p.tableoid, p.oid) = (used.classid, used.objid)
         WHERE p.pronamespace = 'streams_catalog'::regnamespace
+          AND NOT streams_catalog.has_initial_privileges('pg_proc', p.oid, monitor)
     LOOP
         EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO pg_monitor', routine);
     END LOOP;
 
+    IF NOT streams_catalog.has_initial_privileges('pg_namespace', 'streams'::regnamespace) THEN
+        GRANT USAGE ON SCHEMA streams TO PUBLIC;
+        GRANT EXECUTE ON FUNCTION streams.get_tag TO PUBLIC;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.settle_tables() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    relation regclass;
+BEGIN
     FOR relation IN
         SELECT oid FROM pg_class WHERE relnamespace = 'streams_catalog'::regnamespace AND relkind IN ('r', 'S')
-          AND relname <> 'parameter_definition'
     LOOP
         PERFORM pg_extension_config_dump(relation, '');
         CONTINUE WHEN (SELECT relkind FROM pg_class WHERE oid = relation) = 'S';
         EXECUTE format(
-            'CREATE OR REPLACE TRIGGER begin_load BEFORE INSERT ON %1$s EXECUTE FUNCTION streams_catalog.bracket_load();
-             CREATE OR REPLACE TRIGGER end_load AFTER INSERT ON %1$s EXECUTE FUNCTION streams_catalog.bracket_load();
+            'CREATE TRIGGER begin_load BEFORE INSERT ON %1$s EXECUTE FUNCTION streams_catalog.bracket_load();
+             CREATE TRIGGER end_load AFTER INSERT ON %1$s EXECUTE FUNCTION streams_catalog.bracket_load();
              ALTER TABLE %1$s ENABLE ALWAYS TRIGGER begin_load, ENABLE ALWAYS TRIGGER end_load', relation);
+        -- Under a publication of all tables, the server refuses to update a table that has no replica identity.
+        IF pg_get_replica_identity_index(relation) IS NULL THEN
+            EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', relation);
+        END IF;
     END LOOP;
-
-    PERFORM streams_catalog.mark_internal_objects();
-    GRANT USAGE ON SCHEMA streams TO PUBLIC;
-    GRANT EXECUTE ON FUNCTION streams.get_tag TO PUBLIC;
-    PERFORM streams_catalog.change_access(role, for_links => false, is_granted => true)
-    FROM streams_catalog.administrator;
-    PERFORM streams_catalog.settle_link_access(role)
-    FROM (TABLE streams_catalog.administrator UNION SELECT owner FROM streams_catalog.queue
-          UNION SELECT grantee FROM streams_catalog.queue_privilege) AS users;
 END
 $$;
 
-SELECT streams_catalog.settle_extension();
+DO $$
+BEGIN
+    PERFORM streams_catalog.set_initial_privileges(), streams_catalog.settle_tables(),
+            streams_catalog.mark_internal_objects();
+END
+$$;

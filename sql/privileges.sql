@@ -13,7 +13,7 @@ SELECT oid::regproc AS not_described FROM routine
 WHERE schema <> 'streams_catalog' AND obj_description(oid, 'pg_proc') IS NULL;
 SELECT oid::regclass AS not_dumped FROM pg_class
 WHERE relnamespace = 'streams_catalog'::regnamespace AND relkind IN ('r', 'S')
-  AND relname <> 'parameter_definition' AND oid NOT IN (SELECT unnest(extconfig) FROM pg_extension);
+  AND oid NOT IN (SELECT unnest(extconfig) FROM pg_extension);
 
 -- Members of pg_monitor read every view, and nothing else.
 SELECT streams_adm.set_up_queue(queue_name => 'regress_bob.theirs');

@@ -2,13 +2,13 @@
 
 #include "catalog/version.h"
 
-#include "pg/datum.h"
+#include "pg/function.h"
 
 namespace streams::catalog {
 namespace {
 
 // The default_version of pg_streams.control.
-constexpr std::string_view kLibraryVersion = "1.0";
+constexpr std::string_view kLibraryVersion = "1.1";
 
 // Null if the extension is not installed.
 const char* installed_version() {
@@ -41,6 +41,21 @@ std::optional<Failure> version_mismatch() {
                      installed, " of the extension"),
                  "If the library is newer, run ALTER EXTENSION pg_streams UPDATE. If it is older, install the newer "
                  "one and restart the server.");
+}
+
+// For an upgrade script's grants to users. The server would record them as the extension's own, and pg_dump would then
+// leave them out.
+STREAMS_FUNCTION(execute_outside_script) {
+  const std::string sql(pg::text_argument(fcinfo, 0));
+  // After an error, the script's caller resets the flag.
+  const bool was_in_script = std::exchange(creating_extension, false);
+  pg::call([&] {
+    SPI_connect();
+    SPI_execute(sql.c_str(), false, 0);
+    SPI_finish();
+  });
+  creating_extension = was_in_script;
+  return pg::kVoid;
 }
 
 }  // namespace streams::catalog

@@ -1,24 +1,16 @@
 """A dump, a template or a file copy of a configured database keeps the configuration, and keeps it off."""
 
-import subprocess
 from contextlib import suppress
 
 import pytest
 from psycopg.errors import LockNotAvailable
 
 from harness import Cluster, Database, Sandbox, Stream, wait_until
-from harness.installation import clean_environment
+from harness.releases import dump, restore
 from harness.samples import KV
 
 STATUSES = """SELECT status, error_message FROM dba_capture UNION ALL SELECT status, error_message FROM dba_propagation
               UNION ALL SELECT status, error_message FROM dba_apply"""
-
-
-def restore(original: Database, copy: Database, *options: str) -> None:
-    programs = original.server.installation.bindir
-    dump = subprocess.check_output([programs / "pg_dump", original.conninfo, *options], env=clean_environment())
-    subprocess.run([programs / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", copy.conninfo], input=dump, check=True,
-                   stdout=subprocess.DEVNULL, env=clean_environment())
 
 
 def wait_until_disabled(copy: Database) -> None:
@@ -49,7 +41,7 @@ def test_restored_source_never_feeds_the_destination(sandbox: Sandbox, stream: S
     stream.source.call("streams_adm.add_heartbeat", "the_capture")
     slots = stream.source.slots()
     copy = sandbox.database("source", extension=False)
-    restore(stream.source, copy, *options)
+    restore(dump(stream.source, *options), copy)
 
     wait_until_disabled(copy)
     assert configuration(copy) == configuration(stream.source)
@@ -76,7 +68,7 @@ def test_restored_destination_goes_on_once_adopted(sandbox: Sandbox, stream: Str
     stream.source.execute("INSERT INTO kv VALUES (3, 3)")
 
     copy = sandbox.database("destination", extension=False)
-    restore(stream.destination, copy)
+    restore(dump(stream.destination), copy)
     assert configuration(copy) == configuration(stream.destination)
     stream.destination = copy
     link = stream.source.value("SELECT quote_ident(srvname) FROM pg_foreign_server")
@@ -109,7 +101,7 @@ def test_adoption_before_the_manager_has_noticed_the_copy(sandbox: Sandbox) -> N
 def test_adopted_dump_of_a_source_reports_its_missing_slot(sandbox: Sandbox, stream: Stream) -> None:
     stream.replicate(KV)
     copy = sandbox.database("source", extension=False)
-    restore(stream.source, copy)
+    restore(dump(stream.source), copy)
     stream.source.drop()
     stream.source = copy
     wait_until_disabled(copy)

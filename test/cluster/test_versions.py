@@ -108,6 +108,6 @@ def test_library_that_does_not_match_the_sql_says_so(sandbox: Sandbox) -> None:
     assert source.workers("capture") == []
 
     script = server.installation.sharedir / "extension" / f"pg_streams--0.9--{current}.sql"
-    script.write_text("SELECT streams_catalog.settle_extension();\n")
+    script.write_text("")
     source.execute("ALTER EXTENSION pg_streams UPDATE")
     stream.assert_in_sync()

@@ -17,13 +17,16 @@ _SETTINGS: Settings = {"wal_level": "logical", "fsync": "off", "max_prepared_tra
 class Cluster:
     """Makes servers, and on `close` leaves no process or file of theirs behind."""
 
-    def __init__(self, pg_config: Path | None = None, major: int = MAJOR) -> None:
-        """With `pg_config`, the servers are plain ones of that installation, without pg_streams."""
+    def __init__(self, pg_config: Path | None = None, major: int = MAJOR, release: str | None = None) -> None:
+        """With `pg_config`, the servers are plain ones of that installation, without pg_streams.
+
+        With `release`, they have that earlier release of it.
+        """
         self._numbers = itertools.count(1)
         with ExitStack() as cleanup:
             self.folder = Path(tempfile.mkdtemp(prefix="pg_streams-"))
             cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
-            self.installation = Installation(self.folder, pg_config, major)
+            self.installation = Installation(self.folder, pg_config, major, release)
             self._template = self.folder / "template"
             self._create_data(self._template)
             self._cleanup = cleanup.pop_all()

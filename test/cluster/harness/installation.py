@@ -14,8 +14,9 @@ NEWEST_MAJOR = 18
 _NOT_NEEDED = shutil.ignore_patterns("bitcode", "pgxs", "*.a", "man", "doc", "terminfo", "locale")
 
 
-def build_folder(major: int) -> Path:
-    return REPOSITORY / "build" / f"pg{major}"
+def build_folder(major: int, release: str | None = None) -> Path:
+    tree = REPOSITORY / "build" / f"release-{release}" if release else REPOSITORY
+    return tree / "build" / f"pg{major}"
 
 
 def clean_environment() -> dict[str, str]:
@@ -28,10 +29,12 @@ def clean_environment() -> dict[str, str]:
 class Installation:
     """PostgreSQL finds its files relative to its own program, so a copy that keeps the layout works anywhere."""
 
-    def __init__(self, root: Path, pg_config: Path | None = None, major: int = MAJOR) -> None:
+    def __init__(self, root: Path, pg_config: Path | None = None, major: int = MAJOR,
+                 release: str | None = None) -> None:
         """Copy what `scripts/build` left for that version or, given `pg_config`, that server without the extension."""
         self.has_extension = pg_config is None
-        build = build_folder(major)
+        self._root = root
+        build = build_folder(major, release)
         if pg_config is None:
             if not (build / "stage").is_dir():
                 raise FileNotFoundError(f"{build / 'stage'} is missing: run scripts/build {build.name[2:]} first")
@@ -51,6 +54,12 @@ class Installation:
         self._sample_configuration = (self.sharedir / "postgresql.conf.sample").read_text()
         self._account = _unprivileged_account() if os.geteuid() == 0 else None
         self.hand_over(root)
+
+    def install(self, release: str | None = None) -> None:
+        """Put another build of the extension in place as a package would: running servers keep their library."""
+        for file in [*self._libdir.glob("pg_streams.*"), *self.sharedir.glob("extension/pg_streams[.-]*")]:
+            file.unlink()
+        shutil.copytree(build_folder(self.major, release) / "stage", self._root, dirs_exist_ok=True)
 
     def has_setting(self, name: str) -> bool:
         return f"#{name} =" in self._sample_configuration
