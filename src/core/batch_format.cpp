@@ -17,7 +17,7 @@ BatchHeader read_header(std::string_view bytes) {
   WireReader in(bytes);
   BatchHeader header;
   header.length = in.fixed<std::uint32_t>();
-  const auto version = in.fixed<std::uint16_t>();
+  header.version = in.fixed<std::uint16_t>();
   const auto flags = in.fixed<std::uint16_t>();
   header.is_continued = (flags & kContinued) != 0;
   header.has_pieces = (flags & kHasPieces) != 0;
@@ -31,8 +31,9 @@ BatchHeader read_header(std::string_view bytes) {
   if (in.fixed<std::uint32_t>() != crc32c(bytes.substr(0, kCheckedHeaderBytes))) {
     throw damaged_batch("the header's checksum is wrong");
   }
-  if (version != kFormatVersion || (flags & ~(kContinued | kHasPieces)) != 0) {
-    throw Failure(sqlstate::kFeatureNotSupported, cat("batch format version ", version, " is not known here"),
+  if (header.version < kOldestFormatVersion || header.version > kFormatVersion ||
+      (flags & ~(kContinued | kHasPieces)) != 0) {
+    throw Failure(sqlstate::kFeatureNotSupported, cat("batch format version ", header.version, " is not known here"),
                   "Upgrade pg_streams on this server.");
   }
   if (header.length <= kBatchHeaderBytes || header.length > kMaxBatchBytes) throw damaged_batch("its length is wrong");
@@ -50,7 +51,7 @@ BatchHeader verify_batch(std::string_view batch) {
 void write_header(std::string& batch, const BatchHeader& header) {
   char* out = batch.data();
   out = put_fixed(out, header.length);
-  out = put_fixed(out, kFormatVersion);
+  out = put_fixed(out, header.version);
   out = put_fixed(
       out, static_cast<std::uint16_t>((header.is_continued ? kContinued : 0) | (header.has_pieces ? kHasPieces : 0)));
   out = put_fixed(out, header.follows);

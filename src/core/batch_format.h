@@ -9,7 +9,9 @@
 
 namespace streams::core {
 
-inline constexpr std::uint16_t kFormatVersion = 1;
+inline constexpr std::uint16_t kFormatVersion = 2;
+// Queue tables, error queues and held changes outlive an upgrade.
+inline constexpr std::uint16_t kOldestFormatVersion = 1;
 inline constexpr std::size_t kBatchHeaderBytes = 52;
 inline constexpr std::size_t kMaxBatchBytes = std::size_t{896} * 1024;
 inline constexpr std::size_t kMaxValueBytes = (std::size_t{1} << 30U) - 1;
@@ -21,6 +23,7 @@ struct BatchHeader {
   Scn boundary() const { return is_continued ? follows : end_scn; }
 
   std::uint32_t length = 0;
+  std::uint16_t version = kFormatVersion;
   bool is_continued = false;
   bool has_pieces = false;
   // The batch, or the transaction that it is a part of, has all that committed after `follows` and up to `end_scn`.

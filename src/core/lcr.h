@@ -32,14 +32,54 @@ struct Column {
   // Part of the replica identity; under FULL, every column is.
   bool is_key = false;
   bool is_generated = false;
+  // Whether the source has no infinite intervals, so that the bits that mean one since PostgreSQL 17 are a finite
+  // value.
+  bool has_finite_intervals = false;
+  // The fraction digits of the source's lc_monetary (0 to 10), if the column may hold money; else, or if unknown, -1.
+  std::int8_t money_digits = -1;
 
   bool operator==(const Column&) const = default;
+};
+
+// A SQL condition on a row, in which $1, $2 and so on stand for the columns.
+struct RowCondition {
+  std::string text;
+  std::vector<std::string> columns;
+
+  auto operator<=>(const RowCondition&) const = default;
+};
+
+// Which rows a TRUNCATE takes out of the stream. A destination may hold others in the same table.
+struct TruncatedRows {
+  // The partition constraint of each table of the lineage, within the next. Empty if they are not known.
+  std::vector<RowCondition> bounds{};
+  // Of the subset rules that it has passed. A row meets them all.
+  std::vector<RowCondition> subsets{};
+  // For a partitioned table, the number of its partitions, and one more if some rows would fit none. It stands for
+  // all rows only if that many partitions arrive with it. Otherwise each partition stands for its own.
+  std::uint32_t parts = 0;
+  // A transformation may have dropped or changed the values that the conditions test.
+  bool has_other_values = false;
+  // Some rows that meet the conditions may never have passed the rules.
+  bool has_unknown_rows = false;
+  // The source did not truncate: it is about to send every row again.
+  bool is_reload = false;
+  // The reload is resync_table's.
+  bool is_for_copy = false;
+
+  template <typename Visit>
+  void for_each_condition(Visit&& visit) {
+    for (RowCondition& condition : bounds) visit(condition);
+    for (RowCondition& condition : subsets) visit(condition);
+  }
+
+  bool operator==(const TruncatedRows&) const = default;
 };
 
 struct TableDefinition {
   // The table, then each table that it is a partition of, upwards.
   std::vector<TableName> lineage;
-  // A checksum of the partition's bound, to tell whether a namesake holds the same rows.
+  // A checksum of the partition's bound. It is all that a TRUNCATE of format 1 says of its rows.
   std::uint32_t bound_checksum = 0;
   // Of names and values.
   std::string encoding;
@@ -52,6 +92,10 @@ struct TableDefinition {
   std::vector<TableName> former_names{};
   // Whether this describes the object of a DDL statement: see core/ddl_record.h.
   bool is_ddl = false;
+  // Only in the description that a TRUNCATE uses.
+  TruncatedRows truncated{};
+  // For Command::Missed, if not empty: what DDL did to the table's rows, as JSON.
+  std::string event{};
 
   bool operator==(const TableDefinition&) const = default;
 };
@@ -72,6 +116,9 @@ class Table : public TableDefinition, public std::enable_shared_from_this<Table>
   std::uint32_t id_;
   std::string encoded_;
 };
+
+// The table as a TRUNCATE of these rows describes it. Conditions that are too long for a batch are left out.
+std::shared_ptr<const Table> describe_truncate(TableDefinition table, TruncatedRows rows);
 
 struct Value {
   enum class State : std::uint8_t { NotSent, Null, Unchanged, Present };

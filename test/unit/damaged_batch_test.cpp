@@ -84,7 +84,7 @@ TEST(DamagedBatch, BitFlipsBehindGoodChecksumsAreRefusedOrHarmless) {
   EXPECT_EQ(outcomes.size(), 3U);
   EXPECT_GT(outcomes[""], 0);
   EXPECT_GT(outcomes[std::string(sqlstate::kDataCorrupted)], 0);
-  // The version's 16 bits, and the 14 flags that have no meaning.
+  // The version's 16 bits, none of which turns 1 into 2, and the 14 flags that have no meaning.
   EXPECT_EQ(outcomes[std::string(sqlstate::kFeatureNotSupported)], 30);
 }
 
