@@ -3,6 +3,7 @@
 
 #include "ddl/hooks.h"
 #include "launcher/launcher.h"
+#include "pg/server_settings.h"
 #include "pg/settings.h"
 #include "queue/shared_queues.h"
 #include "runtime/announcements.h"
@@ -28,6 +29,7 @@ void request_memory() {
   runtime::request_registry_memory();
   runtime::request_fault_point_memory();
   queue::request_queue_memory();
+  pg::request_server_settings_memory();
 }
 
 void attach_memory() {
@@ -37,6 +39,7 @@ void attach_memory() {
   runtime::attach_registry();
   runtime::attach_fault_points();
   queue::attach_queues();
+  pg::attach_server_settings();
   LWLockRelease(AddinShmemInitLock);
 }
 
