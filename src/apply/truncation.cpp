@@ -2,35 +2,19 @@
 
 #include "apply/truncation.h"
 
+#include "apply/own_rows.h"
 #include "apply/target.h"
 #include "pg/compat.h"
 #include "pg/identity.h"
 #include "pg/names.h"
+#include "pg/partitions.h"
+
+extern "C" {
+#include "catalog/heap.h"
+}
 
 namespace streams::apply {
 namespace {
-
-// A source's partition can be emptied here only as a partition of the same name and bound.
-Oid find_partition(const core::Table& source, const core::TableName& name, Oid target) {
-  const Oid id = pg::call([&] {
-    return RangeVarGetRelid(makeRangeVar(pstrdup(name.schema.c_str()), pstrdup(name.name.c_str()), -1),
-                            AccessExclusiveLock, true);
-  });
-  if (OidIsValid(id)) {
-    Relation table = pg::call([&] { return relation_open(id, NoLock); });
-    std::vector<Oid> lineage;
-    pg::lineage_of(table, lineage);
-    const bool is_twin =
-        std::ranges::count(lineage, target) > 0 && pg::bound_checksum_of(table) == source.bound_checksum;
-    pg::call([&] { relation_close(table, NoLock); });
-    if (is_twin) return id;
-  }
-  throw Failure(sqlstate::kUndefinedTable,
-                cat("the source truncated partition ", name, ", but table ", pg::name_of_table(target),
-                    " has no partition of that name and bound"),
-                "Partition the table as the source does, or delete those rows and set the partition's instantiation "
-                "SCN past this transaction. Then retry the transaction.");
-}
 
 // Triggers run as the role that truncates, so that must be their table's owner.
 Oid role_for(const List* tables) {
@@ -47,39 +31,7 @@ Oid role_for(const List* tables) {
   return OidIsValid(role) ? role : BOOTSTRAP_SUPERUSERID;
 }
 
-}  // namespace
-
-void Truncation::add(const core::Change& change, std::span<const core::TableName> names) {
-  command_ = change.command;
-  requests_.push_back({change.table, {names.begin(), names.end()}});
-}
-
-void Truncation::run(OpenTables& tables, Oid user) {
-  const std::vector<Request> requests = std::exchange(requests_, {});
-  std::set<core::TableName> truncated;
-  for (const Request& request : requests) truncated.insert(request.source->lineage.front());
-
-  List* ids = NIL;
-  for (const auto& [source, names] : requests) {
-    Relation target = open_first_of(names);
-    const Oid target_id = RelationGetRelid(target);
-    check_table_right(target, user, ACL_TRUNCATE, "TRUNCATE");
-    pg::call([&] { table_close(target, NoLock); });
-
-    const std::vector<core::TableName> lineage = pg::local_lineage(*source);
-    const auto level = std::ranges::find(lineage, pg::name_of_table(target_id)) - lineage.begin();
-    const auto is_truncated = [&](const core::TableName& name) { return truncated.contains(name); };
-    if (std::any_of(source->lineage.begin() + 1, source->lineage.begin() + level + 1, is_truncated)) continue;
-    const Oid id = level == 0 ? target_id : find_partition(*source, lineage.front(), target_id);
-    ids = pg::call([&] {
-      LockRelationOid(id, AccessExclusiveLock);
-      // The children of plain inheritance are tables of their own in a stream.
-      const bool is_partitioned = get_rel_relkind(id) == RELKIND_PARTITIONED_TABLE;
-      return list_concat_unique_oid(
-          ids, is_partitioned ? find_all_inheritors(id, AccessExclusiveLock, nullptr) : lappend_oid(NIL, id));
-    });
-  }
-
+void truncate_together(OpenTables& tables, List* ids, bool restarts_identity) {
   List* opened = NIL;
   List* logged = NIL;
   for (int i = 0; i < list_length(ids); ++i) {
@@ -91,11 +43,164 @@ void Truncation::run(OpenTables& tables, Oid user) {
       if (RelationIsLogicallyLogged(table)) logged = lappend_oid(logged, RelationGetRelid(table));
     });
   }
-  pg::run_as(role_for(opened), [&] {
-    pg::call([&] { pg::truncate_tables(opened, ids, logged, command_ == core::Command::TruncateRestartingIdentity); });
-  });
+  pg::run_as(role_for(opened), [&] { pg::call([&] { pg::truncate_tables(opened, ids, logged, restarts_identity); }); });
   for (int i = 0; i < list_length(opened); ++i) {
     pg::call([&] { table_close(static_cast<Relation>(list_nth(opened, i)), NoLock); });
+  }
+}
+
+void add_tree(List*& ids, Oid table, LOCKMODE lock) {
+  const List* tree = lock_tree(table, lock);
+  ids = pg::call([&] { return list_concat_unique_oid(ids, tree); });
+}
+
+// Whether the table will be empty once these partitions of it are.
+bool is_empty_but_for(Oid table, const List* emptied) {
+  const List* tree = lock_tree(table, AccessExclusiveLock);
+  for (int i = 0; i < list_length(tree); ++i) {
+    const Oid id = list_nth_oid(tree, i);
+    if (list_member_oid(emptied, id) || pg::call([&] { return get_rel_relkind(id); }) == RELKIND_PARTITIONED_TABLE) {
+      continue;
+    }
+    if (has_rows(id)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void Truncation::add(const core::Change& change, std::span<const core::TableName> names) {
+  command_ = change.command;
+  requests_.push_back({pg::local_lineage(*change.table),
+                       {names.begin(), names.end()},
+                       pg::local_truncated_rows(*change.table),
+                       change.table->bound_checksum});
+}
+
+// A partitioned table stands for its partitions if they have all come with it, to the same table and through the same
+// rules. Otherwise they stand for themselves.
+std::vector<const Truncation::Request*> Truncation::without_repeats(std::vector<Request>& requests) {
+  const auto key_at = [](const Request& request, std::size_t level) {
+    return std::tuple(request.target, request.lineage[level], request.rows.subsets, request.rows.has_other_values,
+                      request.rows.has_unknown_rows);
+  };
+  using Key = decltype(key_at(requests.front(), 0));
+  std::set<Key> whole;
+  std::map<Key, std::uint32_t> whole_parts;
+  std::vector<const Request*> found;
+  std::ranges::stable_sort(requests, std::greater(), [](const Request& request) { return request.lineage.size(); });
+  for (const Request& request : requests) {
+    if (whole_parts[key_at(request, 0)] < request.rows.parts || !whole.insert(key_at(request, 0)).second) continue;
+    if (request.level > 0) ++whole_parts[key_at(request, 1)];
+    found.push_back(&request);
+  }
+  std::erase_if(found, [&](const Request* request) {
+    for (std::size_t level = 1; level <= request->level; ++level) {
+      if (whole.contains(key_at(*request, level))) return true;
+    }
+    return false;
+  });
+  return found;
+}
+
+// The target's partition that has the name of the source's, if it holds the same rows.
+Oid Truncation::find_equal_partition(const Request& request) {
+  const core::TableName& name = request.lineage.front();
+  Relation table = pg::call([&] {
+    return relation_openrv_extended(makeRangeVar(pstrdup(name.schema.c_str()), pstrdup(name.name.c_str()), -1),
+                                    RowExclusiveLock, true);
+  });
+  if (table == nullptr) return InvalidOid;
+  std::vector<Oid> lineage;
+  pg::lineage_of(table, lineage);
+  const std::size_t level = request.level;
+  bool is_equal = lineage.size() > level && lineage[level] == request.target;
+  if (is_equal && request.rows.bounds.size() >= level) {
+    const std::vector<core::RowCondition> bounds = pg::partition_constraints_of(table);
+    is_equal = std::equal(bounds.begin(), bounds.begin() + static_cast<int>(level), request.rows.bounds.begin());
+  } else if (is_equal) {
+    // An equal bound says nothing of the levels above it, nor of a default partition's rows.
+    is_equal = level == 1 && pg::bound_checksum_of(table) == request.bound_checksum &&
+               pg::call([&] { return get_default_partition_oid(request.target); }) != lineage.front();
+  }
+  pg::call([&] { relation_close(table, NoLock); });
+  return is_equal ? lineage.front() : InvalidOid;
+}
+
+// Adds to what goes from a table or a partition here.
+void Truncation::find_rows(const Request& request, std::map<Oid, std::string>& conditions) {
+  const core::TruncatedRows& rows = request.rows;
+  const Oid equal = request.level == 0 ? request.target : find_equal_partition(request);
+  const Oid table = OidIsValid(equal) ? equal : request.target;
+  if (OidIsValid(equal) && rows.subsets.empty() && !rows.has_unknown_rows) {
+    conditions[table] = kEveryRow;
+    return;
+  }
+  if (!has_rows(table)) return;
+
+  const OwnRows own{table, request.lineage.front(), rows.is_for_copy};
+  if (rows.has_unknown_rows) own.refuse("a negative rule tests their values, or a subset's condition is too long");
+  if (rows.has_other_values) own.refuse("a transformation drops or may change the values that tell them");
+  std::vector<core::RowCondition> terms = rows.subsets;
+  if (!OidIsValid(equal)) {
+    if (rows.bounds.size() < request.level) own.refuse("the partition's constraint did not come with it");
+    terms.insert(terms.end(), rows.bounds.begin(), rows.bounds.begin() + static_cast<int>(request.level));
+  }
+  std::string& condition = conditions[table];
+  if (condition != kEveryRow) condition += cat(condition.empty() ? "" : " OR ", own.sql_for(terms));
+}
+
+void Truncation::run(OpenTables& tables, const WritePolicy& policy) {
+  std::vector<Request> requests = std::exchange(requests_, {});
+  const bool is_for_copy = requests.front().rows.is_for_copy;
+  bool is_reload = false;
+  // The tables that the source truncated as such, and not only a partition of.
+  std::set<Oid> named;
+  for (Request& request : requests) {
+    Relation target = open_first_of(request.names);
+    request.target = RelationGetRelid(target);
+    check_table_right(target, policy.user, is_for_copy ? ACL_DELETE : ACL_TRUNCATE,
+                      is_for_copy ? "DELETE" : "TRUNCATE");
+    pg::call([&] { table_close(target, NoLock); });
+    const auto name = std::ranges::find(request.lineage, pg::name_of_table(request.target));
+    request.level = name == request.lineage.end() ? 0 : name - request.lineage.begin();
+    if (request.level == 0 && !is_for_copy) named.insert(request.target);
+    // A handler gets no LCR for the partitions of a table that it has got.
+    if (!policy.is_from_stream) request.rows.parts = 0;
+    is_reload |= request.rows.is_reload;
+  }
+  std::map<Oid, std::string> conditions;
+  for (const Request* request : without_repeats(requests)) find_rows(*request, conditions);
+
+  List* truncated = NIL;
+  List* touched = NIL;
+  for (const auto& [table, condition] : conditions) {
+    const bool may_truncate = !is_for_copy && (condition == kEveryRow || named.contains(table));
+    add_tree(touched, table, may_truncate ? AccessExclusiveLock : RowExclusiveLock);
+    if (policy.is_from_stream) {
+      OwnRows{table, pg::name_of_table(table), is_for_copy}.refuse_if_shared(condition, policy.source_database);
+    }
+    if (may_truncate && (condition == kEveryRow || !has_rows(table, cat("(", condition, ") IS NOT TRUE")))) {
+      add_tree(truncated, table, NoLock);
+    } else {
+      // It leaves a copy's readers the old rows until the commit.
+      delete_rows(table, condition);
+    }
+  }
+  // The table itself has the identity to restart, and the triggers.
+  for (const Oid table : named) {
+    add_tree(touched, table, AccessExclusiveLock);
+    if (is_empty_but_for(table, truncated)) add_tree(truncated, table, NoLock);
+  }
+
+  // The server truncates no table that another refers to, but the source has seen to those references.
+  const List* referring = pg::call([&] { return heap_truncate_find_FKs(truncated); });
+  if (referring != NIL && (is_reload || pg::call([&] { return list_difference_oid(referring, touched); }) == NIL)) {
+    for (const auto& [table, condition] : conditions) {
+      if (list_member_oid(truncated, table)) delete_rows(table, kEveryRow);
+    }
+  } else if (truncated != NIL) {
+    truncate_together(tables, truncated, command_ == core::Command::TruncateRestartingIdentity);
   }
   refresh_snapshot();
 }

@@ -1,6 +1,9 @@
+// Applying a source's TRUNCATE. Only that source's rows go: a table or a partition that holds nothing else is
+// truncated, and from any other they are deleted. Where they cannot be told from the rest, nothing goes.
 #pragma once
 
 #include "apply/open_tables.h"
+#include "apply/write_policy.h"
 #include "core/lcr.h"
 
 namespace streams::apply {
@@ -14,13 +17,23 @@ class Truncation {
   void add(const core::Change& change, std::span<const core::TableName> names);
 
   // No table may be open in `tables`.
-  void run(OpenTables& tables, Oid user);
+  void run(OpenTables& tables, const WritePolicy& policy);
+  void run(OpenTables& tables, Oid user) { run(tables, WritePolicy{.user = user, .source_database = {}}); }
 
  private:
   struct Request {
-    const core::Table* source;
+    std::vector<core::TableName> lineage;
     std::vector<core::TableName> names;
+    core::TruncatedRows rows;
+    std::uint32_t bound_checksum;
+    // The table here, and its place in the lineage.
+    Oid target = InvalidOid;
+    std::size_t level = 0;
   };
+
+  static std::vector<const Request*> without_repeats(std::vector<Request>& requests);
+  static Oid find_equal_partition(const Request& request);
+  static void find_rows(const Request& request, std::map<Oid, std::string>& conditions);
 
   core::Command command_ = core::Command::Truncate;
   std::vector<Request> requests_;

@@ -7,7 +7,7 @@ namespace streams::core {
 
 enum class Row : std::uint8_t { Old, New };
 
-// Calls `take(rule, command)` for what the change becomes, if anything. An update that leaves one subset and enters
+// Calls `take(rule, command)` for what a row change becomes, if anything. An update that leaves one subset and enters
 // another becomes a delete and an insert. `contains(rule, row)` says whether a row is in a rule's subset.
 template <typename Contains, typename Take>
 void migrate(const TableRules& rules, Command command, bool is_tagged, Scn at, Contains&& contains, Take&& take) {
@@ -24,8 +24,6 @@ void migrate(const TableRules& rules, Command command, bool is_tagged, Scn at, C
     offer(command, command, is_in);
   } else if (command == Command::Delete) {
     offer(command, command, was_in);
-  } else if (is_truncate(command)) {
-    offer(Command::Delete, command, [](const Rule&) { return true; });
   } else if (!offer(command, command, [&](const Rule& rule) { return was_in(rule) && is_in(rule); })) {
     offer(Command::Delete, Command::Delete, [&](const Rule& rule) { return was_in(rule) && !is_in(rule); });
     offer(Command::Insert, Command::Insert, [&](const Rule& rule) { return !was_in(rule) && is_in(rule); });

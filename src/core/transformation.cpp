@@ -16,6 +16,10 @@ bool is_clock(const Step& step) {
   return step.source == Step::Source::Clock || step.source == Step::Source::ClockSeconds;
 }
 
+bool drops(const Step& step, const std::string& column) {
+  return (std::ranges::count(step.columns, column) > 0) == (step.kind == Kind::DeleteColumn);
+}
+
 void rename(const Step& step, std::vector<TableName>& lineage) {
   if (step.kind == Kind::RenameSchema) {
     for (TableName& name : lineage) {
@@ -26,6 +30,16 @@ void rename(const Step& step, std::vector<TableName>& lineage) {
     *named = step.new_name;
     lineage.erase(named + 1, lineage.end());
   }
+}
+
+// Keeps the conditions of a TRUNCATE pointing at the columns that hold the source's values.
+void follow(const Step& step, TruncatedRows& rows) {
+  rows.for_each_condition([&](RowCondition& condition) {
+    for (std::string& column : condition.columns) {
+      if (step.kind == Kind::RenameColumn && column == step.columns.front()) column = step.columns.back();
+      if (step.kind <= Kind::DeleteColumn && drops(step, column)) rows.has_other_values = true;
+    }
+  });
 }
 
 }  // namespace
@@ -52,6 +66,7 @@ Reshaping::Reshaping(const TableDefinition& table, std::vector<Step> steps, Comm
     } else if (was_named || std::ranges::count(definition_.lineage, step.table) > 0) {
       if (step.changes_old) take(step, old_entries);
       if (step.changes_new) take(step, new_entries);
+      if (step.changes_new) follow(step, definition_.truncated);
       reads_clock_ |= is_clock(step);
     }
   }
@@ -73,9 +88,7 @@ void Reshaping::take(const Step& step, Entries& entries) {
     return std::ranges::find_if(entries, [&](const Entry& entry) { return entry.column.name == name; });
   };
   if (step.kind <= Kind::DeleteColumn) {
-    std::erase_if(entries, [&](const Entry& entry) {
-      return (std::ranges::count(step.columns, entry.column.name) > 0) == (step.kind == Kind::DeleteColumn);
-    });
+    std::erase_if(entries, [&](const Entry& entry) { return drops(step, entry.column.name); });
     return;
   }
   if (step.kind == Kind::RenameColumn && named(step.columns.front()) == entries.end()) return;

@@ -5,6 +5,7 @@
 #include "lcr/ddl_lcr.h"
 #include "pg/datum.h"
 #include "pg/names.h"
+#include "pg/partitions.h"
 
 namespace streams::lcr {
 namespace {
@@ -142,6 +143,9 @@ std::unique_ptr<OwnedChange> SqlReader::read(Datum lcr, const core::Change* orig
       definition.former_names = source->former_names;
       definition.bound_checksum = source->bound_checksum;
     }
+    if (core::is_truncate(change.command)) definition.truncated = pg::local_truncated_rows(*source);
+    // Under another name it has no partitions.
+    if (definition.lineage != pg::local_lineage(*source)) definition.truncated.parts = 0;
   }
   owned->table = share(definition);
   change.table = owned->table.get();

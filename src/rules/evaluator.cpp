@@ -14,18 +14,27 @@ using core::Rule;
 
 constexpr std::size_t kMaxShapes = 50'000;
 
-// A rule for a partitioned table, or for a partition, sees the name that it gave.
+// A rule for a partitioned table, or for a partition, sees the name that it gave. Any other sees a TRUNCATE under the
+// name that it sees the rows under.
 core::TableName name_for(const Rule& rule, const core::Change& change) {
   const bool is_named = !rule.table.name.empty() && change.command != Command::Ddl;
-  return is_named ? rule.table : lcr::shown_name(*change.table, change.command);
+  return is_named ? rule.table : lcr::shown_name(*change.table, Command::Insert);
 }
 
 // Names and values travel in their source's encoding.
+void convert_to(int encoding, std::string& text) {
+  text = std::string(pg::call([&] { return pg_server_to_any(text.c_str(), static_cast<int>(text.size()), encoding); }));
+}
+
+core::RowCondition subset_in(int encoding, const Rule& rule) {
+  core::RowCondition subset{rule.condition, rule.condition_columns};
+  convert_to(encoding, subset.text);
+  for (std::string& column : subset.columns) convert_to(encoding, column);
+  return subset;
+}
+
 std::vector<core::Step> steps_in(int encoding, std::vector<core::Step> steps) {
-  const auto convert = [&](std::string& text) {
-    text =
-        std::string(pg::call([&] { return pg_server_to_any(text.c_str(), static_cast<int>(text.size()), encoding); }));
-  };
+  const auto convert = [&](std::string& text) { convert_to(encoding, text); };
   for (core::Step& step : steps) {
     for (core::TableName* name : {&step.table, &step.new_name, &step.type}) {
       convert(name->schema);
@@ -72,10 +81,9 @@ void Evaluator::evaluate(const core::TableRules& rules, core::Change& change, co
     missed.table = &shape_of(rules, *change.table, at);
     return results_.push_back(&missed);
   }
-  const Rule* match = rules.first_match(is_tagged, at, [&](const Rule& rule) {
-    const auto make_lcr = [&](lcr::Rows rows) { return lcr::to_sql(change, origin, name_for(rule, change), rows); };
-    return blaming(rule, [&] { return code_of(rule).is_true(std::cref(make_lcr), at); });
-  });
+  if (core::is_truncate(change.command)) return evaluate_truncate(rules, change, origin, at);
+  const Rule* match =
+      rules.first_match(is_tagged, at, [&](const Rule& rule) { return is_true(rule, change, origin, at); });
   if (match != nullptr && match->is_negative) return;
   if (match != nullptr && change.command == Command::Ddl) {
     if (rules.has_transformed_rows(at)) core::mark_transformed(change);
@@ -92,6 +100,44 @@ void Evaluator::evaluate(const core::TableRules& rules, core::Change& change, co
         if (command != change.command) taken = blaming(rule, [&] { return &migrated(change, command); });
         transform(rule, *taken, origin, at);
       });
+}
+
+bool Evaluator::is_true(const Rule& rule, const core::Change& change, const lcr::Origin& origin, Scn at) {
+  const auto make_lcr = [&](lcr::Rows rows) { return lcr::to_sql(change, origin, name_for(rule, change), rows); };
+  return blaming(rule, [&] { return code_of(rule).is_true(std::cref(make_lcr), at); });
+}
+
+// A TRUNCATE has no rows to judge, so it takes along what the rules would have asked of them: once for each subset. A
+// copy's must make room for whatever rows the copy sends, so no condition on LCRs and no function has a say in it.
+void Evaluator::evaluate_truncate(const core::TableRules& rules, core::Change& change, const lcr::Origin& origin,
+                                  Scn at) {
+  const bool is_tagged = !change.tag.empty();
+  core::TruncatedRows passed = change.table->truncated;
+  const Rule* match = rules.first_match(is_tagged, at, [&](const Rule& rule) {
+    if (passed.is_for_copy) return !rule.is_negative;
+    if (is_true(rule, change, origin, at)) return true;
+    passed.has_unknown_rows |= rule.is_negative && code_of(rule).tests_values();
+    return false;
+  });
+  const auto take = [&](const Rule& rule) {
+    core::TruncatedRows rows = passed;
+    if (rule.subset_operation) rows.subsets.push_back(subset_in(pg::encoding_of(*change.table), rule));
+    rows.has_other_values |= !rule.transform_function.empty();
+    Made& made = make(change);
+    // Shared, since caches go by a description's id, and what is made of it may outlast let_go().
+    made.change.table = reader_.share(*core::describe_truncate(*change.table, std::move(rows))).get();
+    if (!passed.is_for_copy) return transform(rule, made.change, origin, at);
+    results_.push_back(&reshaped(rule, made.change));
+  };
+  if (match != nullptr) {
+    if (!match->is_negative) take(*match);
+    return;
+  }
+  const Command operation = passed.is_for_copy ? Command::Insert : Command::Delete;
+  rules.find(is_tagged, at, [&](const Rule& rule) {
+    if (!rule.is_negative && rule.subset_operation == operation) take(rule);
+    return false;
+  });
 }
 
 Evaluator::Made& Evaluator::make(const core::Change& like) {

@@ -44,6 +44,8 @@ class Evaluator {
   const Shape& shape_by(const core::Rule& rule, const core::Table& table, core::Command command);
   Made& make(const core::Change& like);
   void evaluate(const core::TableRules& rules, core::Change& change, const lcr::Origin& origin, Scn at);
+  bool is_true(const core::Rule& rule, const core::Change& change, const lcr::Origin& origin, Scn at);
+  void evaluate_truncate(const core::TableRules& rules, core::Change& change, const lcr::Origin& origin, Scn at);
   core::Change& migrated(const core::Change& update, core::Command command);
   core::Change& reshaped(const core::Rule& rule, const core::Change& change);
   void transform(const core::Rule& rule, core::Change& change, const lcr::Origin& origin, Scn at);

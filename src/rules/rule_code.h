@@ -18,6 +18,8 @@ class RuleCode {
   explicit RuleCode(const core::Rule& rule) : rule_(rule) {}
 
   bool is_true(const LcrMaker& make_lcr, Scn at);
+  // Whether the condition looks at a row. Call is_true() first.
+  bool tests_values() const { return condition_ && (condition_->rows().old_values || condition_->rows().new_values); }
   bool contains(const core::Change& change, core::Row row, Scn at);
   void transform(Datum lcr, Scn at, const std::function<void(Datum)>& on_result);
 

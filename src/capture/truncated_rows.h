@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/lcr.h"
+#include "pg/guard.h"
+
+namespace streams::capture {
+
+// Why a table's rows are taken out of the stream.
+enum class Emptying { Truncate, Reload, Resync };
+
+// The description that a TRUNCATE of the table uses. `description` is the one that its rows use.
+std::shared_ptr<const core::Table> describe_truncate(Relation table, const core::TableDefinition& description,
+                                                     Emptying emptying);
+
+}  // namespace streams::capture
