@@ -27,6 +27,7 @@ class Comparison:
 
 COMPARISONS = {
     "peers": Comparison("Against the peers", HEADLINE, [PgStreams, Native, Pglogical]),
+    "release": Comparison("Against the last release", HEADLINE, [PgStreams, variants.LastRelease]),
     "streaming": Comparison("Against native's streaming", [BulkInsert], [PgStreams, variants.NativeStreaming]),
     "newest": Comparison("On the newest PostgreSQL", HEADLINE, [variants.PgStreamsOnNewest, variants.NativeOnNewest]),
     "general": Comparison("Other workloads", GENERAL, [PgStreams, Native]),

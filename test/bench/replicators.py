@@ -15,6 +15,8 @@ class Replicator(ABC):
     major = MAJOR
     # Whether the servers need the extension.
     is_ours = False
+    # An earlier release of it, in place of the present build.
+    release: str | None = None
 
     def __init__(self, source: Database, destinations: Sequence[Database], cleanup: ExitStack) -> None:
         self._source = source

@@ -61,7 +61,7 @@ def pg_config(major: int) -> Path:
 def running_rig(replicator: type[Replicator], workload: Workload, is_set_up: bool = True) -> Iterator[Rig]:
     # The peers run on servers that have never seen pg_streams.
     plain = None if replicator.is_ours else pg_config(replicator.major)
-    with Cluster(plain, replicator.major) as cluster, ExitStack() as cleanup:
+    with Cluster(plain, replicator.major, replicator.release) as cluster, ExitStack() as cleanup:
         settings = {**SETTINGS, **replicator.settings(cluster.installation)}
         names = ["source", *(f"destination{number}" for number in range(replicator.destination_count))]
         servers = [cluster.server(name, settings, own_identifier=True) for name in names]

@@ -9,6 +9,11 @@ from harness.server import Settings
 from .replicators import Native, PgStreams
 
 
+class LastRelease(PgStreams):
+    name = "pg_streams 1.0"
+    release = "1.0"
+
+
 class OneApplyServer(PgStreams):
     name = "apply parallelism 1"
 
