@@ -67,6 +67,13 @@ BEGIN
     RETURN jsonb_build_object(
         'database', streams_catalog.global_name(), 'is_partitioned', target.relkind = 'p',
         'columns', streams_catalog.compared_columns(target.oid), 'keys', streams_catalog.row_keys(target.oid),
+        'code_settings', (
+            SELECT streams_catalog.code_settings(0) || jsonb_build_object(
+                'search_path', streams_catalog.safe_search_path(target.relowner, target.relnamespace))
+            WHERE (streams_catalog.code_dependence(target.oid)).on_settings OR EXISTS (
+                SELECT FROM streams_catalog.table_tree(target.oid) t
+                WHERE relhastriggers OR EXISTS (SELECT FROM pg_attrdef WHERE adrelid = t.oid))),
+        'plans_need_path', (streams_catalog.code_dependence(target.oid)).on_path,
         'captures_tagged', EXISTS (
             SELECT FROM streams_catalog.effective_rule JOIN streams_catalog.capture USING (process_id)
             WHERE include_tagged_lcr AND coalesce(schema_name = wanted_schema, true)
@@ -115,7 +122,10 @@ CREATE TYPE streams_catalog.side AS (
     captures_tagged boolean,
     -- The key's come first.
     columns streams_catalog.side_column[],
-    key_length int
+    key_length int,
+    -- For the table's own code; NULL if it has none.
+    code_settings jsonb,
+    plans_need_path boolean
 );
 
 CREATE FUNCTION streams_catalog.make_side(table_name text, own jsonb, other jsonb, names text[], key_length int)
@@ -136,7 +146,7 @@ RETURNS streams_catalog.side STABLE LANGUAGE sql AS $$
                          OR mine ->> 'type' IN ('text', 'character varying')
                     THEN coalesce(mine ->> 'equals', '=') END
            )::streams_catalog.side_column ORDER BY place),
-           key_length
+           key_length, nullif(own -> 'code_settings', 'null'), own -> 'plans_need_path' = 'true'
     FROM unnest(names) WITH ORDINALITY AS listed (name, place),
     LATERAL (SELECT own -> 'columns' -> name, other -> 'columns' -> name) AS pair (mine, theirs),
     LATERAL (SELECT coalesce(mine ->> 'ordering' = 'integer' AND theirs ->> 'ordering' = 'integer', false))
@@ -185,11 +195,29 @@ BEGIN
 END
 $$;
 
+-- Runs a statement with the caller's own rights, under a search_path, and returns its value.
+CREATE FUNCTION streams_catalog.receiver_run_on_path(path text, statement text, OUT value text)
+SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('search_path', path, true);
+    EXECUTE statement INTO value;
+END
+$$;
+
+-- Even to plan a query, the server may look up the names in an index's function.
+CREATE FUNCTION streams_catalog.on_code_path(side streams_catalog.side, statement text) RETURNS text
+STABLE LANGUAGE sql AS $$
+    SELECT CASE WHEN side.plans_need_path IS NOT TRUE OR statement IS NULL THEN statement ELSE format(
+        'SELECT streams_catalog.receiver_run_on_path(%L, %L)', side.code_settings ->> 'search_path', statement) END
+$$;
+
 CREATE FUNCTION streams_catalog.run_plan(
     plan streams_catalog.comparison_plan, local_sql text, remote_sql text, OUT here json, OUT there json)
 LANGUAGE sql AS $$
     SELECT here::json, there::json
-    FROM streams_catalog.run_at_sides(plan.server, streams_catalog.caller(), local_sql, remote_sql)
+    FROM streams_catalog.run_at_sides(plan.server, streams_catalog.caller(),
+                                      streams_catalog.on_code_path(plan.here, local_sql),
+                                      streams_catalog.on_code_path(plan.there, remote_sql))
 $$;
 
 -- What receiver_drain says of the streams that leave each side for the other.

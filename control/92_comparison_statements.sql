@@ -142,23 +142,31 @@ IMMUTABLE LANGUAGE sql AS $$
                                  streams_catalog.same_version_sql(side), streams_catalog.same_key_sql(side))
 $$;
 
--- Gives the rows that are still of the wanted version their new contents, and returns [deleted, merged].
+-- Gives the rows that are still of the wanted version their new contents, and returns [deleted, merged]. Rows are found
+-- and values read under the comparison's settings. Only then do the table's take over, for the writes.
 CREATE FUNCTION streams_catalog.repair_sql(side streams_catalog.side, wanted json) RETURNS text
 IMMUTABLE LANGUAGE sql AS $$
     SELECT streams_catalog.wanted_sql(wanted) || format($sql$,
-        deleted AS (DELETE FROM %1$s USING w WHERE w.texts IS NULL AND %2$s RETURNING 1),
-        updated AS (%3$s),
-        inserted AS (INSERT INTO %4$s (%5$s) OVERRIDING SYSTEM VALUE SELECT %6$s FROM w
-                     WHERE w.version IS NULL AND NOT EXISTS (SELECT FROM %1$s WHERE %7$s) RETURNING 1)
+        r (table_id, place, is_deleted, %1$s) AS MATERIALIZED (
+            SELECT t.tableoid, t.ctid, w.texts IS NULL, %2$s FROM w JOIN %3$s ON %4$s
+            UNION ALL
+            SELECT NULL, NULL, false, %2$s FROM w WHERE w.version IS NULL AND NOT EXISTS (SELECT FROM %3$s WHERE %5$s)),
+        switched AS MATERIALIZED (SELECT count(set_config(key, value, true)) >= 0 FROM jsonb_each_text(%6$L)
+                                  WHERE (SELECT count(*) FROM r) > 0),
+        deleted AS (DELETE FROM %3$s USING r WHERE r.is_deleted AND %7$s RETURNING 1),
+        updated AS (%8$s),
+        inserted AS (INSERT INTO %9$s (%10$s) OVERRIDING SYSTEM VALUE SELECT %1$s FROM r
+                     WHERE r.place IS NULL AND (TABLE switched) RETURNING 1)
         SELECT json_build_array((SELECT count(*) FROM deleted),
                                 (SELECT count(*) FROM updated) + (SELECT count(*) FROM inserted))::text$sql$,
-        side.source, streams_catalog.same_version_sql(side),
+        string_agg('v' || ordinality, ', '), string_agg(format('w.texts[%s]::%s', ordinality, type), ', '),
+        side.source, streams_catalog.same_version_sql(side), streams_catalog.same_key_sql(side),
+        coalesce(side.code_settings, '{}'), is_found,
         coalesce('UPDATE ' || side.source || ' SET '
-                 || string_agg(format('%I = %s', name, value), ', ') FILTER (WHERE is_updatable)
-                 || ' FROM w WHERE w.texts IS NOT NULL AND ' || streams_catalog.same_version_sql(side)
-                 || ' RETURNING 1', 'SELECT WHERE false'),
-        side.table_name, string_agg(quote_ident(name), ', '), string_agg(value, ', '),
-        streams_catalog.same_key_sql(side))
-    FROM unnest(side.columns) WITH ORDINALITY, format('w.texts[%s]::%s', ordinality, type) AS value
-    WHERE NOT is_generated
+                 || string_agg(format('%I = r.v%s', name, ordinality), ', ') FILTER (WHERE is_updatable)
+                 || ' FROM r WHERE NOT r.is_deleted AND ' || is_found || ' RETURNING 1', 'SELECT WHERE false'),
+        side.table_name, string_agg(quote_ident(name), ', '))
+    FROM unnest(side.columns) WITH ORDINALITY,
+         (VALUES ('t.ctid = r.place AND t.tableoid = r.table_id AND (TABLE switched)')) AS condition (is_found)
+    WHERE NOT is_generated GROUP BY is_found
 $$;

@@ -21,8 +21,10 @@ BEGIN
           JOIN streams_catalog.row_dif USING (row_id) WHERE row_id = ANY (ids)) AS r;
     RETURN (SELECT coalesce(here, there) FROM streams_catalog.run_at_sides(
         plan.server, streams_catalog.caller(),
-        CASE WHEN NOT local_wins THEN streams_catalog.repair_sql(plan.here, wanted) END,
-        CASE WHEN local_wins THEN streams_catalog.repair_sql(plan.there, wanted) END, tag));
+        CASE WHEN NOT local_wins
+             THEN streams_catalog.on_code_path(plan.here, streams_catalog.repair_sql(plan.here, wanted)) END,
+        CASE WHEN local_wins
+             THEN streams_catalog.on_code_path(plan.there, streams_catalog.repair_sql(plan.there, wanted)) END, tag));
 END
 $$;
 

@@ -31,14 +31,21 @@ std::string activity_of(const core::Transaction& transaction, const core::Change
 }
 
 Target& Applier::target_of(const core::Change& change, std::span<const core::TableName> names) {
+  if (tables_.open_indexes() > lock_share_) close_targets();
+  check_locks_of_group();
   if (const auto known = targets_.find(change.table->id()); known != targets_.end()) return known->second;
   WritePolicy policy = context_.policy();
   policy.is_observed = context_.handlers.observes(names);
   policy.keeps_order = keeps_order_;
-  const std::size_t open_before = tables_.count();
+  policy.is_for_copy = admission_.is_for_copy();
   Target& target = targets_.try_emplace(change.table->id(), tables_, *change.table, names, policy).first->second;
-  shares_a_table_ |= tables_.count() == open_before;
+  shares_a_table_ |=
+      sources_.try_emplace(target.plan().table_id, change.table->id()).first->second != change.table->id();
   return target;
+}
+
+void Applier::check_locks_of_group() const {
+  if (is_group_ && tables_.locked_tables() + statement_locks_ > lock_share_) throw GroupLocksTooMuch();
 }
 
 const Handler* Applier::handler_of(const Step& step) const {
@@ -91,6 +98,8 @@ void Applier::run(const Step& step) {
 }
 
 void Applier::plan(const Section& section) {
+  if (first_scn_ == core::kNoScn) first_scn_ = section.transaction.commit_scn;
+  is_group_ |= pace_ == Pace::Fast && section.transaction.commit_scn != first_scn_;
   for (core::Change& change : section.changes) {
     with_activity(section.transaction, &change, {}, [&] {
       admitted_.clear();
@@ -152,6 +161,10 @@ void Applier::take(const Step& step) {
   tag::before_write();
   run_truncation_before(step);
   if (step.change != nullptr) handlers_.note_change();
+  if (step.is_truncate() || (step.change != nullptr && step.change->table->is_ddl)) {
+    statement_locks_ += kLocksOfStatement;
+    check_locks_of_group();
+  }
   const Handler* handler = handler_of(step);
   if (step.is_truncate() && handler == nullptr) return truncation_.add(*step.change, step.names);
   const pg::MemoryScope scope(row_memory_);
@@ -186,9 +199,9 @@ void Applier::run_ddl() {
   ddl_.run(context_);
 }
 
-// The server alters no table that is open or has deferred work, and a deferred check names a row by its place.
+// The server alters no table that is open or has a trigger pending.
 void Applier::clear_the_way_for_ddl() {
-  tables_.end_source_transaction();
+  tables_.fire_deferred_triggers();
   close_tables();
   admission_.expire();
 }
@@ -199,10 +212,15 @@ void Applier::run_truncation_before(const Step& step) {
   if (step.is_truncate() && truncation_.can_take(*step.change) && handler_of(step) == nullptr) return;
   close_tables();
   const pg::MemoryScope scope(row_memory_);
-  truncation_.run(tables_, context_.user);
+  truncation_.run(tables_, context_.policy());
 }
 
 void Applier::close_tables() {
+  close_targets();
+  sources_.clear();
+}
+
+void Applier::close_targets() {
   tables_.flush();
   for (auto& entry : targets_) entry.second.close();
   targets_.clear();

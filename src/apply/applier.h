@@ -4,6 +4,7 @@
 #include "apply/apply_context.h"
 #include "apply/ddl_run.h"
 #include "apply/handlers.h"
+#include "apply/lock_share.h"
 #include "apply/target.h"
 #include "apply/truncation.h"
 #include "core/batch_decoder.h"
@@ -34,8 +35,8 @@ class Applier {
   };
 
   // The context must outlive this.
-  Applier(Admission& admission, const ApplyContext& context, Pace pace)
-      : admission_(admission), context_(context), pace_(pace) {}
+  Applier(Admission& admission, const ApplyContext& context, Pace pace, std::size_t lock_share = lock_share_among(1))
+      : admission_(admission), context_(context), pace_(pace), lock_share_(lock_share) {}
 
   // The last section may be a part of a transaction that goes on. At the fast pace the sections' rows are overwritten.
   void apply(std::span<const Section> sections, bool is_continued);
@@ -50,6 +51,7 @@ class Applier {
   // Null unless a handler has a say in the step's change. If one has, the table need not exist here.
   const Handler* handler_of(const Step& step) const;
 
+  // The target lasts until the next call.
   Target& target_of(const core::Change& change, std::span<const core::TableName> names);
 
   // Whether the steps must be taken in their order, even where no code or constraint here could tell.
@@ -69,16 +71,25 @@ class Applier {
   void run_ddl();
   void clear_the_way_for_ddl();
   void close_tables();
+  void close_targets();
+  void check_locks_of_group() const;
 
   Admission& admission_;
   const ApplyContext& context_;
   Pace pace_;
+  std::size_t lock_share_;
+  std::size_t statement_locks_ = 0;
+  // Of the first source transaction that was planned, and whether another has followed at the fast pace.
+  Scn first_scn_ = core::kNoScn;
+  bool is_group_ = false;
   bool keeps_order_ = context_.is_passed_on();
   tag::Scope tag_{context_.tag};
   errors::HeldRows held_{context_.id};
   OpenTables tables_;
   Handlers handlers_{context_, tables_};
   std::unordered_map<std::uint32_t, Target> targets_;
+  // The first source table of each table here, since the last statement.
+  std::unordered_map<Oid, std::uint32_t> sources_;
   Truncation truncation_;
   DdlRun ddl_;
   core::NetEffect net_effect_;

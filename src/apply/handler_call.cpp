@@ -2,6 +2,7 @@
 
 #include "apply/handler_call.h"
 
+#include "apply/code_settings.h"
 #include "pg/identity.h"
 #include "tag/session_tag.h"
 
@@ -85,7 +86,11 @@ void HandlerCall::run(const Handler& handler, std::initializer_list<pg::Argument
   // A tag that the handler sets ends with it.
   const tag::Scope tag(context.tag);
   try {
-    pg::run_as(context.handlers.user(), [&] { invoke(function.oid, arguments); });
+    pg::run_as(context.handlers.user(), [&] {
+      // Its own statements run tables' code, but it must read and write an LCR's text as the stream does.
+      use_code_settings({context.handlers.user(), function.pronamespace}, pg::SettingEffect::Nothing);
+      invoke(function.oid, arguments);
+    });
   } catch (Failure& failure) {
     if (known_failure && known_failure->sqlstate == failure.sqlstate) {
       failure.oracle_number = known_failure->oracle_number;

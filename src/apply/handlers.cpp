@@ -76,13 +76,13 @@ std::optional<Failure> Handlers::attempt(const core::Change& change, std::span<c
                                          const core::Transaction& transaction) {
   DeferredWork& deferred = tables_.deferred();
   const std::size_t check_count = deferred.checks.size();
-  const Oid trigger_owner = deferred.trigger_owner;
+  std::vector<CodeOwner> trigger_owners = deferred.trigger_owners;
   auto failure =
       in_subtransaction([&] { apply_single_change(change, names, transaction, context_.policy(), deferred); });
   if (!failure) return failure;
   if (!errors::Cause::can_be(*failure)) throw Failure(*failure);
   deferred.checks.resize(check_count);
-  deferred.trigger_owner = trigger_owner;
+  deferred.trigger_owners = std::move(trigger_owners);
   give_oracle_number(*failure);
   return failure;
 }

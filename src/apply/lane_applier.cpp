@@ -9,7 +9,6 @@ namespace streams::apply {
 namespace {
 
 constexpr std::size_t kGroupBytes = std::size_t{2} << 20U;
-constexpr std::size_t kGroupBatches = 256;
 
 void write_sections(Applier& applier, std::span<const Section> sections, bool is_continued) {
   const BriefLockWaits brief;
@@ -54,7 +53,12 @@ void LaneApplier::try_fast_path() {
     apply_large_transaction();
   } catch (const Failure& failure) {
     if (!IsTransactionOrTransactionBlock() || failure.sqlstate.starts_with("57")) throw;
-    careful_until_ = reader_.taken_scn();
+    const bool can_shrink = dynamic_cast<const GroupLocksTooMuch*>(&failure) != nullptr && reader_.taken_count() > 1;
+    if (can_shrink) {
+      group_batches_ = reader_.taken_count() / 2;
+    } else {
+      careful_until_ = reader_.taken_scn();
+    }
     pg::abort_transaction();
     reader_.rewind();
     admission_.forget();
@@ -86,12 +90,13 @@ void LaneApplier::apply_group() {
     bytes += arrival.batch.bytes.size();
     boundary = arrival.boundary;
     commit_time = std::max(commit_time, arrival.batch.header.last_commit_time);
-    const LaneReader::Arrival* next = bytes < kGroupBytes && count < kGroupBatches ? reader_.peek() : nullptr;
+    const LaneReader::Arrival* next = bytes < kGroupBytes && count < group_batches_ ? reader_.peek() : nullptr;
     if (next == nullptr || !next->batch.header.is_whole() || worker_.is_stale()) break;
   }
   Applier applier(admission_, context_, Pace::Fast);
   write_sections(applier, sections, false);
   reader_.commit(boundary, commit_time);
+  group_batches_ = std::min(group_batches_ + 1, kGroupBatches);
 }
 
 }  // namespace streams::apply

@@ -27,6 +27,8 @@ class LaneApplier {
   bool is_at_maximum() const { return reader_.is_at_maximum(); }
 
  private:
+  static constexpr std::size_t kGroupBatches = 256;
+
   void apply_alone(bool is_careful);
   void try_fast_path();
   void apply_group();
@@ -41,6 +43,8 @@ class LaneApplier {
   Replay replay_{worker_, reader_, admission_};
   // Transactions up to here go one at a time.
   Scn careful_until_ = core::kNoScn;
+  // The most batches in a group. They are fewer for a while after one has locked too many tables.
+  std::size_t group_batches_ = kGroupBatches;
 };
 
 }  // namespace streams::apply

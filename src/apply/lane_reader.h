@@ -47,6 +47,7 @@ class LaneReader {
 
   // The end of the last batch taken.
   Scn taken_scn() const { return taken_scn_; }
+  std::size_t taken_count() const { return taken_; }
 
   // Whether the next transaction is known to commit at or after maximum_scn.
   bool is_at_maximum() const;

@@ -4,8 +4,10 @@
 
 #include "apply/owner_scope.h"
 #include "apply/reading_code.h"
+#include "apply/setting_dependence.h"
 #include "apply/table_plan.h"
 #include "pg/compat.h"
+#include "pg/constraints.h"
 #include "pg/identity.h"
 #include "pg/memory.h"
 
@@ -25,18 +27,19 @@ constexpr std::size_t kBufferBytes = std::size_t{64} * 1024;
 
 }  // namespace
 
-void DeferredWork::expect_triggers_of(Oid owner) {
+void DeferredWork::expect_triggers_of(CodeOwner owner) {
   // Restricted code cannot queue any.
   if (InSecurityRestrictedOperation()) return;
-  if (trigger_owner != owner) fire_triggers();
-  trigger_owner = owner;
+  if (!trigger_owners.empty() && trigger_owners.front().role != owner.role) fire_triggers();
+  if (std::ranges::count(trigger_owners, owner) == 0) trigger_owners.push_back(owner);
 }
 
 void DeferredWork::fire_triggers() {
-  if (!OidIsValid(trigger_owner)) return;
+  if (trigger_owners.empty()) return;
+  const std::vector<CodeOwner> owners = std::exchange(trigger_owners, {});
   using Postponing = DeferringOwnerScope::Postponing;
-  const DeferringOwnerScope role(std::exchange(trigger_owner, InvalidOid),
-                                 IsSubTransaction() ? Postponing::Refused : Postponing::Allowed);
+  const DeferringOwnerScope role(owners.front().role, IsSubTransaction() ? Postponing::Refused : Postponing::Allowed);
+  use_code_settings(owners);
   pg::call([] {
     CommandCounterIncrement();
     if (!IsSubTransaction()) return AfterTriggerFireDeferred();
@@ -51,8 +54,14 @@ void DeferredWork::fire_triggers() {
 
 OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred) : deferred_(deferred) {
   const bool fires = has_firing_trigger(relation, TriggerLevel::Row);
+  // A partitioned table only routes rows, which opens its partitions' indexes.
+  needs_settings_ = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
+                        ? dependence_of_tree(RelationGetRelid(relation)) != Dependence::None
+                        : fires || dependence_of_table(RelationGetRelid(relation)) != Dependence::None;
+  has_unvalidated_ = pg::has_unvalidated_constraint(relation);
   const pg::MemoryScope lasting(CurTransactionContext);
   pg::run_as(relation->rd_rel->relowner, [&] {
+    if (needs_settings_) use_code_settings(code_owner_of(relation));
     pg::call([&] {
       estate_ = CreateExecutorState();
       MemoryContextSwitchTo(estate_->es_query_cxt);
@@ -92,7 +101,7 @@ void OpenTable::close() {
 // Runs one change as a query of its own would: the body, and then the AFTER triggers that it queued.
 template <typename Write>
 bool OpenTable::write(CmdType command, Write&& body) {
-  if (has_triggers()) deferred_.expect_triggers_of(owner());
+  if (has_triggers()) deferred_.expect_triggers_of(code_owner_of(relation()));
   const auto run = [&] {
     if (may_observe()) {
       CommandCounterIncrement();
@@ -113,6 +122,7 @@ bool OpenTable::write(CmdType command, Write&& body) {
     return outcome;
   };
   const auto run_in = [&](const auto& role) {
+    use_settings();
     const bool is_done = pg::call(run);
     role.leave();
     return is_done;
@@ -132,13 +142,36 @@ void OpenTable::complete_and_check(TupleTableSlot* row) {
   // As for an insert, since any column may have changed.
   if (constraints != nullptr && constraints->has_generated_stored)
     ExecComputeStoredGenerated(info_, estate_, row, CMD_INSERT);
-  if (constraints != nullptr) ExecConstraints(info_, row, estate_);
+  if (has_unvalidated_ && !enforces_unvalidated_) {
+    check_validated_constraints(row);
+  } else if (constraints != nullptr) {
+    ExecConstraints(info_, row, estate_);
+  }
   if (relation()->rd_rel->relispartition) ExecPartitionCheck(info_, row, estate_, true);
 }
 
+// The server checks all that a relation's descriptor lists, so it is shown a stand-in with another.
+void OpenTable::check_validated_constraints(TupleTableSlot* row) {
+  if (validated_info_ == nullptr) {
+    MemoryContext outer = MemoryContextSwitchTo(estate_->es_query_cxt);
+    validated_shape_ = pg::without_unvalidated_constraints(relation());
+    validated_info_ = makeNode(ResultRelInfo);
+    InitResultRelInfo(validated_info_, relation(), 1, nullptr, 0);
+    MemoryContextSwitchTo(outer);
+  }
+  RelationData stand_in = *relation();
+  stand_in.rd_att = validated_shape_;
+  ResultRelInfo& info = *validated_info_;
+  info.ri_RelationDesc = &stand_in;
+  ExecConstraints(&info, row, estate_);
+  info.ri_RelationDesc = relation();
+}
+
 void OpenTable::note_rechecks(const List* indexes, TupleTableSlot* row) {
-  for (int i = 0; i < list_length(indexes); ++i) {
-    deferred_.checks.push_back({RelationGetRelid(relation()), list_nth_oid(indexes, i), row->tts_tid});
+  for (int i = 0; indexes != NIL && i < info_->ri_NumIndices; ++i) {
+    Relation index = info_->ri_IndexRelationDescs[i];
+    if (!list_member_oid(indexes, RelationGetRelid(index))) continue;
+    deferred_.checks.push_back({RelationGetRelid(relation()), index->rd_rel->relfilenode, row->tts_tid});
   }
 }
 
@@ -165,11 +198,12 @@ TupleTableSlot* OpenTable::next_buffered_row() {
   return buffer_[buffered_];
 }
 
+// Changing settings costs more than a row does, so code that needs them waits for flush().
 void OpenTable::keep_buffered_row() {
   TupleTableSlot* row = buffer_[buffered_++];
   const auto keep = [&] {
     row->tts_tableOid = RelationGetRelid(relation());
-    complete_and_check(row);
+    if (!needs_settings_) complete_and_check(row);
     bool is_copy = false;
     buffered_bytes_ += ExecFetchSlotHeapTuple(row, true, &is_copy)->t_len;
     ResetPerTupleExprContext(estate_);
@@ -181,6 +215,10 @@ void OpenTable::keep_buffered_row() {
 void OpenTable::flush() {
   if (buffered_ == 0) return;
   write(CMD_INSERT, [&] {
+    for (std::size_t i = 0; needs_settings_ && i < buffered_; ++i) {
+      complete_and_check(buffer_[i]);
+      ResetPerTupleExprContext(estate_);
+    }
     MemoryContext outer = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate_));
     table_multi_insert(relation(), buffer_.data(), static_cast<int>(buffered_), estate_->es_output_cid, 0, nullptr);
     MemoryContextSwitchTo(outer);
@@ -246,11 +284,14 @@ bool OpenTable::remove() {
 }
 
 void OpenTable::recheck(const DeferredWork::Check& check) {
-  int position = 0;
-  while (RelationGetRelid(info_->ri_IndexRelationDescs[position]) != check.index) ++position;
-  Relation index = info_->ri_IndexRelationDescs[position];
-  IndexInfo* index_info = info_->ri_IndexRelationInfo[position];
+  const std::span indexes(info_->ri_IndexRelationDescs, info_->ri_NumIndices);
+  const auto place =
+      std::ranges::find(indexes, check.index_file, [](Relation each) { return each->rd_rel->relfilenode; });
+  if (place == indexes.end()) return;
+  Relation index = *place;
+  IndexInfo* index_info = info_->ri_IndexRelationInfo[place - indexes.begin()];
   pg::run_as(owner(), [&] {
+    use_settings();
     pg::call([&] {
       // The index entry leads to the row's newest version on the same page, if the row is still there.
       ItemPointerData entry = check.row;

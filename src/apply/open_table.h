@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pg/guard.h"
+#include "apply/code_settings.h"
 
 namespace streams::apply {
 
@@ -9,20 +9,22 @@ namespace streams::apply {
 struct DeferredWork {
   struct Check {
     Oid table;
-    Oid index;
+    // DDL that rebuilds the index checks it, and gives it another file.
+    Oid index_file;
     ItemPointerData row;
   };
 
   // Deferred triggers run as whoever fires them, so those of one owner fire before another's can be queued.
-  void expect_triggers_of(Oid owner);
+  void expect_triggers_of(CodeOwner owner);
   void fire_triggers();
 
   std::vector<Check> checks;
-  Oid trigger_owner = InvalidOid;
+  // All have one role.
+  std::vector<CodeOwner> trigger_owners;
 };
 
 // The executor's state for one table, for one local transaction. The table's own code (triggers, checks, index
-// expressions) runs as its owner. An abort frees everything, so the destructor does nothing.
+// expressions) runs as its owner, under its code settings. An abort frees everything, so the destructor does nothing.
 class OpenTable {
  public:
   // Takes over the open relation.
@@ -36,6 +38,17 @@ class OpenTable {
   bool has_triggers() const { return info_->ri_TrigDesc != nullptr; }
   // Whether a write may run code that reads rows. The checks of a table that is no partition are its plan's concern.
   bool may_observe() const { return has_triggers() || has_reading_check_; }
+
+  // Gives the table's code its settings, if it needs any, until the enclosing run_as ends.
+  void use_settings() const {
+    if (needs_settings_) use_code_settings(code_owner_of(relation()));
+  }
+
+  // Whether the rows written from now on must meet the constraints that are NOT VALID.
+  void enforce_unvalidated(bool enforces) {
+    if (has_unvalidated_ && enforces != enforces_unvalidated_) flush();
+    enforces_unvalidated_ = enforces;
+  }
 
   // Empty slots: for the row to write, and for a row that a scan finds.
   TupleTableSlot* new_row() const { return ExecClearTuple(new_row_); }
@@ -62,6 +75,7 @@ class OpenTable {
   bool write(CmdType command, Write&& body);
   bool checks_run_code() const;
   void complete_and_check(TupleTableSlot* row);
+  void check_validated_constraints(TupleTableSlot* row);
   void note_rechecks(const List* indexes, TupleTableSlot* row);
 
   DeferredWork& deferred_;
@@ -71,6 +85,12 @@ class OpenTable {
   TransitionCaptureState* transitions_ = nullptr;
   TupleTableSlot* new_row_ = nullptr;
   TupleTableSlot* found_row_ = nullptr;
+  // For the constraints that are valid, made when it is first needed.
+  ResultRelInfo* validated_info_ = nullptr;
+  TupleDesc validated_shape_ = nullptr;
+  bool has_unvalidated_ = false;
+  bool enforces_unvalidated_ = true;
+  bool needs_settings_ = false;
   bool has_reading_check_ = false;
   bool has_deferrable_index_ = false;
   bool has_deferrable_trigger_ = false;

@@ -6,7 +6,12 @@ namespace streams::apply {
 
 OpenTable& OpenTables::adopt(Relation relation, Bitmapset* written_attributes) {
   const auto [entry, is_new] = tables_.try_emplace(RelationGetRelid(relation), relation, written_attributes, deferred_);
-  if (!is_new) pg::call([&] { table_close(relation, NoLock); });
+  if (is_new) {
+    locked_.insert(entry->first);
+    open_indexes_ += entry->second.info()->ri_NumIndices;
+  } else {
+    pg::call([&] { table_close(relation, NoLock); });
+  }
   return entry->second;
 }
 
@@ -33,11 +38,19 @@ void OpenTables::turn_to(OpenTable& table) {
   if (before != nullptr && before != &table) before->flush();
 }
 
-void OpenTables::end_source_transaction() {
-  if (OidIsValid(deferred_.trigger_owner)) flush();
-  for (const DeferredWork::Check& check : deferred_.checks) open(check.table).recheck(check);
-  deferred_.checks.clear();
+void OpenTables::fire_deferred_triggers() {
+  if (deferred_.trigger_owners.empty()) return;
+  flush();
   deferred_.fire_triggers();
+}
+
+void OpenTables::end_source_transaction() {
+  for (const DeferredWork::Check& check : deferred_.checks) {
+    // DDL may have dropped it since.
+    if (pg::call([&] { return get_rel_relkind(check.table); }) == RELKIND_RELATION) open(check.table).recheck(check);
+  }
+  deferred_.checks.clear();
+  fire_deferred_triggers();
 }
 
 void OpenTables::forget_checks_of(Oid table_id) {
@@ -47,6 +60,7 @@ void OpenTables::forget_checks_of(Oid table_id) {
 void OpenTables::close() {
   for (auto& entry : tables_) entry.second.close();
   tables_.clear();
+  open_indexes_ = 0;
   turned_to_ = nullptr;
 }
 

@@ -13,7 +13,9 @@ class OpenTables {
 
   DeferredWork& deferred() const { return deferred_; }
 
-  std::size_t count() const { return tables_.size(); }
+  // A table stays locked until the transaction ends, and an index only while it is open.
+  std::size_t locked_tables() const { return locked_.size(); }
+  std::size_t open_indexes() const { return open_indexes_; }
 
   // Takes over the relation, which may be open here already.
   OpenTable& adopt(Relation relation, Bitmapset* written_attributes);
@@ -27,6 +29,7 @@ class OpenTables {
   // Writes the rows buffered for the table that was named last, if that is another.
   void turn_to(OpenTable& table);
 
+  void fire_deferred_triggers();
   void end_source_transaction();
 
   // Drops the checks of a table that is being emptied.
@@ -38,6 +41,8 @@ class OpenTables {
   DeferredWork own_deferred_;
   DeferredWork& deferred_ = own_deferred_;
   std::unordered_map<Oid, OpenTable> tables_;
+  std::unordered_set<Oid> locked_;
+  std::size_t open_indexes_ = 0;
   OpenTable* turned_to_ = nullptr;
 };
 

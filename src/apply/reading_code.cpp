@@ -26,29 +26,29 @@ bool domain_reads_rows(Oid domain) {
   return false;
 }
 
-bool any_column_reads_rows(TupleDesc shape);
+List* add_domains(List* domains, TupleDesc shape);
 
-bool type_reads_rows(Oid type) {
-  if (type < FirstNormalObjectId) return false;
+List* add_domains(List* domains, Oid type) {
+  if (type < FirstNormalObjectId) return domains;
   switch (get_typtype(type)) {
-    case TYPTYPE_DOMAIN:
-      return domain_reads_rows(type) || type_reads_rows(getBaseType(type));
+    case TYPTYPE_DOMAIN: {
+      HeapTuple row = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(type));
+      return add_domains(lappend_oid(domains, type), reinterpret_cast<Form_pg_type>(GETSTRUCT(row))->typbasetype);
+    }
     case TYPTYPE_COMPOSITE:
-      return any_column_reads_rows(lookup_rowtype_tupdesc_copy(type, -1));
+      return add_domains(domains, lookup_rowtype_tupdesc_copy(type, -1));
     case TYPTYPE_RANGE:
-      return type_reads_rows(get_range_subtype(type));
+      return add_domains(domains, get_range_subtype(type));
     case TYPTYPE_MULTIRANGE:
-      return type_reads_rows(get_multirange_range(type));
+      return add_domains(domains, get_multirange_range(type));
     default:
-      return type_reads_rows(get_element_type(type));
+      return add_domains(domains, get_element_type(type));
   }
 }
 
-bool any_column_reads_rows(TupleDesc shape) {
-  for (int i = 0; i < shape->natts; ++i) {
-    if (type_reads_rows(TupleDescAttr(shape, i)->atttypid)) return true;
-  }
-  return false;
+List* add_domains(List* domains, TupleDesc shape) {
+  for (int i = 0; i < shape->natts; ++i) domains = add_domains(domains, TupleDescAttr(shape, i)->atttypid);
+  return domains;
 }
 
 }  // namespace
@@ -65,7 +65,24 @@ bool has_check_that_reads_rows(Relation table) {
 }
 
 bool has_domain_that_reads_rows(Relation table) {
-  return pg::call([&] { return any_column_reads_rows(RelationGetDescr(table)); });
+  return pg::call([&] {
+    const List* domains = add_domains(NIL, RelationGetDescr(table));
+    for (int i = 0; i < list_length(domains); ++i) {
+      if (domain_reads_rows(list_nth_oid(domains, i))) return true;
+    }
+    return false;
+  });
+}
+
+bool has_any_domain(Relation table) {
+  return pg::call([&] { return add_domains(NIL, RelationGetDescr(table)) != NIL; });
+}
+
+std::vector<Oid> domains_in(Oid type) {
+  const List* found = pg::call([&] { return add_domains(NIL, type); });
+  std::vector<Oid> domains(list_length(found));
+  for (int i = 0; i < list_length(found); ++i) domains[i] = list_nth_oid(found, i);
+  return domains;
 }
 
 }  // namespace streams::apply

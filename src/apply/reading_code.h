@@ -13,4 +13,9 @@ bool has_check_that_reads_rows(Relation table);
 // The same of its columns' domains, however deep in other types. Call it as the owner, since it folds constants.
 bool has_domain_that_reads_rows(Relation table);
 
+bool has_any_domain(Relation table);
+
+// The type itself if it is a domain, and all the domains that it is made of.
+std::vector<Oid> domains_in(Oid type);
+
 }  // namespace streams::apply

@@ -33,6 +33,7 @@ Router::Router(OpenTables& tables, OpenTable& target) : tables_(tables), target_
   }
   const pg::MemoryScope lasting(target.estate()->es_query_cxt);
   pg::run_as(target.owner(), [&] {
+    target.use_settings();
     pg::call([&] {
       statement_ = makeNode(ModifyTableState);
       statement_->ps.state = target.estate();
@@ -71,6 +72,7 @@ Leaf& Router::route(RowValues row) {
   std::copy_n(row.nulls, slot->tts_tupleDescriptor->natts, slot->tts_isnull);
   Oid partition = InvalidOid;
   pg::run_as(target_.owner(), [&] {
+    target_.use_settings();
     pg::call([&] {
       ExecStoreVirtualTuple(slot);
       partition = RelationGetRelid(

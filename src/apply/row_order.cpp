@@ -49,7 +49,7 @@ bool are_rows_independent(Relation table, const TablePlan& plan) {
     for (int i = 0; i < list_length(indexes) && is_independent; ++i) {
       Relation index = index_open(list_nth_oid(indexes, i), RowExclusiveLock);
       is_independent = is_kept_by_key(table, index, plan) && (has_key || !index->rd_index->indisunique);
-      index_close(index, NoLock);
+      index_close(index, RowExclusiveLock);
     }
     return is_independent;
   });

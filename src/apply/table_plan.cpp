@@ -2,9 +2,11 @@
 
 #include "apply/table_plan.h"
 
+#include "apply/code_settings.h"
 #include "apply/oracle_numbers.h"
 #include "apply/reading_code.h"
 #include "apply/row_order.h"
+#include "apply/setting_dependence.h"
 #include "pg/compat.h"
 #include "pg/identity.h"
 #include "pg/names.h"
@@ -26,6 +28,13 @@ void on_table_change(Datum /*argument*/, Oid table) {
   }
 }
 
+void on_code_change(Datum /*argument*/, int /*cache*/, uint32 /*hash*/) {
+  table_being_planned = InvalidOid;
+  for (const auto& [source, plan] : plans) {
+    if (plan && plan->relies_on_code) plan->is_valid = false;
+  }
+}
+
 void watch_for_changes() {
   static bool is_watching = false;
   if (std::exchange(is_watching, true)) return;
@@ -36,6 +45,7 @@ void watch_for_changes() {
       CacheRegisterSyscacheCallback(
           cache, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
     }
+    for (const int cache : {PROCOID, TYPEOID}) CacheRegisterSyscacheCallback(cache, on_code_change, 0);
   });
 }
 
@@ -53,12 +63,20 @@ std::vector<int> unique_part_of_key(Relation table, const std::vector<TablePlan:
     const bool is_primary = definition.indisprimary;
     const bool is_unique = definition.indisunique && definition.indimmediate && definition.indisvalid &&
                            heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);
-    pg::call([&] { index_close(index, NoLock); });
+    pg::call([&] { index_close(index, AccessShareLock); });
     if (!is_unique || !std::ranges::all_of(numbers, is_usable)) continue;
     if (is_primary) return numbers;
     if (best.empty() || numbers.size() < best.size()) best = numbers;
   }
   return best;
+}
+
+// A domain has a say even of a NULL, and may get a default later.
+Node* default_or_null(Relation table, const FormData_pg_attribute& column) {
+  Node* value = build_column_default(table, column.attnum);
+  if (value != nullptr || get_typtype(column.atttypid) != TYPTYPE_DOMAIN) return value;
+  return coerce_to_target_type(nullptr, reinterpret_cast<Node*>(makeNullConst(UNKNOWNOID, -1, InvalidOid)), UNKNOWNOID,
+                               column.atttypid, column.atttypmod, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
 }
 
 }  // namespace
@@ -107,8 +125,12 @@ TablePlan::TablePlan(const core::Table& source, Relation table)
   }
   for (int i = 0; i < std::ssize(source.columns); ++i) map_column(source, i, table);
   choose_key(table);
+  const bool has_domain = has_any_domain(table);
+  const bool has_code = dependence_of_table(table_id) != Dependence::None;
+  values_need_settings = has_domain && has_code;
   // Planning folds constants, which runs the owner's functions.
   pg::run_as(table->rd_rel->relowner, [&] {
+    if (values_need_settings) use_code_settings(code_owner_of(table));
     for (int i = 0; i < std::ssize(columns); ++i) plan_default(table, i);
     const pg::MemoryScope lasting(memory_);
     reads_rows |= has_domain_that_reads_rows(table);
@@ -116,6 +138,7 @@ TablePlan::TablePlan(const core::Table& source, Relation table)
   values_run_code = std::ranges::any_of(columns, [](const Column& column) {
     return column.source >= 0 ? column.reader.may_run_checks() : column.default_value != nullptr;
   });
+  relies_on_code = values_run_code || has_domain || has_code;
   reads_rows |= has_check_that_reads_rows(table);
   allows_merging = check_merging(source, table) && check_indexes_for_merging(source, table);
   has_independent_rows = are_rows_independent(table, *this);
@@ -166,9 +189,12 @@ void TablePlan::plan_default(Relation table, int index) {
   const FormData_pg_attribute& attribute = *TupleDescAttr(RelationGetDescr(table), index);
   if (columns[index].source >= 0 || attribute.attisdropped || attribute.attgenerated != '\0') return;
   const pg::MemoryScope lasting(memory_);
+  Node* expression = pg::call([&] { return default_or_null(table, attribute); });
+  if (expression == nullptr) return;
+  if (dependence_of_expression(expression) != Dependence::None && !std::exchange(values_need_settings, true)) {
+    use_code_settings(code_owner_of(table));
+  }
   pg::call([&] {
-    Node* expression = build_column_default(table, index + 1);
-    if (expression == nullptr) return;
     columns[index].default_value = expression_planner(reinterpret_cast<Expr*>(expression));
     auto* planned = reinterpret_cast<Node*>(columns[index].default_value);
     reads_rows |= contain_volatile_functions_not_nextval(planned) || may_read_rows(planned);
@@ -208,7 +234,7 @@ bool TablePlan::check_indexes_for_merging(const core::Table& source, Relation ta
           longest_hidden_value = std::min(longest_hidden_value, kAlwaysIndexableBytes / definition.indnatts);
         }
       }
-      index_close(index, NoLock);
+      index_close(index, RowExclusiveLock);
     }
     return is_plain;
   });

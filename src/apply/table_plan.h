@@ -6,7 +6,7 @@
 
 namespace streams::apply {
 
-// How the rows of a source table map, by name, onto a table here. It lasts until that table is altered.
+// How the rows of a source table map, by name, onto a table here. It lasts until that table or its code changes.
 class TablePlan : public std::enable_shared_from_this<TablePlan> {
  public:
   struct Column {
@@ -37,6 +37,10 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
   Bitmapset* written_attributes = nullptr;
   // Whether making a row's values may run the owner's code.
   bool values_run_code = false;
+  // Whether that code, a default or a domain's check, needs the table's code settings.
+  bool values_need_settings = false;
+  // Whether a change to a function or a type could outdate the plan.
+  bool relies_on_code = false;
   // Whether a default or a check may read any row.
   bool reads_rows = false;
   // Whether nothing in the table's definition could refuse, or tell of, a state that a row is in only for a moment.

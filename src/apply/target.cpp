@@ -25,6 +25,11 @@ constexpr std::string_view kHowToLogOldValues =
                 kMissingKey);
 }
 
+[[noreturn]] void refuse_unlogged(Oid table) {
+  throw Failure(sqlstate::kNotReady, cat("table ", pg::name_of_table(table), " is unlogged, so a crash would empty it"),
+                "Run ALTER TABLE ... SET LOGGED, and retry the transaction.");
+}
+
 AclMode right_for(Command command) {
   return command == Command::Insert ? ACL_INSERT : command == Command::Update ? ACL_UPDATE : ACL_DELETE;
 }
@@ -51,10 +56,20 @@ void check_table_right(Relation table, Oid user, AclMode right, std::string_view
                 core::kInsufficientPrivileges);
 }
 
+// The body is plain server calls.
+template <typename Body>
+void Target::run_value_code(Body&& body) const {
+  pg::run_as(table_.owner(), [&] {
+    if (plan_.values_need_settings) use_code_settings(code_owner_of(table_.relation()));
+    pg::call(body);
+  });
+}
+
 Target::Target(OpenTables& tables, const core::Table& source, std::span<const core::TableName> names,
                const WritePolicy& policy)
     : tables_(tables),
       policy_(policy),
+      enforces_unvalidated_(!policy.is_for_copy),
       plan_(TablePlans::open(source, names, opened_)),
       table_(tables.adopt(opened_, plan_.written_attributes)),
       router_(tables, table_),
@@ -64,8 +79,8 @@ Target::Target(OpenTables& tables, const core::Table& source, std::span<const co
   const pg::MemoryScope lasting(table_.estate()->es_query_cxt);
   for (std::size_t i = 0; i < defaults_.size(); ++i) {
     if (plan_.columns[i].default_value == nullptr) continue;
-    pg::run_as(table_.owner(),
-               [&] { defaults_[i] = pg::call([&] { return ExecInitExpr(plan_.columns[i].default_value, nullptr); }); });
+    has_defaults_ = true;
+    run_value_code([&] { defaults_[i] = ExecInitExpr(plan_.columns[i].default_value, nullptr); });
   }
 }
 
@@ -110,18 +125,28 @@ void Target::read_new_values(const core::Change& change) {
         row_.values[i] = column.reader.read(change.new_row[column.source], &row_.nulls[i]);
       } else if (is_insert && column.is_written) {
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("damaged batch: an insert lacks a value"));
-      } else if (is_insert && defaults_[i] != nullptr) {
-        row_.values[i] = ExecEvalExpr(defaults_[i], GetPerTupleExprContext(table_.estate()), &row_.nulls[i]);
       } else if (is_insert) {
         row_.nulls[i] = true;
       }
     }
   };
   pg::run_as_if(plan_.values_run_code, table_.owner(), [&] { pg::call(read); });
+  if (is_insert && has_defaults_) run_value_code([&] { evaluate_defaults(); });
+}
+
+void Target::evaluate_defaults() {
+  for (std::size_t i = 0; i < defaults_.size(); ++i) {
+    if (defaults_[i] == nullptr) continue;
+    row_.values[i] = ExecEvalExpr(defaults_[i], GetPerTupleExprContext(table_.estate()), &row_.nulls[i]);
+  }
 }
 
 // Code that may read other rows must find the buffered ones there.
 void Target::prepare_to_write(Leaf& leaf) {
+  if (policy_.is_from_stream && leaf.table->relation()->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED) {
+    refuse_unlogged(RelationGetRelid(leaf.table->relation()));
+  }
+  leaf.table->enforce_unvalidated(enforces_unvalidated_);
   if (leaf.table->may_observe()) tables_.flush();
   if (policy_.keeps_order) tables_.turn_to(*leaf.table);
 }

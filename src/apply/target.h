@@ -28,6 +28,8 @@ class Target {
   void apply(const core::Change& change, const core::Transaction& transaction, Pace pace);
 
  private:
+  template <typename Body>
+  void run_value_code(Body&& body) const;
   void insert(const core::Change& change, Pace pace);
   void check_old_values_are_logged(const core::Change& change) const;
   void update_or_delete(const core::Change& change, const core::Transaction& transaction, Pace pace);
@@ -39,6 +41,7 @@ class Target {
   bool find_in(Leaf& leaf, const core::Change& change, bool is_lenient);
   void read_key(const core::Change& change, int attribute);
   void read_new_values(const core::Change& change);
+  void evaluate_defaults();
   void prepare_to_write(Leaf& leaf);
   RowValues allocate_row(std::size_t attributes) const;
   ShownRow key_of(const core::Change& change);
@@ -48,6 +51,8 @@ class Target {
 
   OpenTables& tables_;
   WritePolicy policy_;
+  // Rows that are older than a NOT VALID constraint arrive as new ones in a copy, and after a rewrite at the source.
+  bool enforces_unvalidated_;
   Relation opened_ = nullptr;
   TablePlan& plan_;
   // A handler may cause the plan to be replaced while this uses it.
@@ -55,6 +60,7 @@ class Target {
   OpenTable& table_;
   Router router_;
   std::vector<ExprState*> defaults_;
+  bool has_defaults_ = false;
   RowValues key_;
   RowValues row_;
   AclMode checked_rights_ = 0;

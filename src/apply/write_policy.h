@@ -23,6 +23,7 @@ struct WritePolicy {
   bool is_observed = false;
   // Whether WAL must have the changes in the source's order.
   bool keeps_order = false;
+  bool is_for_copy = false;
 };
 
 }  // namespace streams::apply

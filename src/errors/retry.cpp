@@ -4,6 +4,7 @@
 // Any failure is raised, so the abort that follows undoes the changes, the role and the settings.
 #include "pg/server.h"
 
+#include "apply/code_settings.h"
 #include "errors/error_reader.h"
 #include "errors/numbered_applier.h"
 #include "lcr/from_sql.h"
@@ -115,6 +116,8 @@ std::unique_ptr<lcr::OwnedChange> Retry::mend(const Message& message) {
   std::optional<Datum> result;
   apply::refresh_snapshot();
   pg::run_as(context_.user, [&] {
+    const Oid schema = pg::call([&] { return get_func_namespace(procedure_); });
+    apply::use_code_settings({context_.user, schema}, pg::SettingEffect::Nothing);
     pg::call([&] {
       FmgrInfo function;
       fmgr_info(procedure_, &function);

@@ -150,7 +150,8 @@ class Server {
     if (std::ranges::any_of(sections_, [&](const Section& each) { return admission.may_read_rows(each.changes); })) {
       throw GivenUp{"a rule may read any row"};
     }
-    Applier applier(admission, context_, apply::Pace::Fast);
+    Applier applier(admission, context_, apply::Pace::Fast,
+                    apply::lock_share_among(static_cast<std::size_t>(context_.parameters.number("PARALLELISM"))));
     const std::span<const Applier::Step> steps = applier.plan(sections_, false);
     const Survey survey(applier, context_, steps);
     core::Dependencies dependencies = turn.enter(survey.footprint());

@@ -11,7 +11,7 @@ namespace streams::pg {
 // What else a setting changes.
 enum class SettingEffect : std::uint8_t {
   Nothing,
-  // How values print, and so whether their text can be read elsewhere.
+  // How values print or SQL reads, and so whether their text means the same elsewhere.
   Output,
   // What the text of a value in a batch is read as.
   Input,
@@ -23,6 +23,7 @@ struct ResultSetting {
 };
 
 inline constexpr auto kResultSettings = std::to_array<ResultSetting>({
+    {"search_path"},
     {"array_nulls", SettingEffect::Input},
     {"bytea_output", SettingEffect::Output},
     {"datestyle", SettingEffect::Output},
@@ -33,7 +34,6 @@ inline constexpr auto kResultSettings = std::to_array<ResultSetting>({
     {"lc_numeric"},
     {"lc_time"},
     {"quote_all_identifiers", SettingEffect::Output},
-    {"search_path"},
     {"standard_conforming_strings", SettingEffect::Output},
     {"timezone"},
     {"timezone_abbreviations"},
@@ -41,6 +41,9 @@ inline constexpr auto kResultSettings = std::to_array<ResultSetting>({
     {"xmlbinary"},
     {"xmloption", SettingEffect::Input},
 });
+
+// It comes first, since a text search configuration is found by it.
+inline constexpr std::size_t kSearchPathPlace = 0;
 
 // One for each of kResultSettings.
 using SettingValues = std::array<std::string, kResultSettings.size()>;

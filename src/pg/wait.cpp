@@ -2,6 +2,8 @@
 
 #include "pg/wait.h"
 
+#include "pg/server_settings.h"
+
 namespace streams::pg {
 
 core::Waiter this_process() { return core::Waiter{static_cast<std::int32_t>(MyProc - ProcGlobal->allProcs)}; }
@@ -22,6 +24,7 @@ bool wait(Milliseconds timeout, pgsocket socket, int socket_events) {
     if (MyBgworkerEntry != nullptr && ConfigReloadPending != 0 && !HistoricSnapshotActive()) {
       ConfigReloadPending = 0;
       ProcessConfigFile(PGC_SIGHUP);
+      if (!OidIsValid(MyDatabaseId)) publish_server_settings();
     }
     return (events & socket_events) != 0;
   });

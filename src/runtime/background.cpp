@@ -4,6 +4,7 @@
 
 #include "pg/memory.h"
 #include "pg/query.h"
+#include "pg/server_settings.h"
 #include "pg/settings.h"
 
 #ifdef __GLIBC__
@@ -87,7 +88,7 @@ void connect_worker(Oid database) {
     BackgroundWorkerUnblockSignals();
     BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
   });
-  if (!OidIsValid(database)) return;
+  if (!OidIsValid(database)) return pg::call(pg::publish_server_settings);
   // Before the first transaction, which would otherwise take the database's default isolation.
   pg::pin_worker_settings();
   pg::in_transaction([] { pg::pin_setting("client_encoding", GetDatabaseEncodingName()); });

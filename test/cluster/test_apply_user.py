@@ -135,7 +135,7 @@ def test_deferrable_trigger_leaves_nothing_behind(stream: Stream, timing: str) -
             "DO 'BEGIN PERFORM apply_adm.execute_all_errors(); EXCEPTION WHEN division_by_zero THEN NULL; END'")
     set_body(NOTE_USER)
     stream.retry_errors()
-    assert destination.column("TABLE seen") == ["keeper pg_catalog, pg_temp"]
+    assert destination.column("TABLE seen") == ["keeper pg_catalog, public, pg_temp"]
 
 
 def test_handler_runs_as_the_apply_user_and_no_other(stream: Stream) -> None:
@@ -160,7 +160,7 @@ def test_handler_runs_as_the_apply_user_and_no_other(stream: Stream) -> None:
     set_handler(stream, body)
     # Not even a retry in a superuser's name lends the handler that role.
     destination.call("apply_adm.execute_all_errors", execute_as_user=True)
-    assert destination.column("TABLE seen") == ["applier pg_catalog, pg_temp"]
+    assert destination.column("TABLE seen") == ["applier pg_catalog, public, pg_temp"]
     assert destination.rows("TABLE kv") == [(1, 1, "keeper")]
 
 

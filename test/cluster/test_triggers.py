@@ -84,7 +84,7 @@ def test_error_caught_in_a_trigger_does_not_disturb_progress(stream: Stream) -> 
     assert entries(stream) == ["1", "2", "3"]
 
 
-def test_tables_code_runs_as_its_owner_with_a_fixed_search_path(sandbox: Sandbox) -> None:
+def test_tables_code_runs_as_its_owner_with_a_safe_search_path(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream()
     who = "current_user || ' ' || replace(current_setting('search_path'), ' ', '')"
     stream.replicate(KV, f"""{KV} {AUDIT} CREATE ROLE keeper; ALTER TABLE kv ADD filled_by text DEFAULT {who};
@@ -94,4 +94,5 @@ def test_tables_code_runs_as_its_owner_with_a_fixed_search_path(sandbox: Sandbox
     add_trigger(stream, "last", "AFTER INSERT ON kv DEFERRABLE INITIALLY DEFERRED FOR EACH ROW", record(who))
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     stream.assert_in_sync()
-    assert entries(stream) + stream.destination.column("SELECT filled_by FROM kv") == ["keeper pg_catalog,pg_temp"] * 4
+    seen = entries(stream) + stream.destination.column("SELECT filled_by FROM kv")
+    assert seen == ["keeper pg_catalog,public,pg_temp"] * 4
