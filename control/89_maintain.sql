@@ -107,6 +107,7 @@ BEGIN
 
     answer := streams_catalog.check_both_ends(wanted, tables, plan.capture, options);
     PERFORM streams_catalog.warn_of_what_stays(wanted || maintained, tables);
+    PERFORM streams_catalog.warn_of_code_settings(tables, options ->> 'link_name');
     fork := answer ->> 'fork';
     IF fork IS NOT NULL AND (plan.capture).name IS NOT NULL
        AND NOT streams_catalog.capture_reaches_back((plan.capture).process_id, wanted, fork) THEN

@@ -43,7 +43,10 @@ void truncate_together(OpenTables& tables, List* ids, bool restarts_identity) {
       if (RelationIsLogicallyLogged(table)) logged = lappend_oid(logged, RelationGetRelid(table));
     });
   }
-  pg::run_as(role_for(opened), [&] { pg::call([&] { pg::truncate_tables(opened, ids, logged, restarts_identity); }); });
+  pg::run_as(role_for(opened), [&] {
+    use_code_settings_for_truncating(opened);
+    pg::call([&] { pg::truncate_tables(opened, ids, logged, restarts_identity); });
+  });
   for (int i = 0; i < list_length(opened); ++i) {
     pg::call([&] { table_close(static_cast<Relation>(list_nth(opened, i)), NoLock); });
   }

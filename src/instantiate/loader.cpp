@@ -3,6 +3,7 @@
 #include "pg/server.h"
 
 #include "apply/applier.h"
+#include "apply/statement_settings.h"
 #include "core/batch_pack.h"
 #include "pg/function.h"
 #include "pg/identity.h"
@@ -86,7 +87,7 @@ STREAMS_FUNCTION(execute_as) {
     if (PG_GETARG_BOOL(2)) pg::set_in_scope("session_replication_role", "replica");
     const char* text = pg::call([&]() -> const char* {
       SPI_connect();
-      const int outcome = SPI_execute(statement.c_str(), false, 0);
+      const int outcome = apply::execute_with_code_settings(statement.c_str());
       if (outcome < 0) elog(ERROR, "%s in: %s", SPI_result_code_string(outcome), statement.c_str());
       if (SPI_tuptable == nullptr || SPI_processed == 0) return nullptr;
       return SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
