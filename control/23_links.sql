@@ -36,6 +36,17 @@ BEGIN
 END
 $$;
 
+-- In seconds. The parameter holds for every use of the propagation's link; of several, the longest does.
+CREATE FUNCTION streams_catalog.network_timeout(server oid) RETURNS float8 STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT max(number) FROM streams_catalog.parameter_value
+         JOIN streams_catalog.propagation USING (process_id) JOIN streams_catalog.link USING (link_name)
+         WHERE server_id = server AND parameter = 'NETWORK_TIMEOUT'),
+        (SELECT default_value::float8 FROM streams_catalog.parameter_definition WHERE name = 'NETWORK_TIMEOUT'));
+END
+$$;
+
 CREATE FUNCTION streams_catalog.new_link_name(argument text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     new_name text := streams_catalog.streams_name(streams_catalog.required(argument, 'link_name'));

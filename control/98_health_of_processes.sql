@@ -81,5 +81,10 @@ CREATE FUNCTION streams_catalog.queue_findings() RETURNS SETOF streams_catalog.f
     FROM (SELECT queue_id, sum(disk_bytes), bool_or(paused AND enqueue_enabled)
           FROM streams_catalog.counted_lane GROUP BY queue_id) AS spill (queue_id, bytes, is_full),
          pg_size_bytes(current_setting('pg_streams.pool_size')) AS pool
-    WHERE bytes > pool OR is_full AND bytes > 0
+    WHERE (bytes > pool OR is_full AND bytes > 0) AND NOT streams_catalog.is_short_of_disk(queue_id)
+    UNION ALL
+    SELECT 'ERROR', streams_catalog.queue_label(queue_id), 'is short of disk space, and pauses its publishers',
+           concat_ws(E'\n', '-- Free some space on the disk of the data directory. Until then the changes wait in WAL.',
+                     streams_catalog.start_statements(queue_id))
+    FROM streams_catalog.queue WHERE streams_catalog.is_short_of_disk(queue_id)
 $$;

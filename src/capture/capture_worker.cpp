@@ -11,6 +11,7 @@
 #include "capture/preparers.h"
 #include "capture/screen.h"
 #include "capture/slot.h"
+#include "capture/spool.h"
 #include "pg/query.h"
 #include "pg/wal.h"
 #include "queue/publisher.h"
@@ -49,6 +50,8 @@ class Capture {
     try {
       mine(context);
     } catch (const Failure&) {
+      // That is no fault: its successor fills the lane anew.
+      if (!publisher_.has_lane()) proc_exit(0);
       store_rule_failure(context);
       throw;
     }
@@ -121,6 +124,7 @@ class Capture {
     while (!publisher_.offer(batch, header)) {
       meter_.enter(Activity::Paused);
       confirm();
+      Spool::check_disk();
       pg::wait(1s);
     }
     meter_.note_screened(preparers_.change_count());
@@ -215,6 +219,7 @@ class Capture {
     next_chores_ = pg::Clock::now() + kChoreInterval;
     send();
     confirm();
+    Spool::check_disk();
   }
 
   void confirm() {

@@ -67,8 +67,9 @@ class Preparer {
       pg::call([&] { LogicalConfirmReceivedLocation(raw(scanned_)); });
       next_confirmation_ = pg::Clock::now() + 100ms;
     }
-    for (;; worker_.idle(10s)) {
+    for (;; worker_.idle(1s)) {
       pg::check_interrupts();
+      if (board_.readable < needed) Spool::check_disk();
       pg::call([] { AcceptInvalidationMessages(); });
       const XLogRecPtr readable = board_.readable;
       if (worker_.is_stale()) {

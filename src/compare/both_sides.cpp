@@ -76,18 +76,13 @@ void start_there(link::Connection& connection, const std::string& sql, const std
     connection.query("SELECT streams.set_tag(decode($1, 'hex')), set_config('synchronous_commit', 'on', false)", {hex});
     connection.query(kActAsReplica);
   }
-  // A scan takes as long as its table needs, so it is left to TCP to notice that the far side is gone.
-  connection.set_silence_limit(std::chrono::days(365));
   connection.prepare("step", sql.c_str(), {});
   connection.send("step", {});
 }
 
 std::optional<std::string> await_value(link::Connection& connection,
                                        std::optional<std::vector<link::Connection::Row>> rows) {
-  while (!rows) {
-    pg::wait(std::chrono::seconds(1), connection.socket(), connection.socket_events());
-    rows = connection.poll();
-  }
+  if (!rows) rows = connection.await_rows();
   if (rows->empty() || rows->front().empty()) return std::nullopt;
   std::optional<std::string>& value = rows->front().front();
   if (value) pg::call([&] { pg_verifymbstr(value->data(), static_cast<int>(value->size()), false); });
@@ -106,7 +101,8 @@ STREAMS_FUNCTION(run_at_sides) {
   std::optional<link::Connection> connection;
   std::optional<std::vector<link::Connection::Row>> early_rows;
   if (remote_sql) {
-    connection.emplace(link::options_of(PG_GETARG_OID(0), role), "pg_streams comparison");
+    connection.emplace(link::options_of(PG_GETARG_OID(0), role), "pg_streams comparison",
+                       link::Patience::WhileBusyOrBlocked);
     start_there(*connection, *remote_sql, tag);
     early_rows = connection->poll();
   }

@@ -27,6 +27,12 @@ void Lane::set_subscribers(std::span<const Subscriber> wanted) {
   subscriber_count = merged.size();
 }
 
+bool Lane::is_being_read() {
+  return subscriber_count > 0 && std::ranges::all_of(subscribers(), [&](const Subscriber& subscriber) {
+           return subscriber.read_offset >= log.memory_start || subscriber.waiter != Waiter::None;
+         });
+}
+
 std::uint64_t Lane::release() {
   if (subscriber_count == 0) return log.head;
   Bookmark slowest{kEndlessScn, log.tail};

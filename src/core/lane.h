@@ -49,6 +49,12 @@ struct Lane {
   // Makes the subscribers these. One that is already there keeps its place.
   void set_subscribers(std::span<const Subscriber> wanted);
 
+  // Whether what is published next belongs to the oldest transaction that the lane holds.
+  bool is_at_oldest_transaction() const { return position.boundary() <= released_scn; }
+
+  // Whether it has subscribers, and all keep up with the publisher.
+  bool is_being_read();
+
   // Brings released_scn up to date, and returns the offset before which nobody needs the log.
   std::uint64_t release();
 
@@ -80,6 +86,10 @@ struct Lane {
   std::uint64_t publisher = 0;
   Waiter publisher_waiter = Waiter::None;
   bool is_paused = false;
+  // Whether the disk's free space, and not max_spill_size, is the cause.
+  bool is_short_of_disk = false;
+  // Whether what it last spilled was part of a transaction that every subscriber was waiting for.
+  bool has_spilled_awaited = false;
 
   LaneStatistics statistics;
 

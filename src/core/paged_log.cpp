@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string>
 
 namespace streams::core {
 namespace {
@@ -75,13 +76,21 @@ std::int32_t PagePool::find_page(const PagedLog& log, std::uint64_t offset) cons
   return page;
 }
 
-void PagePool::read(const PagedLog& log, std::uint64_t offset, std::span<char> out) const {
-  if (offset < log.memory_start) {
-    const std::size_t count = std::min<std::size_t>(out.size(), log.memory_start - offset);
-    store_.read(log.serial, offset, out.first(count));
-    offset += count;
-    out = out.subspan(count);
+bool PagePool::read(const PagedLog& log, std::uint64_t offset, std::span<char> out) const {
+  const std::size_t spilled = std::min<std::size_t>(out.size(), log.memory_start - std::min(log.memory_start, offset));
+  read_pages(log, offset + spilled, out.subspan(spilled));
+  if (spilled == 0) return true;
+  const SpillId id = log.spill_id();
+  const auto is_kept = [&] { return log.spill_id() == id && log.head <= offset; };
+  try {
+    store_.read(id, offset, out.first(spilled));
+  } catch (...) {
+    if (is_kept()) throw;
   }
+  return is_kept();
+}
+
+void PagePool::read_pages(const PagedLog& log, std::uint64_t offset, std::span<char> out) const {
   if (out.empty()) return;
   for (std::int32_t page = find_page(log, offset); !out.empty(); page = links_[page].next) {
     const std::size_t count = std::min<std::size_t>(out.size(), page_end(offset) - offset);
@@ -91,16 +100,43 @@ void PagePool::read(const PagedLog& log, std::uint64_t offset, std::span<char> o
   }
 }
 
+// Two processes may write the same page at once. They write the same bytes, and the first to finish frees it.
 void PagePool::spill_page(PagedLog& log) {
-  const std::size_t count = std::min(page_end(log.memory_start), log.tail) - log.memory_start;
-  store_.write(log.serial, log.memory_start, {bytes_at(log.first_page, log.memory_start), count});
-  free_first_page(log);
+  const SpillId id = log.spill_id();
+  const std::uint64_t from = log.memory_start;
+  const std::uint64_t to = std::min(page_end(from), log.tail);
+  try {
+    store_.write(id, from, std::string(bytes_at(log.first_page, from), to - from));
+  } catch (...) {
+    discard_unused_write(log, id, from);
+    throw;
+  }
+  if (log.spill_id() != id || log.memory_start >= to) {
+    discard_unused_write(log, id, from);
+  } else if (to == std::min(page_end(from), log.tail)) {
+    free_first_page(log);
+  } else {
+    // More has been appended to the page.
+    log.memory_start = to;
+  }
+}
+
+// The write may have made a file that no later discard would cover.
+void PagePool::discard_unused_write(PagedLog& log, SpillId id, std::uint64_t offset) {
+  if (log.spill_id() == id && log.spilled_bytes() == 0) ++log.spill_round;
+  if (log.spill_id() != id) {
+    store_.discard(id, offset, offset, true);
+  } else if (offset < log.head) {
+    store_.discard(id, offset, log.head, false);
+  }
 }
 
 void PagePool::drop_before(PagedLog& log, std::uint64_t offset) {
   if (offset <= log.head) return;
   if (log.spilled_bytes() > 0) {
-    store_.discard(log.serial, log.head, std::min(offset, log.memory_start), offset >= log.memory_start);
+    const bool is_all = offset >= log.memory_start;
+    store_.discard(log.spill_id(), log.head, std::min(offset, log.memory_start), is_all);
+    if (is_all) ++log.spill_round;
   }
   while (log.first_page != kNoPage && std::min(page_end(log.memory_start), log.tail) <= offset) free_first_page(log);
   log.head = offset;

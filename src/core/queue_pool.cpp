@@ -75,7 +75,7 @@ bool QueuePool::mirror(std::uint32_t database, std::span<const LaneOutline> outl
 }
 
 bool QueuePool::has_room(const Lane& lane, std::uint64_t max_spill_bytes) {
-  if (lane.position.boundary() <= lane.released_scn) return true;
+  if (lane.is_at_oldest_transaction()) return true;
   std::uint64_t on_disk = 0;
   for (const Lane& other : lanes()) {
     if (other.key.database == lane.key.database && other.queue_id == lane.queue_id) {
@@ -85,18 +85,36 @@ bool QueuePool::has_room(const Lane& lane, std::uint64_t max_spill_bytes) {
   return on_disk == 0 || on_disk < max_spill_bytes;
 }
 
+// A lane with a backlog leaves some pages to the lanes without one, which then need no disk.
+bool QueuePool::fits_in_memory(const Lane& lane, std::size_t bytes) const {
+  const bool has_backlog = lane.log.memory_bytes() > pages_.size_bytes() / 32;
+  return pages_.can_append(lane.log, bytes + (has_backlog ? pages_.size_bytes() / 8 : 0));
+}
+
+bool QueuePool::spill_for(Lane& lane, const DiskSpace& disk) {
+  const bool is_awaited = lane.is_at_oldest_transaction() && lane.is_being_read();
+  if (is_awaited ? !disk.has_room_for_transaction(disk_bytes(), kPageBytes)
+                 : disk.room_for_backlog(disk_bytes()) < kPageBytes) {
+    return false;
+  }
+  lane.has_spilled_awaited = is_awaited;
+  Lane& largest = *std::ranges::max_element(lanes(), {}, [](const Lane& each) { return each.log.memory_bytes(); });
+  pages_.spill_page(largest.log);
+  largest.count_spill(largest.log.memory_start);
+  return true;
+}
+
 QueuePool::Appended QueuePool::append(Lane& lane, std::string_view batch, const BatchHeader& header,
-                                      std::uint64_t max_spill_bytes) {
+                                      std::uint64_t max_spill_bytes, const std::optional<DiskSpace>& disk) {
   StreamPosition position = lane.position;
   if (position.advance(header) == StreamPosition::Fit::Duplicate) return Appended::Duplicate;
-  lane.is_paused = !has_room(lane, max_spill_bytes);
+  // The limit is checked once for a batch, or what it has spilled so far could keep it out.
+  const bool is_full = !disk && !has_room(lane, max_spill_bytes);
+  const bool must_spill = !is_full && !fits_in_memory(lane, batch.size());
+  if (must_spill && (!disk || spill_for(lane, *disk))) return Appended::Again;
+  lane.is_short_of_disk = must_spill;
+  lane.is_paused = is_full || must_spill;
   if (lane.is_paused) return Appended::NoRoom;
-  while (!pages_.can_append(lane.log, batch.size())) {
-    const auto in_memory = [](const Lane& candidate) { return candidate.log.memory_bytes(); };
-    Lane& largest = *std::ranges::max_element(lanes(), {}, in_memory);
-    pages_.spill_page(largest.log);
-    largest.count_spill(largest.log.memory_start);
-  }
   pages_.append(lane.log, batch);
   lane.position = position;
   for (Subscriber& subscriber : lane.subscribers()) wake(subscriber.waiter);
@@ -107,10 +125,21 @@ QueuePool::Read QueuePool::read(const Lane& lane, std::uint64_t offset, std::str
   if (offset < lane.log.head) return Read::InQueueTable;
   if (offset == lane.log.tail) return Read::Nothing;
   std::array<char, kBatchHeaderBytes> header{};
-  pages_.read(lane.log, offset, header);
+  if (!pages_.read(lane.log, offset, header)) return Read::Again;
   batch.resize(read_header({header.data(), header.size()}).length);
-  pages_.read(lane.log, offset, batch);
-  return Read::Batch;
+  return pages_.read(lane.log, offset, batch) ? Read::Batch : Read::Again;
+}
+
+std::uint64_t QueuePool::spilled_bytes() {
+  std::uint64_t bytes = 0;
+  for (const Lane& lane : lanes()) bytes += lane.log.spilled_bytes();
+  return bytes;
+}
+
+std::uint64_t QueuePool::disk_bytes() {
+  std::uint64_t bytes = spilled_bytes();
+  for (const Lane& lane : lanes()) bytes += is_open(lane) ? lane.stored_bytes : 0;
+  return bytes;
 }
 
 void QueuePool::release(Lane& lane) { free_before(lane, lane.release()); }

@@ -1,9 +1,14 @@
 // All the lanes of all the queues of a server, in one block of memory. The caller holds one lock around every call.
+//
+// The spill store gives that lock up for its reads and writes, so that a slow disk holds up only those who use it. A
+// call that says `Again` may have done so: look the lane up anew, and repeat the call.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "core/disk_space.h"
 #include "core/lane.h"
 
 namespace streams::core {
@@ -26,8 +31,8 @@ struct LaneOutline {
 
 class QueuePool {
  public:
-  enum class Appended { Yes, Duplicate, NoRoom };
-  enum class Read { Batch, Nothing, InQueueTable };
+  enum class Appended { Yes, Duplicate, NoRoom, Again };
+  enum class Read { Batch, Nothing, InQueueTable, Again };
 
   static std::size_t bytes_for(std::size_t page_count);
 
@@ -42,10 +47,16 @@ class QueuePool {
   bool mirror(std::uint32_t database, std::span<const LaneOutline> outlines);
 
   // When memory is short, the largest lane spills. There is no room once the lane's queue has `max_spill_bytes` on
-  // disk, except for the lane's oldest transaction, which would otherwise wait for itself.
-  Appended append(Lane& lane, std::string_view batch, const BatchHeader& header, std::uint64_t max_spill_bytes);
+  // disk, except for the lane's oldest transaction, which would otherwise wait for itself. Nor is there if `disk`
+  // cannot spare it. Leave that out at first, and measure it after each `Again`.
+  Appended append(Lane& lane, std::string_view batch, const BatchHeader& header, std::uint64_t max_spill_bytes,
+                  const std::optional<DiskSpace>& disk);
 
   Read read(const Lane& lane, std::uint64_t offset, std::string& batch) const;
+
+  // Of all lanes: in spill files, and there or in queue tables.
+  std::uint64_t spilled_bytes();
+  std::uint64_t disk_bytes();
 
   // Frees what no subscriber needs any more.
   void release(Lane& lane);
@@ -67,6 +78,8 @@ class QueuePool {
   Lane* open(const LaneOutline& outline);
   void close(Lane& lane);
   bool has_room(const Lane& lane, std::uint64_t max_spill_bytes);
+  bool fits_in_memory(const Lane& lane, std::size_t bytes) const;
+  bool spill_for(Lane& lane, const DiskSpace& disk);
   void free_before(Lane& lane, std::uint64_t offset);
   void wake(Waiter& waiter);
 

@@ -132,7 +132,9 @@ void Copier::send(Line& line) {
 }
 
 bool Copier::collect(Line& line) {
-  const auto rows = line.step ? line.connection->poll() : std::nullopt;
+  if (!line.step) return false;
+  line.connection->set_silence_limit(set_up_.network_timeout());
+  const auto rows = line.connection->poll();
   if (!rows) return false;
   if (std::exchange(down_since_, std::nullopt)) set_up_.note_waiting("");
   const Step step = *std::exchange(line.step, std::nullopt);

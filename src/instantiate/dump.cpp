@@ -64,14 +64,14 @@ std::string conninfo_item(const std::string& keyword, const std::string& value) 
 
 std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login) {
   check_login(login);
-  std::vector<std::string> environment{"LC_ALL=C", "PGAPPNAME=pg_streams pg_dump",
+  std::vector<std::string> environment{"LC_ALL=C",
                                        "PGOPTIONS=-c standard_conforming_strings=on -c quote_all_identifiers=off"};
   std::string conninfo;
   for (const auto& [keyword, value] : login.keywords) {
     if (keyword == "password") environment.push_back("PGPASSWORD=" + value);
     // Anybody can read a command line.
     const bool is_secret = keyword.ends_with("password") || keyword.ends_with("_secret") || keyword.ends_with("_key");
-    if (!is_secret) conninfo += conninfo_item(keyword, value);
+    if (!is_secret && keyword != "application_name") conninfo += conninfo_item(keyword, value);
   }
   std::vector<std::string> arguments{
       "--format=custom",
@@ -87,7 +87,12 @@ std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login
            "SELECT streams_catalog.unwanted_tables(streams_catalog.present_scopes($1))", operation_id)) {
     arguments.push_back("--exclude-table=" + pattern);
   }
-  return run_program("pg_dump", std::move(arguments), std::move(environment));
+  const Oid destination = pg::query_value<Oid>(
+      R"(SELECT streams_catalog.find_link(link_name)
+         FROM streams_catalog.destination JOIN streams_catalog.operation USING (propagation_id)
+         WHERE operation_id = $1)",
+      operation_id);
+  return run_client("pg_dump", std::move(arguments), std::move(environment), link::network_timeout_of(destination));
 }
 
 // The script may be bracketed by psql's \restrict and \unrestrict, with a random key that no user's text can hold.

@@ -8,8 +8,9 @@
 #include <csignal>
 #include <filesystem>
 
+#include "link/connect.h"
 #include "pg/compat.h"
-#include "pg/wait.h"
+#include "pg/query.h"
 
 namespace streams::instantiate {
 namespace {
@@ -61,10 +62,23 @@ void spawn(std::vector<std::string>& arguments, std::vector<std::string>& enviro
   fail(cat("run ", arguments.front()), error);
 }
 
-}  // namespace
+// A value that changes whenever the child or its backend is at work. A wait for a lock counts as work.
+std::string progress_of(const std::string& application_name) {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(child, &clock) == 0) clock_gettime(clock, &used);
+  pg::execute("SELECT pg_stat_clear_snapshot()");
+  return cat(used.tv_sec, " ", used.tv_nsec, " ",
+             pg::query_value<std::string>(
+                 R"(SELECT max(CASE wait_event_type WHEN 'Client' THEN state_change ELSE clock_timestamp() END)::text
+                    FROM pg_stat_activity WHERE application_name = $1)",
+                 application_name));
+}
 
-std::string run_program(const std::string& name, std::vector<std::string> arguments,
-                        std::vector<std::string> environment, std::string_view input) {
+// Calls `watch` often while the program runs.
+std::string run_watched(const std::string& name, std::vector<std::string> arguments,
+                        std::vector<std::string> environment, std::string_view input,
+                        const std::function<void()>& watch) {
   [[maybe_unused]] static const bool is_hooked = pg::call([] {
     before_shmem_exit(end_child, 0);
     return true;
@@ -78,7 +92,10 @@ std::string run_program(const std::string& name, std::vector<std::string> argume
   arguments.insert(arguments.begin(), std::filesystem::path(my_exec_path).replace_filename(name));
   spawn(arguments, environment, files);
   int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) pg::wait(pg::Milliseconds(5));
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    pg::wait(pg::Milliseconds(5));
+    watch();
+  }
   child = 0;
   std::string output = contents_of(files[status == 0 ? 1 : 2]);
   for (const File file : files) pg::call([&] { FileClose(file); });
@@ -87,6 +104,31 @@ std::string run_program(const std::string& name, std::vector<std::string> argume
   throw ProgramFailure(
       WIFSIGNALED(status) ? sqlstate::kIoError : sqlstate::kNotReady,
       cat(name, " failed: ", output.substr(output.size() - std::min<std::size_t>(output.size(), 2000))));
+}
+
+}  // namespace
+
+std::string run_program(const std::string& name, std::vector<std::string> arguments,
+                        std::vector<std::string> environment, std::string_view input) {
+  return run_watched(name, std::move(arguments), std::move(environment), input, [] {});
+}
+
+std::string run_client(const std::string& name, std::vector<std::string> arguments,
+                       std::vector<std::string> environment, pg::Milliseconds network_timeout) {
+  const std::string application_name = cat("pg_streams ", name, " ", MyProcPid);
+  environment.push_back("PGAPPNAME=" + application_name);
+  std::string progress;
+  auto last_progress = pg::Clock::now();
+  auto last_look = last_progress;
+  return run_watched(name, std::move(arguments), std::move(environment), {}, [&] {
+    if (pg::Clock::now() < last_look + network_timeout / 6) return;
+    last_look = pg::Clock::now();
+    const std::string before = std::exchange(progress, progress_of(application_name));
+    if (progress != before) last_progress = last_look;
+    if (last_look - last_progress <= network_timeout) return;
+    end_child(0, 0);
+    throw link::silence_failure(cat("of ", name), "answer", network_timeout);
+  });
 }
 
 }  // namespace streams::instantiate

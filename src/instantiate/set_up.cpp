@@ -18,22 +18,21 @@ SetUp::SetUp(runtime::Worker& worker) : worker_(worker) {
   }
 }
 
-std::unique_ptr<link::Connection> SetUp::connect() const {
+Oid SetUp::link_server() const {
+  const Oid server = pg::query_value<Oid>(
+      "SELECT streams_catalog.find_link(link_name) FROM streams_catalog.destination WHERE worker_id = $1",
+      worker_.id());
+  if (!OidIsValid(server)) proc_exit(0);
+  return server;
+}
+
+std::unique_ptr<link::Connection> SetUp::connect() {
   link::LinkOptions options;
-  pg::in_transaction([&] {
-    const Oid server = pg::query_value<Oid>(
-        "SELECT streams_catalog.find_link(link_name) FROM streams_catalog.destination WHERE worker_id = $1",
-        worker_.id());
-    if (!OidIsValid(server)) proc_exit(0);
-    options = link::options_of(server, route_.owner);
-  });
-  // With no limit on silence, only TCP can tell that the far side is gone. The link's own options come later and win.
-  options.keywords.insert(options.keywords.begin(),
-                          {{"keepalives_idle", "15"}, {"keepalives_interval", "5"}, {"keepalives_count", "3"}});
-  auto connection = std::make_unique<link::Connection>(options, "pg_streams copy");
+  pg::in_transaction([&] { options = link::options_of(link_server(), route_.owner); });
+  network_timeout_ = options.network_timeout;
+  auto connection = std::make_unique<link::Connection>(options, "pg_streams copy", link::Patience::WhileBusyOrBlocked);
   // A table that counts as done must be on the destination's synchronous standby too.
   connection->query(R"(SELECT streams.set_tag('\x00'), set_config('synchronous_commit', 'on', false))");
-  connection->set_silence_limit(std::chrono::years(1));
   return connection;
 }
 
@@ -45,6 +44,7 @@ std::optional<std::string> SetUp::ask(const char* sql, const link::Connection::R
     control_.reset();
   }
   if (!control_) control_ = connect();
+  control_->set_silence_limit(network_timeout_);
   return control_->query(sql, parameters).at(0).at(0);
 }
 
@@ -52,6 +52,7 @@ bool SetUp::attend() {
   if (worker_.is_stale()) {
     worker_.refresh();
     is_prepared_ = false;
+    network_timeout_ = link::network_timeout_of(link_server());
   }
   is_prepared_ = is_prepared_ || prepare_all();
   if (is_prepared_) worker_.note_running();

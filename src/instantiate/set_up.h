@@ -14,8 +14,11 @@ class SetUp {
   const Route& route() const { return route_; }
   runtime::Worker& worker() const { return worker_; }
 
-  // A connection whose writes are tagged, so that they do not travel on, and whose statements may take any time.
-  std::unique_ptr<link::Connection> connect() const;
+  // A connection whose writes are tagged, so that they do not travel on, and that waits for a busy destination.
+  std::unique_ptr<link::Connection> connect();
+
+  // As of the last connect() or attend().
+  pg::Milliseconds network_timeout() const { return network_timeout_; }
 
   // The first value of a statement at the destination.
   std::optional<std::string> ask(const char* sql, const link::Connection::Row& parameters);
@@ -31,12 +34,14 @@ class SetUp {
   void await(const std::function<std::optional<std::string>()>& awaited);
 
  private:
+  Oid link_server() const;
   bool prepare_all();
   bool prepare(std::int32_t operation_id);
 
   runtime::Worker& worker_;
   Route route_;
   std::unique_ptr<link::Connection> control_;
+  pg::Milliseconds network_timeout_{};
   std::optional<std::string> shown_;
   bool is_prepared_ = false;
 };

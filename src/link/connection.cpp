@@ -2,11 +2,6 @@
 
 #include "link/connection.h"
 
-#include <netdb.h>
-#include <sys/socket.h>
-
-#include "pg/function.h"
-
 namespace streams::link {
 namespace {
 
@@ -15,90 +10,61 @@ std::string field_of(const PGresult& result, int field) {
   return text != nullptr ? text : "";
 }
 
-// A role's or a database's defaults must not change what our statements do.
+// A role's or a database's defaults must not change what our statements do. Not every version has every setting.
+// This sets nothing, and returns no row, in a backend other than $1.
 constexpr const char* kPinSettings =
     "SELECT pg_catalog.set_config(name, setting, false) FROM (VALUES ('search_path', 'pg_catalog, pg_temp'),"
     " ('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),"
-    " ('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_session_timeout', '0'), ('datestyle', 'ISO'),"
-    " ('intervalstyle', 'postgres'), ('synchronous_commit', 'local'),"
+    " ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'), ('idle_session_timeout', '0'),"
+    " ('idle_in_transaction_session_timeout', '0'), ('datestyle', 'ISO'), ('intervalstyle', 'postgres'),"
+    " ('standard_conforming_strings', 'on'), ('quote_all_identifiers', 'off'), ('array_nulls', 'on'),"
+    " ('transform_null_equals', 'off'), ('synchronous_commit', 'local'),"
     // A receiver whose sender has vanished gives its connection slot back.
     " ('tcp_keepalives_idle', '60'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '6'))"
-    " AS pinned (name, setting)";
+    " AS pinned (name, setting) WHERE pg_catalog.current_setting(name, true) IS NOT NULL"
+    " AND pg_catalog.pg_backend_pid() OPERATOR(pg_catalog.=) $1::pg_catalog.int4";
 
-// The numeric address at one end of a socket; empty if it has none, like a Unix-domain one.
+// The numeric address at one end of a socket; empty if it has none.
 std::string address_of(pgsocket socket, decltype(&getpeername) get_name) {
   sockaddr_storage storage{};
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   socklen_t length = sizeof storage;
-  std::array<char, NI_MAXHOST> text{};
-  if (get_name(socket, address, &length) == 0 && address->sa_family != AF_UNIX) {
-    getnameinfo(address, length, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-  }
-  return text.data();
-}
-
-// Moves the first of the link's hosts to the end, and returns how many there are.
-std::ptrdiff_t rotate_hosts(LinkOptions& options) {
-  std::ptrdiff_t count = 1;
-  for (auto& [keyword, value] : options.keywords) {
-    const std::size_t comma = value.find(',');
-    if (comma == std::string::npos || (keyword != "host" && keyword != "hostaddr" && keyword != "port")) continue;
-    value = cat(value.substr(comma + 1), ",", value.substr(0, comma));
-    count = std::ranges::count(value, ',') + 1;
-  }
-  return count;
-}
-
-pg::Milliseconds connect_timeout(const LinkOptions& options, pg::Milliseconds longest) {
-  for (const auto& [keyword, value] : options.keywords) {
-    if (keyword != "connect_timeout") continue;
-    const std::chrono::seconds given(pg::call([text = value.c_str()] { return pg_strtoint32(text); }));
-    if (given.count() > 0) return std::min<pg::Milliseconds>(given, longest);
-  }
-  return longest;
+  return get_name(socket, address, &length) == 0 ? numeric_address(*address, length) : "";
 }
 
 }  // namespace
 
-Connection::Connection(LinkOptions options, const std::string& application_name, pg::Milliseconds silence_limit)
-    : link_name_(options.link_name), silence_limit_(silence_limit), connection_(nullptr, PQfinish) {
-  // Without blocking, libpq ignores connect_timeout, and so never gets past a host that is silent.
-  const pg::Milliseconds timeout = connect_timeout(options, silence_limit_);
-  for (std::ptrdiff_t tried = 1; !connect(options, application_name, timeout); ++tried) {
-    if (tried >= rotate_hosts(options)) fail_for_silence("connection", timeout);
-  }
-  if (options.must_use_password && PQconnectionUsedPassword(connection_.get()) == 0) {
-    throw Failure(sqlstate::kInsufficientPrivilege,
-                  cat("database link ", link_name_, " logged in without its password"),
-                  "A link of a role that is not a superuser needs password authentication in the far pg_hba.conf.");
-  }
-  if (PQsetnonblocking(connection_.get(), 1) != 0 || PQenterPipelineMode(connection_.get()) == 0)
-    fail_with_libpq_message();
-  query(kPinSettings);
+Connection::Connection(const LinkOptions& options, const std::string& application_name, Patience patience)
+    : Connection(options, application_name, options.network_timeout) {
+  patience_ = patience;
 }
 
-bool Connection::connect(const LinkOptions& options, const std::string& application_name, pg::Milliseconds timeout) {
-  std::vector<const char*> keywords{"fallback_application_name", "client_encoding"};
-  std::vector<const char*> values{application_name.c_str(), GetDatabaseEncodingName()};
-  for (const auto& [keyword, value] : options.keywords) {
-    keywords.push_back(keyword.c_str());
-    values.push_back(value.c_str());
-  }
-  keywords.push_back(nullptr);
-  values.push_back(nullptr);
-  connection_.reset(PQconnectStartParams(keywords.data(), values.data(), 0));
-  if (!connection_) throw std::bad_alloc();
-  PQsetNoticeProcessor(
-      connection_.get(), [](void*, const char*) {}, nullptr);
+Connection::Connection(const LinkOptions& options, const std::string& application_name, pg::Milliseconds silence_limit)
+    : options_(options), silence_limit_(silence_limit), connection_(connect(options, application_name, silence_limit)) {
+  enter_pipeline_mode();
+  pin_settings();
+}
 
-  const auto deadline = pg::Clock::now() + timeout;
-  for (PostgresPollingStatusType status = PGRES_POLLING_WRITING; status != PGRES_POLLING_OK;) {
-    if (status == PGRES_POLLING_FAILED || PQstatus(connection_.get()) == CONNECTION_BAD) fail_with_libpq_message();
-    if (pg::Clock::now() >= deadline) return false;
-    const int event = status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
-    if (pg::wait(pg::until(deadline), socket(), event)) status = PQconnectPoll(connection_.get());
+Connection::Connection(const Connection& first, pg::Milliseconds silence_limit)
+    : options_(options_for_same_address(first.options_, *first.connection_)),
+      silence_limit_(silence_limit),
+      connection_(connect(options_, "pg_streams link check", silence_limit, PQERRORS_VERBOSE)) {
+  enter_pipeline_mode();
+}
+
+void Connection::enter_pipeline_mode() {
+  if (PQsetnonblocking(connection_.get(), 1) != 0 || PQenterPipelineMode(connection_.get()) == 0) {
+    fail_with_libpq_message();
   }
-  return true;
+}
+
+void Connection::pin_settings() {
+  // A pool makes up the process id that it gives at login.
+  backend_pid_ = cat(PQbackendPID(connection_.get()));
+  if (!query(kPinSettings, {backend_pid_}).empty()) return;
+  hold_pooled_backend();
+  backend_pid_ = backend_pid();
+  query(kPinSettings, {backend_pid_});
 }
 
 bool Connection::is_to_this_host() const {
@@ -106,33 +72,37 @@ bool Connection::is_to_this_host() const {
   return peer == address_of(socket(), getsockname) || peer.starts_with("127.");
 }
 
-void Connection::fail_for_silence(std::string_view awaited, pg::Milliseconds time) const {
-  fail(cat("no ", awaited, " for ", std::chrono::floor<std::chrono::seconds>(time).count(), " seconds"));
+void Connection::fail_with_libpq_message() const {
+  throw connection_failure(options_.link_name, PQerrorMessage(connection_.get()));
 }
 
-void Connection::fail(std::string_view cause) const {
-  throw Failure(sqlstate::kConnectionFailure,
-                cat("database link ", link_name_, ": ", cause.substr(0, cause.find_last_not_of('\n') + 1)),
-                "Check that the server is up, and the link's options in dba_db_links.");
-}
-
-void Connection::finish_sending(int outcome) {
-  if (outcome == 0 || PQpipelineSync(connection_.get()) == 0) fail_with_libpq_message();
+void Connection::send_statement(const std::function<int()>& queue_statement) {
+  PGconn* connection = connection_.get();
+  const auto next_transaction = [&] {
+    return !is_pooled_ ||
+           PQsendQueryParams(connection, "COMMIT AND CHAIN", 0, nullptr, nullptr, nullptr, nullptr, 0) != 0;
+  };
+  if (!next_transaction() || queue_statement() == 0 || !next_transaction() || PQpipelineSync(connection) == 0) {
+    fail_with_libpq_message();
+  }
   if (in_flight_++ == 0) last_sign_of_life_ = pg::Clock::now();
-  has_unsent_bytes_ = PQflush(connection_.get()) == 1;
+  has_unsent_bytes_ = PQflush(connection) == 1;
 }
 
 std::vector<Connection::Row> Connection::query(const char* sql, const Row& parameters) {
   std::vector<const char*> values;
   for (const auto& parameter : parameters) values.push_back(parameter ? parameter->c_str() : nullptr);
   const std::vector<Oid> types(values.size(), TEXTOID);
-  finish_sending(PQsendQueryParams(connection_.get(), sql, static_cast<int>(values.size()), types.data(), values.data(),
-                                   nullptr, nullptr, 0));
+  send_statement([&] {
+    return PQsendQueryParams(connection_.get(), sql, static_cast<int>(values.size()), types.data(), values.data(),
+                             nullptr, nullptr, 0);
+  });
   return await_rows();
 }
 
 void Connection::prepare(const char* name, const char* sql, std::span<const Oid> types) {
-  finish_sending(PQsendPrepare(connection_.get(), name, sql, static_cast<int>(types.size()), types.data()));
+  send_statement(
+      [&] { return PQsendPrepare(connection_.get(), name, sql, static_cast<int>(types.size()), types.data()); });
   await_rows();
 }
 
@@ -144,19 +114,23 @@ void Connection::send(const char* name, std::span<const std::string_view> parame
     lengths.push_back(static_cast<int>(parameter.size()));
   }
   const std::vector<int> formats(values.size(), 1);
-  finish_sending(PQsendQueryPrepared(connection_.get(), name, static_cast<int>(values.size()), values.data(),
-                                     lengths.data(), formats.data(), 1));
+  send_statement([&] {
+    return PQsendQueryPrepared(connection_.get(), name, static_cast<int>(values.size()), values.data(), lengths.data(),
+                               formats.data(), 1);
+  });
 }
 
 std::vector<Connection::Row> Connection::await_rows() {
   while (true) {
     if (auto rows = poll()) return std::move(*rows);
-    pg::wait(std::chrono::seconds(1), socket(), socket_events());
+    pg::wait(silence_limit_ / 6, socket(), socket_events());
   }
 }
 
 std::optional<std::vector<Connection::Row>> Connection::poll() {
   PGconn* connection = connection_.get();
+  const bool is_patient = patience_ != Patience::None && in_flight_ > 0;
+  if (is_patient) note_moving_bytes();
   if (has_unsent_bytes_) has_unsent_bytes_ = PQflush(connection) == 1;
   bool has_read = false;
   while (true) {
@@ -176,8 +150,12 @@ std::optional<std::vector<Connection::Row>> Connection::poll() {
     --in_flight_;
     return std::exchange(rows_, {});
   }
+  if (is_patient) {
+    note_moving_bytes();
+    note_busy_backend();
+  }
   if (in_flight_ > 0 && pg::Clock::now() - last_sign_of_life_ > silence_limit_) {
-    fail_for_silence("answer", silence_limit_);
+    throw silence_failure(options_.link_name, "answer", silence_limit_);
   }
   return std::nullopt;
 }
@@ -186,8 +164,8 @@ void Connection::take(const PGresult& result) {
   const ExecStatusType status = PQresultStatus(&result);
   if (status != PGRES_TUPLES_OK && status != PGRES_COMMAND_OK) {
     const std::string state = field_of(result, PG_DIAG_SQLSTATE);
-    if (state.size() != 5) fail(PQresultErrorMessage(&result));
-    Failure failure(state, cat("database link ", link_name_, ": ", field_of(result, PG_DIAG_MESSAGE_PRIMARY)),
+    if (state.size() != 5) throw connection_failure(options_.link_name, PQresultErrorMessage(&result));
+    Failure failure(state, cat("database link ", options_.link_name, ": ", field_of(result, PG_DIAG_MESSAGE_PRIMARY)),
                     field_of(result, PG_DIAG_MESSAGE_HINT));
     failure.detail = field_of(result, PG_DIAG_MESSAGE_DETAIL);
     if (state == "3F000") failure.hint = "Run CREATE EXTENSION pg_streams in the database that the link leads to.";
@@ -201,30 +179,5 @@ void Connection::take(const PGresult& result) {
     }
   }
 }
-
-namespace {
-
-// For (server, role, sql, VARIADIC parameters): the first value of the result, on a connection of its own.
-Datum first_value(FunctionCallInfo fcinfo, pg::Milliseconds silence_limit) {
-  Datum* elements = nullptr;
-  bool* nulls = nullptr;
-  int count = 0;
-  pg::call([&] {
-    deconstruct_array(PG_GETARG_ARRAYTYPE_P(3), TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls, &count);
-  });
-  Connection::Row parameters(count);
-  for (int i = 0; i < count; ++i) {
-    if (!nulls[i]) parameters[i] = pg::bytes_of(elements[i]);
-  }
-  Connection connection(options_of(PG_GETARG_OID(0), PG_GETARG_OID(1)), "pg_streams", silence_limit);
-  const auto rows = connection.query(std::string(pg::text_argument(fcinfo, 2)).c_str(), parameters);
-  return pg::result(fcinfo, rows.empty() || rows.front().empty() ? std::nullopt : rows.front().front());
-}
-
-}  // namespace
-
-STREAMS_FUNCTION(query_link) { return first_value(fcinfo, std::chrono::seconds(30)); }
-
-STREAMS_FUNCTION(probe_link) { return first_value(fcinfo, std::chrono::seconds(2)); }
 
 }  // namespace streams::link

@@ -1,18 +1,28 @@
+// A libpq connection in pipeline mode that never blocks without serving interrupts. Each statement is a transaction
+// of its own. Every failure, the far side's errors included, is thrown with the link's name.
+//
+// Silence. A backend at work sends nothing, and neither does a relay that has stopped forwarding. To tell them apart, a
+// patient connection opens a second one now and then, and asks what its backend is doing.
+//
+// Pools. Our settings, tag and prepared statements must reach no other client. A pool that passes backends on between
+// transactions is refused before anything is set. Behind any other, the connection rests in an empty transaction
+// between its statements, so that the pool closes the backend when we are gone, whatever its reset query.
 #pragma once
 
-#include "link/options.h"
-#include "pg/wait.h"
+#include "link/connect.h"
 
 namespace streams::link {
 
-// A libpq connection in pipeline mode that never blocks without serving interrupts. Each statement is a transaction
-// of its own. Every failure, the far side's errors included, is thrown with the link's name.
+// How long a statement may outlast the limit on silence. A patient connection has one statement in flight at a time.
+enum class Patience { None, WhileBusy, WhileBusyOrBlocked };
+
 class Connection {
  public:
   using Row = std::vector<std::optional<std::string>>;
 
-  Connection(LinkOptions options, const std::string& application_name,
-             pg::Milliseconds silence_limit = std::chrono::seconds(30));
+  Connection(const LinkOptions& options, const std::string& application_name, Patience patience = Patience::None);
+  // With a limit on silence other than the link's network_timeout.
+  Connection(const LinkOptions& options, const std::string& application_name, pg::Milliseconds silence_limit);
 
   // The far side counts as gone after this long without an answer, while one is due.
   void set_silence_limit(pg::Milliseconds limit) { silence_limit_ = limit; }
@@ -32,6 +42,9 @@ class Connection {
   // Moves bytes in both directions without waiting. Returns the oldest statement's rows once they are complete.
   std::optional<std::vector<Row>> poll();
 
+  // Waits for the oldest statement's rows.
+  std::vector<Row> await_rows();
+
   // What to wait for before the next poll().
   pgsocket socket() const { return PQsocket(connection_.get()); }
   int socket_events() const { return WL_SOCKET_READABLE | (has_unsent_bytes_ ? WL_SOCKET_WRITEABLE : 0); }
@@ -39,21 +52,35 @@ class Connection {
  private:
   using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
 
-  // Returns false if the time is up.
-  bool connect(const LinkOptions& options, const std::string& application_name, pg::Milliseconds timeout);
-  void finish_sending(int outcome);
-  std::vector<Row> await_rows();
-  void take(const PGresult& result);
-  [[noreturn]] void fail_for_silence(std::string_view awaited, pg::Milliseconds time) const;
-  [[noreturn]] void fail(std::string_view cause) const;
-  [[noreturn]] void fail_with_libpq_message() const { fail(PQerrorMessage(connection_.get())); }
+  // A second connection to the same address, which sets nothing there.
+  Connection(const Connection& first, pg::Milliseconds silence_limit);
 
-  std::string link_name_;
+  void enter_pipeline_mode();
+  void pin_settings();
+  void send_statement(const std::function<int()>& queue_statement);
+  void take(const PGresult& result);
+  [[noreturn]] void fail_with_libpq_message() const;
+
+  // These are in far_backend.cpp.
+  std::string backend_pid();
+  bool shares_backends();
+  void hold_pooled_backend();
+  bool is_backend_busy() const;
+  void note_moving_bytes();
+  void note_busy_backend();
+
+  LinkOptions options_;
   pg::Milliseconds silence_limit_;
-  std::unique_ptr<PGconn, decltype(&PQfinish)> connection_;
+  Handle connection_;
+  Patience patience_ = Patience::None;
+  bool is_pooled_ = false;
+  std::string backend_pid_;
   std::size_t in_flight_ = 0;
   bool has_unsent_bytes_ = false;
+  // In the kernel's buffer, when last looked at.
+  int undelivered_bytes_ = 0;
   pg::Clock::time_point last_sign_of_life_;
+  pg::Clock::time_point last_inquiry_;
   std::vector<Row> rows_;
 };
 

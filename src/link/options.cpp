@@ -73,7 +73,14 @@ LinkOptions options_of(Oid server_id, Oid role) {
     throw Failure(sqlstate::kInsufficientPrivilege, cat("database link ", options.link_name, " needs a password"),
                   "A link of a role that is not a superuser must have the password in its user mapping.");
   }
+  options.network_timeout = network_timeout_of(server_id);
   return options;
+}
+
+pg::Milliseconds network_timeout_of(Oid server) {
+  const std::chrono::duration<double> seconds(
+      pg::query_value<double>("SELECT streams_catalog.network_timeout($1)", server));
+  return std::chrono::ceil<pg::Milliseconds>(seconds);
 }
 
 STREAMS_FUNCTION(validate_link_options) {

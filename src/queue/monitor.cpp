@@ -2,8 +2,10 @@
 
 #include "queue/monitor.h"
 
+#include "pg/disk.h"
 #include "pg/query.h"
 #include "pg/wal.h"
+#include "queue/spill_files.h"
 #include "runtime/fault_point.h"
 
 namespace streams::queue {
@@ -43,6 +45,7 @@ void Monitor::load() {
 
 void Monitor::mirror(std::uint64_t generation) {
   auto outlines = std::exchange(outlines_, {});
+  has_lanes_ = !outlines.empty();
   std::erase_if(watches_, [&](const auto& watch) {
     return std::ranges::count(outlines, lane_key(watch.first), &core::LaneOutline::key) == 0;
   });
@@ -81,7 +84,32 @@ bool Monitor::is_waiting_too_long(Watch& watch, core::Lane& lane) {
   return is_late && std::max(lane.log.head, lane.stored.offset) < lane.log.tail;
 }
 
+// Returns whether this database has spill files.
+bool Monitor::give_back_disk() {
+  std::uint64_t taken = 0;
+  std::vector<std::pair<std::int64_t, bool>> spilled;
+  {
+    const LockedQueues queues;
+    taken = queues->spilled_bytes();
+    for (const core::Lane& lane : queues->lanes()) {
+      if (lane.key.database != MyDatabaseId || lane.log.spilled_bytes() == 0) continue;
+      spilled.emplace_back(lane.key.incarnation, lane.has_spilled_awaited);
+    }
+  }
+  if (spilled.empty()) return false;
+  const core::DiskSpace disk = SpillFiles::disk_space();
+  for (const auto& [incarnation, is_awaited] : spilled) {
+    if (!(is_awaited ? disk.wants_back_transaction(taken) : disk.wants_back_backlog(taken))) continue;
+    pg::report(LOG, cat("pg_streams removes a queue's spill files, since their disk has only ", disk.free_bytes >> 20U,
+                        " MB to spare; their changes will be read from WAL again"));
+    pg::execute("SELECT streams_catalog.giving_way('SELECT streams_catalog.empty_lane(%L)', $1::text)", incarnation);
+  }
+  return true;
+}
+
 pg::Milliseconds Monitor::tend() {
+  if (!has_lanes_) return 1h;
+  const bool has_spilled = give_back_disk();
   bool has_more = false;
   for (auto& [incarnation, watch] : watches_) {
     const core::LaneKey key = lane_key(incarnation);
@@ -100,23 +128,31 @@ pg::Milliseconds Monitor::tend() {
     }
     if (trimmable > watch.trimmed_scn) has_more |= trim(key, watch, trimmable);
   }
-  return has_more ? 0ms : 500ms;
+  return has_more ? 0ms : has_spilled ? 100ms : 500ms;
 }
 
 bool Monitor::store(core::LaneKey key, const Watch& watch) {
+  const std::uint64_t taken = LockedQueues()->disk_bytes();
+  const std::uint64_t room = pg::disk_space_at(DatabasePath).room_for_backlog(taken);
+  if (room < core::kMaxBatchBytes) return false;
+
   core::Bookmark stored;
   std::string batch;
   const auto read_next = [&] {
     const LockedQueues queues;
     const core::Lane& lane = *queues->find(key);
-    // The head may overtake this: what every subscriber has had need not be stored.
-    stored = {std::max(stored.scn, lane.stored.scn), std::max({stored.offset, lane.stored.offset, lane.log.head})};
-    return queues->read(lane, stored.offset, batch) == core::QueuePool::Read::Batch;
+    auto outcome = core::QueuePool::Read::Again;
+    while (outcome == core::QueuePool::Read::Again) {
+      // The head may overtake this: what every subscriber has had need not be stored.
+      stored = {std::max(stored.scn, lane.stored.scn), std::max({stored.offset, lane.stored.offset, lane.log.head})};
+      outcome = queues->read(lane, stored.offset, batch);
+    }
+    return outcome == core::QueuePool::Read::Batch;
   };
 
   pg::begin_transaction();
   std::size_t bytes = 0;
-  for (; bytes < kStoreBytesAtOnce && read_next(); bytes += batch.size()) {
+  for (; bytes < std::min<std::uint64_t>(kStoreBytesAtOnce, room) && read_next(); bytes += batch.size()) {
     const core::BatchHeader header = core::verify_batch(batch);
     stored.scn = std::max(stored.scn, header.boundary());
     pg::execute("INSERT INTO streams_catalog.stored_batch VALUES ($1, $2, $3, $4, $5, $6)", watch.lane_id,

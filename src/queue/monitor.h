@@ -1,5 +1,6 @@
-// The manager's care of its database's queues: it mirrors the catalog's lanes in shared memory, and moves received
-// batches that wait into the queue table, so that their sender can let go of them.
+// The manager's care of its database's queues: it mirrors the catalog's lanes in shared memory, moves received
+// batches that wait into the queue table, so that their sender can let go of them, and gives spill files back to a disk
+// that fills up.
 #pragma once
 
 #include "queue/shared_queues.h"
@@ -20,7 +21,7 @@ class Monitor {
   // Does a bounded amount of work, and returns how soon to call again.
   pg::Milliseconds tend();
 
-  bool has_received_lanes() const { return !watches_.empty(); }
+  bool has_received_lanes() const { return has_lanes_; }
 
  private:
   // What is known of a received lane.
@@ -35,12 +36,14 @@ class Monitor {
     Scn trimmed_scn = core::kNoScn;
   };
 
+  static bool give_back_disk();
   static bool is_waiting_too_long(Watch& watch, core::Lane& lane);
   static bool store(core::LaneKey key, const Watch& watch);
   static bool trim(core::LaneKey key, Watch& watch, Scn released_scn);
 
   runtime::DatabaseState& database_;
   std::vector<core::LaneOutline> outlines_;
+  bool has_lanes_ = false;
   // By incarnation.
   std::map<std::int64_t, Watch> watches_;
 };

@@ -5,6 +5,7 @@
 #include "pg/settings.h"
 #include "pg/wait.h"
 #include "pg/wal.h"
+#include "queue/spill_files.h"
 #include "queue/stopwatch.h"
 
 namespace streams::queue {
@@ -50,15 +51,24 @@ core::Lane& Publisher::my_lane(const LockedQueues& queues) const {
 }
 
 bool Publisher::offer(std::string_view batch, const core::BatchHeader& header, const core::Traffic& arrival) const {
+  using Appended = core::QueuePool::Appended;
   Stopwatch stopwatch;
+  for (std::optional<core::DiskSpace> disk;; disk = SpillFiles::disk_space()) {
+    const LockedQueues queues;
+    core::Lane& lane = my_lane(queues);
+    const Appended outcome = queues->append(lane, batch, header, pg::max_spill_bytes(), disk);
+    if (outcome == Appended::Again) continue;
+    if (outcome == Appended::Yes) count_newest_batch(lane, batch.size(), header.change_count, arrival);
+    lane.statistics.enqueue_time += stopwatch.lap();
+    if (outcome != Appended::NoRoom) return true;
+    lane.publisher_waiter = pg::this_process();
+    return false;
+  }
+}
+
+bool Publisher::has_lane() const {
   const LockedQueues queues;
-  core::Lane& lane = my_lane(queues);
-  const auto outcome = queues->append(lane, batch, header, pg::max_spill_bytes());
-  if (outcome == core::QueuePool::Appended::Yes) count_newest_batch(lane, batch.size(), header.change_count, arrival);
-  lane.statistics.enqueue_time += stopwatch.lap();
-  if (outcome != core::QueuePool::Appended::NoRoom) return true;
-  lane.publisher_waiter = pg::this_process();
-  return false;
+  return queues->find(key_) != nullptr;
 }
 
 Scn Publisher::acknowledged() const {

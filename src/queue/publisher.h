@@ -17,6 +17,9 @@ class Publisher {
   // `arrival` is a receiver's account of the batch.
   bool offer(std::string_view batch, const core::BatchHeader& header, const core::Traffic& arrival = {}) const;
 
+  // False once the lane has been removed, or emptied to be filled anew.
+  bool has_lane() const;
+
   // Up to where the changes are durable beyond this lane.
   Scn acknowledged() const;
 

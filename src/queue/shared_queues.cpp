@@ -38,7 +38,12 @@ LockedQueues::~LockedQueues() {
   LWLockRelease(pool_lock);
   for (const core::Waiter waiter : pool->woken()) pg::wake(waiter);
   pool->woken().clear();
+  spill_files.remove_discarded();
 }
+
+UnlockedQueues::UnlockedQueues() { LWLockRelease(pool_lock); }
+
+UnlockedQueues::~UnlockedQueues() { LWLockAcquire(pool_lock, LW_EXCLUSIVE); }
 
 core::QueuePool* LockedQueues::operator->() const { return &*pool; }
 

@@ -20,6 +20,15 @@ class LockedQueues {
   core::QueuePool* operator->() const;
 };
 
+// Inside LockedQueues: gives the lock up for a while.
+class UnlockedQueues {
+ public:
+  UnlockedQueues();
+  UnlockedQueues(const UnlockedQueues&) = delete;
+  UnlockedQueues& operator=(const UnlockedQueues&) = delete;
+  ~UnlockedQueues();
+};
+
 inline core::LaneKey lane_key(std::int64_t incarnation) { return {MyDatabaseId, incarnation}; }
 
 }  // namespace streams::queue

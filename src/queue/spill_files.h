@@ -1,16 +1,29 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
+#include "core/disk_space.h"
 #include "core/paged_log.h"
 
 namespace streams::queue {
 
 // Spills to segment files among the server's temporary ones, which it removes when it starts. Any process may read or
-// remove what another wrote, and all of it happens under the pool's lock, so this uses none of the server's file layer.
+// remove what another wrote, so this uses none of the server's file layer. It is called under the pool's lock, and
+// touches no file while it holds that.
 class SpillFiles final : public core::SpillStore {
  public:
-  void write(std::uint64_t log, std::uint64_t offset, std::string_view bytes) override;
-  void read(std::uint64_t log, std::uint64_t offset, std::span<char> out) override;
-  void discard(std::uint64_t log, std::uint64_t from, std::uint64_t to, bool is_all) override;
+  static core::DiskSpace disk_space();
+
+  void write(core::SpillId id, std::uint64_t offset, std::string_view bytes) override;
+  void read(core::SpillId id, std::uint64_t offset, std::span<char> out) override;
+  void discard(core::SpillId id, std::uint64_t from, std::uint64_t to, bool is_all) override;
+
+  // Call it once the lock is released.
+  void remove_discarded();
+
+ private:
+  std::vector<std::string> discarded_;
 };
 
 }  // namespace streams::queue

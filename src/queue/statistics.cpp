@@ -26,6 +26,12 @@ STREAMS_FUNCTION(list_lanes) {
   return pg::kVoid;
 }
 
+STREAMS_FUNCTION(is_short_of_disk) {
+  return BoolGetDatum(std::ranges::any_of(copy_lanes(), [&](const core::Lane& lane) {
+    return lane.queue_id == PG_GETARG_INT32(0) && lane.is_paused && lane.is_short_of_disk;
+  }));
+}
+
 STREAMS_FUNCTION(lane_counters) {
   pg::ResultSet rows(fcinfo);
   for (const core::Lane& lane : copy_lanes()) {

@@ -85,7 +85,10 @@ bool Subscription::fetch(std::string& batch) {
       if (lane->stored_bytes == 0) offset_ = std::max(*offset_, lane->log.head);
       me->read_offset = *offset_;
       report_reading(*me);
+      // The publisher may spill more for subscribers that keep up.
+      if (lane->is_short_of_disk) queues->woken().push_back(lane->publisher_waiter);
       const auto outcome = queues->read(*lane, *offset_, batch);
+      if (outcome == core::QueuePool::Read::Again) continue;
       if (outcome == core::QueuePool::Read::Nothing) {
         me->waiter = pg::this_process();
         return false;

@@ -45,8 +45,10 @@ void unpin(int /*code*/, Datum database) {
   unpin_database(*reinterpret_cast<DatabaseState*>(DatumGetPointer(database)));
 }
 
-DatabaseState& enter_database(const WorkerArguments& arguments) {
+DatabaseState& enter_database(ProcessKind kind, const WorkerArguments& arguments) {
   connect_worker(arguments.database);
+  // The limit bounds the files of a capture's open transactions. An apply must do whatever its source has done.
+  if (kind != ProcessKind::Capture) pg::pin_setting("temp_file_limit", "-1");
   set_crash_mark(arguments.process_id);
   DatabaseState& database = pin_database();
   pg::call([&] { before_shmem_exit(unpin, PointerGetDatum(&database)); });
@@ -66,7 +68,7 @@ void leave_work() {
 
 void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
   const WorkerArguments arguments = my_arguments();
-  DatabaseState& database = enter_database(arguments);
+  DatabaseState& database = enter_database(kind, arguments);
   WorkerState* state = claim_slot(kind, arguments.process_id);
   if (state == nullptr) return;
   pg::call([&] { before_shmem_exit(release_slot, PointerGetDatum(state)); });
@@ -88,7 +90,7 @@ void Worker::run(ProcessKind kind, void (*body)(Worker&)) {
 void Worker::assist(ProcessKind kind, void (*body)(Worker&)) {
   const WorkerArguments arguments = my_arguments();
   WorkerState state{.pid = MyProcPid, .database = arguments.database, .process_id = arguments.process_id, .kind = kind};
-  Worker worker(enter_database(arguments), state);
+  Worker worker(enter_database(kind, arguments), state);
   worker.refresh();
   body(worker);
 }

@@ -3,6 +3,7 @@
 #include "tag/session_tag.h"
 
 #include "catalog/version.h"
+#include "pg/discard.h"
 #include "pg/function.h"
 
 namespace streams::tag {
@@ -57,11 +58,17 @@ void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, Pro
                 ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* receiver,
                 QueryCompletion* completion) {
   const Node* command = statement->utilityStmt;
+  const bool discards_all =
+      IsA(command, DiscardStmt) && reinterpret_cast<const DiscardStmt*>(command)->target == DISCARD_ALL;
   if (IsA(command, TruncateStmt) || (IsA(command, CopyStmt) && reinterpret_cast<const CopyStmt*>(command)->is_from)) {
     pg::entry(before_write);
   }
   (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(
       statement, text, is_read_only, context, parameters, environment, receiver, completion);
+  if (discards_all) {
+    session_tag.clear();
+    pg::discard_session_state();
+  }
 }
 
 // A marked commit record would hide the transaction's untagged changes too.

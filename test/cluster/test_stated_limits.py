@@ -6,6 +6,8 @@ import pytest
 from psycopg.errors import ConfigurationLimitExceeded
 
 from harness import Database, Sandbox, Stream, wait_until
+from harness.faults import fault, release
+from harness.one_call import OneCall
 from harness.samples import KV
 
 ADD_APPLY = "SELECT apply_adm.create_apply('apply_queue', 'a' || n) FROM generate_series(%s::int, %s::int) AS n"
@@ -20,6 +22,19 @@ def test_subscribers_of_a_queue(stream: Stream) -> None:
     stream.destination.execute("SELECT apply_adm.drop_apply('a' || n) FROM generate_series(2, 64) AS n")
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     stream.assert_in_sync()
+
+
+def test_a_copy_is_no_subscriber(source: Database, destination: Database) -> None:
+    source.execute(KV)
+    call = OneCall(source, destination)
+    with fault(source, "copy_after_snapshot", "wait"):
+        call.maintain("tables", "kv")
+    queue = source.value("SELECT name FROM dba_queues")
+    try:
+        source.execute(ADD_APPLY.replace("apply_queue", queue), 2, 64)
+    finally:
+        release(source, "copy_after_snapshot")
+    assert "more than 64 subscribers" in source.refusal(ADD_APPLY.replace("apply_queue", queue), 65, 65)
 
 
 def test_queues_on_a_route(sandbox: Sandbox) -> None:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "memory_store.h"
 
@@ -15,7 +16,7 @@ struct Pages {
 
   std::string read(const PagedLog& log, std::uint64_t offset, std::size_t count) const {
     std::string bytes(count, '\0');
-    pool.read(log, offset, bytes);
+    EXPECT_TRUE(pool.read(log, offset, bytes));
     return bytes;
   }
 
@@ -65,6 +66,73 @@ TEST(PagedLog, LogsThatShareAPoolBehaveAsStrings) {
     EXPECT_EQ(pages.store.size(), 0U);
     EXPECT_TRUE(pages.pool.can_append({}, kPageCount * kPageBytes));
     EXPECT_FALSE(pages.pool.can_append({}, kPageCount * kPageBytes + 1));
+  }
+}
+
+// Files of two pages, as a disk has them, and other processes that act before and after each transfer.
+class SharedStore : public SpillStore {
+ public:
+  void write(SpillId id, std::uint64_t offset, std::string_view bytes) override {
+    meanwhile();
+    files.try_emplace({id, offset / kFileBytes}, kFileBytes, '\0')
+        .first->second.replace(offset % kFileBytes, bytes.size(), bytes);
+    meanwhile();
+  }
+
+  void read(SpillId id, std::uint64_t offset, std::span<char> out) override {
+    meanwhile();
+    for (std::size_t done = 0; done < out.size();) {
+      const std::uint64_t at = offset + done;
+      done += files.at({id, at / kFileBytes}).copy(out.data() + done, out.size() - done, at % kFileBytes);
+    }
+    meanwhile();
+  }
+
+  void discard(SpillId id, std::uint64_t from, std::uint64_t to, bool is_all) override {
+    for (std::uint64_t file = from / kFileBytes; file < to / kFileBytes + (is_all ? 1 : 0); ++file)
+      files.erase({id, file});
+  }
+
+  static constexpr std::size_t kFileBytes = 2 * kPageBytes;
+  std::function<void()> meanwhile;
+  std::map<std::pair<SpillId, std::uint64_t>, std::string> files;
+};
+
+TEST(PagedLog, WorkDuringATransferLosesNoBytesAndLeavesNoFile) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    SCOPED_TRACE(cat("seed ", seed));
+    Random random(seed);
+    SharedStore store;
+    std::vector<char> memory(PagePool::bytes_for(kPageCount));
+    PagePool pool(memory.data(), kPageCount, store);
+    pool.initialize();
+    PagedLog log{.serial = 1};
+    // From offset zero.
+    std::string model;
+    const auto step = [&] {
+      const std::uint64_t offset = log.head + random.below(log.tail - log.head + 1);
+      if (random.one_in(3)) {
+        const std::string_view bytes = random.bytes(random_length(random, log.tail));
+        if (!pool.can_append(log, bytes.size())) return;
+        pool.append(log, bytes);
+        model += bytes;
+      } else if (random.one_in(2)) {
+        if (log.memory_bytes() > 0) pool.spill_page(log);
+      } else if (random.one_in(2)) {
+        pool.drop_before(log, random.one_in(4) ? log.tail : offset);
+      } else {
+        std::string bytes(random.below(log.tail - offset + 1), '\0');
+        EXPECT_TRUE(pool.read(log, offset, bytes) ? model.compare(offset, bytes.size(), bytes) == 0
+                                                  : offset < log.head);
+      }
+    };
+    store.meanwhile = [&] {
+      while (random.one_in(3)) step();
+    };
+    for (int i = 0; i < 300; ++i) step();
+    pool.drop_before(log, log.tail);
+    EXPECT_TRUE(store.files.empty());
+    EXPECT_TRUE(pool.can_append({}, kPageCount * kPageBytes));
   }
 }
 

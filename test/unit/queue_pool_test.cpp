@@ -40,7 +40,11 @@ struct Queues {
     offered = random.bytes(size);
     header.length = static_cast<std::uint32_t>(size);
     write_header(offered, header);
-    return pool.append(to, offered, header, max_spill_bytes);
+    Appended outcome = pool.append(to, offered, header, max_spill_bytes, std::nullopt);
+    while (outcome == Appended::Again) {
+      outcome = pool.append(to, offered, header, max_spill_bytes, DiskSpace{disk_bytes - store.size(), disk_bytes});
+    }
+    return outcome;
   }
 
   Appended offer(Lane& to, std::size_t size = 100, std::uint64_t max_spill_bytes = kNoLimit) {
@@ -58,6 +62,7 @@ struct Queues {
   }
 
   Random random{1};
+  std::uint64_t disk_bytes = std::uint64_t{1} << 40U;
   std::string offered;
   MemoryStore store;
   std::vector<char> memory = std::vector<char>(QueuePool::bytes_for(kPoolPages));
@@ -146,6 +151,32 @@ TEST(QueuePool, OldestTransactionIsExemptFromFlowControl) {
   }
   EXPECT_GT(lane.log.spilled_bytes(), 0U);
   EXPECT_EQ(queues.offer(lane, 100, 1), Appended::NoRoom);
+}
+
+TEST(QueuePool, BacklogLeavesMostOfTheDiskAndSomeOfTheMemory) {
+  Queues queues({outline(1), outline(2)});
+  queues.disk_bytes = 50 * kPageBytes;
+  queues.fill(queues.lane(1), kNoLimit);
+  EXPECT_TRUE(queues.lane(1).is_short_of_disk);
+  EXPECT_EQ(queues.store.size(), 10 * kPageBytes);
+  EXPECT_EQ(queues.offer(queues.lane(2), kPageBytes), Appended::Yes);
+  EXPECT_EQ(queues.store.size(), 10 * kPageBytes);
+}
+
+TEST(QueuePool, TransactionThatIsBeingReadMayTakeAllButTheMargin) {
+  Queues queues({outline(1)});
+  Lane& lane = queues.lane(1);
+  queues.disk_bytes = 50 * kPageBytes;
+  std::uint32_t part = 0;
+  const auto fill = [&] {
+    while (queues.offer(lane, {.is_continued = true, .end_scn = Scn{1}, .part = part}, kPageBytes) == Appended::Yes)
+      ++part;
+  };
+  fill();
+  EXPECT_EQ(queues.store.size(), 10 * kPageBytes);
+  lane.subscribers()[0].read_offset = kNoLimit;
+  fill();
+  EXPECT_EQ(queues.store.size(), 44 * kPageBytes);
 }
 
 TEST(QueuePool, PausedPublisherWakesWhenAnotherLaneOfItsQueueMakesRoom) {

@@ -29,8 +29,9 @@ class Proxy:
         self._refusing = False
         self._target_port = target.server.port
         self._corrupt_from_bytes: int | None = None
-        self._flowing = threading.Event()
-        self._flowing.set()
+        self._is_stalled = False
+        self._stalled_sockets: list[socket.socket] = []
+        self._resumed = threading.Condition()
         self._lock = threading.Lock()
         self._sockets: list[socket.socket] = []
         self._listener = socket.create_server((LOOPBACK, 0))
@@ -65,11 +66,18 @@ class Proxy:
 
     def stall(self) -> None:
         """Forward nothing until `resume`, but keep the connections open."""
-        self._flowing.clear()
+        self._is_stalled = True
+
+    def stall_open_connections(self) -> None:
+        """The same, but new connections work."""
+        with self._lock:
+            self._stalled_sockets = list(self._sockets)
 
     def resume(self) -> None:
-        self._refusing = False
-        self._flowing.set()
+        with self._resumed:
+            self._refusing = self._is_stalled = False
+            self._stalled_sockets = []
+            self._resumed.notify_all()
 
     def redirect(self, target: Database) -> None:
         """Lead to another server from now on, as an address does after a failover."""
@@ -119,7 +127,8 @@ class Proxy:
             due, chunk = chunks.get()
             if due > (now := time.monotonic()):
                 time.sleep(due - now)
-            self._flowing.wait()
+            with self._resumed:
+                self._resumed.wait_for(lambda: not self._is_stalled and to not in self._stalled_sockets)
             if not chunk:
                 _shut(to)
                 return
