@@ -1,5 +1,19 @@
 -- Lanes, their subscriptions and the queue table.
 
+-- A received lane whose sender no longer has it. See 24_ended_lanes.sql.
+CREATE TABLE streams_catalog.ended_lane (
+    lane_id int PRIMARY KEY REFERENCES streams_catalog.lane ON DELETE CASCADE,
+    -- The receiver that was told so.
+    receiver_pid int NOT NULL,
+    is_closed boolean NOT NULL DEFAULT false
+);
+CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE ON streams_catalog.ended_lane
+    FOR EACH ROW EXECUTE FUNCTION streams_catalog.announce_change();
+
+CREATE VIEW streams_catalog.open_lane AS
+SELECT * FROM streams_catalog.lane
+WHERE NOT EXISTS (SELECT FROM streams_catalog.ended_lane ended WHERE ended.lane_id = lane.lane_id AND is_closed);
+
 -- The lanes that are in shared memory. Those of a copied queue stay out, since a restore may still be loading them.
 CREATE VIEW streams_catalog.lane_outline AS
 SELECT lane_id, incarnation, queue_id, capture_id IS NULL AS is_received,
@@ -9,7 +23,7 @@ SELECT lane_id, incarnation, queue_id, capture_id IS NULL AS is_received,
        coalesce(newest.end_offset, 0) AS stored_end,
        coalesce(newest.end_offset - (SELECT pg_catalog.min(log_offset) FROM streams_catalog.stored_batch b
                                      WHERE b.lane_id = lane.lane_id), 0) AS stored_bytes
-FROM streams_catalog.lane
+FROM streams_catalog.open_lane AS lane
 LEFT JOIN LATERAL (
     SELECT boundary_scn, log_offset + pg_catalog.octet_length(batch) AS end_offset
     FROM streams_catalog.stored_batch b WHERE b.lane_id = lane.lane_id ORDER BY log_offset DESC LIMIT 1
@@ -32,7 +46,7 @@ SELECT coalesce((SELECT clone.lane_id FROM streams_catalog.live_split AS split
                    AND split.status <> 'SPLITTING'),
                 lane.lane_id) AS lane_id,
        process.process_id
-FROM streams_catalog.lane
+FROM streams_catalog.open_lane AS lane
 JOIN streams_catalog.process USING (queue_id)
 LEFT JOIN streams_catalog.apply USING (process_id)
 LEFT JOIN streams_catalog.propagation USING (process_id)
@@ -44,7 +58,7 @@ BEGIN
     UPDATE streams_catalog.apply
     SET source_database = first_lane.source_database
     FROM streams_catalog.process,
-         LATERAL (SELECT source_database FROM streams_catalog.lane
+         LATERAL (SELECT source_database FROM streams_catalog.open_lane AS lane
                   WHERE lane.queue_id = process.queue_id ORDER BY lane_id LIMIT 1) AS first_lane
     WHERE process.process_id = apply.process_id AND apply.source_database IS NULL;
 
@@ -70,7 +84,7 @@ DECLARE
 BEGIN
     SELECT queue.name INTO crowded
     FROM streams_catalog.process JOIN streams_catalog.queue USING (queue_id)
-    WHERE streams_type <> 'CAPTURE' GROUP BY queue.queue_id HAVING count(*) > 64;
+    WHERE streams_type IN ('PROPAGATION', 'APPLY') GROUP BY queue.queue_id HAVING count(*) > 64;
     IF FOUND THEN
         RAISE 'queue % would have more than 64 subscribers', crowded
             USING ERRCODE = 'program_limit_exceeded', HINT = 'Propagate to a second queue and subscribe there.';

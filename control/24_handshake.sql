@@ -50,9 +50,7 @@ RETURN (
         'queue', destination, 'stream_id', stream_id, 'route', route || streams_catalog.route_identity(queue_id),
         'source_database', source_database, 'system_id', system_id, 'former_system_ids', former_system_ids,
         'start_scn', start_scn,
-        -- Until an upgraded capture has its new slot, the lane's history is still the old server's.
-        'is_own_history', EXISTS (SELECT FROM streams_catalog.capture
-                                  WHERE process_id = capture_id AND (drained_scn IS NULL OR resumed_scn IS NOT NULL)),
+        'history', streams_catalog.history_of(lane), 'is_own_history', capture_id IS NOT NULL,
         'timeline', CASE WHEN capture_id IS NULL THEN timeline ELSE current_timeline END)
     FROM streams_catalog.lane
     WHERE lane_id = described);
@@ -77,16 +75,22 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION streams_catalog.newest_format() RETURNS int IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- A sender greets again, with what list_streams gives, once its lanes are attached and whenever that list changes.
 CREATE FUNCTION streams_catalog.receiver_greet(greeting jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
 DECLARE
     queue streams_catalog.queue := streams_catalog.find_queue(greeting ->> 'queue_owner', greeting ->> 'queue_name');
+    format int := (SELECT max(known) FROM generate_series(1, streams_catalog.newest_format()) AS known
+                   WHERE greeting -> 'formats' @> to_jsonb(known));
 BEGIN
     PERFORM streams_catalog.check_may_enqueue(queue);
-    IF (greeting -> 'formats' @> '1') IS NOT TRUE THEN
+    IF format IS NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = 'the two ends have no batch format in common', HINT = 'Upgrade pg_streams at the destination.';
     END IF;
-    RETURN jsonb_build_object('format', 1, 'queue', queue.identity, 'database', streams_catalog.global_name());
+    PERFORM streams_catalog.end_other_lanes(queue.queue_id, greeting -> 'streams') WHERE greeting ? 'streams';
+    RETURN jsonb_build_object('format', format, 'queue', queue.identity, 'database', streams_catalog.global_name());
 END
 $$;
 
@@ -121,13 +125,14 @@ BEGIN
 END
 $$;
 
--- Returns the lane's id, making the lane if it is new.
-CREATE FUNCTION streams_catalog.open_lane(request jsonb) RETURNS int LANGUAGE plpgsql AS $$
+-- Returns the lane's id, making the lane if it is new. Raises unless the described stream may go on in it.
+CREATE FUNCTION streams_catalog.take_lane(request jsonb) RETURNS int LANGUAGE plpgsql AS $$
 DECLARE
     asked streams_catalog.lane := jsonb_populate_record(NULL::streams_catalog.lane, request);
     start_scn pg_lsn := request ->> 'start_scn';
     queue streams_catalog.queue := (SELECT q FROM streams_catalog.queue q WHERE identity = (request ->> 'queue')::uuid);
     known streams_catalog.lane;
+    is_new boolean;
 BEGIN
     PERFORM streams_catalog.check_may_enqueue(queue);
     IF cardinality(asked.route) >= 64 THEN
@@ -140,11 +145,18 @@ BEGIN
        OR asked.source_database <> streams_catalog.streams_name(asked.source_database) THEN
         RAISE protocol_violation USING MESSAGE = 'the stream''s route or source is not valid';
     END IF;
+    -- A propagation and its copy may bring one new lane at once, and two roles one new name.
+    PERFORM FROM streams_catalog.queue q
+    WHERE q.queue_id = queue.queue_id AND NOT EXISTS (
+        SELECT FROM streams_catalog.lane l
+        WHERE (l.queue_id, stream_id, route) = (q.queue_id, asked.stream_id, asked.route))
+    FOR NO KEY UPDATE;
     SELECT * INTO known FROM streams_catalog.lane
-    WHERE (queue_id, stream_id, route) = (queue.queue_id, asked.stream_id, asked.route);
-    IF NOT FOUND THEN
-        -- Of two roles that bring one new name at once, the second must see the first, whatever its snapshot.
-        PERFORM FROM streams_catalog.queue q WHERE q.queue_id = queue.queue_id FOR NO KEY UPDATE;
+    WHERE (queue_id, stream_id, route) = (queue.queue_id, asked.stream_id, asked.route) FOR NO KEY UPDATE;
+    is_new := NOT FOUND;
+    PERFORM streams_catalog.received_lane(known.lane_id) WHERE NOT is_new;
+    IF is_new THEN
+        -- The second role must see the first, whatever its snapshot.
         PERFORM streams_catalog.as_of_now(format('SELECT streams_catalog.check_source_name(%L, %L, %L)',
                                                  queue.queue_id, asked.source_database, streams_catalog.caller()::oid));
         INSERT INTO streams_catalog.lane
@@ -157,7 +169,6 @@ BEGIN
         RETURNING * INTO known;
     ELSIF known.system_id = ANY (asked.former_system_ids) AND known.system_id <> asked.system_id
           AND known.source_database = asked.source_database THEN
-        PERFORM streams_catalog.received_lane(known.lane_id);
         UPDATE streams_catalog.lane
         SET system_id = asked.system_id, former_system_ids = former_system_ids || system_id, timeline = asked.timeline
         WHERE lane_id = known.lane_id;
@@ -168,14 +179,26 @@ BEGIN
                 queue.name, known.source_database, known.system_id, asked.source_database, asked.system_id),
             HINT = 'A copy of a database cannot go on with the original''s stream. Create a new capture there.';
     END IF;
+    PERFORM streams_catalog.take_history(known, request, is_new);
+    DELETE FROM streams_catalog.ended_lane WHERE lane_id = known.lane_id;
     RETURN known.lane_id;
 END
 $$;
 
 CREATE FUNCTION streams_catalog.receiver_open(request jsonb) RETURNS int LANGUAGE streams_admin AS $$
 BEGIN
-    RETURN streams_catalog.giving_way('SELECT streams_catalog.open_lane(%L)', request::text);
+    RETURN streams_catalog.giving_way('SELECT streams_catalog.take_lane(%L)', request::text);
 END
+$$;
+
+-- The lane that describe_lane described, if it is open here and its positions mean what they mean to the sender.
+CREATE FUNCTION streams_catalog.described_lane(request jsonb) RETURNS SETOF streams_catalog.lane STABLE LANGUAGE sql AS $$
+    WITH found AS MATERIALIZED (
+        SELECT lane FROM jsonb_populate_record(NULL::streams_catalog.lane, request) AS asked
+        JOIN streams_catalog.lane USING (stream_id, route)
+        JOIN streams_catalog.queue ON queue.queue_id = lane.queue_id AND identity = (request ->> 'queue')::uuid
+        WHERE lane.lane_id IN (SELECT lane_id FROM streams_catalog.open_lane))
+    SELECT (lane).* FROM found WHERE streams_catalog.shares_history(lane, request)
 $$;
 
 CREATE FUNCTION streams_catalog.received_lane(wanted int) RETURNS streams_catalog.lane LANGUAGE sql AS $$
@@ -195,13 +218,20 @@ BEGIN
     IF octet_length(said::text) > 4096 THEN
         RAISE protocol_violation USING MESSAGE = 'the sender''s description of itself is too long';
     END IF;
-    UPDATE streams_catalog.lane SET origin = said WHERE lane_id = attached AND origin IS DISTINCT FROM said;
+    -- Another start of the source may have taken the lane since this one opened it.
+    PERFORM FROM streams_catalog.lane WHERE lane_id = attached FOR NO KEY UPDATE;
+    IF streams_catalog.told_token(said)::text IS DISTINCT FROM streams_catalog.history_of(known) ->> 'token' THEN
+        RAISE object_in_use USING MESSAGE = 'another sender has taken over the stream';
+    END IF;
+    UPDATE streams_catalog.lane SET origin = said - 'history'
+    WHERE lane_id = attached AND origin IS DISTINCT FROM said - 'history';
     RETURN jsonb_build_object(
         'scn', streams_catalog.attach_receiver(attached, known.incarnation, streams_catalog.caller()),
         'timeline', known.timeline);
 END
 $$;
 
+-- A sender of release 1.0 tells histories apart by their timelines.
 CREATE FUNCTION streams_catalog.receiver_set_timeline(changed_lane int, new_timeline bigint) RETURNS bigint
 LANGUAGE streams_admin AS $$
 BEGIN

@@ -1,5 +1,5 @@
 -- A propagation cannot tell which errors of the far side will pass, so it tries again after any but a gap, until
--- max_failures in a row break its job.
+-- max_failures in a row break its job. Waiting for the far side's upgrade counts as one failure, however long it takes.
 
 CREATE FUNCTION streams_catalog.retry_delay(failures int, first_delay float8, longest_delay float8) RETURNS float8
     IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME';
@@ -34,6 +34,10 @@ BEGIN
     INTO chosen FROM streams_catalog.parameter_value WHERE process_id = failed.process_id;
     IF failed.sqlstate = '55S01' THEN
         PERFORM streams_catalog.set_status(failed, 'ABORTED');
+    ELSIF failed.sqlstate = '55S03' THEN
+        UPDATE streams_catalog.process
+        SET failures = 1, retry_time = error_date + interval '1 s' * least(10 * chosen.first_delay, chosen.longest_delay)
+        WHERE process_id = failed.process_id;
     ELSIF failed.failures >= chosen.max_failures
           AND NOT EXISTS (SELECT FROM streams_catalog.live_split WHERE process_id = failed.process_id) THEN
         PERFORM streams_catalog.break_job(failed);

@@ -100,9 +100,7 @@ $$;
 -- The reports of the lane that describe_lane described; NULL if it has not arrived here yet.
 CREATE FUNCTION streams_catalog.sync_answer(request jsonb, wanted text) RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT jsonb_agg(report)
-    FROM jsonb_populate_record(NULL::streams_catalog.lane, request) AS asked
-    JOIN streams_catalog.lane USING (stream_id, route)
-    JOIN streams_catalog.queue ON queue.queue_id = lane.queue_id AND identity = (request ->> 'queue')::uuid,
+    FROM streams_catalog.described_lane(request) AS lane,
     streams_catalog.sync_reports(lane, (request ->> 'start_scn')::pg_lsn, wanted) AS report
 $$;
 

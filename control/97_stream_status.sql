@@ -59,9 +59,7 @@ CREATE FUNCTION streams_catalog.status_answer(request jsonb) RETURNS jsonb LANGU
     SELECT to_jsonb(CASE report.streams_type WHEN 'APPLY' THEN report
                                              WHEN 'PROPAGATION' THEN streams_catalog.bare_report('FORWARDED')
                                              ELSE streams_catalog.bare_report('MISSING') END)
-    FROM jsonb_populate_record(NULL::streams_catalog.lane, request) AS asked
-    JOIN streams_catalog.lane USING (stream_id, route)
-    JOIN streams_catalog.queue ON queue.queue_id = lane.queue_id AND identity = (request ->> 'queue')::uuid
+    FROM streams_catalog.described_lane(request) AS lane
     LEFT JOIN streams_catalog.wanted_subscription AS reader ON reader.lane_id = lane.lane_id,
     streams_catalog.report_on_reader(lane.lane_id, reader.process_id) AS report
     ORDER BY report.streams_type, report.queued_errors > 0 OR report.state = 'ABORTED' DESC, report.state = 'RUNNING',
@@ -119,7 +117,7 @@ WHERE failed.copy_id IS NOT NULL
 -- Each lane with each of its readers, and then whatever lacks its other half.
 CREATE VIEW streams_catalog.stream AS
 SELECT lane_id, capture_id, process_id AS reader_id
-FROM streams_catalog.lane LEFT JOIN streams_catalog.wanted_subscription USING (lane_id)
+FROM streams_catalog.open_lane AS lane LEFT JOIN streams_catalog.wanted_subscription USING (lane_id)
 WHERE process_id IS NOT NULL OR NOT EXISTS (
     SELECT FROM streams_catalog.live_split s WHERE lane.capture_id IN (s.capture_id, s.cloned_capture_id))
 UNION ALL

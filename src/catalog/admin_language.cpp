@@ -6,7 +6,7 @@
 
 #include "catalog/admin_language.h"
 
-#include "catalog/version.h"
+#include "catalog/link_calls.h"
 #include "pg/function.h"
 #include "pg/identity.h"
 
@@ -63,7 +63,7 @@ Datum run_plpgsql(FunctionCallInfo fcinfo) {
 bool is_in_admin_call() { return current_caller != nullptr; }
 
 STREAMS_FUNCTION(admin_call_handler) {
-  if (!is_in_admin_call()) check_version();
+  if (!is_in_admin_call()) check_version_for(fcinfo->flinfo->fn_oid);
   const Caller* outer = active_caller();
   Caller caller = outer != nullptr ? *outer : Caller{GetUserId(), namespace_search_path, InvalidOid};
   caller.owner = owner_of(fcinfo->flinfo->fn_oid);

@@ -26,8 +26,9 @@ Failure damaged_batch(std::string_view cause) {
 
 Failure gap(std::string_view cause) {
   return {sqlstate::kGap, cat("gap in the stream: ", cause),
-          "Drop the capture and create it again, take an SCN with streams.get_system_change_number(), bring the "
-          "destination's tables to that state and set it as their instantiation SCN."};
+          "Instantiate the destination again. For a stream of maintain_*: call streams_adm.remove_destination with "
+          "force => true, empty the tables there and repeat the call. Else drop the capture and create it again, bring "
+          "the tables to the state of streams.get_system_change_number() and set that as their instantiation SCN."};
 }
 
 }  // namespace streams::core

@@ -5,6 +5,7 @@
 #include "instantiate/round.h"
 #include "pg/query.h"
 #include "pg/wal.h"
+#include "propagation/handshake.h"
 
 namespace streams::instantiate {
 namespace {
@@ -52,8 +53,35 @@ void finish(SetUp& set_up, const Operation& operation) {
   pg::execute("SELECT streams_catalog.note_finished($1)", operation.id);
 }
 
+void await_upgrade(SetUp& set_up) {
+  while (propagation::upgrade_needed(set_up.ask(propagation::kVersionQuery, {}).value_or(""))) {
+    set_up.note_waiting("the destination's upgrade of pg_streams");
+    set_up.worker().idle(std::chrono::seconds(1));
+    if (set_up.worker().is_stale()) set_up.worker().refresh();
+  }
+}
+
+// Preparing has the apply hold changes back, which a database of another history must not do to the stream.
+void check_history(const SetUp& set_up) {
+  const std::int32_t propagation_id = set_up.route().propagation_id;
+  if (!pg::query_value<bool>(
+          "SELECT destination_identity IS NOT NULL FROM streams_catalog.propagation WHERE process_id = $1",
+          propagation_id)) {
+    return;
+  }
+  try {
+    propagation::check_history_for_copy(propagation_id, core::kNoScn);
+  } catch (const Failure& failure) {
+    // Preparing makes a queue that is missing.
+    if (failure.sqlstate != sqlstate::kUndefinedObject) throw;
+    pg::abort_transaction();
+  }
+}
+
 void instantiation_main(runtime::Worker& worker) {
   SetUp set_up(worker);
+  await_upgrade(set_up);
+  check_history(set_up);
   while (true) {
     set_up.await([&]() -> std::optional<std::string> {
       if (set_up.attend()) return std::nullopt;

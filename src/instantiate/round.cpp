@@ -5,6 +5,7 @@
 #include "instantiate/copier.h"
 #include "instantiate/dump.h"
 #include "pg/query.h"
+#include "propagation/handshake.h"
 #include "runtime/fault_point.h"
 
 namespace streams::instantiate {
@@ -18,6 +19,7 @@ class Round {
     await_old_transactions();
     create_definitions();
     const CopySnapshot snapshot([this](Scn scn) { survey(scn); });
+    propagation::check_history_for_copy(set_up_.route().propagation_id, snapshot.scn());
     std::vector<TableCopy> copies = record_tables(snapshot.scn());
     define();
     if (is_first()) open_wider_scopes();

@@ -26,6 +26,8 @@ using runtime::registry;
 
 // For changes that announce nothing, such as a slot left by a worker that died.
 constexpr auto kReloadInterval = 10s;
+// While an ended lane waits for its subscribers.
+constexpr auto kClosingInterval = 1s;
 
 class Manager {
  public:
@@ -42,7 +44,7 @@ class Manager {
 
       pg::Milliseconds sleep = std::min(supervise(running), pg::until(next_reload_));
       if (running.empty() && (!pg::workers_are_enabled() || (!has_work_ && try_to_leave()))) return;
-      if (monitor_.has_received_lanes()) sleep = std::min(sleep, monitor_.tend());
+      sleep = std::min(sleep, monitor_.tend());
       if (has_work_) sleep = std::min(sleep, run_capture_jobs());
       if (has_work_ && pg::workers_are_enabled()) sleep = std::min(sleep, splitter_.tend());
       pg::call([] { pgstat_report_stat(false); });
@@ -68,6 +70,10 @@ class Manager {
     pg::in_transaction([&] {
       if (!lock_extension()) return;
       pg::execute("SELECT streams_catalog.giving_way('SELECT streams_catalog.disable_copies()')");
+      if (pg::query_value<bool>(
+              "SELECT streams_catalog.giving_way('SELECT streams_catalog.close_ended_lanes()')::boolean")) {
+        next_reload_ = pg::Clock::now() + kClosingInterval;
+      }
       record_crashes();
       monitor_.load();
       splitter_.load();
@@ -80,6 +86,10 @@ class Manager {
       has_work_ = pg::query_value<bool>(
           R"(SELECT EXISTS (SELECT FROM streams_catalog.process) OR EXISTS (SELECT FROM streams_catalog.lane)
                     OR EXISTS (SELECT FROM streams_catalog.build))");
+    });
+    // After the processes are read, so that no capture's worker starts before this is done.
+    pg::in_transaction([&] {
+      if (has_work_ && lock_extension()) pg::execute("SELECT streams_catalog.note_server_start()");
     });
     monitor_.mirror(generation_);
     drop_slots(orphans);

@@ -40,4 +40,30 @@ core::LocalLsn durable_wal() {
   return core::LocalLsn{durable};
 }
 
+std::optional<Scn> find_record(Scn from, bool (*is_wanted)(XLogReaderState*)) {
+  const XLogRecPtr end = raw(flush_wal());
+  if (raw(from) >= end) return std::nullopt;
+  const XLogRecPtr found = call([&] {
+    ReadLocalXLogPageNoWaitPrivate reading{};
+    XLogReaderRoutine routine{read_local_xlog_page_no_wait, wal_segment_open, wal_segment_close};
+    XLogReaderState* reader = XLogReaderAllocate(wal_segment_size, nullptr, &routine, &reading);
+    if (reader == nullptr) ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+    bool is_found = false;
+    char* error = nullptr;
+    for (bool has_more = XLogFindNextRecord(reader, raw(from)) != InvalidXLogRecPtr; has_more && !is_found;) {
+      CHECK_FOR_INTERRUPTS();
+      if (XLogReadRecord(reader, &error) == nullptr) {
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("could not read WAL: %s", error != nullptr ? error : ""));
+      }
+      is_found = is_wanted(reader);
+      has_more = reader->EndRecPtr < end;
+    }
+    const XLogRecPtr start = is_found ? reader->ReadRecPtr : InvalidXLogRecPtr;
+    XLogReaderFree(reader);
+    return start;
+  });
+  return found == InvalidXLogRecPtr ? std::nullopt : std::optional(Scn{found});
+}
+
 }  // namespace streams::pg

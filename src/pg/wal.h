@@ -17,6 +17,9 @@ core::LocalLsn flush_later();
 // How much WAL is flushed here, and on the synchronous standbys if there are any.
 core::LocalLsn durable_wal();
 
+// The start of the first wanted record from the SCN on, if the WAL written so far has one. A slot must hold that WAL.
+std::optional<Scn> find_record(Scn from, bool (*is_wanted)(XLogReaderState*));
+
 // The end of this process's last commit.
 inline core::LocalLsn last_commit() { return core::LocalLsn{XactLastCommitEnd}; }
 

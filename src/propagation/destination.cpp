@@ -22,8 +22,8 @@ std::string only_value(std::vector<Destination::Row> rows) {
 
 class LinkedDestination final : public Destination {
  public:
-  LinkedDestination(const link::LinkOptions& options, const runtime::Worker& worker)
-      : connection_(options, cat("pg_streams receiver ", worker.name()), network_timeout(worker.parameters())) {
+  LinkedDestination(const link::LinkOptions& options, const std::string& propagation_name, pg::Milliseconds timeout)
+      : connection_(options, cat("pg_streams receiver ", propagation_name), timeout) {
     connection_.prepare("receive", "SELECT streams_catalog.receive($1, $2, $3, $4)",
                         std::array<Oid, 4>{INT4OID, INT8OID, BYTEAOID, INT4OID});
   }
@@ -106,14 +106,19 @@ pg::Milliseconds network_timeout(const runtime::Parameters& parameters) {
   return std::chrono::ceil<pg::Milliseconds>(std::chrono::duration<double>(parameters.number("NETWORK_TIMEOUT")));
 }
 
-std::unique_ptr<Destination> Destination::open(const runtime::Worker& worker,
-                                               const std::optional<std::string>& link_name) {
-  if (!link_name) return std::make_unique<LocalDestination>(worker.user());
+std::unique_ptr<Destination> Destination::open(std::int32_t propagation_id, pg::Milliseconds timeout) {
+  const auto found = pg::query<std::string, Oid, std::optional<std::string>>(
+      R"(SELECT name, run_as, link_name FROM streams_catalog.process JOIN streams_catalog.propagation USING (process_id)
+         WHERE process_id = $1)",
+      propagation_id);
+  if (found.empty()) throw Failure(sqlstate::kObjectInUse, "the propagation has been dropped");
+  const auto& [name, user, link_name] = found.front();
+  if (!link_name) return std::make_unique<LocalDestination>(user);
   link::LinkOptions options;
-  pg::in_transaction([&] {
-    options = link::options_of(pg::query_value<Oid>("SELECT streams_catalog.find_link($1)", *link_name), worker.user());
+  pg::in_transaction([&, user = user, &link_name = link_name] {
+    options = link::options_of(pg::query_value<Oid>("SELECT streams_catalog.find_link($1)", *link_name), user);
   });
-  return std::make_unique<LinkedDestination>(options, worker);
+  return std::make_unique<LinkedDestination>(options, name, timeout);
 }
 
 }  // namespace streams::propagation

@@ -13,7 +13,8 @@ class Destination {
  public:
   using Row = link::Connection::Row;
 
-  static std::unique_ptr<Destination> open(const runtime::Worker& worker, const std::optional<std::string>& link_name);
+  // Connects as the propagation's user.
+  static std::unique_ptr<Destination> open(std::int32_t propagation_id, pg::Milliseconds timeout);
 
   virtual ~Destination() = default;
 

@@ -31,6 +31,7 @@ LaneSender::LaneSender(const runtime::Worker& worker, Destination& destination, 
     : worker_(worker),
       destination_(destination),
       far_lane_(far.id),
+      token_(std::move(far.token)),
       subscription_(worker, std::move(row)),
       writer_(far.position,
               [this](std::string& batch, const core::BatchHeader& header) {

@@ -11,6 +11,9 @@ class LaneSender {
  public:
   LaneSender(const runtime::Worker& worker, Destination& destination, queue::SubscriptionRow row, FarLane far);
 
+  // The start of the source that the destination was told of.
+  const std::string& token() const { return token_; }
+
   // Reads and sends what the window allows. Returns how many receipts that will bring. Unless it `may_begin`, it only
   // finishes the transaction that it is in.
   std::size_t pump(const std::shared_ptr<const core::RuleBook>& rules, bool may_begin, bool may_send);
@@ -53,6 +56,7 @@ class LaneSender {
   const runtime::Worker& worker_;
   Destination& destination_;
   std::int32_t far_lane_;
+  std::string token_;
   queue::Subscription subscription_;
   core::BatchWriter writer_;
   BatchFilter filter_;

@@ -24,9 +24,7 @@ class Propagation {
   Propagation(runtime::Worker& worker, Job& job)
       : worker_(worker),
         job_(job),
-        destination_(Destination::open(
-            worker, pg::query_value<std::optional<std::string>>(
-                        "SELECT link_name FROM streams_catalog.propagation WHERE process_id = $1", worker.id()))),
+        destination_(Destination::open(worker.id(), network_timeout(worker.parameters()))),
         queue_identity_(greet(worker, *destination_)) {}
 
   // Returns when the job's window has closed and nothing is left under way.
@@ -89,16 +87,25 @@ class Propagation {
     destination_->configure(worker_.parameters());
     rules_ = std::make_shared<const core::RuleBook>(rules::load_rules(worker_.id()));
     const std::vector<queue::SubscriptionRow> rows = queue::load_subscriptions(worker_);
-    const auto is_gone = [&](const auto& lane) {
-      return std::ranges::count(rows, lane.first, &queue::SubscriptionRow::incarnation) == 0;
-    };
-    if (std::ranges::any_of(lanes_, is_gone)) await_receipts();
-    std::erase_if(lanes_, is_gone);
+    // A forwarded lane is attached anew after each start of its source, so that the next hop checks its history too.
+    std::set<std::int64_t> current;
+    for (const queue::SubscriptionRow& row : rows) {
+      const auto lane = lanes_.find(row.incarnation);
+      if (lane != lanes_.end() && lane->second.token() == token_of(row.lane_id)) current.insert(row.incarnation);
+    }
+    if (current.size() < lanes_.size()) await_receipts();
+    std::erase_if(lanes_, [&](const auto& lane) { return !current.contains(lane.first); });
     for (const queue::SubscriptionRow& row : rows) {
       if (lanes_.contains(row.incarnation)) continue;
       await_receipts();
       lanes_.try_emplace(row.incarnation, worker_, *destination_, row,
                          attach(worker_, *destination_, queue_identity_, row));
+    }
+    // Only now, since a database of another history must not end anybody's lanes.
+    if (std::string streams = list_streams(worker_); streams != told_streams_) {
+      await_receipts();
+      tell_streams(worker_, *destination_, streams);
+      told_streams_ = std::move(streams);
     }
     const auto since = pg::query_value<pg::Time>(
         "SELECT statistics_since FROM streams_catalog.propagation WHERE process_id = $1", worker_.id());
@@ -109,6 +116,7 @@ class Propagation {
   Job& job_;
   std::unique_ptr<Destination> destination_;
   std::string queue_identity_;
+  std::string told_streams_;
   std::shared_ptr<const core::RuleBook> rules_;
   Lanes lanes_;
   // Whose each coming receipt is.

@@ -2,8 +2,10 @@
 
 #include "propagation/receiver.h"
 
+#include "catalog/version.h"
 #include "core/checksum.h"
 #include "core/compression.h"
+#include "pg/discard.h"
 #include "pg/function.h"
 #include "pg/identity.h"
 #include "pg/lock.h"
@@ -16,6 +18,21 @@ namespace streams::propagation {
 namespace {
 
 std::map<std::int32_t, Receiver> receivers;
+
+// The lanes that were attached while the extension awaited its update. See catalog/link_calls.h.
+std::set<std::int32_t> lanes_awaiting_update;
+
+// No manager has opened the lane, so this is where one will.
+Scn attach_until_updated(std::int32_t lane_id) {
+  lanes_awaiting_update.insert(lane_id);
+  return pg::query_value<Scn>(
+      "SELECT greatest(floor_scn, stored_scn) FROM streams_catalog.lane_outline WHERE lane_id = $1", lane_id);
+}
+
+Receipt refuse_until_updated() {
+  if (catalog::version_mismatch()) return {};
+  throw Failure(sqlstate::kObjectInUse, "pg_streams has been updated here, so the sender must connect again");
+}
 
 std::uint64_t current_generation() {
   const pg::HeldLock lock(runtime::registry().lock);
@@ -90,16 +107,25 @@ Receipt Receiver::receive(std::uint64_t sequence, Parcel parcel) {
   return {taken_, publisher_.acknowledged()};
 }
 
+STREAMS_FUNCTION(newest_format) { return Int32GetDatum(core::kFormatVersion); }
+
 // attach_receiver(lane_id, incarnation, sender), for a sender whose privileges have been checked.
 STREAMS_FUNCTION(attach_receiver) {
   const std::int32_t lane_id = PG_GETARG_INT32(0);
   receivers.erase(lane_id);
+  pg::at_discard_all([] {
+    receivers.clear();
+    lanes_awaiting_update.clear();
+  });
+  if (catalog::version_mismatch()) return LSNGetDatum(raw(attach_until_updated(lane_id)));
+  lanes_awaiting_update.erase(lane_id);
   const auto added = receivers.try_emplace(lane_id, lane_id, queue::lane_key(PG_GETARG_INT64(1)), PG_GETARG_OID(2));
   return LSNGetDatum(raw(added.first->second.start()));
 }
 
 STREAMS_FUNCTION(receive_batch) {
   const std::int32_t lane_id = PG_GETARG_INT32(0);
+  if (lanes_awaiting_update.contains(lane_id)) return pg::result(fcinfo, pg::Bytes{refuse_until_updated().encode()});
   try {
     const Receipt receipt =
         Receiver::of_lane(lane_id).receive(PG_GETARG_INT64(1), {pg::text_argument(fcinfo, 2), PG_GETARG_INT32(3)});

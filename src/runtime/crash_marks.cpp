@@ -6,6 +6,8 @@
 
 #include <csignal>
 
+#include "runtime/server_start.h"
+
 namespace streams::runtime {
 namespace {
 
@@ -36,7 +38,10 @@ void map_crash_marks() {
   marks = {static_cast<Mark*>(memory), count};
 }
 
-void note_server_start() { ++server_start; }
+void note_server_start() {
+  ++server_start;
+  draw_start_token();
+}
 
 void set_crash_mark(std::int32_t process_id) {
   for (Mark& mark : marks) {

@@ -40,11 +40,10 @@ def test_propagation_connects_before_the_new_slot_is_made(sandbox: Sandbox, stre
     stream.replicate(KV)
     blocker = sandbox.session(stream.source.server.admin)
     lose_the_slot(stream)
-    # The old server had been promoted, and pg_upgrade begins again with timeline 1.
-    stream.destination.execute("UPDATE streams_catalog.lane SET timeline = 2")
+    wait_until(lambda: not stream.destination.workers("receiver"), "the old receiver to end")
     blocker.run("BEGIN", "SELECT txid_current()")
     stream.source.call("streams_adm.adopt_configuration")
-    stream.destination.wait_for("SELECT timeline = 1 FROM streams_catalog.lane")
+    stream.destination.wait_for("SELECT EXISTS (SELECT FROM v$propagation_receiver WHERE session_id IS NOT NULL)")
     blocker.execute("COMMIT")
     wait_for_the_new_slot(stream)
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")

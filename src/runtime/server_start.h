@@ -1,0 +1,9 @@
+// The token of this start of the server. control/21_history.sql says what it is for.
+#pragma once
+
+namespace streams::runtime {
+
+// In the postmaster, each time that it makes shared memory: its children inherit the token.
+void draw_start_token();
+
+}  // namespace streams::runtime
