@@ -30,6 +30,14 @@ CREATE FUNCTION streams_catalog.identifier(argument text, parameter text) RETURN
     SELECT (streams_catalog.identifiers(argument, parameter, 1, 'one name'))[1]
 $$;
 
+-- The items of 'a, "B"', each still as it was typed. An array typed without a cast arrives here as text too.
+CREATE FUNCTION streams_catalog.name_list(list text) RETURNS text[] IMMUTABLE LANGUAGE sql
+RETURN CASE WHEN list ~ '^\s*\{' THEN list::text[]
+            ELSE ARRAY(SELECT item[1] FROM regexp_matches(list, '(?:[^,"]|"[^"]*(?:"|$))+', 'g') AS item
+                       WHERE item[1] ~ '\S') END;
+
+CREATE FUNCTION streams_catalog.name_list(list text[]) RETURNS text[] IMMUTABLE LANGUAGE sql RETURN list;
+
 CREATE FUNCTION streams_catalog.table_scope(argument text, parameter text) RETURNS streams_catalog.scope
 LANGUAGE plpgsql AS $$
 DECLARE

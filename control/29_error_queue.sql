@@ -145,15 +145,6 @@ CREATE FUNCTION streams_catalog.remove_error(id bigint) RETURNS void SET enable_
     DELETE FROM streams_catalog.held_row WHERE error_id = id;
 $$;
 
--- What wait_for_sync says of an apply's errors; NULL if it has none.
-CREATE FUNCTION streams_catalog.queued_errors(apply streams_catalog.process) RETURNS text STABLE LANGUAGE sql AS $$
-    SELECT format('%s at %s has %s in the error queue, first transaction %s: %s. See dba_apply_error there.',
-                  streams_catalog.label(apply), streams_catalog.global_name(),
-                  CASE count(*) OVER () WHEN 1 THEN '1 transaction' ELSE count(*) OVER () || ' transactions' END,
-                  error_id, summary)
-    FROM streams_catalog.apply_error WHERE process_id = apply.process_id ORDER BY error_id LIMIT 1
-$$;
-
 -- The queue has the only copy of those transactions, whichever routine would drop their apply.
 CREATE FUNCTION streams_catalog.refuse_to_drop_errors() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

@@ -89,9 +89,15 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.drop_process(target streams_catalog.process, drop_unused_rule_sets boolean)
+CREATE FUNCTION streams_catalog.drop_process(
+    target streams_catalog.process, drop_unused_rule_sets boolean, warns boolean DEFAULT true)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    IF warns AND EXISTS (SELECT FROM streams_catalog.stream, streams_catalog.report_on_reader(lane_id, reader_id)
+                         WHERE target.process_id IN (capture_id, reader_id) AND is_behind) THEN
+        RAISE WARNING '% is dropped with changes that it has not delivered', streams_catalog.label(target) USING
+            HINT = 'To lose nothing, call streams_adm.wait_for_sync at the source before dropping a part of a stream.';
+    END IF;
     DELETE FROM streams_catalog.process WHERE process_id = target.process_id;
     IF drop_unused_rule_sets THEN
         PERFORM streams_catalog.drop_rule_set_if_unused(target.rule_set_id);

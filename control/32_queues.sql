@@ -44,6 +44,11 @@ DECLARE
         ORDER BY p.process_id);
     users regrole[] := target.owner || ARRAY(
         SELECT DISTINCT grantee FROM streams_catalog.queue_privilege WHERE queue_id = target.queue_id);
+    -- Their sources have let go of these.
+    undelivered text := (
+        SELECT string_agg(DISTINCT source_database, ', ')
+        FROM streams_catalog.lane JOIN streams_catalog.stored_batch USING (lane_id)
+        WHERE queue_id = target.queue_id AND end_scn > floor_scn AND messages > 0);
     client streams_catalog.process;
 BEGIN
     PERFORM streams_catalog.note_ignored(
@@ -54,6 +59,11 @@ BEGIN
             DETAIL = (SELECT format('It is used by %s.', string_agg(streams_catalog.label(p), ', '))
                       FROM unnest(attached) p),
             HINT = 'Drop them first, or pass cascade => true.';
+    ELSIF undelivered IS NOT NULL AND cascade IS NOT TRUE THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('queue %s holds changes of %s that nothing has taken',
+                             streams_catalog.full_name(target.owner, target.name), undelivered),
+            HINT = 'Give it an apply or a propagation, or pass cascade => true to discard them.';
     END IF;
     FOREACH client IN ARRAY attached LOOP
         RAISE NOTICE 'dropping %', streams_catalog.label(client);

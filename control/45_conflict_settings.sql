@@ -67,17 +67,14 @@ BEGIN
 END
 $$;
 
--- The items of 'a, "B"' or of '{a,b}', each still as it was typed.
 CREATE FUNCTION streams_catalog.typed_columns(list text) RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
-    IF list ~ '^\s*\{' THEN
-        RETURN list::text[];
-    ELSIF length(regexp_replace(list, '[^"]', '', 'g')) % 2 = 1 THEN
+    IF length(regexp_replace(list, '[^"]', '', 'g')) % 2 = 1 THEN
         RAISE invalid_name USING
             MESSAGE = format('column list %L has an unclosed quote', list),
             HINT = 'Separate the columns by commas, with double quotes where a statement would need them.';
     END IF;
-    RETURN ARRAY(SELECT item[1] FROM regexp_matches(list, '(?:"[^"]*"|[^,"])+', 'g') AS item WHERE item[1] ~ '\S');
+    RETURN streams_catalog.name_list(list);
 END
 $$;
 

@@ -161,15 +161,15 @@ COMMENT ON FUNCTION apply_adm.execute_all_errors IS
 
 CREATE FUNCTION apply_adm.delete_error(local_transaction_id text) RETURNS void LANGUAGE streams_admin AS $$
 BEGIN
-    PERFORM streams_catalog.remove_error(error_id)
-    FROM streams_catalog.own_error(local_transaction_id, is_locked => true);
+    PERFORM streams_catalog.delete_error(streams_catalog.own_error(local_transaction_id, is_locked => true));
 END
 $$;
 COMMENT ON FUNCTION apply_adm.delete_error IS 'Removes a transaction from the error queue without applying it';
 
 CREATE FUNCTION apply_adm.delete_all_errors(apply_name text DEFAULT NULL) RETURNS void LANGUAGE streams_admin AS $$
 BEGIN
-    PERFORM streams_catalog.remove_error(error_id) FROM streams_catalog.own_errors(apply_name);
+    PERFORM streams_catalog.delete_error(error) FROM streams_catalog.own_errors(apply_name) AS error
+    WHERE streams_catalog.lock_error(error);
 END
 $$;
 COMMENT ON FUNCTION apply_adm.delete_all_errors IS 'Removes the queued transactions of one apply or of all, unapplied';

@@ -1,4 +1,7 @@
 -- wait_for_sync follows each stream to its ends, asking every database on the way afresh.
+--
+-- A failed transaction's message may quote its rows. `shows_values` stays true only while each caller on the way has
+-- the rights of the next propagation's user, and so could ask over that link directly.
 
 -- How one end of a stream stands against an SCN. If the end cannot be reached, `is_end` is false and `database` is as
 -- far as the way is known.
@@ -15,15 +18,36 @@ RETURNS streams_catalog.sync_report STABLE LANGUAGE sql AS $$
     FROM streams_catalog.job_obstacle(process.process_id) AS off
 $$;
 
+-- NULL if the apply has none.
+CREATE FUNCTION streams_catalog.queued_errors(apply streams_catalog.process, shows_values boolean) RETURNS text
+STABLE LANGUAGE sql AS $$
+    SELECT format('%s at %s has %s in the error queue (see dba_apply_error there), first transaction %s: %s',
+                  streams_catalog.label(apply), streams_catalog.global_name(),
+                  CASE count(*) OVER () WHEN 1 THEN '1 transaction' ELSE count(*) OVER () || ' transactions' END,
+                  error_id,
+                  CASE WHEN shows_values AND streams_catalog.owns_error(streams_catalog.caller(), owner, queue_owner)
+                       THEN error_message ELSE summary END)
+    FROM streams_catalog.owned_error WHERE process_id = apply.process_id ORDER BY error_id LIMIT 1
+$$;
+
+-- The global name at a link's far end, if some propagation has learnt it; else the argument.
+CREATE FUNCTION streams_catalog.database_behind(link text) RETURNS text STABLE LANGUAGE sql
+RETURN coalesce((SELECT min(destination_database) FROM streams_catalog.propagation WHERE link_name = link), link);
+
+CREATE FUNCTION streams_catalog.next_stop(propagation streams_catalog.propagation) RETURNS text STABLE LANGUAGE sql
+RETURN coalesce(propagation.destination_database, streams_catalog.database_behind(propagation.link_name));
+
 CREATE FUNCTION streams_catalog.sync_reports_beyond(
-    sender streams_catalog.process, lane streams_catalog.lane, target pg_lsn, wanted text)
+    sender streams_catalog.process, lane streams_catalog.lane, target pg_lsn, wanted text, shows_values boolean)
 RETURNS SETOF streams_catalog.sync_report STABLE LANGUAGE plpgsql AS $$
 DECLARE
     propagation streams_catalog.propagation :=
         (SELECT p FROM streams_catalog.propagation p WHERE process_id = sender.process_id);
-    next_stop text := coalesce(propagation.destination_database, propagation.link_name);
+    next_stop text := streams_catalog.next_stop(propagation);
     request jsonb :=
-        streams_catalog.describe_lane(lane.lane_id, propagation.destination_identity, target, lane.timeline);
+        streams_catalog.describe_lane(lane.lane_id, propagation.destination_identity, target, lane.timeline)
+        || jsonb_build_object(
+            'shows_values', shows_values AND pg_has_role(streams_catalog.caller(), sender.run_as, 'USAGE'));
     reports streams_catalog.sync_report[];
     answer jsonb;
 BEGIN
@@ -33,9 +57,12 @@ BEGIN
                            ELSE streams_catalog.query_link(
                                streams_catalog.find_link(propagation.link_name), sender.run_as,
                                'SELECT streams_catalog.receiver_sync_state($1::jsonb, $2)', request::text, wanted) END;
-        EXCEPTION WHEN connection_exception OR operator_intervention OR too_many_connections OR undefined_object THEN
-            RETURN NEXT streams_catalog.held_up_at(sender, next_stop, false, 'cannot be followed: ' || SQLERRM);
-            RETURN;
+        EXCEPTION
+            WHEN query_canceled THEN
+                RAISE;
+            WHEN connection_exception OR operator_intervention OR too_many_connections OR undefined_object THEN
+                RETURN NEXT streams_catalog.held_up_at(sender, next_stop, false, 'cannot be followed: ' || SQLERRM);
+                RETURN;
         END;
     END IF;
     reports := ARRAY(SELECT r FROM jsonb_populate_recordset(NULL::streams_catalog.sync_report, answer) AS r);
@@ -53,12 +80,12 @@ END
 $$;
 
 -- `wanted` is a global name, or NULL for every end.
-CREATE FUNCTION streams_catalog.sync_reports(lane streams_catalog.lane, target pg_lsn, wanted text)
+CREATE FUNCTION streams_catalog.sync_reports(lane streams_catalog.lane, target pg_lsn, wanted text, shows_values boolean)
 RETURNS SETOF streams_catalog.sync_report STABLE LANGUAGE plpgsql AS $$
 DECLARE
     here text := streams_catalog.global_name();
     next_stops text[] := ARRAY(
-        SELECT coalesce(destination_database, link_name) FROM streams_catalog.propagation
+        SELECT streams_catalog.next_stop(propagation) FROM streams_catalog.propagation
         JOIN streams_catalog.subscription USING (process_id)
         -- This lane, and those of its clones or its parent.
         JOIN streams_catalog.lane AS kin USING (lane_id)
@@ -67,7 +94,7 @@ DECLARE
     subscriber record;
 BEGIN
     FOR subscriber IN
-        SELECT process, scn, link_name, coalesce(destination_database, link_name) AS next_stop
+        SELECT process, scn, link_name, streams_catalog.next_stop(propagation) AS next_stop
         FROM streams_catalog.wanted_subscription
         JOIN streams_catalog.process USING (process_id)
         LEFT JOIN streams_catalog.subscription USING (lane_id, process_id)
@@ -78,9 +105,10 @@ BEGIN
             -- Other branches matter only while the wanted database is not known to be near.
             CONTINUE WHEN subscriber.link_name IS NOT NULL AND subscriber.next_stop <> wanted
                           AND wanted = ANY (here || next_stops);
-            RETURN QUERY SELECT * FROM streams_catalog.sync_reports_beyond(subscriber.process, lane, target, wanted);
+            RETURN QUERY
+            SELECT * FROM streams_catalog.sync_reports_beyond(subscriber.process, lane, target, wanted, shows_values);
         ELSIF EXISTS (SELECT FROM streams_catalog.apply_error WHERE process_id = (subscriber.process).process_id) THEN
-            RETURN NEXT (here, true, 'FAILED'::text, streams_catalog.queued_errors(subscriber.process));
+            RETURN NEXT (here, true, 'FAILED'::text, streams_catalog.queued_errors(subscriber.process, shows_values));
         ELSIF subscriber.scn >= target THEN
             RETURN NEXT (here, true, 'DONE'::text, NULL::text);
         ELSE
@@ -101,7 +129,8 @@ $$;
 CREATE FUNCTION streams_catalog.sync_answer(request jsonb, wanted text) RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT jsonb_agg(report)
     FROM streams_catalog.described_lane(request) AS lane,
-    streams_catalog.sync_reports(lane, (request ->> 'start_scn')::pg_lsn, wanted) AS report
+    streams_catalog.sync_reports(lane, (request ->> 'start_scn')::pg_lsn, wanted,
+                                 request @> '{"shows_values": true}') AS report
 $$;
 
 CREATE FUNCTION streams_catalog.receiver_sync_state(request jsonb, wanted text) RETURNS jsonb
@@ -114,17 +143,16 @@ END
 $$;
 
 -- What the destination still waits for; NULL once it has everything up to the target. Raises if it never will.
-CREATE FUNCTION streams_catalog.sync_obstacle(target pg_lsn, destination text) RETURNS text
-STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.sync_obstacle(target pg_lsn, destination text, shows_values boolean DEFAULT false)
+RETURNS text STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    wanted text := coalesce(
-        (SELECT min(destination_database) FROM streams_catalog.propagation WHERE link_name = destination), destination);
+    wanted text := streams_catalog.database_behind(destination);
     worst streams_catalog.sync_report;
 BEGIN
     WITH found AS (
         SELECT process, report.*
         FROM streams_catalog.lane JOIN streams_catalog.process ON process_id = capture_id,
-             streams_catalog.sync_reports(lane, target, wanted) AS report
+             streams_catalog.sync_reports(lane, target, wanted, shows_values) AS report
     ), relevant AS (
         -- The wanted database may lie beyond a way that is blocked.
         SELECT * FROM found
@@ -149,7 +177,8 @@ BEGIN
             HINT = 'Call wait_for_sync at the source, with a link''s name or a destination''s global name.';
     ELSIF worst.state = 'FAILED' THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = worst.detail, HINT = 'Mend the cause, start what is stopped, and call wait_for_sync again.';
+            MESSAGE = worst.detail,
+            HINT = 'Follow the advice of streams_adm.health_check() in that database, and call wait_for_sync again.';
     END IF;
     RETURN worst.detail;
 END
@@ -177,13 +206,13 @@ BEGIN
         END IF;
         IF target IS NOT NULL THEN
             obstacle := streams_catalog.as_of_now(
-                format('SELECT streams_catalog.sync_obstacle(%L, %L)', target, destination));
+                format('SELECT streams_catalog.sync_obstacle(%L, %L, shows_values => true)', target, destination));
             EXIT WHEN obstacle IS NULL;
         END IF;
         IF clock_timestamp() >= began + timeout THEN
             RAISE lock_not_available USING
                 MESSAGE = format('wait_for_sync timed out after %s: %s', timeout, obstacle),
-                HINT = 'Call it again with a longer timeout, or look at dba_capture, dba_propagation and dba_apply.';
+                HINT = 'Call it again with a longer timeout, or see the bottleneck in dba_streams_status.';
         ELSIF clock_timestamp() >= next_notice THEN
             RAISE NOTICE 'waiting for %', coalesce('SCN ' || target || ': ', '') || obstacle;
             next_notice := clock_timestamp() + '5 s';

@@ -179,6 +179,12 @@ BEGIN
         WHERE queue_id = queue.queue_id AND source_database = source AND (name = request ->> 'apply_name') IS NOT FALSE
     LOOP
         PERFORM streams_catalog.managed_apply(the_apply.name);
+        -- A crash takes back what the apply had not flushed.
+        IF (SELECT max(scn) FROM streams_catalog.subscription WHERE process_id = the_apply.process_id)
+           < (request ->> 'delivered_scn')::pg_lsn THEN
+            PERFORM streams_catalog.refuse_removal(
+                streams_catalog.global_name(), streams_catalog.label(the_apply) || ' has fallen behind again');
+        END IF;
         PERFORM streams_catalog.give_up_load(load_id) FROM streams_catalog.load WHERE apply_id = the_apply.process_id;
         UPDATE streams_catalog.owed_statement SET statement = statement || ' NOT VALID'
         WHERE apply_id = the_apply.process_id AND phase = 'FOREIGN KEY' AND statement !~ 'NOT VALID$';
@@ -188,11 +194,16 @@ BEGIN
         DELETE FROM streams_catalog.load WHERE apply_id = the_apply.process_id;
         CONTINUE WHEN (request -> 'keeps_stream')::boolean
                       OR the_apply.process_id NOT IN (SELECT process_id FROM streams_catalog.made_process);
-        PERFORM apply_adm.drop_apply(the_apply.name, drop_unused_rule_sets => true);
+        PERFORM streams_catalog.drop_made_process('APPLY', the_apply.name, (request -> 'force') = 'true');
         DELETE FROM streams_catalog.instantiation
         WHERE source_database = source AND NOT EXISTS (SELECT FROM streams_catalog.apply
             WHERE source_database = source);
     END LOOP;
+    -- A queue that stays must not keep the stream's position, or a new set-up would meet a gap.
+    DELETE FROM streams_catalog.lane l
+    WHERE queue_id = queue.queue_id AND source_database = source AND capture_id IS NULL
+      AND NOT (request -> 'keeps_stream')::boolean
+      AND NOT EXISTS (SELECT FROM streams_catalog.subscription s WHERE s.lane_id = l.lane_id);
     PERFORM streams_catalog.drop_made_queue(queue.queue_id) WHERE NOT (request -> 'keeps_stream')::boolean;
     RETURN to_jsonb(ARRAY(
         SELECT streams_catalog.remove_set_up(d) - 'bi_directional'
@@ -201,8 +212,20 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION streams_catalog.drop_made_process(kind text, name text, discards_errors boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    -- The lock keeps an apply from queuing another error.
+    dropped streams_catalog.process := streams_catalog.own_process(kind, name);
+BEGIN
+    PERFORM streams_catalog.remove_error(error_id) FROM streams_catalog.apply_error
+    WHERE discards_errors AND process_id = dropped.process_id;
+    PERFORM streams_catalog.drop_process(dropped, drop_unused_rule_sets => true, warns => false);
+END
+$$;
+
 CREATE FUNCTION streams_catalog.drop_made_queue(dropped_id int) RETURNS void LANGUAGE sql AS $$
-    SELECT streams_adm.remove_queue(streams_catalog.full_name(owner, name))
+    SELECT streams_adm.remove_queue(streams_catalog.full_name(owner, name), cascade => true)
     FROM streams_catalog.queue JOIN streams_catalog.made_queue USING (queue_id)
     WHERE queue_id = dropped_id AND NOT EXISTS (
         SELECT FROM streams_catalog.process LEFT JOIN streams_catalog.propagation USING (process_id)

@@ -87,7 +87,10 @@ DECLARE
 BEGIN
     BEGIN
         answer := streams_catalog.query_link(
-            server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_survey($1::jsonb)', request::text);
+            server, streams_catalog.caller(),
+            format($sql$SELECT streams_catalog.receiver_survey($1::jsonb) || jsonb_build_object('publications', (%s))$sql$,
+                   streams_catalog.publications_query()),
+            request::text);
         findings := findings || ARRAY(SELECT format('at %s, %s', link,
             jsonb_array_elements_text(answer -> 'findings')));
     EXCEPTION

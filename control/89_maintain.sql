@@ -1,13 +1,5 @@
 -- The streams_adm package: maintain_tables, maintain_schemas, maintain_global and resync_table.
 
--- Splits at the commas that are outside double quotes. An array typed without a cast arrives here as text too.
-CREATE FUNCTION streams_catalog.name_list(list text) RETURNS text[] IMMUTABLE LANGUAGE sql
-RETURN CASE WHEN list ~ '^\s*\{.*\}\s*$' THEN list::text[]
-            ELSE ARRAY(SELECT part[1] FROM regexp_matches(list, '((?:[^,"]|"[^"]*"|")+)', 'g') AS part
-                       WHERE part[1] ~ '\S') END;
-
-CREATE FUNCTION streams_catalog.name_list(list text[]) RETURNS text[] IMMUTABLE LANGUAGE sql RETURN list;
-
 CREATE FUNCTION streams_catalog.listed_scopes(names text[], parameter text) RETURNS streams_catalog.scope[]
 LANGUAGE sql AS $$
     SELECT streams_catalog.required(nullif(ARRAY(
@@ -74,10 +66,25 @@ RETURNS text LANGUAGE sql AS $$
     FROM unnest(scopes[1:1]) AS first
 $$;
 
+-- Set-ups share queues and captures, so each must see what the one before it made or dropped. This lock stops no
+-- writer, and takes no transaction ID, for which the holder's build would wait.
+CREATE FUNCTION streams_catalog.lock_set_ups() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    LOCK streams_catalog.made_queue IN SHARE UPDATE EXCLUSIVE MODE;
+END
+$$;
+
 CREATE FUNCTION streams_catalog.maintain(scopes streams_catalog.scope[], arguments jsonb) RETURNS text
 LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM streams_catalog.lock_set_ups();
+    RETURN streams_catalog.set_up(scopes, streams_catalog.set_up_options(arguments));
+END
+$$;
+
+CREATE FUNCTION streams_catalog.set_up(scopes streams_catalog.scope[], options jsonb) RETURNS text
+LANGUAGE plpgsql AS $$
 DECLARE
-    options jsonb := streams_catalog.set_up_options(arguments);
     plan streams_catalog.stream_plan := streams_catalog.plan_stream(options);
     target streams_catalog.destination :=
         (SELECT d FROM streams_catalog.destination d WHERE propagation_id = (plan.propagation).process_id);
@@ -108,6 +115,8 @@ BEGIN
     answer := streams_catalog.check_both_ends(wanted, tables, plan.capture, options);
     PERFORM streams_catalog.warn_of_what_stays(wanted || maintained, tables);
     PERFORM streams_catalog.warn_of_code_settings(tables, options ->> 'link_name');
+    PERFORM streams_catalog.warn_of_subscribers(answer ->> 'publications', 'at ' || (options ->> 'link_name'))
+    WHERE target.propagation_id IS NULL;
     fork := answer ->> 'fork';
     IF fork IS NOT NULL AND (plan.capture).name IS NOT NULL
        AND NOT streams_catalog.capture_reaches_back((plan.capture).process_id, wanted, fork) THEN
@@ -129,6 +138,8 @@ BEGIN
         RETURN streams_catalog.set_up_script(plan, scopes, options);
     END IF;
 
+    -- The set-up's worker locks this row before the propagation's, and the other order would deadlock with it.
+    PERFORM FROM streams_catalog.destination WHERE propagation_id = (plan.propagation).process_id FOR UPDATE;
     target := streams_catalog.build_stream(plan, wanted, options, fork);
     UPDATE streams_catalog.propagation SET destination_database = answer ->> 'global_name'
     WHERE process_id = target.propagation_id AND destination_database IS NULL;
@@ -159,7 +170,8 @@ BEGIN
     IF changed IS NOT NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('the stream to %s was set up with another %s', target.link_name, changed),
-            HINT = 'Call streams_adm.remove_destination first, and then this with instantiation => ''none''.';
+            HINT = 'Stop the writers, call streams_adm.remove_destination, and then this with instantiation => '
+                   '''none'' for all the stream''s tables.';
     END IF;
 END
 $$;

@@ -28,15 +28,16 @@ LEFT JOIN streams_catalog.job USING (job_id);
 -- How a propagation or an apply stands in a lane. `waited` is how long the oldest change that it lacks has been here.
 CREATE TYPE streams_catalog.reader_report AS (
     streams_type text, name text, state text, scn pg_lsn, is_behind boolean, waited numeric, queued_errors bigint,
-    error_message text, error_date timestamptz);
+    error_message text, error_date timestamptz, status_of_tables text);
 
-CREATE FUNCTION streams_catalog.report_on_reader(lane int, reader int) RETURNS streams_catalog.reader_report
-LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.report_on_reader(lane int, reader int, source_scn pg_lsn DEFAULT NULL)
+RETURNS streams_catalog.reader_report LANGUAGE sql AS $$
     SELECT streams_type, name, state, subscription.scn, oldest.arrival IS NOT NULL,
            coalesce(streams_catalog.seconds_since(oldest.arrival), 0),
            CASE streams_type WHEN 'APPLY' THEN
                (SELECT count(*) FROM streams_catalog.apply_error WHERE process_id = reader) END,
-           coalesce(stage.error_message, queued.summary), coalesce(error_date, queued.creation_time)
+           coalesce(stage.error_message, queued.summary, tables.message), coalesce(error_date, queued.creation_time),
+           tables.status
     FROM streams_catalog.stage
     LEFT JOIN streams_catalog.subscription ON (subscription.lane_id, subscription.process_id) = (lane, reader)
     LEFT JOIN (SELECT summary, creation_time FROM streams_catalog.apply_error
@@ -45,14 +46,15 @@ LANGUAGE sql AS $$
         (SELECT stored_time FROM streams_catalog.stored_batch
          WHERE lane_id = lane AND end_scn > subscription.scn AND messages > 0 ORDER BY log_offset LIMIT 1),
         (SELECT oldest_enqueue_time FROM streams_catalog.subscriber_counters()
-         WHERE (lane_id, process_id) = (lane, reader) AND in_log > 0))) AS oldest (arrival)
+         WHERE (lane_id, process_id) = (lane, reader) AND in_log > 0))) AS oldest (arrival),
+    streams_catalog.status_of_tables(reader, source_scn) AS tables
     WHERE stage.process_id = reader
 $$;
 
 CREATE FUNCTION streams_catalog.bare_report(state text, error_message text DEFAULT NULL)
 RETURNS streams_catalog.reader_report LANGUAGE sql
 RETURN (NULL, NULL, state, NULL, NULL, NULL, NULL, error_message,
-        CASE WHEN error_message IS NOT NULL THEN clock_timestamp() END)::streams_catalog.reader_report;
+        CASE WHEN error_message IS NOT NULL THEN clock_timestamp() END, NULL)::streams_catalog.reader_report;
 
 -- The apply that is worst off in the lane that describe_lane described; NULL if the lane has not arrived here yet.
 CREATE FUNCTION streams_catalog.status_answer(request jsonb) RETURNS jsonb LANGUAGE sql AS $$
@@ -61,9 +63,11 @@ CREATE FUNCTION streams_catalog.status_answer(request jsonb) RETURNS jsonb LANGU
                                              ELSE streams_catalog.bare_report('MISSING') END)
     FROM streams_catalog.described_lane(request) AS lane
     LEFT JOIN streams_catalog.wanted_subscription AS reader ON reader.lane_id = lane.lane_id,
-    streams_catalog.report_on_reader(lane.lane_id, reader.process_id) AS report
-    ORDER BY report.streams_type, report.queued_errors > 0 OR report.state = 'ABORTED' DESC, report.state = 'RUNNING',
-             report.waited DESC
+    streams_catalog.report_on_reader(lane.lane_id, reader.process_id, (request ->> 'start_scn')::pg_lsn) AS report
+    ORDER BY report.streams_type, report.queued_errors > 0 OR report.state = 'ABORTED' DESC,
+             report.status_of_tables IS DISTINCT FROM 'FAILED',
+             array_position('{DISABLED,RETRYING}', report.state), report.status_of_tables, report.waited DESC,
+             report.state = 'RUNNING'
     LIMIT 1
 $$;
 
@@ -79,6 +83,8 @@ $$;
 CREATE FUNCTION streams_catalog.report_on_apply(lane int, reader_id int, reader streams_catalog.reader_report)
 RETURNS streams_catalog.reader_report LANGUAGE plpgsql AS $$
 DECLARE
+    source_scn pg_lsn := (SELECT pg_current_wal_insert_lsn() FROM streams_catalog.lane
+                          WHERE lane_id = report_on_apply.lane AND capture_id IS NOT NULL);
     answer jsonb;
 BEGIN
     IF reader_id IS NULL THEN
@@ -92,7 +98,7 @@ BEGIN
                     'SELECT streams_catalog.receiver_status($1::jsonb)', request::text)::jsonb END
     INTO answer
     FROM streams_catalog.propagation JOIN streams_catalog.process USING (process_id),
-         streams_catalog.describe_lane(lane, destination_identity, NULL, NULL) AS request
+         streams_catalog.describe_lane(lane, destination_identity, source_scn, NULL) AS request
     WHERE process_id = reader_id AND destination_identity IS NOT NULL AND request IS NOT NULL
       AND (link_name IS NULL OR reader.state IN ('RUNNING', 'PAUSED'));
     RETURN jsonb_populate_record(streams_catalog.bare_report('UNKNOWN'), coalesce(answer, '{}'));
@@ -179,10 +185,12 @@ BEGIN
     SELECT feed.source_database,
            CASE WHEN reader.streams_type = 'APPLY' OR way.local_queue_id IS NOT NULL THEN streams_catalog.global_name()
                 ELSE coalesce(way.destination_database, way.link_name) END,
-           CASE WHEN 'ABORTED' = ANY (states) OR apply.queued_errors > 0 THEN 'FAILED'
+           CASE WHEN 'ABORTED' = ANY (states) OR apply.queued_errors > 0 OR apply.status_of_tables = 'FAILED'
+                    THEN 'FAILED'
                 WHEN states && '{DISABLED,MISSING}' THEN 'STOPPED'
                 WHEN 'RETRYING' = ANY (states) THEN 'RETRYING'
                 WHEN copy.state IS NOT NULL THEN 'COPYING'
+                WHEN apply.status_of_tables IS NOT NULL THEN apply.status_of_tables
                 WHEN lag >= tolerated_seconds THEN 'BEHIND'
                 WHEN apply.state = 'UNKNOWN' OR sender_state = 'DISCONNECTED' THEN 'UNKNOWN'
                 ELSE 'OK' END,
@@ -191,7 +199,7 @@ BEGIN
                 WHEN reader.state = ANY (blocked) THEN 'PROPAGATION'
                 WHEN feed.capture_state = ANY (blocked) THEN 'CAPTURE'
                 WHEN sender_state = 'DISCONNECTED' THEN 'UPSTREAM'
-                WHEN copy.state IS NOT NULL THEN 'COPY'
+                WHEN copy.state IS NOT NULL OR apply.status_of_tables IN ('FAILED', 'COPYING') THEN 'COPY'
                 WHEN lag < tolerated_seconds THEN NULL
                 WHEN apply.waited * 2 >= lag THEN 'APPLY'
                 WHEN reader.waited * 2 >= lag THEN 'PROPAGATION'

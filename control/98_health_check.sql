@@ -8,6 +8,12 @@ CREATE TYPE streams_catalog.finding AS (severity text, component text, finding t
 CREATE FUNCTION streams_catalog.remark(note text, statements text) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN '-- ' || note || E'\n' || statements;
 
+-- For DDL that suits only this database, and that a capture here would send to the others.
+CREATE FUNCTION streams_catalog.locally(statements text) RETURNS text STABLE LANGUAGE sql
+RETURN CASE WHEN EXISTS (SELECT FROM streams_catalog.capture_scope WHERE rule_type IS DISTINCT FROM 'DML')
+            THEN concat_ws(E'\n', $$SELECT streams.set_tag('\x00');$$, statements, 'SELECT streams.set_tag(NULL);')
+            ELSE statements END;
+
 CREATE FUNCTION streams_adm.health_check() RETURNS TABLE (severity text, component text, finding text, advice text)
 SET jit = off LANGUAGE streams_admin AS $$
 BEGIN
@@ -30,6 +36,7 @@ BEGIN
         UNION SELECT * FROM streams_catalog.wal_findings()
         UNION SELECT * FROM streams_catalog.process_findings()
         UNION SELECT * FROM streams_catalog.copy_findings()
+        UNION SELECT * FROM streams_catalog.unverified_findings()
         UNION SELECT * FROM streams_catalog.queue_findings()
         UNION SELECT * FROM streams_catalog.logging_findings()
         UNION SELECT * FROM streams_catalog.instantiation_findings()

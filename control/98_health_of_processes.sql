@@ -3,22 +3,62 @@
 CREATE FUNCTION streams_catalog.start_statement(process streams_catalog.process) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN format('SELECT %1$s_adm.start_%1$s(%2$L);', lower(process.streams_type COLLATE "C"), process.name);
 
+-- After a gap, nothing but a new stream and a new copy makes the tables equal.
+CREATE FUNCTION streams_catalog.gap_advice(process streams_catalog.process) RETURNS text STABLE LANGUAGE sql AS $$
+    WITH made AS (
+        SELECT destination.* FROM streams_catalog.destination
+        JOIN streams_catalog.made_process ON process_id = propagation_id
+        WHERE process.process_id IN (capture_id, propagation_id)
+    ), capture AS (
+        -- remove_destination drops a capture that a set-up made, once nothing else reads it.
+        SELECT FROM streams_catalog.capture
+        WHERE process_id = process.process_id AND parent_id IS NULL AND (
+            NOT EXISTS (TABLE made) OR process_id NOT IN (SELECT process_id FROM streams_catalog.made_process)
+            OR EXISTS (SELECT FROM streams_catalog.process reader
+                       WHERE reader.queue_id = process.queue_id AND reader.streams_type IN ('PROPAGATION', 'APPLY')
+                         AND reader.process_id NOT IN (SELECT propagation_id FROM made))))
+    SELECT concat_ws(E'\n',
+        '-- Changes are lost, and starting again cannot bring them back.',
+        (SELECT streams_catalog.remark(
+                    'Afterwards save what only the destination has, empty its tables, and repeat the maintain_* calls.',
+                    string_agg(DISTINCT format('SELECT streams_adm.remove_destination(%L, force => true);', link_name),
+                               E'\n'))
+         FROM made),
+        (SELECT streams_catalog.remark(
+                    'Afterwards create the capture again, copy the tables, and set their instantiation SCNs.',
+                    format('SELECT capture_adm.drop_capture(%L);', process.name))
+         FROM capture),
+        CASE WHEN NOT EXISTS (TABLE made) AND NOT EXISTS (TABLE capture) THEN '-- Follow the hint in the error.' END)
+$$;
+
+-- What has a halted process go on.
+CREATE FUNCTION streams_catalog.restart_advice(process streams_catalog.process) RETURNS text STABLE LANGUAGE sql
+RETURN CASE WHEN process.sqlstate = '55S01' AND process.streams_type <> 'APPLY' THEN streams_catalog.gap_advice(process)
+            WHEN process.status = 'DISABLED' THEN streams_catalog.start_statement(process)
+            WHEN process.status = 'ENABLED' AND process.sqlstate = '55S03'
+                THEN '-- Follow the hint in the error. It then goes on by itself.'
+            ELSE streams_catalog.remark('First mend what the error names.', concat_ws(
+                E'\n',
+                -- Later changes to the same rows would be queued behind them, and stop the apply again.
+                (SELECT format('SELECT apply_adm.execute_all_errors(%L);', process.name)
+                 FROM streams_catalog.apply_error WHERE process_id = process.process_id LIMIT 1),
+                streams_catalog.start_statement(process))) END;
+
 CREATE VIEW streams_catalog.halted_process AS
 SELECT process_id FROM streams_catalog.process JOIN streams_catalog.stage USING (process_id, streams_type)
 WHERE streams_type <> 'INSTANTIATION' AND (status <> 'ENABLED' AND state <> 'PAUSED' OR state = 'RETRYING');
 
--- Starts whatever is stopped or failing around a queue; NULL if nothing is.
+-- Starts whatever is stopped or failing around a queue, unless by a gap; NULL if nothing is.
 CREATE FUNCTION streams_catalog.start_statements(queue int) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT string_agg(streams_catalog.start_statement(p), E'\n' ORDER BY process_id) FROM streams_catalog.process p
-    WHERE queue_id = queue AND process_id IN (TABLE streams_catalog.halted_process)
+    WHERE queue_id = queue AND process_id IN (TABLE streams_catalog.halted_process) AND sqlstate IS DISTINCT FROM '55S01'
 $$;
 
 CREATE FUNCTION streams_catalog.process_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
     SELECT CASE status WHEN 'ABORTED' THEN 'ERROR' ELSE 'WARNING' END, streams_catalog.label(p),
            CASE status WHEN 'ABORTED' THEN 'has aborted: ' || p.error_message WHEN 'DISABLED' THEN 'is stopped'
                        ELSE 'is retrying after: ' || p.error_message END,
-           CASE status WHEN 'DISABLED' THEN streams_catalog.start_statement(p)
-                ELSE streams_catalog.remark('First mend what the error names.', streams_catalog.start_statement(p)) END
+           streams_catalog.restart_advice(p)
     FROM streams_catalog.process p JOIN streams_catalog.halted_process USING (process_id)
     UNION ALL
     SELECT 'WARNING', streams_catalog.label(p), obstacle,
@@ -64,6 +104,23 @@ CREATE FUNCTION streams_catalog.copy_findings() RETURNS SETOF streams_catalog.fi
            streams_catalog.remark('Mend what the error names, and repeat the call that set it up. Then:',
                                   format('SELECT streams_adm.wait_for_sync(%L);', link_name))
     FROM streams_catalog.unfinished_copy WHERE has_aborted
+$$;
+
+-- An SCN would also cover a table's older changes that are still in the error queue, so those come first.
+CREATE FUNCTION streams_catalog.unverified_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
+    SELECT 'ERROR', streams_catalog.table_label(scope), cause, streams_catalog.remark(
+               'Call streams_adm.resync_table at the source. Or else make the rows equal yourself, and set ' || CASE
+                   WHEN equal_scn IS NULL THEN 'source_scn to the SCN as of which they are.'
+                   ELSE 'is_equal to true.' END,
+               format(CASE WHEN (scope).object_name IS NULL
+                           THEN 'SELECT apply_adm.set_global_instantiation_scn(%2$L, %3$s, recursive => true)%4$s;'
+                           ELSE 'SELECT apply_adm.set_table_instantiation_scn(%1$L, %2$L, %3$s)%4$s;' END,
+                      streams_catalog.scope_name(scope), source_database,
+                      coalesce(quote_literal(equal_scn), ':''source_scn'''),
+                      CASE WHEN equal_scn IS NOT NULL THEN ' WHERE :is_equal' END))
+    FROM streams_catalog.apply, streams_catalog.unverified_tables(process_id, NULL)
+    WHERE NOT EXISTS (SELECT FROM streams_catalog.apply_error
+                      WHERE source_database = apply.source_database AND commit_scn <= equal_scn)
 $$;
 
 CREATE FUNCTION streams_catalog.queue_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$

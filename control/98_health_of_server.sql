@@ -55,8 +55,7 @@ CREATE FUNCTION streams_catalog.wal_findings() RETURNS SETOF streams_catalog.fin
     LATERAL (VALUES
         (first_scn IS NOT NULL AND parent_id IS NULL AND (held IS NULL OR wal_status = 'lost'),
          'ERROR', 'has lost its replication slot, and with it the changes that were not yet delivered',
-         streams_catalog.remark('Afterwards set the stream up again, and copy its tables anew.',
-                                format('SELECT capture_adm.drop_capture(%L);', name))),
+         streams_catalog.gap_advice(p)),
         (safe_wal_size < held AND wal_status <> 'lost',
          CASE WHEN safe_wal_size > 0 THEN 'WARNING' ELSE 'ERROR' END,
          format('may lose its slot: it holds %s of WAL, and max_slot_wal_keep_size allows %s more',

@@ -20,27 +20,35 @@ FROM (SELECT table_id, peer, bool_or(is_top) AS is_top, min(sender_id) AS sender
       WHERE source_database = peer GROUP BY table_id, peer) AS pair
 WINDOW writers AS (PARTITION BY table_id);
 
+-- No rule that sees only values makes both ends agree. With DISCARD at one end and OVERWRITE at the other, a value that
+-- both have written hides a conflict from one of them. With no handler, a conflict stops at least one apply.
 CREATE FUNCTION streams_catalog.conflict_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
-    SELECT 'WARNING', 'table ' || full_name, 'is replicated both ways, but has no conflict handler',
-           streams_catalog.remark(
-               'With this, and its counterpart at the other end, the database whose name sorts first wins.',
-               format('SELECT apply_adm.set_update_conflict_handler(%L, %L, %L, %L);', full_name,
-                      CASE writer_number WHEN 0 THEN 'DISCARD' ELSE 'OVERWRITE' END,
-                      columns[1], array_to_string(columns, ', ')))
-    FROM streams_catalog.two_way_table JOIN streams_catalog.named_table USING (table_id),
-    LATERAL (SELECT array_agg(quote_ident(attname) ORDER BY attnum) FROM pg_attribute
-             WHERE attrelid = table_id AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
-               AND (attname = ANY (streams_catalog.declared_key((schema_name, object_name), table_id))) IS NOT TRUE
-    ) AS updated (columns)
-    WHERE is_top AND columns IS NOT NULL AND (schema_name, object_name) NOT IN (
+    WITH two_way AS (
+        SELECT DISTINCT schema_name, object_name, full_name
+        FROM streams_catalog.two_way_table JOIN streams_catalog.named_table USING (table_id) WHERE is_top)
+    SELECT 'INFO', 'table ' || full_name,
+           'is replicated both ways, but has no conflict handler, so rival changes go to the error queue',
+           '-- Write each row at one database only, or use the rule of the guide "Two databases that both take writes".'
+    FROM two_way
+    WHERE (schema_name, object_name) NOT IN (
         SELECT schema_name, object_name FROM streams_catalog.conflict_column
         UNION ALL SELECT schema_name, object_name FROM streams_catalog.handler WHERE object_name IS NOT NULL)
+    UNION ALL
+    SELECT DISTINCT 'WARNING', 'table ' || full_name,
+           format('is replicated both ways, and its %s handler can leave the two ends different with no error',
+                  method_name),
+           streams_catalog.remark(
+               'Do the same at the other end, and compare the table. Rival changes then go to the error queue.',
+               format('SELECT apply_adm.set_update_conflict_handler(%L, NULL, %L, NULL::text);',
+                      full_name, quote_ident(resolution_column)))
+    FROM two_way JOIN streams_catalog.conflict_column USING (schema_name, object_name)
+    WHERE method_name IN ('DISCARD', 'OVERWRITE')
 $$;
 
 -- Describes the sequences of $1, an array of names, by the values that they can still give. It runs at either end.
 CREATE FUNCTION streams_catalog.sequence_query() RETURNS text IMMUTABLE LANGUAGE sql RETURN $$
     SELECT jsonb_agg(jsonb_build_object(
-               'name', name, 'step', seqincrement, 'value', value,
+               'name', name, 'step', seqincrement, 'value', value, 'start', seqstart,
                'low', CASE WHEN seqincrement > 0 AND NOT seqcycle THEN value ELSE seqmin END,
                'high', CASE WHEN seqincrement < 0 AND NOT seqcycle THEN value ELSE seqmax END))
     FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid JOIN pg_namespace n ON n.oid = relnamespace,
@@ -50,7 +58,8 @@ CREATE FUNCTION streams_catalog.sequence_query() RETURNS text IMMUTABLE LANGUAGE
     WHERE value IS NOT NULL
 $$;
 
-CREATE TYPE streams_catalog.sequence_course AS (name text, step numeric, value numeric, low numeric, high numeric);
+CREATE TYPE streams_catalog.sequence_course AS (
+    name text, step numeric, value numeric, low numeric, high numeric, start numeric);
 
 -- Nothing if the caller may not use the propagation's link, or if that does not answer.
 CREATE FUNCTION streams_catalog.far_sequences(sender_id int, names text[]) RETURNS SETOF streams_catalog.sequence_course
@@ -92,16 +101,19 @@ BEGIN
                            ELSE 'fills a key of a two-way table, and can give the same values at %s' END, way.peer),
                CASE WHEN far.name IS NULL THEN streams_catalog.remark(
                    'The link must work, and you must have the rights of its propagation''s user. At the far end:',
-                   format('GRANT SELECT ON SEQUENCE %s TO :"link_user";', name))
-               ELSE streams_catalog.remark('Follow the advice of health_check at the other databases too.', format(
-                   E'ALTER SEQUENCE %1$s INCREMENT %2$s;\n'
-                    'SELECT setval(%1$L, (%3$s(nextval(%1$L), %4$s) / %2$s + 2) * %2$s + %5$s);',
-                   name, way.writer_count * sign(near.step), CASE WHEN near.step > 0 THEN 'greatest' ELSE 'least' END,
-                   far.value, way.writer_number)) END
+                   streams_catalog.locally(format('GRANT SELECT ON SEQUENCE %s TO :"link_user";', name)))
+               ELSE streams_catalog.remark('Follow the advice of health_check at the other databases too.',
+                   streams_catalog.locally(format(
+                       E'ALTER SEQUENCE %1$s INCREMENT %2$s;\n'
+                        'SELECT setval(%1$L, (%3$s(nextval(%1$L), %4$s) / %2$s + 2) * %2$s + %5$s);',
+                       name, way.writer_count * sign(near.step),
+                       CASE WHEN near.step > 0 THEN 'greatest' ELSE 'least' END, far.value, way.writer_number))) END
         FROM jsonb_populate_recordset(NULL::streams_catalog.sequence_course, own) AS near
         LEFT JOIN streams_catalog.far_sequences(way.sender_id, way.names) AS far USING (name)
         WHERE far.name IS NULL
-           OR near.low <= far.high AND far.low <= near.high AND (near.value - far.value) % gcd(near.step, far.step) = 0;
+           OR near.low <= far.high AND far.low <= near.high AND (near.value - far.value) % gcd(near.step, far.step) = 0
+           -- The other end gave this value before its step changed.
+           OR near.value = far.start AND far.value <> far.start;
     END LOOP;
 END
 $$;

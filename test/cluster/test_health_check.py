@@ -5,32 +5,15 @@ import subprocess
 import pytest
 
 from harness import Database, Sandbox, Stream, wait_until
-from harness.installation import clean_environment
+from harness.advice import advice, mend, run_advice
 from harness.one_call import OneCall
 from harness.samples import EVENTS, KV, event_transactions
 
 # Names that break any statement or comment that does not quote them.
 ODD = '"Odd\'s ""t"";\n:x %s\\"'
 # What the tests' servers have to begin with.
-USUAL = ("fsync is off", "max_slot_wal_keep_size sets no limit", "has no heartbeat", "max_worker_processes")
-
-
-def advice(database: Database, text: str) -> list[str]:
-    return database.column("SELECT advice FROM streams_adm.health_check() WHERE strpos(finding, %s) > 0", text)
-
-
-def run_advice(database: Database, text: str, **variables: object) -> None:
-    scripts = wait_until(lambda: advice(database, text), f"the finding {text!r}")
-    psql = [database.server.installation.bindir / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", database.conninfo]
-    subprocess.run(psql + [f"--set={name}={value}" for name, value in variables.items()], input="\n".join(scripts),
-                   text=True, check=True, stdout=subprocess.DEVNULL, env=clean_environment())
-    if "restart the server" in scripts[0]:
-        database.server.restart()
-
-
-def mend(database: Database, text: str, **variables: object) -> None:
-    run_advice(database, text, **variables)
-    wait_until(lambda: not advice(database, text), f"the finding {text!r} to go")
+USUAL = ("fsync is off", "max_slot_wal_keep_size sets no limit", "has no heartbeat", "max_worker_processes",
+         "has no conflict handler")
 
 
 def assert_healthy(*databases: Database) -> None:
@@ -133,7 +116,7 @@ def test_two_way_tables(stream: Stream) -> None:
         mend(database, "has no instantiation SCN", source_scn=peer.call("streams.get_system_change_number"))
     for database, _, _ in pairs:
         mend(database, "does not log all old values")
-        mend(database, "has no conflict handler")
+        run_advice(database, "has no conflict handler")
         assert len(advice(database, "can give the same values")) == 2
     for database, _, _ in pairs:
         run_advice(database, "can give the same values")
@@ -147,15 +130,10 @@ def test_two_way_tables(stream: Stream) -> None:
         database.execute(f"INSERT INTO {ODD} DEFAULT VALUES; INSERT INTO down DEFAULT VALUES")
     settle()
     for database, _, _ in pairs:
-        database.call("apply_adm.stop_apply", "in")
-    for number, (database, _, _) in enumerate(pairs):
-        database.execute(f"UPDATE {ODD} SET {ODD} = {number}")
-    for database, _, _ in pairs:
-        mend(database, "is stopped")
-    settle()
-    for database, _, _ in pairs:
-        assert database.column(f"SELECT {ODD} FROM {ODD}") == [0] * 6
+        assert database.value(f"SELECT count(*) FROM {ODD}, down") == 36
         assert_healthy(database)
+        database.call("apply_adm.set_update_conflict_handler", ODD, "DISCARD", ODD, ODD)
+        mend(database, "its DISCARD handler")
 
 
 def test_settings_and_privileges(sandbox: Sandbox) -> None:

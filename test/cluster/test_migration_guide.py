@@ -4,20 +4,29 @@ import re
 from pathlib import Path
 
 from harness import Database, Pgbench, assert_same_contents
+from harness.psql import run_psql
+from harness.samples import KV
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "migration.md"
+STEPS = PAGE.read_text().split("\n## ")[1:]
+
+
+def paste(step: int, old: Database, new: Database) -> list[str]:
+    """Return the errors, past which psql has gone on."""
+    sides = {"old": old, "new": new}
+    blocks = re.findall(r"```sql\n-- At (\w+)\n(.*?)```", STEPS[step - 1], re.DOTALL)
+    assert blocks
+    output = "".join(run_psql(sides[side], re.sub(r"host=(\w+)[^']*", lambda host: sides[host[1]].conninfo, text), False)
+                     for side, text in blocks)
+    return re.findall("ERROR: .*", output)
 
 
 def test_a_database_moves_under_load_and_moves_back(source: Database, destination: Database) -> None:
     old, new = source, destination
-    sides = {"old": old, "new": new}
-    steps = iter(PAGE.read_text().split("\n## ")[1:])
+    steps = iter(range(1, len(STEPS) + 1))
 
     def take_step() -> None:
-        blocks = re.findall(r"```sql\n-- At (\w+)\n(.*?)```", next(steps), re.DOTALL)
-        assert blocks
-        for side, text in blocks:
-            sides[side].run(*re.sub(r"host=(\w+)[^']*", lambda host: sides[host[1]].conninfo, text).splitlines())
+        assert paste(next(steps), old, new) == []
 
     def work_at(database: Database) -> None:
         Pgbench(database).run(100)
@@ -37,3 +46,20 @@ def test_a_database_moves_under_load_and_moves_back(source: Database, destinatio
     work_at(old)
     assert old.value("SELECT count(*) FROM pgbench_history") == new.value("SELECT count(*) + 100 FROM pgbench_history")
     assert next(steps, None) is None
+
+
+def test_a_cut_over_that_cannot_deliver_changes_nothing(source: Database, destination: Database) -> None:
+    old, new = source, destination
+    old.execute(KV + "CREATE SEQUENCE s")
+    assert paste(1, old, new) + paste(2, old, new) == []
+    new.execute("SELECT apply_adm.stop_apply(apply_name) FROM dba_apply")
+    old.execute("INSERT INTO kv VALUES (1, 1)")
+    assert "is stopped" in paste(3, old, new)[0]
+    assert new.rows("TABLE dba_capture") == []
+
+    new.execute("SELECT apply_adm.start_apply(apply_name) FROM dba_apply; ALTER SEQUENCE s MAXVALUE 2")
+    old.execute("SELECT setval('s', 5)")
+    assert "sequences cannot be set" in paste(3, old, new)[0]
+    new.execute("ALTER SEQUENCE s NO MAXVALUE")
+    assert paste(3, old, new) == []
+    assert new.rows("SELECT *, nextval('s') FROM kv") == [(1, 1, 6)]

@@ -1,0 +1,1 @@
+ALTER TYPE streams_catalog.sequence_course ADD ATTRIBUTE start numeric;
