@@ -78,7 +78,7 @@ CREATE TABLE streams_catalog.load (
     scn pg_lsn,
     -- Whether the rows wait in loaded_range, to replace the table's all at once.
     is_replacement boolean NOT NULL DEFAULT false,
-    -- Whether every row in the table came from this load.
+    -- Whether the table was empty when this load began to write to it.
     owns_rows boolean NOT NULL DEFAULT false,
     -- Whether the table has the snapshot's rows, and lacks only the held changes.
     is_filled boolean NOT NULL DEFAULT false,
@@ -86,12 +86,15 @@ CREATE TABLE streams_catalog.load (
     definition text,
     -- Whether it replaces the rows of a table whose definition may be older than its SCN.
     keeps_definition boolean NOT NULL DEFAULT false,
+    -- For the replacement of a two-way table's rows: its row_versions before the source took the snapshot.
+    row_versions text,
     UNIQUE NULLS NOT DISTINCT (apply_id, schema_name, object_name)
 );
 CREATE TRIGGER announce_change AFTER INSERT OR DELETE OR UPDATE OF state ON streams_catalog.load
     FOR EACH ROW EXECUTE FUNCTION streams_catalog.announce_change();
 
--- Committed with a range's rows, so that none is loaded twice.
+-- Committed with a range's rows, so that none is loaded twice. Number -1 has the TRUNCATEs that say which rows a
+-- replacement takes the place of. Lower ones mark the transactions that wrote held changes.
 CREATE TABLE streams_catalog.loaded_range (
     load_id int REFERENCES streams_catalog.load ON DELETE CASCADE,
     range_number int,
@@ -119,6 +122,8 @@ CREATE TABLE streams_catalog.owed_statement (
     statement text NOT NULL,
     -- An owner or a grant, which need a role that may not be here.
     is_optional boolean NOT NULL DEFAULT false,
-    error_message text
+    error_message text,
+    -- What it makes, as describe_name gives it, if something else could take that name.
+    named jsonb
 );
 CREATE INDEX ON streams_catalog.owed_statement (load_id);

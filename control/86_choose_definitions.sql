@@ -96,7 +96,8 @@ RETURNS jsonb STABLE LANGUAGE sql AS $$
         WHERE (entry).kind ~ '^(INDEX|TRIGGER|RULE|POLICY|ROW SECURITY|STATISTICS)|CONSTRAINT$'
     )
     SELECT coalesce(jsonb_agg(to_jsonb(address) || jsonb_build_object(
-        'statements', (entry).statements,
+        'statements', (entry).statements, 'named', streams_catalog.describe_name((entry).class, (entry).object),
+        'is_anchor', ((entry).class, (entry).object) = (class, object),
         'is_optional', (entry).kind IN ('ACL', 'COMMENT', 'SECURITY LABEL')
                        OR (entry).kind ~ 'ATTACH$' AND (SELECT relispartition FROM pg_class WHERE oid = object),
         'phase', CASE WHEN (entry).kind = 'FK CONSTRAINT'

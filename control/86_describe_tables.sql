@@ -104,7 +104,9 @@ CREATE FUNCTION streams_catalog.describe_table(relation oid, options jsonb) RETU
     SELECT jsonb_strip_nulls(jsonb_build_object(
         'schema_name', ruled.schema_name, 'object_name', ruled.object_name,
         'is_renamed', (ruled.schema_name, ruled.object_name) <> (scope.schema_name, scope.object_name),
-        'owner', rolname, 'owner_is_superuser', rolsuper,
+        'owner', rolname, 'owner_is_superuser', rolsuper, 'parts', streams_catalog.describe_parts(relation),
+        'unlogged', (SELECT jsonb_agg(streams_catalog.scope_name(streams_catalog.scope_of(t.oid)))
+                     FROM streams_catalog.table_tree(relation) t WHERE t.relpersistence = 'u'),
         'columns', (SELECT jsonb_agg(jsonb_build_object(
                         'name', attname, 'type', format_type(atttypid, NULL), 'category', typcategory))
                     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid

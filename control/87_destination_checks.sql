@@ -62,10 +62,14 @@ BEGIN
         FROM (SELECT described ->> 'owner') AS source (owner) LEFT JOIN pg_roles ON rolname = owner::name
         WHERE rolsuper IS NOT FALSE;
     END IF;
+    RETURN QUERY
+    SELECT finding FROM jsonb_array_elements(described -> 'parts') AS named, streams_catalog.name_finding(named) AS finding
+    WHERE finding IS NOT NULL AND mode NOT IN ('NONE', 'RESETLOGS') AND NOT (described -> 'is_renamed')::boolean;
 END
 $$;
 
-CREATE FUNCTION streams_catalog.table_findings(relation pg_class, described jsonb, mode text, writer regrole)
+CREATE FUNCTION streams_catalog.table_findings(relation pg_class, described jsonb, mode text, writer regrole,
+                                               source text)
 RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
     name regclass := relation.oid;
@@ -85,7 +89,15 @@ BEGIN
         RETURN NEXT lacking;
     ELSIF is_filled AND mode <> 'RESYNC' AND streams_catalog.has_rows(name) THEN
         RETURN NEXT format('table %s already has rows', name);
+    ELSIF mode = 'RESYNC' AND streams_catalog.has_rows(name) THEN
+        RETURN QUERY
+        SELECT format('the source''s rows in table %s cannot be told from others: %s', name, concat_ws(
+            '. ', cause, 'Move the other rows to another table, empty this one, and call resync_table again',
+            rtrim(prevention, '.')))
+        FROM streams_catalog.other_writers(source, name, counts_own => false)
+        WHERE subset IS NULL AND name::oid = ANY (tables);
     END IF;
+    RETURN QUERY SELECT streams_catalog.unlogged_findings(name, described -> 'unlogged');
     RETURN QUERY SELECT streams_catalog.column_findings(name, described -> 'columns') WHERE described ? 'columns';
 END
 $$;
@@ -171,7 +183,7 @@ BEGIN
         findings := findings || CASE
             WHEN NOT FOUND THEN ARRAY(SELECT streams_catalog.missing_table_findings(described, mode))
             ELSE ARRAY(SELECT streams_catalog.table_findings(
-                relation, described, mode, coalesce(the_apply.run_as, streams_catalog.caller()))) END;
+                relation, described, mode, coalesce(the_apply.run_as, streams_catalog.caller()), source)) END;
     END LOOP;
 
     IF (request -> 'bi_directional')::boolean THEN

@@ -22,23 +22,25 @@ CREATE FUNCTION streams_catalog.run_owed(owed streams_catalog.owed_statement) RE
 SET check_function_bodies = off LANGUAGE plpgsql AS $$
 DECLARE
     detail text;
+    failure text;
 BEGIN
     BEGIN
         PERFORM streams_catalog.execute_as(streams_catalog.caller(), owed.statement);
     EXCEPTION
         WHEN transaction_rollback OR insufficient_resources OR lock_not_available THEN RAISE;
-        WHEN duplicate_object OR duplicate_table OR duplicate_function OR duplicate_schema THEN NULL;
+        WHEN duplicate_object OR duplicate_table OR duplicate_function OR duplicate_schema THEN
+            failure := streams_catalog.name_finding(owed.named);
         WHEN OTHERS THEN
             GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
-            IF NOT owed.is_optional THEN
-                UPDATE streams_catalog.owed_statement
-                SET error_message = concat_ws(E'\n', SQLERRM, 'DETAIL: ' || nullif(detail, ''),
-                                              'STATEMENT: ' || left(statement, 500))
-                WHERE statement_id = owed.statement_id;
-                RETURN;
-            END IF;
-            RAISE LOG 'left out of a copy: %: %', owed.statement, SQLERRM;
+            failure := concat_ws(E'\n', SQLERRM, 'DETAIL: ' || nullif(detail, ''));
     END;
+    IF failure IS NOT NULL AND NOT owed.is_optional THEN
+        UPDATE streams_catalog.owed_statement SET error_message = failure || E'\nSTATEMENT: ' || left(statement, 500)
+        WHERE statement_id = owed.statement_id;
+        RETURN;
+    ELSIF failure IS NOT NULL THEN
+        RAISE LOG 'left out of a copy: %: %', owed.statement, failure;
+    END IF;
     DELETE FROM streams_catalog.owed_statement WHERE statement_id = owed.statement_id;
 END
 $$;
@@ -87,12 +89,27 @@ CREATE FUNCTION streams_catalog.receiver_owe_definitions(request jsonb) RETURNS 
 DECLARE
     the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
     missing text;
+    taken text;
 BEGIN
-    INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement, is_optional)
+    -- Before anything runs, since the later statements about such a name would change what has it.
+    SELECT string_agg(DISTINCT finding, '; ') INTO taken
+    FROM jsonb_to_recordset(request -> 'entries')
+             AS entry (type text, object_names text[], object_args text[], named jsonb, is_anchor boolean),
+         streams_catalog.name_finding(named) AS finding
+    WHERE CASE WHEN finding IS NULL THEN false
+               WHEN type = 'table' THEN NOT streams_catalog.object_exists(type, object_names, object_args)
+                   AND streams_catalog.target_of(the_apply.process_id, (object_names[1], object_names[2])) IS NULL
+               ELSE is_anchor OR NOT streams_catalog.object_exists(type, object_names, object_args) END;
+    IF taken IS NOT NULL THEN
+        RAISE duplicate_object USING MESSAGE = taken, HINT = 'Do so at the destination, and repeat the call.';
+    END IF;
+
+    INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement, is_optional, named)
     SELECT the_apply.process_id, load_id, entry.phase, part.statement,
-           entry.is_optional IS TRUE OR part.statement ~ '^ALTER [^;]* OWNER TO [^;]*$'
+           entry.is_optional IS TRUE OR part.statement ~ '^ALTER [^;]* OWNER TO [^;]*$', entry.named
     FROM ROWS FROM (jsonb_to_recordset(request -> 'entries') AS (
-             type text, object_names text[], object_args text[], statements text[], phase text, is_optional boolean))
+             type text, object_names text[], object_args text[], statements text[], phase text, is_optional boolean,
+             named jsonb))
          WITH ORDINALITY AS entry
     LEFT JOIN streams_catalog.load l ON l.apply_id = the_apply.process_id AND entry.type = 'table'
                                       AND (schema_name, object_name) = (object_names[1], object_names[2]),
@@ -130,7 +147,7 @@ BEGIN
                     ELSE format('ALTER TABLE %s DROP CONSTRAINT %I', target, conname) END AS removal,
                CASE WHEN k.oid IS NULL THEN pg_get_indexdef(indexrelid)
                     ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', target, conname, pg_get_constraintdef(k.oid))
-               END AS creation
+               END AS creation, streams_catalog.describe_name(i.tableoid, i.oid) AS named
         FROM pg_index JOIN pg_class i ON i.oid = indexrelid JOIN pg_class t ON t.oid = indrelid
         LEFT JOIN pg_constraint k ON (conindid, conrelid) = (indexrelid, indrelid) AND contype IN ('p', 'u', 'x')
         WHERE indrelid = target AND t.relkind = 'r' AND pg_has_role(me, t.relowner, 'USAGE')
@@ -147,8 +164,8 @@ BEGIN
         ORDER BY indexrelid
     LOOP
         PERFORM streams_catalog.execute_as(me, postponed.removal);
-        INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement)
-        VALUES (the_load.apply_id, the_load.load_id, 'AFTER ROWS', postponed.creation);
+        INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement, named)
+        VALUES (the_load.apply_id, the_load.load_id, 'AFTER ROWS', postponed.creation, postponed.named);
     END LOOP;
 EXCEPTION WHEN lock_not_available THEN
     RETURN;

@@ -7,6 +7,10 @@ CREATE FUNCTION streams_catalog.write_copied_rows(apply_id int, batches bytea) R
 CREATE FUNCTION streams_catalog.write_held_changes(apply_id int, load_id int, most int) RETURNS int
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
+-- Deletes the rows that these TRUNCATEs stand for, once the apply's rules have seen them.
+CREATE FUNCTION streams_catalog.remove_replaced_rows(apply_id int, batches bytea) RETURNS void
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+
 -- The loads that have a say over a table's changes. A table with an SCN of its own is no part of a wider load.
 CREATE FUNCTION streams_catalog.load_of(apply_id int, schema_name text, object_name text, ignored_id int)
 RETURNS TABLE (load_id int, distance int) STABLE LANGUAGE sql AS $$
@@ -60,16 +64,19 @@ LANGUAGE sql AS $$
     FROM streams_catalog.apply WHERE process_id = apply_id
 $$;
 
--- DELETE leaves the old rows to readers, and to the tables that refer to them.
-CREATE FUNCTION streams_catalog.empty_table(target regclass, may_truncate boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- Removes the rows that meet a condition, by TRUNCATE if that is allowed and leaves the same.
+CREATE FUNCTION streams_catalog.remove_rows(target regclass, condition text, may_truncate boolean) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
     me regrole := streams_catalog.caller();
+    whole text := (SELECT format('%s %s', CASE relkind WHEN 'r' THEN 'ONLY' END, target) FROM pg_class WHERE oid = target);
     tree oid[];
 BEGIN
+    IF whole IS NULL THEN
+        RETURN;
+    END IF;
     -- The lock keeps out new triggers and rules.
-    PERFORM streams_catalog.execute_as(me, format(
-        'LOCK %s %s IN ROW EXCLUSIVE MODE', CASE relkind WHEN 'r' THEN 'ONLY' END, target))
-    FROM pg_class WHERE oid = target;
+    PERFORM streams_catalog.execute_as(me, format('LOCK %s IN ROW EXCLUSIVE MODE', whole));
     tree := ARRAY(SELECT oid FROM streams_catalog.table_tree(target));
     -- Those that fire for a replica are the owner's code, which must not get the caller's rights.
     IF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (tree) AND tgenabled IN ('A', 'R'))
@@ -79,26 +86,42 @@ BEGIN
                 MESSAGE = format('permission denied for table %s', target),
                 HINT = format('Grant DELETE on it to role %s.', me);
         END IF;
-        PERFORM streams_catalog.execute_as(relowner, format('DELETE FROM ONLY %s', oid::regclass), as_replica => true)
+        PERFORM streams_catalog.execute_as(
+            relowner, format('DELETE FROM ONLY %s WHERE %s', oid::regclass, condition), as_replica => true)
         FROM pg_class WHERE oid = ANY (tree) AND relkind = 'r';
         RETURN;
     END IF;
-    PERFORM streams_catalog.execute_as(me, format(
-        '%s %s %s',
-        CASE WHEN may_truncate AND has_table_privilege(me, target, 'TRUNCATE')
-                  AND NOT EXISTS (SELECT FROM pg_constraint WHERE confrelid = ANY (tree))
-             THEN 'TRUNCATE' ELSE 'DELETE FROM' END,
-        CASE relkind WHEN 'r' THEN 'ONLY' END, target), as_replica => true)
-    FROM pg_class WHERE oid = target;
+    IF may_truncate AND has_table_privilege(me, target, 'TRUNCATE')
+       AND NOT EXISTS (SELECT FROM pg_constraint WHERE confrelid = ANY (tree)) THEN
+        PERFORM streams_catalog.execute_as(me, format('LOCK %s', whole));
+        IF streams_catalog.execute_as(me, format('SELECT 1 FROM %s WHERE NOT (%s) LIMIT 1', whole, condition)) IS NULL THEN
+            PERFORM streams_catalog.execute_as(me, format('TRUNCATE %s', whole), as_replica => true);
+            RETURN;
+        END IF;
+    END IF;
+    PERFORM streams_catalog.execute_as(me, format('DELETE FROM %s WHERE %s', whole, condition), as_replica => true);
 END
 $$;
 
--- Takes back the rows of an attempt that will not be finished. The caller has locked the load.
+-- Takes back the rows of an attempt that will not be finished. Others may have written the table meanwhile, so these
+-- are told by the transactions that wrote loaded_range. The caller has locked the load.
 CREATE FUNCTION streams_catalog.undo_load(undone streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    target regclass := CASE WHEN undone.owns_rows THEN streams_catalog.target_of(undone) END;
+    condition text := format('xmin = ANY (%L::xid[])',
+                             ARRAY(SELECT xmin FROM streams_catalog.loaded_range WHERE load_id = undone.load_id));
 BEGIN
-    IF undone.owns_rows THEN
-        PERFORM streams_catalog.empty_table(streams_catalog.target_of(undone), may_truncate => true);
+    -- A handler may have written the copy's rows in subtransactions, which have other IDs.
+    IF target IS NOT NULL AND EXISTS (
+        SELECT FROM streams_catalog.handler, streams_catalog.scope_of(target) AS scope
+        WHERE (handler.schema_name, handler.object_name) = (scope.schema_name, scope.object_name)
+    ) AND NOT EXISTS (
+        SELECT FROM streams_catalog.apply, streams_catalog.other_writers(source_database, target, counts_own => false)
+        WHERE process_id = undone.apply_id
+    ) THEN
+        condition := 'true';
     END IF;
+    PERFORM streams_catalog.remove_rows(target, condition, may_truncate => true);
     DELETE FROM streams_catalog.loaded_range WHERE load_id = undone.load_id;
     UPDATE streams_catalog.load SET scn = NULL, owns_rows = false, is_filled = false WHERE load_id = undone.load_id;
 END
@@ -139,6 +162,8 @@ BEGIN
         keeps_definition = is_replacement AND asked.definition IS NOT NULL AND definition IS NULL
                            AND streams_catalog.target_of(the_load) IS NOT NULL
     WHERE load_id = the_load.load_id;
+    INSERT INTO streams_catalog.loaded_range SELECT the_load.load_id, -1, (request ->> 'replaced_rows')::bytea
+    WHERE the_load.is_replacement;
     RETURN jsonb_build_object('load_id', the_load.load_id, 'state', 'LOADING', 'is_missing',
                               asked.definition IS NOT NULL AND streams_catalog.target_of(the_load) IS NULL);
 END
@@ -212,10 +237,23 @@ $$;
 
 CREATE FUNCTION streams_catalog.replace_rows(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    replaced bytea := (
+        SELECT batches FROM streams_catalog.loaded_range WHERE (load_id, range_number) = (the_load.load_id, -1));
     number int;
 BEGIN
-    PERFORM streams_catalog.empty_table(streams_catalog.target_of(the_load), may_truncate => false);
-    FOR number IN SELECT range_number FROM streams_catalog.loaded_range WHERE load_id = the_load.load_id ORDER BY 1 LOOP
+    PERFORM streams_catalog.check_not_written(the_load);
+    -- A source that has lost the table no longer knows which rows it had.
+    IF replaced IS NULL THEN
+        PERFORM streams_catalog.remove_rows(target, 'true', may_truncate => false)
+        FROM streams_catalog.target_of(the_load) AS target, streams_catalog.apply
+        WHERE process_id = the_load.apply_id
+          AND NOT EXISTS (SELECT FROM streams_catalog.other_writers(source_database, target, counts_own => false));
+    END IF;
+    PERFORM streams_catalog.remove_replaced_rows(the_load.apply_id, replaced);
+    FOR number IN
+        SELECT range_number FROM streams_catalog.loaded_range WHERE load_id = the_load.load_id AND range_number >= 0
+        ORDER BY 1
+    LOOP
         PERFORM streams_catalog.write_copied_rows(the_load.apply_id, batches) FROM streams_catalog.loaded_range
         WHERE (load_id, range_number) = (the_load.load_id, number);
     END LOOP;
@@ -234,7 +272,8 @@ BEGIN
     SELECT * INTO the_load FROM streams_catalog.load WHERE load_id = closed_id FOR NO KEY UPDATE;
     IF the_load.state = 'DONE' THEN
         RETURN true;
-    ELSIF ranges <> (SELECT count(*) FROM streams_catalog.loaded_range WHERE load_id = closed_id) THEN
+    ELSIF ranges <> (SELECT count(*) FROM streams_catalog.loaded_range
+                     WHERE load_id = closed_id AND range_number >= 0) THEN
         RAISE SQLSTATE '55S04' USING MESSAGE = 'the destination has lost some of the table''s rows';
     END IF;
     PERFORM streams_catalog.check_owed(the_load);
@@ -259,6 +298,8 @@ BEGIN
         RETURN false;
     ELSIF EXISTS (SELECT FROM streams_catalog.held_change WHERE load_id = closed_id OFFSET changes_at_once) THEN
         PERFORM streams_catalog.write_held_changes(the_load.apply_id, closed_id, changes_at_once);
+        INSERT INTO streams_catalog.loaded_range
+        SELECT closed_id, least(min(range_number), -1) - 1 FROM streams_catalog.loaded_range WHERE load_id = closed_id;
         RETURN false;
     END IF;
     -- The apply now waits, and then finds that it is to write the table's changes itself.

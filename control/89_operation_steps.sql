@@ -97,10 +97,17 @@ RETURNS SETOF record STABLE LANGUAGE sql AS $$
     ORDER BY present.relation IS NULL DESC, has_lost DESC, copy_id IS NULL DESC, pages DESC, copy_id
 $$;
 
+-- The TRUNCATEs of a table and its partitions, as the rules of a capture and a propagation leave them. NULL if there is
+-- no such table.
+CREATE FUNCTION streams_catalog.replaced_rows(capture_id int, propagation_id int, source text, relation oid, scn pg_lsn)
+    RETURNS bytea STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+
 CREATE FUNCTION streams_catalog.load_request(wanted int, scope streams_catalog.scope, relation oid, scn pg_lsn)
 RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT to_jsonb(streams_catalog.arriving_name(options, scope)) || jsonb_build_object(
-        'apply_name', apply_name, 'scn', $4, 'definition', streams_catalog.definition_digest(relation))
+        'apply_name', apply_name, 'scn', $4, 'definition', streams_catalog.definition_digest(relation),
+        'replaced_rows', CASE mode WHEN 'RESYNC' THEN streams_catalog.replaced_rows(
+            capture_id, propagation_id, streams_catalog.global_name(), relation, $4) END)
     FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
     WHERE operation_id = wanted
 $$;

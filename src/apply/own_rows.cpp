@@ -3,6 +3,7 @@
 #include "apply/own_rows.h"
 
 #include "apply/catalog_access.h"
+#include "apply/statement_settings.h"
 #include "pg/compat.h"
 #include "pg/names.h"
 #include "rules/expression.h"
@@ -38,13 +39,10 @@ bool run_on_rows(std::string_view verb, Oid table, std::string_view condition, s
     int flags = 0;
     GetUserIdAndSecContext(&owner, &flags);
     SetUserIdAndSecContext(owner, flags | SECURITY_NOFORCE_RLS);
-    is_found = pg::call([&] {
-      SPI_connect();
-      SPI_execute(statement.c_str(), false, 0);
-      const bool has_found = SPI_processed > 0;
-      SPI_finish();
-      return has_found;
-    });
+    pg::call([] { SPI_connect(); });
+    execute_with_code_settings(statement.c_str());
+    is_found = SPI_processed > 0;
+    pg::call([] { SPI_finish(); });
   });
   return is_found;
 }

@@ -19,7 +19,7 @@ void apply_single_change(const core::Change& change, std::span<const core::Table
   if (core::is_truncate(change.command)) {
     Truncation truncation;
     truncation.add(change, names);
-    truncation.run(tables, policy.user);
+    truncation.run(tables, policy);
   } else {
     Target target(tables, *change.table, names, policy);
     target.apply(change, transaction, Pace::Careful);

@@ -18,7 +18,6 @@ class Truncation {
 
   // No table may be open in `tables`.
   void run(OpenTables& tables, const WritePolicy& policy);
-  void run(OpenTables& tables, Oid user) { run(tables, WritePolicy{.user = user, .source_database = {}}); }
 
  private:
   struct Request {

@@ -3,6 +3,7 @@
 #include "capture/miner.h"
 
 #include "capture/screen.h"
+#include "capture/truncated_rows.h"
 #include "ddl/journal.h"
 #include "pg/compat.h"
 #include "pg/query.h"
@@ -181,24 +182,14 @@ void Miner::mine_row(SourceTable& source, ReorderBufferChange& change) {
 void Miner::truncate(std::span<Relation> tables, ReorderBufferChange& change) {
   row_memory_.reset();
   const pg::MemoryScope scope(row_memory_);
-  std::vector<const SourceTable*> taken;
-  // Truncating these would also empty a partition that is not replicated.
-  std::set<Oid> partly_taken;
-  for (Relation table : tables) {
-    SourceTable& source = tables_.find(table);
-    if (takes(source, change)) {
-      taken.push_back(&source);
-    } else {
-      partly_taken.insert(source.lineage.begin(), source.lineage.end());
-    }
-  }
   const auto command =
       change.data.truncate.restart_seqs ? core::Command::TruncateRestartingIdentity : core::Command::Truncate;
-  for (const SourceTable* source : taken) {
-    if (partly_taken.contains(source->lineage.front())) continue;
-    core::Change lcr{
-        .command = command, .table = source->description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change)};
-    for (const core::Change* result : judge(source->rules, change, lcr)) emit(change, *result);
+  for (Relation table : tables) {
+    SourceTable& source = tables_.find(table);
+    if (!takes(source, change)) continue;
+    const auto description = describe_truncate(table, *source.description, Emptying::Truncate);
+    core::Change lcr{.command = command, .table = description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change)};
+    for (const core::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
   }
 }
 

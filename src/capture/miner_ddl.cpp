@@ -2,6 +2,7 @@
 #include "pg/server.h"
 
 #include "capture/miner.h"
+#include "capture/truncated_rows.h"
 #include "ddl/journal.h"
 #include "pg/compat.h"
 #include "pg/query.h"
@@ -82,7 +83,11 @@ void Miner::mine_resent_row(Relation journal, ReorderBufferChange& change) {
                      .table = source.description.get(),
                      .scn = Scn{change.lsn},
                      .tag = tag_of(change)};
-    if (!core::is_truncate(lcr.command)) {
+    std::shared_ptr<const core::Table> truncated;
+    if (core::is_truncate(lcr.command)) {
+      truncated = describe_truncate(table, *source.description, Emptying::Reload);
+      lcr.table = truncated.get();
+    } else {
       fill_rows(lcr, *source.encoder, tuple_of(datum_of(journal, change, 4)),
                 names_of(table, pg::bytes_of(datum_of(journal, change, 3))));
     }

@@ -29,27 +29,56 @@ void as_an_apply(Body&& body) {
       pg::RoleScope::Kind::Unrestricted);
 }
 
-void write_pack(std::string_view pack, core::BatchDecoder& decoder, apply::Applier& applier, bool goes_on) {
+// The visitor also gets whether another batch follows.
+template <typename Visit>
+void for_each_batch(std::string_view pack, core::BatchDecoder& decoder, Visit&& visit) {
   core::Batch batch;
   while (!pack.empty()) {
     batch.bytes = core::take_batch(pack);
     decoder.decode(batch);
-    applier.apply(batch.sections, goes_on || !pack.empty());
+    visit(batch, !pack.empty());
   }
+}
+
+void write_pack(std::string_view pack, core::BatchDecoder& decoder, apply::Applier& applier, bool goes_on) {
+  for_each_batch(pack, decoder,
+                 [&](const core::Batch& batch, bool has_next) { applier.apply(batch.sections, goes_on || has_next); });
+}
+
+template <typename Body>
+void for_copied_rows(std::int32_t apply_id, Body&& body) {
+  const apply::ApplyContext context(apply_id);
+  Admission admission(context.id, {.source_database = context.source_database});
+  admission.reload();
+  admission.take_copied_rows();
+  core::BatchDecoder decoder;
+  as_an_apply([&] { body(context, admission, decoder); });
 }
 
 }  // namespace
 
 STREAMS_FUNCTION(write_copied_rows) {
-  const apply::ApplyContext context(PG_GETARG_INT32(0));
-  Admission admission(context.id, {.source_database = context.source_database});
-  admission.reload();
-  admission.take_copied_rows();
-  as_an_apply([&] {
-    core::BatchDecoder decoder;
+  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, core::BatchDecoder& decoder) {
     apply::Applier applier(admission, context, apply::Pace::Fast);
     write_pack(pg::text_argument(fcinfo, 1), decoder, applier, false);
     applier.finish();
+  });
+  return pg::kVoid;
+}
+
+// The source has truncated nothing, so no handler hears of it.
+STREAMS_FUNCTION(remove_replaced_rows) {
+  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, core::BatchDecoder& decoder) {
+    apply::Truncation truncation;
+    for_each_batch(pg::text_argument(fcinfo, 1), decoder, [&](core::Batch& batch, bool /*has_next*/) {
+      std::vector<apply::Admitted> admitted;
+      for (core::Change& change : batch.changes) admission.admit(change, batch.sections[0].transaction, admitted);
+      for (const auto& [change, names] : admitted) truncation.add(*change, names);
+    });
+    const tag::Scope tagged(context.tag);
+    tag::before_write();
+    apply::OpenTables tables;
+    if (!truncation.is_empty()) truncation.run(tables, context.policy());
   });
   return pg::kVoid;
 }

@@ -4,6 +4,7 @@
 
 #include "instantiate/copier.h"
 #include "instantiate/dump.h"
+#include "instantiate/two_way_resync.h"
 #include "pg/query.h"
 #include "propagation/handshake.h"
 #include "runtime/fault_point.h"
@@ -18,6 +19,7 @@ class Round {
   void run() {
     await_old_transactions();
     create_definitions();
+    if (operation_.mode == "RESYNC") await_destinations_writes(set_up_, operation_.id);
     const CopySnapshot snapshot([this](Scn scn) { survey(scn); });
     propagation::check_history_for_copy(set_up_.route().propagation_id, snapshot.scn());
     std::vector<TableCopy> copies = record_tables(snapshot.scn());

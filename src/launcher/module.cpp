@@ -1,6 +1,7 @@
 // What the server does when it loads the library.
 #include "pg/server.h"
 
+#include "apply/unlogged_tables.h"
 #include "ddl/hooks.h"
 #include "launcher/launcher.h"
 #include "pg/server_settings.h"
@@ -62,6 +63,7 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   install_database_hooks();
   tag::install_hooks();
   ddl::install_hooks();
+  apply::install_unlogged_table_hook();
   if (!IsBinaryUpgrade) register_launcher();
 }
 

@@ -59,6 +59,39 @@ TEST(GoldenBatch, Table) {
   EXPECT_TRUE(whole_rows == *Table::decode(Table::create(whole_rows)->encoded()));
 }
 
+TEST(GoldenBatch, DescriptionsOfVersion2) {
+  const TableDefinition truncated{.lineage = {{"hr", "emp_1"}, {"hr", "emp"}},
+                                  .encoding = "UTF8",
+                                  .captured_from = at(0x10),
+                                  .columns = {{.name = "pay",
+                                               .type = {"pg_catalog", "money"},
+                                               .is_binary = true,
+                                               .has_finite_intervals = true,
+                                               .money_digits = 2}},
+                                  .truncated = {.bounds = {{"$1 IS NULL", {"pay"}}},
+                                                .subsets = {{"$1 < $2", {"id", "pay"}}},
+                                                .parts = 3,
+                                                .has_other_values = true,
+                                                .is_reload = true}};
+  const TableDefinition missed{
+      .lineage = {{"hr", "emp"}}, .encoding = "UTF8", .captured_from = at(0x10), .columns = {}, .event = "{}"};
+  BatchDecoder decoder;
+  Batch batch;
+  batch.bytes = golden_batch_of_version_2();
+  decoder.decode(batch);
+  ASSERT_EQ(batch.changes.size(), 2U);
+  EXPECT_TRUE(truncated == *batch.changes[0].table);
+  EXPECT_TRUE(missed == *batch.changes[1].table);
+  for (const Change& change : batch.changes) EXPECT_NE(batch.bytes.find(change.table->encoded()), std::string::npos);
+}
+
+TEST(BatchFormat, ConditionsThatDoNotFitAreLeftOut) {
+  const TableDefinition table{.lineage = {{"hr", "emp"}}, .encoding = "UTF8", .columns = {}};
+  const std::vector<RowCondition> huge{{std::string(kMaxBatchBytes, '1'), {}}};
+  EXPECT_TRUE(describe_truncate(table, {.bounds = huge})->truncated == TruncatedRows());
+  EXPECT_TRUE(describe_truncate(table, {.subsets = huge})->truncated == TruncatedRows{.has_unknown_rows = true});
+}
+
 TEST(GoldenBatch, Changes) {
   BatchDecoder decoder;
   Batch batch;

@@ -1,0 +1,1 @@
+ALTER TABLE streams_catalog.owed_statement ADD COLUMN named jsonb;

@@ -1,0 +1,1 @@
+ALTER TABLE streams_catalog.load ADD COLUMN row_versions text;

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace streams::apply {
+
+// Refuses ALTER TABLE ... SET UNLOGGED of a table that an apply writes to. A crash would empty the table but leave the
+// apply's position, so the rows would never come again.
+void install_unlogged_table_hook();
+
+}  // namespace streams::apply
