@@ -1,16 +1,23 @@
 -- The apply_adm package: the SCNs up to which this database's tables already hold a source's changes.
 
--- A table that is instantiated anew may arrive by another route. A wider SCN leaves alone those with a nearer one.
+-- Whether a table of the scope goes by an SCN of a narrower one.
+CREATE FUNCTION streams_catalog.has_nearer_scn(source text, scope streams_catalog.scope, member streams_catalog.scope)
+RETURNS boolean STABLE LANGUAGE sql AS $$
+    SELECT EXISTS (
+        SELECT FROM streams_catalog.instantiation i
+        WHERE i.source_database = source AND (i.object_name IS NOT NULL OR i.is_recursive)
+          AND streams_catalog.covers((i.schema_name, i.object_name), member.schema_name, member.object_name)
+          AND num_nonnulls(i.schema_name, i.object_name) > num_nonnulls(scope.schema_name, scope.object_name))
+$$;
+
+-- A table that is instantiated anew may arrive by another route.
 CREATE FUNCTION streams_catalog.forget_routes(source text, scope streams_catalog.scope) RETURNS void LANGUAGE sql AS $$
     DELETE FROM streams_catalog.table_route r
     USING streams_catalog.apply a
     WHERE a.process_id = r.process_id AND a.source_database = source
       AND streams_catalog.covers(scope, r.schema_name, r.object_name)
-      AND NOT EXISTS (
-          SELECT FROM streams_catalog.instantiation i
-          WHERE i.source_database = source AND (i.object_name IS NOT NULL OR i.is_recursive)
-            AND streams_catalog.covers((i.schema_name, i.object_name), r.schema_name, r.object_name)
-            AND num_nonnulls(i.schema_name, i.object_name) > num_nonnulls(scope.schema_name, scope.object_name))
+      AND (scope.object_name IS NOT NULL
+           OR NOT streams_catalog.has_nearer_scn(source, scope, (r.schema_name, r.object_name)))
 $$;
 
 CREATE FUNCTION streams_catalog.set_instantiation_scn(
@@ -39,6 +46,9 @@ BEGIN
     END IF;
     IF scope.object_name IS NOT NULL OR recursive OR was_recursive THEN
         PERFORM streams_catalog.forget_routes(source, scope);
+    END IF;
+    IF scope.object_name IS NOT NULL OR recursive AND new_scn IS NOT NULL THEN
+        PERFORM streams_catalog.settle_notes_in(source, scope, new_scn);
     END IF;
 END
 $$;

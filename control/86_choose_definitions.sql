@@ -57,6 +57,7 @@ RETURNS jsonb STABLE LANGUAGE sql AS $$
     WITH RECURSIVE anchored AS (
         SELECT * FROM streams_catalog.anchored_entries(dump, tables)
         WHERE (entry).kind !~ '^(DEFAULT ACL|EVENT TRIGGER|FOREIGN|PUBLICATION|SERVER|SUBSCRIPTION|USER MAPPING)'
+          AND NOT streams_catalog.is_of_repack((entry).class, (entry).object)
           -- A foreign key needs its other table to be kept in step too.
           AND NOT ((entry).kind = 'FK CONSTRAINT' AND NOT EXISTS (
               SELECT FROM pg_constraint c

@@ -53,6 +53,27 @@ CREATE VIEW streams_catalog.applied_table AS
 SELECT process_id, source_database, applied.*
 FROM streams_catalog.apply, streams_catalog.applied_tables(process_id, source_database) AS applied;
 
+-- SET LOGGED sends the rows only where DDL travels. Elsewhere a copy must follow, and one copy takes all partitions.
+CREATE FUNCTION streams_catalog.unlogged_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
+    WITH captured AS (SELECT DISTINCT table_id FROM streams_catalog.captured_table), unlogged AS (
+        SELECT top, bool_and(top = oid) AS is_whole,
+               string_agg(format('ALTER TABLE %s SET LOGGED;', full_name), E'\n' ORDER BY full_name) AS statements
+        FROM captured JOIN pg_class ON oid = table_id JOIN streams_catalog.named_table USING (table_id),
+             coalesce((SELECT id::oid FROM pg_partition_ancestors(oid) WITH ORDINALITY AS above (id, height)
+                       WHERE id IN (TABLE captured) ORDER BY height DESC LIMIT 1), oid) AS top
+        WHERE relkind = 'r' AND relpersistence = 'u' GROUP BY top)
+    SELECT 'WARNING', 'table ' || full_name,
+           CASE WHEN is_whole THEN '' ELSE 'has a partition that ' END || 'is unlogged, so its changes are not captured',
+           concat_ws(E'\n', statements, (
+               SELECT string_agg(streams_catalog.resync_call(d.propagation_id, (schema_name, object_name)), E'\n')
+               FROM streams_catalog.destination d
+               WHERE NOT EXISTS (
+                   SELECT FROM streams_catalog.operation o
+                   WHERE o.propagation_id = d.propagation_id AND (options -> 'include_ddl')::boolean
+                     AND streams_catalog.any_covers(scopes, (schema_name, object_name)))))
+    FROM unlogged JOIN streams_catalog.named_table ON table_id = top
+$$;
+
 CREATE FUNCTION streams_catalog.logging_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
     SELECT severity, 'table ' || full_name, finding, format(statement, full_name)
     FROM streams_catalog.captured_table
@@ -60,7 +81,6 @@ CREATE FUNCTION streams_catalog.logging_findings() RETURNS SETOF streams_catalog
     JOIN pg_class c ON c.oid = table_id
     LEFT JOIN streams_catalog.preparation USING (schema_name, object_name),
     LATERAL (VALUES
-        (relpersistence = 'u', 'WARNING', 'is unlogged, so its changes are not captured', 'ALTER TABLE %s SET LOGGED;'),
         (relpersistence = 'p' AND NOT streams_catalog.has_replica_identity(c),
          'ERROR', 'logs no key, so its updates and deletes cannot be applied', 'ALTER TABLE %s REPLICA IDENTITY FULL;'),
         (relreplident <> 'f' AND streams_catalog.has_replica_identity(c)
@@ -69,6 +89,8 @@ CREATE FUNCTION streams_catalog.logging_findings() RETURNS SETOF streams_catalog
          'ALTER TABLE %s REPLICA IDENTITY FULL;')
     ) AS checks (is_found, severity, finding, statement)
     WHERE is_found AND relkind = 'r'
+    UNION ALL
+    SELECT * FROM streams_catalog.unlogged_findings()
 $$;
 
 CREATE FUNCTION streams_catalog.instantiation_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$

@@ -40,6 +40,7 @@ void Admission::reload() {
 
 void Admission::forget() {
   verdicts_.clear();
+  events_ = {};
   evaluator_.tidy();
 }
 
@@ -70,8 +71,13 @@ void Admission::admit(core::Change& change, const core::Transaction& transaction
   const Scn commit_scn = transaction.commit_scn;
   Verdict& verdict = verdict_of(*change.table);
   if (verdict.is_beat) return heartbeat::record_arrival(apply_id_, lane_.source_database, change, transaction);
-  if (is_held(verdict, change, transaction)) return;
-  if (!verdict.rules.passes(!change.tag.empty())) return;
+  if (out_of_step::is_table_event(change)) return take_event(verdict, change, transaction);
+  const bool passes = verdict.rules.passes(!change.tag.empty());
+  if (is_held(verdict, change, transaction)) {
+    if (verdict.is_ddl && passes) events_.note_statement(change, commit_scn);
+    return;
+  }
+  if (!passes) return;
   if (is_covered(verdict, commit_scn)) {
     if (!verdict.is_ddl || !has_scn_of_resync(apply_id_, verdict.lineage.back())) return;
     if (uninstantiated == Uninstantiated::Refuse) refuse_overtaken_ddl(verdict.lineage.back());
@@ -82,11 +88,21 @@ void Admission::admit(core::Change& change, const core::Transaction& transaction
   }
   const auto results = evaluator_.pass(verdict.rules, change, {lane_.source_database, transaction});
   if (results.empty()) return;
+  if (verdict.is_ddl) events_.note_statement(change, commit_scn);
   if (verdict.instantiation_scn || uninstantiated == Uninstantiated::Refuse) check_complete(verdict, *change.table);
   for (core::Change* result : results) {
     admitted.push_back(
         {result, result->table == change.table ? verdict.target_names : names_of(*result->table, verdict)});
   }
+}
+
+// An event is never held, since it may begin or end a hold.
+void Admission::take_event(Verdict& verdict, core::Change& event, const core::Transaction& transaction) {
+  if (!verdict.rules.passes(!event.tag.empty()) || is_covered(verdict, transaction.commit_scn)) return;
+  for (const core::Change* result : evaluator_.pass(verdict.rules, event, {lane_.source_database, transaction})) {
+    events_.take(apply_id_, *result, names_of(*result->table, verdict), transaction.commit_scn);
+  }
+  expire();
 }
 
 std::span<const core::TableName> Admission::names_of(const core::Table& transformed, Verdict& verdict) {
@@ -113,7 +129,7 @@ std::span<const core::TableName> Admission::names_for_retry(const core::Table& s
 bool Admission::is_held(Verdict& verdict, const core::Change& change, const core::Transaction& transaction) const {
   while (!takes_copied_rows_) {
     if (!verdict.load_id) verdict.load_id = load_of(apply_id_, verdict.lineage, released_load_);
-    if (verdict.load_id == 0) break;
+    if (verdict.load_id == 0 || (verdict.is_ddl && out_of_step::lets_ddl_pass(*verdict.load_id))) break;
     if (hold(*verdict.load_id, lane_, change, transaction)) return true;
     verdict.load_id.reset();
   }

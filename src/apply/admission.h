@@ -1,5 +1,6 @@
 #pragma once
 
+#include "out_of_step/table_events.h"
 #include "queue/subscription.h"
 #include "rules/evaluator.h"
 
@@ -36,6 +37,7 @@ class Admission {
   bool is_for_copy() const { return takes_copied_rows_ || released_load_ != 0; }
 
   // Adds what the change becomes, if anything. Throws if the table's changes cannot be applied exactly.
+  // A table event is taken here, so all that precedes it must have been written.
   void admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,
              Uninstantiated uninstantiated = Uninstantiated::Refuse);
 
@@ -78,6 +80,7 @@ class Admission {
 
   Verdict& verdict_of(const core::Table& table);
   static std::span<const core::TableName> names_of(const core::Table& transformed, Verdict& verdict);
+  void take_event(Verdict& verdict, core::Change& event, const core::Transaction& transaction);
   bool is_held(Verdict& verdict, const core::Change& change, const core::Transaction& transaction) const;
   bool is_covered(Verdict& verdict, Scn commit_scn) const;
   std::optional<std::pair<std::int32_t, Scn>> find_instantiation(const core::TableName& name, bool is_ddl) const;
@@ -94,6 +97,7 @@ class Admission {
   // The ids of those that call a function that is not IMMUTABLE.
   std::set<std::int32_t> reading_rules_;
   rules::Evaluator evaluator_;
+  out_of_step::TableEvents events_;
   std::unordered_map<std::uint32_t, Verdict> verdicts_;
   std::deque<std::unordered_map<std::uint32_t, Verdict>> expired_;
 };

@@ -52,7 +52,8 @@ const Handler* Applier::handler_of(const Step& step) const {
   return step.change == nullptr ? nullptr : handlers_.find(*step.change, step.names, pace_);
 }
 
-// What follows a DDL statement can be planned only once that has run, and so with a change whose rule may read rows.
+// What follows a DDL statement can be planned only once that has run, and so with a change whose rule may read rows,
+// and with a table event.
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
   std::vector<Section> stretch;
   const auto run_stretch = [&](bool goes_on) {
@@ -60,11 +61,18 @@ void Applier::apply(std::span<const Section> sections, bool is_continued) {
     stretch.clear();
   };
   for (auto [transaction, rest] : sections) {
-    if (admission_.may_read_rows(rest)) {
-      if (!stretch.empty()) run_stretch(stretch.back().transaction == transaction);
+    const auto write_pending = [&, &next = transaction] {
+      if (!stretch.empty()) run_stretch(stretch.back().transaction == next);
       tables_.flush();
-    }
-    while (const std::size_t count = core::count_through_ddl(rest)) {
+    };
+    if (admission_.may_read_rows(rest)) write_pending();
+    for (;;) {
+      if (out_of_step::starts_with_table_event(rest)) {
+        write_pending();
+        run_truncation_before({nullptr, {}, &transaction});
+      }
+      const std::size_t count = out_of_step::count_to_barrier(rest);
+      if (count == 0) break;
       stretch.push_back({transaction, rest.first(count)});
       rest = rest.subspan(count);
       run_stretch(true);

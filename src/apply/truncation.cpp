@@ -4,6 +4,7 @@
 
 #include "apply/own_rows.h"
 #include "apply/target.h"
+#include "out_of_step/table_events.h"
 #include "pg/compat.h"
 #include "pg/identity.h"
 #include "pg/names.h"
@@ -174,6 +175,7 @@ void Truncation::run(OpenTables& tables, const WritePolicy& policy) {
   }
   std::map<Oid, std::string> conditions;
   for (const Request* request : without_repeats(requests)) find_rows(*request, conditions);
+  if (policy.is_from_stream && !is_for_copy) out_of_step::check_spares_detached(policy.source_database, conditions);
 
   List* truncated = NIL;
   List* touched = NIL;

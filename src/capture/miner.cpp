@@ -5,6 +5,7 @@
 #include "capture/screen.h"
 #include "capture/truncated_rows.h"
 #include "ddl/journal.h"
+#include "out_of_step/row_reports.h"
 #include "pg/compat.h"
 #include "pg/query.h"
 #include "tag/session_tag.h"
@@ -146,7 +147,18 @@ void Miner::change(Relation table, ReorderBufferChange& change) {
   if (source.own_name == "tag") return note_tag(table, change);
   if (source.own_name == ddl::kStatementJournal) return mine_statement(table, change);
   if (source.own_name == ddl::kRowJournal) return mine_resent_row(table, change);
+  if (source.own_name == out_of_step::kEventJournal) return mine_table_event(table, change);
   if (const core::Change* beat = heartbeat_in(table, change)) emit(change, *beat);
+}
+
+void Miner::mine_table_event(Relation journal, ReorderBufferChange& change) {
+  bool is_null = false;
+  const Datum encoded =
+      pg::call([&] { return heap_getattr(pg::new_tuple_of(&change), 1, RelationGetDescr(journal), &is_null); });
+  const auto description = core::Table::decode(pg::bytes_of(encoded));
+  core::Change event{
+      .command = core::Command::Missed, .table = description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change)};
+  for (const core::Change* result : judge(tables_.rules_for(*description), change, event)) emit(change, *result);
 }
 
 SourceTable* Miner::known_table_of(const ReorderBufferChange& change, Scn first_change) {

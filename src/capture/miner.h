@@ -58,6 +58,7 @@ class Miner {
   void note_tag(Relation table, ReorderBufferChange& change);
   void mine_statement(Relation journal, ReorderBufferChange& change);
   void mine_resent_row(Relation journal, ReorderBufferChange& change);
+  void mine_table_event(Relation journal, ReorderBufferChange& change);
   std::string_view tag_of(const ReorderBufferChange& change) const;
   bool takes(SourceTable& table, const ReorderBufferChange& change);
   std::span<core::Change* const> judge(const core::TableRules& rules, const ReorderBufferChange& origin,

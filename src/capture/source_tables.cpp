@@ -5,6 +5,7 @@
 #include "ddl/former_names.h"
 #include "pg/compat.h"
 #include "pg/names.h"
+#include "repack/repack.h"
 #include "rules/load_rules.h"
 
 namespace streams::capture {
@@ -16,7 +17,8 @@ SourceTables* instance = nullptr;
 bool holds_user_data(Relation table, const core::TableName& name) {
   const char kind = table->rd_rel->relkind;
   return (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
-         RelationGetRelid(table) >= FirstNormalObjectId && name.schema != "streams_catalog";
+         RelationGetRelid(table) >= FirstNormalObjectId && name.schema != "streams_catalog" &&
+         !pg::call([&] { return repack::is_work_schema(RelationGetNamespace(table)); });
 }
 
 }  // namespace

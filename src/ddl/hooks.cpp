@@ -3,10 +3,12 @@
 
 #include "ddl/hooks.h"
 
+#include "catalog/version.h"
 #include "ddl/catalog.h"
 #include "ddl/journal.h"
 #include "ddl/recording.h"
 #include "ddl/warnings.h"
+#include "out_of_step/table_watch.h"
 #include "tag/session_tag.h"
 
 namespace streams::ddl {
@@ -19,7 +21,8 @@ ProcessUtility_hook_type next_hook = nullptr;
 // The DDL that the statement runs, if any. EXPLAIN ANALYZE runs a CREATE TABLE AS without passing here again.
 Node* ddl_in(Node* statement) {
   if (!IsA(statement, ExplainStmt)) {
-    return can_travel(statement) || is_unreplicable(statement) || IsA(statement, ReindexStmt) ? statement : nullptr;
+    const bool is_maintenance = IsA(statement, ReindexStmt) || IsA(statement, ClusterStmt);
+    return can_travel(statement) || is_unreplicable(statement) || is_maintenance ? statement : nullptr;
   }
   Node* explained = as<Query>(as<ExplainStmt>(statement)->query)->utilityStmt;
   if (explained == nullptr || !IsA(explained, CreateTableAsStmt)) return nullptr;
@@ -53,15 +56,35 @@ void with_snapshot(Body&& body) {
 
 template <typename Run>
 void record_and_run(Node* command, const PlannedStmt& statement, const char* text, Run&& run) {
+  std::optional<out_of_step::TableWatch> watch;
   std::optional<Recording> recording;
-  with_snapshot([&] { recording.emplace(command, text, own_text_of(statement, text)); });
+  with_snapshot([&] {
+    watch.emplace(command);
+    recording.emplace(command, text, own_text_of(statement, text));
+    watch->begin(text);
+  });
   {
     std::optional<tag::Scope> script;
     if (recording->sends_script()) script.emplace(std::string(kScriptTag));
     pg::call(run);
   }
   pg::call([] { CommandCounterIncrement(); });
-  with_snapshot([&] { recording->finish(); });
+  with_snapshot([&] {
+    recording->finish();
+    watch->finish();
+  });
+}
+
+// Until the extension is updated, its catalog cannot record a statement, so only one that needs no record may run.
+bool is_catalog_ready(Node* command, const char* text) {
+  const std::optional<Failure> mismatch = catalog::version_mismatch();
+  if (!mismatch) return true;
+  bool needs_record = is_unreplicable(command);
+  with_snapshot([&] {
+    if (can_travel(command)) needs_record = !std::ranges::all_of(subjects_of(command, text), &Subject::is_local);
+  });
+  if (needs_record) throw Failure(*mismatch);
+  return false;
 }
 
 void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, ProcessUtilityContext context,
@@ -72,7 +95,8 @@ void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, Pro
                                                                  environment, receiver, completion);
   };
   Node* command = ddl_in(statement->utilityStmt);
-  if (command == nullptr || !may_record(context) || !pg::entry(has_captures)) return run();
+  if (command == nullptr || !may_record(context)) return run();
+  if (!pg::entry([&] { return has_captures() && is_catalog_ready(command, text); })) return run();
   pg::entry([&] { record_and_run(command, *statement, text, run); });
 }
 
@@ -81,6 +105,7 @@ void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, Pro
 void install_hooks() {
   next_hook = std::exchange(ProcessUtility_hook, on_utility);
   Effects::install_hook();
+  out_of_step::TableWatch::install_hook();
 }
 
 }  // namespace streams::ddl

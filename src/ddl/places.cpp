@@ -2,6 +2,7 @@
 #include "pg/server.h"
 
 #include "ddl/place_finders.h"
+#include "repack/repack.h"
 
 namespace streams::ddl {
 namespace {
@@ -50,6 +51,13 @@ Place* new_extension(const CreateExtensionStmt& statement) {
     if (std::string_view(option->defname) == "schema") schema = get_namespace_oid(defGetString(option), true);
   }
   return new_place(schema == PG_CATALOG_NAMESPACE ? InvalidOid : schema, statement.extname);
+}
+
+Place* altered_table(const AlterTableStmt& statement) {
+  Place* place = existing_relation(statement.relation);
+  const auto steps = pg::items<AlterTableCmd>(statement.cmds);
+  const bool enables_trigger = place != nullptr && steps.size() == 1 && steps[0]->subtype == AT_EnableAlwaysTrig;
+  return enables_trigger && repack::is_work_on_table(place->table, steps[0]->name) ? local_place() : place;
 }
 
 Place* renamed(const RenameStmt& statement) {
@@ -128,7 +136,7 @@ Finder finder_for_relations(NodeTag kind) {
     STREAMS_FINDER(CreateTableAsStmt, new_relation(s.into->rel, s.if_not_exists));
     STREAMS_FINDER(ViewStmt, new_view(s, text));
     STREAMS_FINDER(CreateSeqStmt, new_relation(s.sequence, s.if_not_exists));
-    STREAMS_FINDER(AlterTableStmt, existing_relation(s.relation));
+    STREAMS_FINDER(AlterTableStmt, altered_table(s));
     STREAMS_FINDER(AlterSeqStmt, existing_relation(s.sequence));
     STREAMS_FINDER(RefreshMatViewStmt, existing_relation(s.relation));
     STREAMS_FINDER(IndexStmt, part_of_table(s.relation, s.idxname));
@@ -204,6 +212,8 @@ Finder finder_for(const Node* command) {
 }  // namespace
 
 bool can_travel(const Node* command) { return finder_for(command) != nullptr; }
+
+List* tables_in_schema(Oid schema) { return add_relations_in(NIL, schema, false); }
 
 List* places_of(Node* command, const char* text) {
   // A look-up that takes no lock would not hear of objects that others have made.

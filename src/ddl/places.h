@@ -24,6 +24,9 @@ bool can_travel(const Node* command);
 // A list of Place, without objects that do not exist. It keeps no lock on them.
 List* places_of(Node* command, const char* text);
 
+// A list of Place: the schema's tables, views and foreign tables.
+List* tables_in_schema(Oid schema);
+
 // These return null if there is no such object.
 Place* place_of_relation(Oid relation);
 Place* place_of_address(const ObjectAddress& address);

@@ -4,6 +4,8 @@
 
 #include "ddl/catalog.h"
 #include "ddl/former_names.h"
+#include "ddl/journal.h"
+#include "ddl/settings.h"
 
 namespace streams::ddl {
 namespace {
@@ -22,19 +24,32 @@ std::optional<TableName> new_name_of(Node* command, const Subject& subject) {
   return {};
 }
 
-void warn_of_arrival(const TableName& name) {
-  pg::report(WARNING, cat(label_of(name), " comes under a DDL rule, but its definition and rows are not sent"),
-             "Create it at each destination, copy its rows and set its instantiation SCN.");
-}
-
 void warn_of_crossing(const Subject& before, const TableName& new_name) {
   Subject after = before;
   after.names.front() = {new_name.schema, before.names.front().name.empty() ? "" : new_name.name};
-  if (is_ddl_captured(after)) return warn_of_arrival(new_name);
-  if (before.is_table() && are_rows_captured(before) && !are_rows_captured(after)) {
-    pg::report(WARNING, cat("table ", before.object, " is no longer captured under its new name"),
-               "Add rules for the new name. A table whose DDL is replicated keeps its rules.");
-  }
+  if (!is_ddl_captured(after)) return;
+  pg::report(WARNING, cat(label_of(new_name), " comes under a DDL rule, but its definition and rows are not sent"),
+             "streams_adm.resync_table creates and copies a table. Create any other object at each destination.");
+}
+
+std::string quoted_name(const TableName& name) { return cat(pg::quoted(name.schema), ".", pg::quoted(name.name)); }
+
+// A destination that has not heard of the table could not attach it, so it first gets an empty one like the parent.
+void introduce_partition(Subject partition, const Subject& parent) {
+  pg::report(WARNING,
+             cat(partition.object,
+                 " comes under a DDL rule, but its rows and its own indexes, constraints and triggers are not sent"),
+             "If it has rows, its parent is out of step at each destination until streams_adm.resync_table copies it.");
+  if (partition.relation_kind != RELKIND_RELATION) return;
+  partition.names.insert(partition.names.end(), parent.names.begin(), parent.names.end());
+  partition.former_names = parent.former_names;
+  core::DdlRecord record = record_of_session();
+  record.command_type = "CREATE TABLE";
+  record.object_type = "TABLE";
+  record.object = partition.object;
+  record.text = cat("CREATE TABLE IF NOT EXISTS ", quoted_name(partition.object), " (LIKE ", quoted_name(parent.object),
+                    " INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED)");
+  log_statement(partition, record);
 }
 
 std::optional<Subject> partition_in(const AlterTableCmd* step) {
@@ -55,7 +70,7 @@ AlterTableCmd* step_of(Node* command, AlterTableType kind) {
 TableName prepare_rename(Node* command, const Subject& subject, bool travels, Effects& effects) {
   if (const auto attached = partition_in(step_of(command, AT_AttachPartition)); attached && attached->is_table()) {
     effects.add_moved_table(attached->table);
-    if (travels && !is_ddl_captured(*attached)) warn_of_arrival(attached->object);
+    if (travels && !is_ddl_captured(*attached)) introduce_partition(*attached, subject);
   }
   const AlterTableCmd* detach = step_of(command, AT_DetachPartition);
   if (const auto detached = partition_in(detach ? detach : step_of(command, AT_DetachPartitionFinalize));

@@ -4,6 +4,7 @@
 
 #include "ddl/former_names.h"
 #include "pg/names.h"
+#include "repack/repack.h"
 
 namespace streams::ddl {
 namespace {
@@ -15,9 +16,17 @@ bool is_ours(Oid catalog, Oid object) {
          });
 }
 
+bool is_of_repack(const Place& place) {
+  return pg::call([&] {
+    return repack::is_work_schema(place.schema) || (repack::is_work_on_table(place.table, place.name) &&
+                                                    get_relname_relid(place.name, place.schema) != place.table);
+  });
+}
+
 bool is_local(const Place& place, std::string_view schema) {
   return place.is_local || schema.starts_with("pg_") || schema == "information_schema" ||
-         is_ours(NamespaceRelationId, place.schema) || is_ours(place.address.classId, place.address.objectId);
+         is_ours(NamespaceRelationId, place.schema) || is_ours(place.address.classId, place.address.objectId) ||
+         is_of_repack(place);
 }
 
 std::vector<Oid> lineage_of(Oid table) {

@@ -17,7 +17,7 @@ struct Subject {
   core::TableName object;
   std::vector<core::TableName> names;
   std::vector<core::TableName> former_names;
-  // It never travels: it is temporary, the system's, the cluster's or ours.
+  // It never travels: it is temporary, the system's, the cluster's, pg_repack's or ours.
   bool is_local = false;
 };
 

@@ -33,9 +33,9 @@ void Attempt::admit(std::span<core::Change> changes) {
   }
 }
 
-// What follows a DDL statement can be admitted only once that has run.
+// What follows a DDL statement, and a table event, can be admitted only once all before it has run.
 void Attempt::add(std::span<core::Change> changes) {
-  while (const std::size_t count = core::count_through_ddl(changes)) {
+  while (const std::size_t count = out_of_step::count_to_barrier(changes)) {
     add_stretch(changes.first(count));
     changes = changes.subspan(count);
   }
@@ -43,6 +43,7 @@ void Attempt::add(std::span<core::Change> changes) {
 }
 
 void Attempt::add_stretch(std::span<core::Change> changes) {
+  if (out_of_step::starts_with_table_event(changes)) blaming([&] { applier_.write_pending(); });
   admit(changes);
   for (const auto& [change, names] : admitted_) held_.note(*change, names);
   if (const auto hit = held_.look()) {

@@ -11,6 +11,11 @@ void NumberedApplier::apply(std::int64_t number, const apply::Admitted& admitted
   applier_.run(step);
 }
 
+void NumberedApplier::write_pending() {
+  applier_.run_truncation_before({nullptr, {}, &transaction_});
+  applier_.finish();
+}
+
 void NumberedApplier::finish() {
   applier_.run({nullptr, {}, &transaction_});
   applier_.finish();

@@ -12,6 +12,9 @@ class NumberedApplier {
 
   void apply(std::int64_t number, const apply::Admitted& admitted);
 
+  // Writes the messages so far, of which some may be waiting to be joined by others.
+  void write_pending();
+
   // Ends the source transaction. What fails here, such as a deferred constraint, counts against the last message.
   void finish();
 
