@@ -68,6 +68,7 @@ $$;
 CREATE FUNCTION streams_catalog.needed_identity(id oid) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     relation pg_class := (SELECT c FROM pg_class c WHERE oid = id);
+    has_none boolean := relation.relreplident = 'n';
     needs_all boolean := EXISTS (
         SELECT FROM streams_catalog.preparation p, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE p.logging = 'ALL' AND c.oid = ANY (id || ARRAY(SELECT pg_partition_ancestors(id)::oid))
@@ -76,12 +77,11 @@ BEGIN
     IF relation.relreplident IN ('d', 'i') THEN
         RETURN CASE WHEN needs_all OR NOT streams_catalog.has_replica_identity(relation) THEN 'FULL' END;
     END IF;
-    IF relation.relreplident = 'n' OR needs_all THEN
-        RETURN NULL;
-    END IF;
     relation.relreplident := 'd';
-    RETURN (SELECT 'DEFAULT' FROM streams_catalog.keyless_table
-            WHERE table_id = id AND streams_catalog.has_replica_identity(relation) LIMIT 1);
+    IF needs_all OR NOT streams_catalog.has_replica_identity(relation) THEN
+        RETURN CASE WHEN has_none THEN 'FULL' END;
+    END IF;
+    RETURN CASE WHEN has_none OR id IN (SELECT table_id FROM streams_catalog.keyless_table) THEN 'DEFAULT' END;
 END
 $$;
 

@@ -25,12 +25,15 @@ struct DdlRecord {
                                &current_schema, &new_name.schema, &new_name.name}) {
       visit(*field);
     }
-    for (Pairs* pairs : {&settings, &backfills}) {
+    for (Pairs* pairs : {&settings, &backfills, &chosen_names}) {
       for (auto& [name, value] : *pairs) {
         visit(name);
         visit(value);
       }
     }
+    for (std::string& column : local_conversions) visit(column);
+    for (std::string& column : resent_columns) visit(column);
+    if (partition_bound) visit(*partition_bound);
   }
 
   bool operator==(const DdlRecord&) const = default;
@@ -51,13 +54,26 @@ struct DdlRecord {
   Pairs settings;
   // For each column that the statement added, the literal that the existing rows got.
   Pairs backfills;
-  // How many rows the table has, if a truncate and inserts follow to give them their new values.
+  // For each index, sequence and constraint that the statement made, its definition and its name.
+  Pairs chosen_names;
+  // The columns whose USING clause calls a temporary function. The source's rows are deleted before the statement.
+  std::vector<std::string> local_conversions;
+  // The table's columns, if its rows are deleted and inserted again to give them their new values.
+  std::vector<std::string> resent_columns;
+  // The FOR VALUES clause that the statement computed.
+  std::optional<std::string> partition_bound;
+  // The source's transaction_timestamp() and statement_timestamp(). Zero from release 1.0.
+  std::int64_t transaction_time = 0;
+  std::int64_t statement_time = 0;
+  // Only from release 1.0: how many rows the table has, if a truncate and inserts follow to give them new values.
   std::optional<std::uint64_t> replaced_rows;
   bool is_by_superuser = false;
   // It is one of several that a DROP was split into.
   bool is_part_of_drop = false;
   // A handler or a user has written the text, so it need not be about the same object.
   bool is_users_text = false;
+  // No rule chose it when it ran, so the source has kept nothing but its text.
+  bool precedes_its_rule = false;
 };
 
 std::shared_ptr<const Table> describe_ddl(std::vector<TableName> names, std::vector<TableName> former_names,

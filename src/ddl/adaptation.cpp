@@ -2,7 +2,7 @@
 
 #include "ddl/adaptation.h"
 
-#include "ddl/new_values.h"
+#include "ddl/renames.h"
 
 namespace streams::ddl {
 namespace {
@@ -15,11 +15,22 @@ void name_session_user(RoleSpec* role, const core::DdlRecord& record) {
   role->rolename = pstrdup(record.logon_user.c_str());
 }
 
-Node* parse_literal(const std::string& literal) {
-  Node* query = as<RawStmt>(linitial(raw_parser(psprintf("SELECT %s", literal.c_str()), RAW_PARSE_DEFAULT)))->stmt;
+Node* parse_literal(const char* literal) {
+  Node* query = as<RawStmt>(linitial(raw_parser(psprintf("SELECT %s", literal), RAW_PARSE_DEFAULT)))->stmt;
   const List* results = IsA(query, SelectStmt) ? as<SelectStmt>(query)->targetList : NIL;
   if (results == NIL) ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("damaged batch: a literal is not valid"));
   return as<ResTarget>(linitial(results))->val;
+}
+
+bool sets_default(const AlterTableStmt& statement, std::string_view column) {
+  return std::ranges::any_of(pg::items<AlterTableCmd>(statement.cmds), [&](const AlterTableCmd* step) {
+    return step->subtype == AT_ColumnDefault && column == step->name;
+  });
+}
+
+PartitionBoundSpec* parse_bound(const std::string& bound) {
+  const List* parsed = raw_parser(psprintf("CREATE TABLE p PARTITION OF t %s", bound.c_str()), RAW_PARSE_DEFAULT);
+  return as<CreateStmt>(as<RawStmt>(linitial(parsed))->stmt)->partbound;
 }
 
 // Has the column added with the literal as its default, and returns the step that gives it the real one.
@@ -35,7 +46,7 @@ AlterTableCmd* backfill(ColumnDef& column, const std::string& literal) {
   AlterTableCmd* restore = makeNode(AlterTableCmd);
   restore->subtype = AT_ColumnDefault;
   restore->name = column.colname;
-  restore->def = std::exchange(constraint->raw_expr, parse_literal(literal));
+  restore->def = std::exchange(constraint->raw_expr, parse_literal(literal.c_str()));
   return restore;
 }
 
@@ -46,6 +57,10 @@ Node* adapt_steps(AlterTableStmt& statement, const core::DdlRecord& record) {
     name_session_user(step->newowner, record);
     if (step->subtype == AT_DetachPartitionFinalize) step->subtype = AT_DetachPartition;
     if (step->subtype == AT_DetachPartition) as<PartitionCmd>(step->def)->concurrent = false;
+    if (step->subtype == AT_AlterColumnType && !record.is_users_text &&
+        std::ranges::count(record.local_conversions, step->name) > 0) {
+      as<ColumnDef>(step->def)->raw_default = parse_literal("NULL");
+    }
     if (step->subtype != AT_AddColumn) continue;
     for (const auto& [column, literal] : record.backfills) {
       if (column != as<ColumnDef>(step->def)->colname) continue;
@@ -58,6 +73,16 @@ Node* adapt_steps(AlterTableStmt& statement, const core::DdlRecord& record) {
 
 }  // namespace
 
+PartitionClause partition_clause_of(Node* command) {
+  if (IsA(command, CreateStmt) && as<CreateStmt>(command)->partbound != nullptr) {
+    return {as<CreateStmt>(command)->relation, &as<CreateStmt>(command)->partbound};
+  }
+  const AlterTableCmd* attach = step_of(command, AT_AttachPartition);
+  PartitionCmd* clause = attach != nullptr ? as<PartitionCmd>(attach->def) : nullptr;
+  return clause != nullptr && clause->bound != nullptr ? PartitionClause{clause->name, &clause->bound}
+                                                       : PartitionClause{};
+}
+
 // CONCURRENTLY goes, since the statement must commit together with the apply's position.
 Node* adapt(Node* command, const core::DdlRecord& record) {
   const List* roles = NIL;
@@ -69,6 +94,10 @@ Node* adapt(Node* command, const core::DdlRecord& record) {
   if (IsA(command, CreatePolicyStmt)) roles = as<CreatePolicyStmt>(command)->roles;
   if (IsA(command, AlterPolicyStmt)) roles = as<AlterPolicyStmt>(command)->roles;
   for (RoleSpec* role : pg::items<RoleSpec>(roles)) name_session_user(role, record);
+  if (PartitionBoundSpec** bound = partition_clause_of(command).bound;
+      bound != nullptr && record.partition_bound && !record.is_users_text) {
+    *bound = parse_bound(*record.partition_bound);
+  }
   return IsA(command, AlterTableStmt) ? adapt_steps(*as<AlterTableStmt>(command), record) : nullptr;
 }
 

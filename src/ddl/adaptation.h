@@ -6,6 +6,13 @@
 
 namespace streams::ddl {
 
+// The partition that a statement makes or attaches, and where it holds the bound. Both are null for any other.
+struct PartitionClause {
+  const RangeVar* table = nullptr;
+  PartitionBoundSpec** bound = nullptr;
+};
+PartitionClause partition_clause_of(Node* command);
+
 // Returns a statement to run right after it, or null.
 Node* adapt(Node* command, const core::DdlRecord& record);
 

@@ -8,8 +8,8 @@
 namespace streams::ddl {
 namespace {
 
-// `sql` must be a literal, and read only through STABLE functions, which keep the snapshot.
-bool holds_now(const char* sql, std::initializer_list<pg::Argument> arguments = {}) {
+template <typename Visit>
+void query_now(const char* sql, std::initializer_list<pg::Argument> arguments, std::uint64_t limit, Visit&& visit) {
   static std::unordered_map<const char*, SPIPlanPtr> plans;
   SPIPlanPtr& plan = plans[sql];
   std::vector<Oid> types;
@@ -18,21 +18,21 @@ bool holds_now(const char* sql, std::initializer_list<pg::Argument> arguments = 
     types.push_back(argument.type);
     values.push_back(argument.value);
   }
-  bool holds = false;
   with_catalog_rights([&] {
-    pg::call([&] {
+    const SPITupleTable* rows = pg::call([&] {
       SPI_connect();
       if (plan == nullptr) {
         SPIPlanPtr prepared = SPI_prepare(sql, static_cast<int>(types.size()), types.data());
         SPI_keepplan(prepared);
         plan = prepared;
       }
-      SPI_execute_snapshot(plan, values.data(), nullptr, GetLatestSnapshot(), InvalidSnapshot, true, false, 1);
-      holds = SPI_processed > 0;
-      SPI_finish();
+      SPI_execute_snapshot(plan, values.data(), nullptr, GetLatestSnapshot(), InvalidSnapshot, true, false,
+                           static_cast<long>(limit));
+      return SPI_tuptable;
     });
+    for (std::uint64_t i = 0; i < rows->numvals; ++i) visit(rows->vals[i], rows->tupdesc);
+    pg::call([] { SPI_finish(); });
   });
-  return holds;
 }
 
 pg::Argument array_of(const Subject& subject, std::string core::TableName::*part) {
@@ -66,9 +66,40 @@ Relation open_own_table(const char* name, LOCKMODE lock) {
   return nullptr;
 }
 
+bool holds_now(const char* sql, std::initializer_list<pg::Argument> arguments) {
+  bool holds = false;
+  query_now(sql, arguments, 1, [&](HeapTuple /*row*/, TupleDesc /*shape*/) { holds = true; });
+  return holds;
+}
+
+std::vector<Oid> oids_now(const char* sql, std::initializer_list<pg::Argument> arguments) {
+  std::vector<Oid> ids;
+  query_now(sql, arguments, 0,
+            [&](HeapTuple row, TupleDesc shape) { pg::read_column(row, shape, 1, ids.emplace_back()); });
+  return ids;
+}
+
+std::vector<Oid> descendants_of(Oid table, LOCKMODE lock) {
+  const List* found = pg::call([&] { return find_all_inheritors(table, lock, nullptr); });
+  std::vector<Oid> tables(list_length(found));
+  for (int i = 0; i < list_length(found); ++i) tables[i] = list_nth_oid(found, i);
+  return tables;
+}
+
+std::string oid_array(std::span<const Oid> ids) {
+  std::string elements;
+  for (const Oid id : ids) elements += cat(elements.empty() ? "" : ",", id);
+  return cat("{", elements, "}");
+}
+
 bool has_captures() {
   return OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); })) &&
-         holds_now("SELECT FROM streams_catalog.capture");
+         holds_now("SELECT FROM streams_catalog.capture UNION ALL SELECT FROM streams_catalog.build");
+}
+
+bool may_get_earlier_rules() {
+  return holds_now(
+      "SELECT FROM streams_catalog.build UNION ALL SELECT FROM streams_catalog.capture WHERE backdates_rules");
 }
 
 bool is_ddl_captured(const Subject& subject) { return is_captured(subject, "DDL", tag::is_set()); }

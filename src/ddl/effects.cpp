@@ -3,6 +3,7 @@
 #include "ddl/effects.h"
 
 #include "ddl/catalog.h"
+#include "ddl/chosen_names.h"
 
 namespace streams::ddl {
 namespace {
@@ -24,19 +25,22 @@ void set_identity(Oid table, const std::string& identity) {
   const ObjectAddress address{RelationRelationId, table, 0};
   const std::string name = pg::call([&] { return getObjectIdentity(&address, false); });
   const std::string statement = cat("ALTER TABLE ", name, " REPLICA IDENTITY ", identity);
-  const Oid owner = pg::call([&] {
-    return reinterpret_cast<Form_pg_class>(GETSTRUCT(SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(table))))->relowner;
-  });
-  pg::run_as(superuser() ? GetUserId() : owner, [&] {
+  const auto* entry = pg::call(
+      [&] { return reinterpret_cast<Form_pg_class>(GETSTRUCT(SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(table)))); });
+  const bool had_none = entry->relreplident == REPLICA_IDENTITY_NOTHING;
+  pg::run_as(superuser() ? GetUserId() : entry->relowner, [&] {
     pg::call([&] {
       SPI_connect();
       SPI_execute(statement.c_str(), false, 0);
       SPI_finish();
     });
   });
-  if (identity != "FULL") return;
-  with_catalog_rights([&] { pg::execute("INSERT INTO streams_catalog.keyless_table VALUES ($1)", table); });
-  pg::report(NOTICE, cat("table ", name, " is captured, so its replica identity is now FULL"));
+  if (identity == "FULL") {
+    with_catalog_rights([&] { pg::execute("INSERT INTO streams_catalog.keyless_table VALUES ($1)", table); });
+  }
+  if (identity == "FULL" || had_none) {
+    pg::report(NOTICE, cat("table ", name, " is captured, so its replica identity is now ", identity));
+  }
 }
 
 void keep_keyed(Oid table) {
@@ -62,6 +66,10 @@ void Effects::install_hook() { next_access_hook = std::exchange(object_access_ho
 
 void Effects::on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument) {
   if (next_access_hook != nullptr) next_access_hook(access, catalog, object, column, argument);
+  if (access == OAT_POST_CREATE && column == 0) {
+    const bool is_internal = pg::as<ObjectAccessPostCreate>(argument)->is_internal;
+    pg::entry([&] { ChosenNames::note(catalog, object, is_internal); });
+  }
   if (current == nullptr) return;
   pg::entry([&] {
     if (access == OAT_POST_CREATE && catalog == RelationRelationId && column == 0) current->created_.push_back(object);

@@ -3,7 +3,9 @@
 #include "ddl/execution.h"
 
 #include "ddl/adaptation.h"
+#include "ddl/built_indexes.h"
 #include "ddl/catalog.h"
+#include "ddl/chosen_names.h"
 #include "ddl/new_values.h"
 #include "ddl/settings.h"
 #include "ddl/subject.h"
@@ -17,6 +19,20 @@ using pg::as;
 constexpr const char* kHowToMend =
     "Make the change by hand. Then retry the transaction with apply_adm.execute_error and a user_procedure that "
     "returns NULL for this statement, or that rewrites its ddl_text.";
+
+// The record of the statement that is being executed.
+class RecordScope {
+ public:
+  explicit RecordScope(const core::DdlRecord& record) : outer_(std::exchange(innermost, &record)) {}
+  RecordScope(const RecordScope&) = delete;
+  RecordScope& operator=(const RecordScope&) = delete;
+  ~RecordScope() { innermost = outer_; }
+
+  static inline const core::DdlRecord* innermost = nullptr;
+
+ private:
+  const core::DdlRecord* outer_;
+};
 
 Oid role_for(const core::DdlRecord& record, Oid user) {
   const Oid role = pg::call([&] { return get_role_oid(record.role.c_str(), true); });
@@ -69,6 +85,12 @@ RawStmt* prepare(const Statement& statement) {
                       " is not applied, since a rule transforms its rows, and its names may mean something else here"),
                   kHowToMend);
   }
+  if (statement.record.precedes_its_rule && !statement.record.is_users_text) {
+    throw Failure(sqlstate::kNotReady,
+                  cat(statement.record.command_type, " on ", label_of(statement.names.front()),
+                      " is not applied: it ran before the source had a DDL rule for it, so its values were not kept"),
+                  kHowToMend);
+  }
   RawStmt* parsed = parse(statement.record.text);
   check_subjects(statement, parsed->stmt);
   return parsed;
@@ -95,7 +117,41 @@ void join_drop(Node* first, Node* next) {
   joined.objects = pg::call([&] { return list_concat(joined.objects, as<DropStmt>(next)->objects); });
 }
 
+void rename_as_at_source(const std::string& text) {
+  RawStmt* statement = parse(text);
+  try {
+    pg::call([&] { run(statement, text.c_str(), PROCESS_UTILITY_QUERY); });
+  } catch (const pg::ServerError& error) {
+    if (error.data->sqlerrcode != ERRCODE_DUPLICATE_TABLE && error.data->sqlerrcode != ERRCODE_DUPLICATE_OBJECT) throw;
+    throw Failure(error.sqlstate, cat("a name that the source chose is taken here: ", error.message),
+                  "Rename or drop this database's object, and retry the transaction with apply_adm.execute_error.");
+  }
+}
+
+void run_adapted(RawStmt* parsed, const core::DdlRecord& record) {
+  const RecordScope scope(record);
+  const ChosenNames names(parsed->stmt);
+  const BuiltIndexes indexes(parsed->stmt);
+  std::optional<DefaultPathScope> path;
+  if (IsA(parsed->stmt, CreateExtensionStmt) || IsA(parsed->stmt, AlterExtensionStmt)) path.emplace();
+  pg::call([&] {
+    RawStmt* sequel = makeNode(RawStmt);
+    sequel->stmt = adapt(parsed->stmt, record);
+    run(parsed, record.text.c_str(), PROCESS_UTILITY_QUERY);
+    if (sequel->stmt != nullptr) run(sequel, record.text.c_str(), PROCESS_UTILITY_SUBCOMMAND);
+  });
+  if (IsA(parsed->stmt, AlterTableStmt)) refuse_to_lose_data(*as<AlterTableStmt>(parsed->stmt), record);
+  indexes.rebuild();
+  if (record.is_users_text) return;
+  for (const std::string& text : names.renames_to(record.chosen_names)) rename_as_at_source(text);
+}
+
 }  // namespace
+
+const core::DdlRecord* record_being_executed(const char* text) {
+  const core::DdlRecord* record = RecordScope::innermost;
+  return record != nullptr && record->text.c_str() == text ? record : nullptr;
+}
 
 Statement::Statement(const core::Change& change)
     : record(core::ddl_record_of(change)),
@@ -117,20 +173,17 @@ bool Statement::can_join(const Statement& earlier) const {
 
 void execute(std::span<const Statement> statements, Oid user) {
   const core::DdlRecord& record = statements.front().record;
-  pg::run_as(role_for(record, user), [&] {
+  const Oid role = role_for(record, user);
+  // A script may use temporary tables. What a superuser leaves in the connection gives nobody more than it had.
+  const bool is_trusted = record.object_type == "EXTENSION" && pg::call([&] { return superuser_arg(role); });
+  const auto run_all = [&] {
     adopt_settings(record);
+    const SourceClock clock(record);
     RawStmt* parsed = prepare(statements.front());
     for (const Statement& next : statements.subspan(1)) join_drop(parsed->stmt, prepare(next)->stmt);
-    pg::call([&] {
-      RawStmt* sequel = makeNode(RawStmt);
-      sequel->stmt = adapt(parsed->stmt, record);
-      run(parsed, record.text.c_str(), PROCESS_UTILITY_QUERY);
-      if (sequel->stmt != nullptr) run(sequel, record.text.c_str(), PROCESS_UTILITY_SUBCOMMAND);
-    });
-    if (record.replaced_rows && IsA(parsed->stmt, AlterTableStmt)) {
-      refuse_to_lose_rows(*as<AlterTableStmt>(parsed->stmt), *record.replaced_rows);
-    }
-  });
+    run_adapted(parsed, record);
+  };
+  pg::run_as(role, run_all, is_trusted ? pg::RoleScope::Kind::Unrestricted : pg::RoleScope::Kind::Restricted);
 }
 
 void update_instantiations(const Statement& statement, const std::string& source_database, Scn commit_scn) {

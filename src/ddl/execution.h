@@ -22,6 +22,9 @@ struct Statement {
 // What an ordinary role ran is never run as a superuser.
 void execute(std::span<const Statement> statements, Oid user);
 
+// Null unless `text` is the very string that execute() is running.
+const core::DdlRecord* record_being_executed(const char* text);
+
 // Lets the instantiation SCNs follow a statement that made, renamed or dropped a table or a schema.
 void update_instantiations(const Statement& statement, const std::string& source_database, Scn commit_scn);
 

@@ -4,7 +4,13 @@
 
 #include "ddl/catalog.h"
 #include "ddl/journal.h"
+#include "ddl/renames.h"
+#include "ddl/settings.h"
 #include "pg/names.h"
+
+extern "C" {
+#include "catalog/pg_constraint.h"
+}
 
 namespace streams::ddl {
 namespace {
@@ -23,18 +29,11 @@ AttrNumber number_of(Oid table, const std::string& column) {
   return pg::call([&] { return get_attnum(table, column.c_str()); });
 }
 
-// Null for a column that existing rows do not get from a default.
-Node* default_of(Relation table, AttrNumber number) {
-  if (TupleDescAttr(RelationGetDescr(table), number - 1)->attgenerated != '\0') return nullptr;
-  return pg::call([&] { return build_column_default(table, number); });
-}
-
 // What the rows that are older than the column have in it.
 std::string missing_literal(Relation table, AttrNumber number) {
   std::string literal = "NULL";
   pg::run_as(GetUserId(), [&] {
-    pg::set_in_scope("datestyle", "ISO");
-    pg::set_in_scope("extra_float_digits", "3");
+    print_exactly_in_scope();
     bool is_null = true;
     const Datum value = pg::call([&] { return getmissingattr(RelationGetDescr(table), number, &is_null); });
     if (is_null) return;
@@ -44,29 +43,46 @@ std::string missing_literal(Relation table, AttrNumber number) {
   return literal;
 }
 
-bool overlaps(const Bitmapset* attributes, const std::set<AttrNumber>& columns) {
-  return std::ranges::any_of(columns, [&](AttrNumber number) {
-    return bms_is_member(number - FirstLowInvalidHeapAttributeNumber, attributes);
+bool has_column(const Bitmapset* attributes, AttrNumber number) {
+  return bms_is_member(number - FirstLowInvalidHeapAttributeNumber, attributes);
+}
+
+// The columns by which a destination finds the table's rows. Null if that takes them all.
+const Bitmapset* key_of(Relation table) {
+  const bool is_full = table->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
+  return pg::call([&] {
+    return RelationGetIndexAttrBitmap(table, is_full ? INDEX_ATTR_BITMAP_PRIMARY_KEY : INDEX_ATTR_BITMAP_IDENTITY_KEY);
   });
 }
 
-// The gentlest changes that leave the destination with these rows, whatever it has put into the columns.
-std::vector<Command> commands_for(Relation table, std::set<AttrNumber> columns) {
-  const auto indexed = [&](IndexAttrBitmapKind kind) {
-    return pg::call([&] { return RelationGetIndexAttrBitmap(table, kind); });
-  };
-  const bool is_full = table->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
-  const Bitmapset* key = indexed(is_full ? INDEX_ATTR_BITMAP_PRIMARY_KEY : INDEX_ATTR_BITMAP_IDENTITY_KEY);
-  if (key == nullptr || overlaps(key, columns)) return {Command::Truncate, Command::Insert};
-  // Updates could meet the destination's own values in a unique index, unless they are UUIDs.
-  std::erase_if(columns,
-                [&](AttrNumber n) { return TupleDescAttr(RelationGetDescr(table), n - 1)->atttypid == UUIDOID; });
-  if (overlaps(indexed(INDEX_ATTR_BITMAP_KEY), columns)) return {Command::Delete, Command::Insert};
-  return {Command::Update};
+bool is_in_key(Relation table, const std::string& column) {
+  return has_column(key_of(table), number_of(RelationGetRelid(table), column));
 }
 
-bool is_empty(Relation table) {
-  return pg::call([&] { return RelationGetNumberOfBlocks(table); }) == 0;
+bool may_remove_key(const AlterTableCmd& step, Relation table, Oid named_table) {
+  if (step.subtype == AT_DropColumn) return is_in_key(table, step.name);
+  if (step.subtype != AT_DropConstraint) return step.subtype == AT_ReplicaIdentity;
+  return pg::call(
+      [&] { return OidIsValid(get_constraint_index(get_relation_constraint_oid(named_table, step.name, true))); });
+}
+
+// A change of type checks the foreign keys that refer to the column, so their rows must be there.
+bool is_referred_to(std::span<const Oid> tables, const std::string& column) {
+  return holds_now(R"(SELECT FROM pg_constraint JOIN pg_attribute ON attrelid = confrelid AND attnum = ANY (confkey)
+                      WHERE confrelid = ANY ($1::oid[]) AND conrelid <> ALL ($1::oid[]) AND attname = $2
+                        AND pg_relation_size(conrelid) > 0)",
+                   {oid_array(tables), column});
+}
+
+// On their way, updates could meet the values that the destination has computed. Random UUIDs will not.
+bool may_collide(Relation table, const ColumnExpression& expression) {
+  const AttrNumber number = number_of(RelationGetRelid(table), expression.column);
+  return expression.is_mutable && TupleDescAttr(RelationGetDescr(table), number - 1)->atttypid != UUIDOID &&
+         has_column(pg::call([&] { return RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_KEY); }), number);
+}
+
+bool has_captured_rows(Relation table) {
+  return RelationIsPermanent(table) && are_rows_captured(*subject_of_relation(RelationGetRelid(table)));
 }
 
 // By a scan, since row security could hide rows from a query.
@@ -87,27 +103,53 @@ std::uint64_t count_rows(Oid id) {
   });
 }
 
-}  // namespace
-
-void refuse_to_lose_rows(const AlterTableStmt& statement, std::uint64_t source_rows) {
-  const Oid table = pg::call([&] { return RangeVarGetRelid(statement.relation, NoLock, true); });
-  if (!OidIsValid(table)) return;
-  const List* tables = pg::call([&] { return find_all_inheritors(table, AccessShareLock, nullptr); });
-  std::uint64_t rows = 0;
-  for (int i = 0; i < list_length(tables); ++i) rows += count_rows(list_nth_oid(tables, i));
-  if (rows <= source_rows) return;
-  throw Failure(
-      sqlstate::kNotReady,
-      cat("ALTER TABLE would lose rows of ", pg::name_of_table(table), ": no key can carry its new values, so ",
-          "the source's ", source_rows, " rows would replace the ", rows, " here"),
-      "Move the rows that only this database has to another table, retry the transaction with "
-      "apply_adm.execute_error, and put them back.");
+// Those that hold values of their own.
+std::set<std::string> stored_columns(Relation table) {
+  std::set<std::string> names;
+  for (int i = 0; i < RelationGetNumberOfAttributes(table); ++i) {
+    const Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+    if (!column->attisdropped && column->attgenerated == '\0') names.insert(NameStr(column->attname));
+  }
+  return names;
 }
 
-bool sets_default(const AlterTableStmt& statement, std::string_view column) {
-  return std::ranges::any_of(pg::items<AlterTableCmd>(statement.cmds), [&](const AlterTableCmd* step) {
-    return step->subtype == AT_ColumnDefault && column == step->name;
+void refuse_to_lose_columns(Oid table, const std::vector<std::string>& resent) {
+  with_table(table, [&](Relation open) {
+    for (const std::string& column : stored_columns(open)) {
+      if (std::ranges::count(resent, column) > 0) continue;
+      throw Failure(sqlstate::kNotReady,
+                    cat("ALTER TABLE would lose the values of column ", pg::quoted(column), " of ",
+                        pg::name_of_table(table), ": the source lacks it, and sends its rows anew"),
+                    "Move the columns that only this database has to another table, retry the transaction with "
+                    "apply_adm.execute_error, and put them back.");
+    }
   });
+}
+
+void refuse_to_lose_rows(Oid table, const core::DdlRecord& record) {
+  std::uint64_t rows = 0;
+  for (const Oid id : descendants_of(table, AccessShareLock)) rows += count_rows(id);
+  if (rows <= record.replaced_rows.value_or(0)) return;
+  throw Failure(sqlstate::kNotReady,
+                record.replaced_rows ? cat("ALTER TABLE would lose rows of ", pg::name_of_table(table),
+                                           ": no key can carry its new values, so ", "the source's ",
+                                           *record.replaced_rows, " rows would replace the ", rows, " here")
+                                     : cat("ALTER TABLE cannot convert ", rows, " rows of ", pg::name_of_table(table),
+                                           ": its USING clause calls a temporary function of the source"),
+                "Move the rows that only this database has to another table, retry the transaction with "
+                "apply_adm.execute_error, and put them back.");
+}
+
+}  // namespace
+
+void refuse_to_lose_data(const AlterTableStmt& statement, const core::DdlRecord& record) {
+  const Oid table = pg::call([&] { return RangeVarGetRelid(statement.relation, NoLock, true); });
+  if (!OidIsValid(table)) return;
+  if (record.replaced_rows || (!record.local_conversions.empty() && !record.is_users_text)) {
+    refuse_to_lose_rows(table, record);
+  }
+  if (record.resent_columns.empty() || record.is_users_text) return;
+  for (const Oid id : descendants_of(table, AccessShareLock)) refuse_to_lose_columns(id, record.resent_columns);
 }
 
 bool NewValues::may_come_from(Node* command) {
@@ -123,23 +165,26 @@ NewValues::NewValues(AlterTableStmt* statement, const char* text) {
   const LOCKMODE lock = pg::call([&] { return AlterTableGetLockLevel(statement->cmds); });
   const Oid table = pg::call([&] { return AlterTableLookupRelation(statement, lock); });
   if (!OidIsValid(table)) return;
-  for (const AlterTableCmd* step : pg::items<AlterTableCmd>(statement->cmds)) {
-    if (step->subtype == AT_AlterColumnType) note_conversion(table, *step, text);
-    if (step->subtype != AT_AddColumn) continue;
-    const char* column = as<ColumnDef>(step->def)->colname;
-    if (!step->missing_ok || number_of(table, column) == InvalidAttrNumber) added_.emplace_back(column);
+  const auto steps = pg::items<AlterTableCmd>(statement->cmds);
+  const auto is_free = [&](std::string_view column) {
+    return number_of(table, std::string(column)) == InvalidAttrNumber ||
+           std::ranges::any_of(steps, [&](const AlterTableCmd* step) {
+             return step->subtype == AT_DropColumn && column == step->name;
+           });
+  };
+  for (const AlterTableCmd* step : steps) {
+    if (step->subtype == AT_AlterColumnType) {
+      converted_.push_back(ColumnExpression::of_conversion(table, *step, text));
+    } else if (step->subtype == AT_AddColumn && is_free(as<ColumnDef>(step->def)->colname)) {
+      added_.push_back(ColumnExpression::of_new_column(*as<ColumnDef>(step->def), text));
+    }
   }
-  // A default that is replaced at once cannot be looked at afterwards.
-  for (const std::string& column : added_) {
-    if (sets_default(*statement, column)) converted_.push_back(column);
-  }
-  const bool recurses = !added_.empty() || !converted_.empty();
-  const List* tables =
-      pg::call([&] { return recurses ? find_all_inheritors(table, lock, nullptr) : lappend_oid(NIL, table); });
-  for (int i = 0; i < list_length(tables); ++i) {
-    const Oid id = list_nth_oid(tables, i);
+  const std::vector<Oid> tables =
+      added_.empty() && converted_.empty() ? std::vector{table} : descendants_of(table, lock);
+  for (const Oid id : tables) {
     if (pg::call([&] { return get_rel_relkind(id); }) == RELKIND_RELATION) heaps_.push_back(heap_of(id));
   }
+  delete_rows_without_key(statement, tables);
 }
 
 NewValues::Heap NewValues::heap_of(Oid table) {
@@ -148,78 +193,106 @@ NewValues::Heap NewValues::heap_of(Oid table) {
   return heap;
 }
 
-// A plain cast depends only on settings, which travel.
-void NewValues::note_conversion(Oid table, const AlterTableCmd& step, const char* text) {
-  const Node* conversion = as<ColumnDef>(step.def)->raw_default;
-  if (conversion == nullptr) return;
-  const bool is_mutable = pg::call([&] {
-    Relation open = relation_open(table, NoLock);
-    ParseState* state = make_parsestate(nullptr);
-    state->p_sourcetext = text;
-    addNSItemToQuery(state, addRangeTableEntryForRelation(state, open, AccessShareLock, nullptr, false, true), false,
-                     true, true);
-    Node* expression = transformExpr(state, pg::copy_of(conversion), EXPR_KIND_ALTER_COL_TRANSFORM);
-    relation_close(open, NoLock);
-    return contain_mutable_functions(expression);
-  });
-  if (is_mutable) converted_.emplace_back(step.name);
+std::vector<ColumnExpression> NewValues::doubtful_columns(bool with_added) const {
+  std::vector<ColumnExpression> columns;
+  std::ranges::copy_if(converted_, std::back_inserter(columns), &ColumnExpression::may_differ);
+  if (with_added) std::ranges::copy_if(added_, std::back_inserter(columns), &ColumnExpression::may_differ);
+  return columns;
 }
 
-// A table that was rewritten has no such value, and its rows are sent instead.
-core::DdlRecord::Pairs NewValues::backfills() const {
-  core::DdlRecord::Pairs values;
-  const auto kept = std::ranges::find_if(heaps_, [](const Heap& heap) { return heap_of(heap.id).file == heap.file; });
-  if (kept == heaps_.end()) return values;
-  with_table(kept->id, [&](Relation table) {
-    for (const std::string& column : added_) {
-      const AttrNumber number = number_of(kept->id, column);
-      if (number > 0 && (default_of(table, number) != nullptr || std::ranges::count(converted_, column) > 0))
-        values.emplace_back(column, missing_literal(table, number));
-    }
-  });
-  return values;
-}
-
-std::set<AttrNumber> NewValues::unrepeatable_columns(Relation table) const {
-  std::set<AttrNumber> numbers;
-  for (const std::string& column : converted_) numbers.insert(number_of(RelationGetRelid(table), column));
-  for (const std::string& column : added_) {
-    const AttrNumber number = number_of(RelationGetRelid(table), column);
-    Node* value = number > 0 ? default_of(table, number) : nullptr;
-    if (pg::call([&] { return contain_mutable_functions(value); })) numbers.insert(number);
+// The old rows are gone once the statement has run, so this must foresee whether it will rewrite the table.
+void NewValues::delete_rows_without_key(AlterTableStmt* statement, std::span<const Oid> tables) {
+  const auto has_step = [&](AlterTableType kind) { return step_of(as<Node>(statement), kind) != nullptr; };
+  const std::vector<ColumnExpression> columns =
+      doubtful_columns(!converted_.empty() || std::ranges::any_of(added_, &ColumnExpression::is_for_each_row) ||
+                       has_step(AT_SetAccessMethod));
+  if (columns.empty() || has_step(AT_SetUnLogged) || std::ranges::any_of(converted_, [&](const ColumnExpression& each) {
+        return is_referred_to(tables, each.column);
+      })) {
+    return;
   }
-  numbers.erase(InvalidAttrNumber);
-  return numbers;
+  for (Heap& heap : heaps_) {
+    with_table(heap.id, [&](Relation table) {
+      const bool keeps_key =
+          key_of(table) != nullptr &&
+          std::ranges::none_of(columns, [&](const ColumnExpression& each) { return is_in_key(table, each.column); }) &&
+          std::ranges::none_of(pg::items<AlterTableCmd>(statement->cmds),
+                               [&](const AlterTableCmd* step) { return may_remove_key(*step, table, tables.front()); });
+      heap.is_deleted =
+          (!keeps_key || std::ranges::any_of(columns, &ColumnExpression::acts_locally)) && has_captured_rows(table);
+      if (heap.is_deleted) log_rows(table, Command::Delete, {});
+    });
+  }
 }
 
-std::vector<Command> NewValues::commands_for_rows(const Heap& before) const {
-  const Heap after = heap_of(before.id);
-  if (after.file == before.file || !after.is_logged || !are_rows_captured(*subject_of_relation(before.id))) return {};
-  if (!before.is_logged) return {Command::Truncate, Command::Insert};
-  std::vector<Command> commands;
-  with_table(before.id, [&](Relation table) {
-    const std::set<AttrNumber> columns = unrepeatable_columns(table);
-    if (!columns.empty() && !is_empty(table)) commands = commands_for(table, columns);
-  });
-  return commands;
-}
-
-// What a destination has in a table that was unlogged is out of date, and meant to go.
-std::optional<std::uint64_t> NewValues::replaced_rows() const {
-  const auto is_replaced = [&](const Heap& heap) {
-    return heap.is_logged && std::ranges::count(commands_for_rows(heap), Command::Truncate) > 0;
-  };
-  if (std::ranges::none_of(heaps_, is_replaced)) return {};
-  std::uint64_t rows = 0;
-  for (const Heap& heap : heaps_) rows += count_rows(heap.id);
-  return rows;
-}
-
-void NewValues::send_rows() const {
+void NewValues::log_deleted_rows(Command command) const {
   for (const Heap& heap : heaps_) {
-    for (const Command command : commands_for_rows(heap)) {
-      with_table(heap.id, [&](Relation table) { log_rows(table, command, unrepeatable_columns(table)); });
+    if (heap.is_deleted) with_table(heap.id, [&](Relation table) { log_rows(table, command, {}); });
+  }
+}
+
+void NewValues::with_rows_in_place(const std::function<void()>& body) const {
+  log_deleted_rows(Command::Insert);
+  body();
+  log_deleted_rows(Command::Delete);
+}
+
+void NewValues::add_to(core::DdlRecord& record) const {
+  std::set<std::string> columns;
+  bool replaces_rows = false;
+  for (const Heap& heap : heaps_) {
+    with_table(heap.id, [&](Relation table) {
+      columns.merge(stored_columns(table));
+      replaces_rows |= heap.is_logged && std::ranges::count(commands_after(heap, table), Command::Insert) > 0 &&
+                       pg::call([&] { return RelationGetNumberOfBlocks(table); }) > 0;
+    });
+  }
+  if (replaces_rows) record.resent_columns.assign(columns.begin(), columns.end());
+  for (const ColumnExpression& expression : doubtful_columns(true)) {
+    std::ranges::copy(expression.settings, std::back_inserter(record.settings));
+  }
+  for (const ColumnExpression& expression : converted_) {
+    if (expression.calls_temporary_function) record.local_conversions.push_back(expression.column);
+  }
+  // A table that was rewritten has no one value, and its rows are sent instead.
+  if (heaps_.empty() || is_rewritten(heaps_.front())) return;
+  with_table(heaps_.front().id, [&](Relation table) {
+    for (const ColumnExpression& expression : added_) {
+      if (!expression.may_differ || expression.is_for_each_row) continue;
+      record.backfills.emplace_back(expression.column,
+                                    missing_literal(table, number_of(RelationGetRelid(table), expression.column)));
     }
+  });
+}
+
+// A key is not among them. If it has changed, others refer to it: the destination must have computed the same, or it
+// stops.
+std::vector<ColumnExpression> NewValues::changed_columns(const Heap& before, Relation table) const {
+  std::vector<ColumnExpression> columns = doubtful_columns(is_rewritten(before));
+  std::erase_if(columns, [&](const ColumnExpression& each) { return is_in_key(table, each.column); });
+  return columns;
+}
+
+std::vector<Command> NewValues::commands_after(const Heap& before, Relation table) const {
+  if (before.is_deleted) return {Command::Insert};
+  if ((before.is_logged && doubtful_columns(is_rewritten(before)).empty()) || !has_captured_rows(table)) return {};
+  // What a destination has of a table that was unlogged is out of date.
+  if (!before.is_logged) return {Command::Truncate, Command::Insert};
+  const auto collides = [&](const ColumnExpression& each) { return may_collide(table, each); };
+  if (key_of(table) != nullptr && std::ranges::none_of(changed_columns(before, table), collides)) {
+    return {Command::Update};
+  }
+  return {Command::Delete, Command::Insert};
+}
+
+void NewValues::send_other_rows() const {
+  for (const Heap& heap : heaps_) {
+    if (heap.is_deleted) continue;
+    with_table(heap.id, [&](Relation table) {
+      std::set<AttrNumber> changed;
+      for (const ColumnExpression& each : changed_columns(heap, table)) changed.insert(number_of(heap.id, each.column));
+      for (const Command command : commands_after(heap, table)) log_rows(table, command, changed);
+    });
   }
 }
 

@@ -1,48 +1,53 @@
-// The values that ALTER TABLE gives to existing rows, where running it again would give others.
+// The values that ALTER TABLE gives to existing rows, where running it again might give others.
 //
-// A default that is computed once, such as now(), travels as a literal with the statement. Values that are computed
-// for each row, such as random() or a serial, are sent after it as ordinary changes.
+// A default that is computed once travels as a literal with the statement. Values that are computed for each row follow
+// it as ordinary changes: as updates if a key can carry them. Otherwise the source's rows are deleted before the
+// statement and inserted after it, which leaves a destination's own rows alone.
 #pragma once
 
-#include "core/ddl_record.h"
-#include "pg/commands.h"
+#include "ddl/column_expression.h"
 
 namespace streams::ddl {
 
-// Whether a step of the statement is SET DEFAULT or DROP DEFAULT for the column.
-bool sets_default(const AlterTableStmt& statement, std::string_view column);
-
-// At the destination, once the statement has run. Fails if the table has more rows than are to replace them.
-void refuse_to_lose_rows(const AlterTableStmt& statement, std::uint64_t source_rows);
+// At the destination, once the statement has run. Fails if it costs rows or columns that only this database has.
+void refuse_to_lose_data(const AlterTableStmt& statement, const core::DdlRecord& record);
 
 class NewValues {
  public:
   static bool may_come_from(Node* command);
 
-  // Before the statement runs. It takes the statement's lock early.
+  // Before the statement runs. It takes the statement's lock early, and sends the deletes.
   NewValues(AlterTableStmt* statement, const char* text);
 
-  // These three after it.
-  core::DdlRecord::Pairs backfills() const;
-  std::optional<std::uint64_t> replaced_rows() const;
-  void send_rows() const;
+  // For code that runs between the deletes and the statement, and may change the rows.
+  void with_rows_in_place(const std::function<void()>& body) const;
+
+  // These after it. Only the last needs the tables to have their replica identities.
+  void add_to(core::DdlRecord& record) const;
+  void send_deleted_rows() const { log_deleted_rows(core::Command::Insert); }
+  void send_other_rows() const;
 
  private:
   struct Heap {
     Oid id;
     Oid file;
     bool is_logged;
+    bool is_deleted = false;
   };
 
   static Heap heap_of(Oid table);
-  void note_conversion(Oid table, const AlterTableCmd& step, const char* text);
-  std::set<AttrNumber> unrepeatable_columns(Relation table) const;
-  std::vector<core::Command> commands_for_rows(const Heap& before) const;
+  static bool is_rewritten(const Heap& before) { return heap_of(before.id).file != before.file; }
+  // Those whose values a destination needs.
+  std::vector<ColumnExpression> doubtful_columns(bool with_added) const;
+  void delete_rows_without_key(AlterTableStmt* statement, std::span<const Oid> tables);
+  void log_deleted_rows(core::Command command) const;
+  std::vector<ColumnExpression> changed_columns(const Heap& before, Relation table) const;
+  std::vector<core::Command> commands_after(const Heap& before, Relation table) const;
 
   // The table and its descendants, if they hold rows, as they were.
   std::vector<Heap> heaps_;
-  std::vector<std::string> added_;
-  std::vector<std::string> converted_;
+  std::vector<ColumnExpression> added_;
+  std::vector<ColumnExpression> converted_;
 };
 
 }  // namespace streams::ddl

@@ -2,143 +2,193 @@
 
 #include "ddl/recording.h"
 
+#include "ddl/adaptation.h"
 #include "ddl/catalog.h"
+#include "ddl/execution.h"
 #include "ddl/journal.h"
+#include "ddl/open_writers.h"
 #include "ddl/renames.h"
 #include "ddl/replay_scope.h"
 #include "ddl/settings.h"
 #include "ddl/warnings.h"
 #include "ddl/wording.h"
+#include "tag/session_tag.h"
 
 namespace streams::ddl {
 namespace {
 
 using pg::as;
 
-const PartitionCmd* concurrent_detach_in(Node* command) {
-  const AlterTableCmd* step = step_of(command, AT_DetachPartition);
-  return step != nullptr && as<PartitionCmd>(step->def)->concurrent ? as<PartitionCmd>(step->def) : nullptr;
-}
-
 bool commits_on_its_way(Node* command) {
   return (IsA(command, IndexStmt) && as<IndexStmt>(command)->concurrent) ||
          (IsA(command, DropStmt) && as<DropStmt>(command)->concurrent) || concurrent_detach_in(command) != nullptr;
 }
 
+// Those that are not local, each with whether a rule chooses it.
+std::vector<std::pair<Subject, bool>> judge_subjects(Node* command, const char* text) {
+  std::vector<std::pair<Subject, bool>> judged;
+  for (const Subject& subject : subjects_of(command, text)) {
+    if (subject.is_local || (is_invalid_index(subject) && !IsA(command, DropStmt))) continue;
+    // A transaction with an ID is waited for by whoever takes an SCN after adding a rule that this does not see.
+    if (!commits_on_its_way(command)) pg::call([] { GetTopTransactionId(); });
+    judged.emplace_back(subject, is_ddl_captured(subject));
+  }
+  return judged;
+}
+
+std::vector<std::pair<Subject, bool>> settled_subjects(Node* command, const char* text) {
+  const std::uint64_t invalidations = SharedInvalidMessageCounter;
+  std::vector<std::pair<Subject, bool>> judged = judge_subjects(command, text);
+  std::vector<Subject> travelling;
+  for (const auto& [subject, travels] : judged) {
+    if (travels) travelling.push_back(subject);
+  }
+  if (travelling.empty() || commits_on_its_way(command)) return judged;
+  order_with_open_writers(command, travelling);
+  return invalidations == SharedInvalidMessageCounter ? judged : judge_subjects(command, text);
+}
+
+std::optional<std::string> bound_of(const RangeVar* partition) {
+  const Oid id = pg::call([&] { return RangeVarGetRelid(partition, NoLock, true); });
+  std::optional<std::string> bound;
+  with_catalog_rights([&] {
+    print_exactly_in_scope();
+    bound = pg::query_value<std::optional<std::string>>(
+        "SELECT pg_get_expr(relpartbound, oid) FROM pg_class WHERE oid = $1", id);
+  });
+  return bound;
+}
+
 }  // namespace
 
-Recording::Recording(Node* command, const char* text, std::string_view own_text) {
+Recording::Recording(Node* command, const char* text, std::string_view own_text)
+    : kind_(nodeTag(command)),
+      commits_on_its_way_(commits_on_its_way(command)),
+      is_tagged_(tag::is_set()),
+      triggers_(std::bind_front(&Recording::around_trigger, this)) {
   if (is_unreplicable(command)) {
     warn_of_unreplicable(command);
     return;
   }
-  if (IsA(command, ReindexStmt)) {
-    add_repaired_index(*as<ReindexStmt>(command));
-    return;
-  }
-  for (const Subject& subject : subjects_of(command, text)) {
-    if (subject.is_local) continue;
-    // A transaction with an ID is waited for by whoever takes an SCN after adding a rule that this does not see.
-    if (!commits_on_its_way(command)) pg::call([] { GetTopTransactionId(); });
-    const bool travels = is_ddl_captured(subject);
-    note_identity(command, subject);
-    core::TableName new_name = prepare_rename(command, subject, travels, effects_);
-    if (travels) {
-      add_part(command, own_text, subject, std::move(new_name));
-    } else {
-      warn_of_descendants(command, subject);
-    }
-  }
-  sends_script_ = !parts_.empty() && (IsA(command, CreateExtensionStmt) || IsA(command, AlterExtensionStmt));
-  if (parts_.empty()) {
-    // Partitions go with their parent even without CASCADE.
-    if (IsA(command, DropStmt)) effects_.watch_drops();
-  } else if (NewValues::may_come_from(command)) {
-    new_values_.emplace(as<AlterTableStmt>(command), text);
-  } else if (const PartitionCmd* detach = concurrent_detach_in(command)) {
-    detached_ = pg::call([&] { return RangeVarGetRelid(detach->name, NoLock, true); });
-    with_catalog_rights([&] {
-      old_constraints_ =
-          pg::query_value<std::string>("SELECT ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = $1)", detached_);
-    });
-  } else if (!commits_on_its_way(command)) {
+  // With EXECUTE, the executor starts before it is told that it will write.
+  if (IsA(command, CreateTableAsStmt)) tag::before_write();
+  const bool travels = can_travel(command) && add_parts(command, text, own_text);
+  implied_.emplace(command, travels);
+  sends_script_ = travels && (IsA(command, CreateExtensionStmt) || IsA(command, AlterExtensionStmt));
+  // Partitions go with their parent even without CASCADE.
+  if (!travels && IsA(command, DropStmt)) effects_.watch_drops();
+  if (travels && ChosenNames::may_come_from(command)) {
+    await_outcome(command, text);
+  } else if (!commits_on_its_way_) {
     log_parts();
   }
 }
 
-void Recording::add_part(Node* command, std::string_view own_text, const Subject& subject, core::TableName new_name) {
-  warn_of_local_input(command, subject);
+bool Recording::add_parts(Node* command, const char* text, std::string_view own_text) {
+  bool any_travels = false;
+  for (const auto& [subject, travels] : settled_subjects(command, text)) {
+    note_identity(command, subject);
+    core::TableName new_name = prepare_rename(command, subject, travels, effects_);
+    if (!travels) {
+      warn_of_descendants(command, subject);
+      if (may_get_earlier_rules()) add_part(command, own_text, subject).precedes_its_rule = true;
+      continue;
+    }
+    any_travels = true;
+    warn_of_local_input(command, subject);
+    core::DdlRecord& record = add_part(command, own_text, subject);
+    record.new_name = std::move(new_name);
+    record.is_part_of_drop = IsA(command, DropStmt) && list_length(as<DropStmt>(command)->objects) > 1;
+  }
+  return any_travels;
+}
+
+core::DdlRecord& Recording::add_part(Node* command, std::string_view own_text, const Subject& subject) {
   core::DdlRecord record = record_of_session();
   record.command_type = command_type_of(command);
   record.object_type = object_type_of(record.command_type, subject);
   record.object = subject.object;
   record.text = text_for(command, own_text, subject);
-  record.new_name = std::move(new_name);
-  record.is_part_of_drop = IsA(command, DropStmt) && list_length(as<DropStmt>(command)->objects) > 1;
-  parts_.push_back({subject, std::move(record)});
-}
-
-// An index whose concurrent build failed has not travelled, and this is what completes it.
-void Recording::add_repaired_index(const ReindexStmt& statement) {
-  if (statement.kind != REINDEX_OBJECT_INDEX) return;
-  const Oid index = pg::call([&] { return RangeVarGetRelid(statement.relation, NoLock, true); });
-  if (pg::call([&] { return get_rel_relkind(index) != RELKIND_INDEX || get_index_isvalid(index); })) return;
-  const Subject subject = *subject_of_relation(index);
-  if (!is_ddl_captured(subject)) return;
-  core::DdlRecord record = record_of_session();
-  record.command_type = "CREATE INDEX";
-  record.object_type = "INDEX";
-  record.object = subject.object;
-  record.text = pg::bytes_of(pg::call([&] { return DirectFunctionCall1(pg_get_indexdef, ObjectIdGetDatum(index)); }));
-  parts_.push_back({subject, std::move(record)});
+  return parts_.emplace_back(Part{subject, std::move(record)}).record;
 }
 
 void Recording::note_identity(Node* command, const Subject& subject) {
   const bool sets_identity = step_of(command, AT_ReplicaIdentity) != nullptr;
   if (sets_identity) note_chosen_identity(subject.table);
-  // Another database's choice must not take away what this one's captures need.
-  if ((sets_identity && ReplayScope::is_open()) || step_of(command, AT_SetLogged) != nullptr ||
-      step_of(command, AT_SetUnLogged) != nullptr) {
+  // Nobody's choice may take away what the captures need.
+  if (sets_identity || step_of(command, AT_SetLogged) != nullptr || step_of(command, AT_SetUnLogged) != nullptr) {
     effects_.add_moved_table(subject.table);
   }
+}
+
+void Recording::await_outcome(Node* command, const char* text) {
+  makes_one_part_ = IsA(command, IndexStmt) || IsA(command, CreateStatsStmt);
+  if (const RangeVar* partition = partition_clause_of(command).table) {
+    // It may be looked up under an event trigger's own search_path.
+    partition_ = pg::call([&] {
+      const Oid schema = IsA(command, CreateStmt) ? RangeVarGetCreationNamespace(partition)
+                                                  : get_rel_namespace(RangeVarGetRelid(partition, NoLock, true));
+      return makeRangeVar(get_namespace_name(schema), pstrdup(partition->relname), -1);
+    });
+  }
+  if (const core::DdlRecord* replayed = record_being_executed(text); replayed != nullptr && ReplayScope::is_open()) {
+    // The rows follow by themselves, and the next database needs for the text what this one got.
+    core::DdlRecord& record = parts_.front().record;
+    record.backfills = replayed->backfills;
+    record.replaced_rows = replayed->replaced_rows;
+    record.resent_columns = replayed->resent_columns;
+    if (!replayed->is_users_text) record.local_conversions = replayed->local_conversions;
+    std::ranges::copy_if(replayed->settings, std::back_inserter(record.settings),
+                         [](const auto& setting) { return is_applications_setting(setting.first.c_str()); });
+  } else if (NewValues::may_come_from(command)) {
+    new_values_.emplace(as<AlterTableStmt>(command), text);
+  }
+  chosen_names_.emplace(command);
+}
+
+void Recording::add_outcome() {
+  core::DdlRecord& record = parts_.front().record;
+  if (new_values_) new_values_->add_to(record);
+  if (partition_ != nullptr) record.partition_bound = bound_of(partition_);
+  record.chosen_names = chosen_names_->list();
+  // IF NOT EXISTS may have met an object that never travelled.
+  if (makes_one_part_ && record.chosen_names.empty()) parts_.clear();
 }
 
 void Recording::log_parts() {
   for (const auto& [subject, record] : std::exchange(parts_, {})) log_statement(subject, record);
 }
 
-// The destination detaches at once, which does not leave the partition's bound behind as a constraint.
-void Recording::log_added_constraints() {
-  std::vector<std::tuple<std::string>> statements;
-  with_catalog_rights([&] {
-    statements = pg::query<std::string>(
-        R"(SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
-           FROM pg_constraint WHERE conrelid = $1 AND contype = 'c' AND oid <> ALL ($2::oid[]))",
-        detached_, old_constraints_);
-  });
-  for (const auto& [text] : statements) {
-    const Subject subject = *subject_of_relation(detached_);
-    core::DdlRecord record = record_of_session();
-    record.command_type = "ALTER TABLE";
-    record.object_type = "TABLE";
-    record.object = subject.object;
-    record.text = text;
-    log_statement(subject, record);
+void Recording::around_trigger(const EventTriggerData& event, const std::function<void()>& fire) {
+  if (sends_script_ && !is_tagged_) {
+    // Its rows are not the script's, and no destination makes them again.
+    const tag::Scope untagged("");
+    return fire();
   }
+  const std::string_view moment = event.event;
+  if (parts_.empty() || nodeTag(event.parsetree) != kind_ || moment == "table_rewrite") return fire();
+  if (moment == "ddl_command_start") return new_values_ ? new_values_->with_rows_in_place(fire) : fire();
+  pg::call([] {
+    CommandCounterIncrement();
+    PushActiveSnapshot(GetTransactionSnapshot());
+  });
+  finish();
+  pg::call([] { PopActiveSnapshot(); });
+  fire();
 }
 
 void Recording::finish() {
+  if (std::exchange(is_finished_, true)) return;
   // The statement may have dropped the extension.
   if (!OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); }))) return;
-  if (new_values_) {
-    parts_.front().record.backfills = new_values_->backfills();
-    parts_.front().record.replaced_rows = new_values_->replaced_rows();
-  }
+  if (chosen_names_) add_outcome();
   log_parts();
-  if (OidIsValid(detached_)) log_added_constraints();
+  if (implied_) implied_->log();
   warn_of_dropped(effects_.dropped());
+  // Settling may run a statement, whose event triggers may write to the table.
+  if (new_values_) new_values_->send_deleted_rows();
   effects_.settle();
-  if (new_values_ && !ReplayScope::is_open()) new_values_->send_rows();
+  if (new_values_) new_values_->send_other_rows();
 }
 
 }  // namespace streams::ddl

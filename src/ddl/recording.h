@@ -1,6 +1,9 @@
 #pragma once
 
+#include "ddl/chosen_names.h"
 #include "ddl/effects.h"
+#include "ddl/event_triggers.h"
+#include "ddl/implied_statements.h"
 #include "ddl/new_values.h"
 
 namespace streams::ddl {
@@ -25,19 +28,30 @@ class Recording {
     core::DdlRecord record;
   };
 
-  void add_part(Node* command, std::string_view own_text, const Subject& subject, core::TableName new_name);
-  void add_repaired_index(const ReindexStmt& statement);
+  // Returns whether any part travels.
+  bool add_parts(Node* command, const char* text, std::string_view own_text);
+  core::DdlRecord& add_part(Node* command, std::string_view own_text, const Subject& subject);
   void note_identity(Node* command, const Subject& subject);
+  void await_outcome(Node* command, const char* text);
+  void add_outcome();
+  void around_trigger(const EventTriggerData& event, const std::function<void()>& fire);
   void log_parts();
-  void log_added_constraints();
 
+  NodeTag kind_;
+  bool commits_on_its_way_;
+  bool is_tagged_;
+  bool is_finished_ = false;
+  EventTriggerWatch triggers_;
   Effects effects_;
   std::vector<Part> parts_;
   bool sends_script_ = false;
+  std::optional<ImpliedStatements> implied_;
   std::optional<NewValues> new_values_;
-  // A table that is detached concurrently, and its constraints before that.
-  Oid detached_ = InvalidOid;
-  std::string old_constraints_;
+  std::optional<ChosenNames> chosen_names_;
+  // It has done nothing unless it has made a named object.
+  bool makes_one_part_ = false;
+  // The partition that gets a bound.
+  RangeVar* partition_ = nullptr;
 };
 
 }  // namespace streams::ddl

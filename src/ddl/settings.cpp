@@ -3,12 +3,17 @@
 #include "ddl/settings.h"
 
 #include "pg/commands.h"
+#include "pg/default_settings.h"
 #include "pg/identity.h"
+
+extern "C" {
+#include "access/parallel.h"
+}
 
 namespace streams::ddl {
 namespace {
 
-constexpr std::array<std::string_view, 18> kSent{"search_path",
+constexpr std::array<std::string_view, 19> kSent{"search_path",
                                                  "array_nulls",
                                                  "backslash_quote",
                                                  "bytea_output",
@@ -20,6 +25,7 @@ constexpr std::array<std::string_view, 18> kSent{"search_path",
                                                  "lc_monetary",
                                                  "lc_numeric",
                                                  "lc_time",
+                                                 "quote_all_identifiers",
                                                  "standard_conforming_strings",
                                                  "timezone",
                                                  "timezone_abbreviations",
@@ -39,6 +45,19 @@ std::string path_for(const std::string& role, const std::string& path) {
   return resolved;
 }
 
+// The server has this call for parallel workers, and a build with assertions checks that the caller is one.
+void set_start_times(TimestampTz transaction, TimestampTz statement) {
+  const int own_number = std::exchange(ParallelWorkerNumber, 0);
+  SetParallelStartTimestamps(transaction, statement);
+  ParallelWorkerNumber = own_number;
+}
+
+// The value in force stays, since adopt_settings() has set it with a higher priority. A failure is only logged.
+void set_reset_path(const char* path) {
+  if (MyBgworkerEntry == nullptr) return;
+  set_config_option("search_path", path, PGC_SUSET, PGC_S_OVERRIDE, GUC_ACTION_SET, true, LOG, false);
+}
+
 }  // namespace
 
 core::DdlRecord record_of_session() {
@@ -50,6 +69,8 @@ core::DdlRecord record_of_session() {
     const List* path = fetch_search_path(false);
     return path != NIL ? get_namespace_name(linitial_oid(path)) : "";
   });
+  record.transaction_time = GetCurrentTransactionStartTimestamp();
+  record.statement_time = GetCurrentStatementStartTimestamp();
   for (const std::string_view name : kSent) {
     record.settings.emplace_back(name, pg::call([&] { return GetConfigOption(name.data(), false, false); }));
   }
@@ -61,7 +82,10 @@ void adopt_settings(const core::DdlRecord& record) {
   pg::set_in_scope("check_function_bodies", "off");
   for (const auto& setting : record.settings) {
     const std::string& name = setting.first;
-    if (std::ranges::count(kSent, name) == 0) throw core::damaged_batch("a DDL statement has an unknown setting");
+    if (std::ranges::count(kSent, name) == 0) {
+      if (name.find('.') == std::string::npos) throw core::damaged_batch("a DDL statement has an unknown setting");
+      if (!is_applications_setting(name.c_str())) continue;
+    }
     const std::string value = name == "search_path" ? path_for(record.role, setting.second) : setting.second;
     // Few statements depend on a locale, so one that this machine lacks must not stop them all.
     const int level = name.starts_with("lc_") ? WARNING : ERROR;
@@ -70,5 +94,34 @@ void adopt_settings(const core::DdlRecord& record) {
     });
   }
 }
+
+bool is_applications_setting(const char* name) {
+  return std::strchr(name, '.') != nullptr && pg::call([&] {
+           return GetConfigOption(name, true, false) == nullptr ||
+                  (GetConfigOptionFlags(name, true) & GUC_CUSTOM_PLACEHOLDER) != 0;
+         });
+}
+
+void print_exactly_in_scope() {
+  pg::set_in_scope("datestyle", "ISO");
+  pg::set_in_scope("extra_float_digits", "3");
+}
+
+SourceClock::SourceClock(const core::DdlRecord& record) {
+  if (record.transaction_time == 0) return;
+  if (!IS_VALID_TIMESTAMP(record.transaction_time) || !IS_VALID_TIMESTAMP(record.statement_time)) {
+    throw core::damaged_batch("a DDL statement's time is out of range");
+  }
+  set_start_times(record.transaction_time, record.statement_time);
+}
+
+SourceClock::~SourceClock() { set_start_times(transaction_time_, statement_time_); }
+
+DefaultPathScope::DefaultPathScope() {
+  const std::string path = pg::default_setting("search_path");
+  pg::call([&] { set_reset_path(path.c_str()); });
+}
+
+DefaultPathScope::~DefaultPathScope() { set_reset_path(pg::kFixedSearchPath); }
 
 }  // namespace streams::ddl

@@ -21,12 +21,6 @@ std::string identity_of(const Subject& subject) {
   return pg::call([&] { return getObjectIdentity(&subject.address, false); });
 }
 
-// One that a failed concurrent build has left never travelled.
-bool is_invalid_index(const Subject& subject) {
-  return subject.relation_kind == RELKIND_INDEX &&
-         !pg::call([&] { return get_index_isvalid(subject.address.objectId); });
-}
-
 std::string drop_text(DropStmt& statement, std::string_view own_text, const Subject& subject) {
   const bool may_be_missing = statement.missing_ok || is_invalid_index(subject);
   if (list_length(statement.objects) == 1 && may_be_missing == statement.missing_ok) return std::string(own_text);
@@ -133,6 +127,11 @@ bool makes_table(Node* command) {
 }
 
 }  // namespace
+
+bool is_invalid_index(const Subject& subject) {
+  return subject.relation_kind == RELKIND_INDEX &&
+         !pg::call([&] { return get_index_isvalid(subject.address.objectId); });
+}
 
 std::string text_for(Node* command, std::string_view own_text, const Subject& subject) {
   if (makes_table(command)) return table_text(*as<CreateTableAsStmt>(command), subject);

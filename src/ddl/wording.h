@@ -6,6 +6,9 @@
 
 namespace streams::ddl {
 
+// One that a failed concurrent build has left never travelled.
+bool is_invalid_index(const Subject& subject);
+
 // Call it before the statement runs.
 std::string text_for(Node* command, std::string_view own_text, const Subject& subject);
 

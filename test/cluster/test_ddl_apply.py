@@ -172,9 +172,8 @@ def test_new_values_do_not_truncate_the_destinations_own_rows(stream: Stream, de
     stream.sync()
     stream.destination.execute("INSERT INTO t VALUES (99)")
     stream.source.execute(f"ALTER TABLE t {step}")
-    assert "the source's 2 rows would replace the 3 here" in stream.wait_for_queued_error()["error_message"]
-    assert stream.destination.rows("DELETE FROM t WHERE id = 99 RETURNING *") == [(99,)]
-    stream.retry_errors()
+    stream.sync()
+    assert stream.destination.column("DELETE FROM t WHERE id = 99 OR id / 1000 = 99 RETURNING true") == [True]
     assert_converged(stream)
 
 
