@@ -11,6 +11,7 @@
 #include "core/net_effect.h"
 #include "errors/held_rows.h"
 #include "tag/session_tag.h"
+#include "triggers/fire_once.h"
 
 namespace streams::apply {
 
@@ -84,6 +85,7 @@ class Applier {
   bool is_group_ = false;
   bool keeps_order_ = context_.is_passed_on();
   tag::Scope tag_{context_.tag};
+  triggers::ApplyScope fire_once_{context_.source_database};
   errors::HeldRows held_{context_.id};
   OpenTables tables_;
   Handlers handlers_{context_, tables_};

@@ -22,7 +22,8 @@ NullableDatum Conflict::value(Side side, int attribute) const {
   const bool is_new = side == Side::New && change_.new_row[planned.source].is_known();
   const core::Value& sent = (is_new ? change_.new_row : change_.old_row)[planned.source];
   NullableDatum result{};
-  result.value = pg::call([&] { return planned.reader.read(sent, &result.isnull); });
+  result.value = pg::call([&] { return planned.reader.read_unchecked(sent, &result.isnull); });
+  if (side == Side::New) pg::call([&] { planned.reader.check(result.value, result.isnull); });
   return result;
 }
 

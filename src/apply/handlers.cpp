@@ -6,6 +6,7 @@
 #include "apply/single_change.h"
 #include "errors/cause.h"
 #include "lcr/to_sql.h"
+#include "pg/subtransaction.h"
 
 namespace streams::apply {
 namespace {
@@ -21,25 +22,6 @@ pg::Argument lcr_for(const Handler& handler, core::Change change, const lcr::Ori
   argument.type = lcr::sql_type();
   argument.value = lcr::to_sql(change, origin);
   return argument;
-}
-
-// Returns the body's failure, once all that it did has been undone.
-template <typename Body>
-std::optional<Failure> in_subtransaction(Body&& body) {
-  MemoryContext memory = CurrentMemoryContext;
-  ResourceOwner resources = CurrentResourceOwner;
-  pg::call([] { BeginInternalSubTransaction(nullptr); });
-  MemoryContextSwitchTo(memory);
-  std::optional<Failure> outcome;
-  try {
-    body();
-  } catch (const Failure& failure) {
-    outcome = failure;
-  }
-  pg::call(outcome ? RollbackAndReleaseCurrentSubTransaction : ReleaseCurrentSubTransaction);
-  MemoryContextSwitchTo(memory);
-  CurrentResourceOwner = resources;
-  return outcome;
 }
 
 }  // namespace
@@ -78,7 +60,7 @@ std::optional<Failure> Handlers::attempt(const core::Change& change, std::span<c
   const std::size_t check_count = deferred.checks.size();
   std::vector<CodeOwner> trigger_owners = deferred.trigger_owners;
   auto failure =
-      in_subtransaction([&] { apply_single_change(change, names, transaction, context_.policy(), deferred); });
+      pg::in_subtransaction([&] { apply_single_change(change, names, transaction, context_.policy(), deferred); });
   if (!failure) return failure;
   if (!errors::Cause::can_be(*failure)) throw Failure(*failure);
   deferred.checks.resize(check_count);

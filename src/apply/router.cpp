@@ -2,6 +2,7 @@
 
 #include "apply/router.h"
 
+#include "apply/source_partition.h"
 #include "pg/identity.h"
 #include "pg/memory.h"
 
@@ -116,7 +117,7 @@ bool Router::is_decided_by(const TablePlan& plan) {
                            index_close(index, NoLock);
                          }
                          return is_covered;
-                       });
+                       }) || has_partitioning_columns(plan, table);
   return *is_decided_by_key_;
 }
 

@@ -34,14 +34,13 @@ class Router {
   // Where a row with these values belongs. Throws if no partition takes it.
   Leaf& route(RowValues row);
 
+  Leaf& leaf_of(Oid table_id);
   std::vector<Leaf*> all_leaves();
 
   // Whether the plan's key alone decides the partition.
   bool is_decided_by(const TablePlan& plan);
 
  private:
-  Leaf& leaf_of(Oid table_id);
-
   OpenTables& tables_;
   OpenTable& target_;
   ModifyTableState* statement_ = nullptr;

@@ -1,14 +1,8 @@
 #pragma once
 
-#include "apply/open_table.h"
+#include "apply/index_search.h"
 
 namespace streams::apply {
-
-// A row's values by attribute. Not every one need be set.
-struct RowValues {
-  Datum* values = nullptr;
-  bool* nulls = nullptr;
-};
 
 // Finds the row that has given values in given attributes, by the best index for them or else by a scan. Where no
 // unique index settles it, values are compared as they are stored, so that types need no equality operator and NULL
@@ -17,6 +11,9 @@ class RowFinder {
  public:
   RowFinder(OpenTable& table, std::vector<int> key_attributes);
   void close();
+
+  // From now on only rows that meet the condition count, if there is one.
+  void require(Node* condition);
 
   // The attributes, counted from zero, whose values find() reads.
   std::span<const int> needed_attributes() const { return needed_; }
@@ -34,17 +31,17 @@ class RowFinder {
  private:
   bool finds_in_next_place(RowValues key);
   bool scan(RowValues key, bool is_lenient, int wanted_match);
-  void choose_index(const std::vector<int>& key_attributes);
+  std::optional<bool> search_indexes(RowValues key, const std::function<bool()>& is_wanted, int& matches_seen);
+  bool search_table(const std::function<bool()>& is_wanted);
   bool matches(RowValues key, bool is_lenient) const;
 
   OpenTable& table_;
   bool is_unique_ = false;
-  Relation index_ = nullptr;
-  std::vector<int> indexed_;
+  std::vector<IndexSearch> indexes_;
+  RowMap map_;
+  ExprState* condition_ = nullptr;
   std::vector<int> compared_;
   std::vector<int> needed_;
-  std::vector<ScanKeyData> scan_keys_;
-  IndexScanDesc scan_ = nullptr;
   // The place after the row last found, and whether that row itself came next to the one before.
   ItemPointerData next_place_{};
   bool is_in_a_run_ = false;

@@ -10,6 +10,7 @@
 #include "pg/compat.h"
 #include "pg/identity.h"
 #include "pg/names.h"
+#include "triggers/fire_once.h"
 
 namespace streams::apply {
 namespace {
@@ -109,7 +110,8 @@ bool has_firing_trigger(Relation table, TriggerLevel level) {
   const char in_this_role = is_replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN;
   return std::any_of(triggers->triggers, triggers->triggers + triggers->numtriggers, [&](const Trigger& trigger) {
     return (trigger.tgenabled == TRIGGER_FIRES_ALWAYS || trigger.tgenabled == in_this_role) &&
-           (level == TriggerLevel::Row ? TRIGGER_FOR_ROW(trigger.tgtype) : TRIGGER_FOR_TRUNCATE(trigger.tgtype)) != 0;
+           (level == TriggerLevel::Row ? TRIGGER_FOR_ROW(trigger.tgtype) : TRIGGER_FOR_TRUNCATE(trigger.tgtype)) != 0 &&
+           !triggers::is_skipped(trigger);
   });
 }
 

@@ -73,6 +73,7 @@ Target::Target(OpenTables& tables, const core::Table& source, std::span<const co
       plan_(TablePlans::open(source, names, opened_)),
       table_(tables.adopt(opened_, plan_.written_attributes)),
       router_(tables, table_),
+      partition_(source, table_.relation(), table_.estate()->es_query_cxt),
       defaults_(plan_.columns.size()),
       key_(allocate_row(plan_.columns.size())),
       row_(allocate_row(plan_.columns.size())) {
@@ -118,11 +119,17 @@ void Target::apply(const core::Change& change, const core::Transaction& transact
 // An update writes only the columns that it changed, so that it keeps what was changed here in the others.
 void Target::read_new_values(const core::Change& change) {
   const bool is_insert = change.command == Command::Insert;
+  // As in the server, a domain has no say in a value that stays as it is.
+  List* to_check = NIL;
   const auto read = [&] {
-    for (std::size_t i = 0; i < plan_.columns.size(); ++i) {
+    for (int i = 0; i < std::ssize(plan_.columns); ++i) {
       TablePlan::Column& column = plan_.columns[i];
       if (column.is_written && sets_column(change, column.source)) {
-        row_.values[i] = column.reader.read(change.new_row[column.source], &row_.nulls[i]);
+        const NullableDatum before{row_.values[i], row_.nulls[i]};
+        row_.values[i] = column.reader.read_unchecked(change.new_row[column.source], &row_.nulls[i]);
+        if (column.reader.has_checks() && (is_insert || !column.reader.is_same(before, {row_.values[i], row_.nulls[i]}))) {
+          to_check = lappend_int(to_check, i);
+        }
       } else if (is_insert && column.is_written) {
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("damaged batch: an insert lacks a value"));
       } else if (is_insert) {
@@ -131,7 +138,15 @@ void Target::read_new_values(const core::Change& change) {
     }
   };
   pg::run_as_if(plan_.values_run_code, table_.owner(), [&] { pg::call(read); });
+  if (to_check != NIL) run_value_code([&] { check_domains(to_check); });
   if (is_insert && has_defaults_) run_value_code([&] { evaluate_defaults(); });
+}
+
+void Target::check_domains(const List* attributes) {
+  for (int place = 0; place < list_length(attributes); ++place) {
+    const int i = list_nth_int(attributes, place);
+    plan_.columns[i].reader.check(row_.values[i], row_.nulls[i]);
+  }
 }
 
 void Target::evaluate_defaults() {
@@ -171,7 +186,7 @@ void Target::read_key(const core::Change& change, int attribute) {
   const core::Value& value = change.key_value(column.source);
   if (!value.is_known()) refuse_missing_key();
   pg::run_as_if(column.reader.may_run_checks(), table_.owner(), [&] {
-    key_.values[attribute] = pg::call([&] { return column.reader.read(value, &key_.nulls[attribute]); });
+    key_.values[attribute] = pg::call([&] { return column.reader.read_unchecked(value, &key_.nulls[attribute]); });
   });
 }
 
@@ -181,7 +196,10 @@ void Target::prepare_to_search(Leaf& leaf, const core::Change& change) {
     if (leaf.target_attributes[i] >= 0 && plan_.columns[leaf.target_attributes[i]].is_key) key_attributes.push_back(i);
   }
   if (key_attributes.empty() && !change.table->logs_whole_rows) refuse_missing_key();
-  const RowFinder& finder = leaf.finder.emplace(*leaf.table, std::move(key_attributes));
+  RowFinder& finder = leaf.finder.emplace(*leaf.table, std::move(key_attributes));
+  if (!finder.is_unique() || !router_.is_decided_by(plan_)) {
+    finder.require(partition_.condition_for(leaf.table->relation()));
+  }
   leaf.key = allocate_row(leaf.target_attributes.size());
   for (int i = 0; i < std::ssize(leaf.target_attributes); ++i) {
     const int attribute = leaf.target_attributes[i];
@@ -210,8 +228,8 @@ Leaf* Target::find(const core::Change& change, bool is_lenient) {
   for (int i = 0; router_.is_partitioned() && i < std::ssize(plan_.columns); ++i) {
     if (plan_.columns[i].is_key) read_key(change, i);
   }
-  if (router_.is_decided_by(plan_)) {
-    Leaf& leaf = router_.route(key_);
+  if (const bool is_decided = router_.is_decided_by(plan_); is_decided || OidIsValid(partition_.equal_leaf())) {
+    Leaf& leaf = is_decided ? router_.route(key_) : router_.leaf_of(partition_.equal_leaf());
     return find_in(leaf, change, is_lenient) ? &leaf : nullptr;
   }
   if (refuses_duplicates()) refresh_snapshot();
@@ -324,7 +342,11 @@ std::string Target::place_of(const core::Change& change) {
 
 void Target::refuse_duplicates(const core::Change& change) {
   throw Failure(kTooManyRowsState, cat("several rows have ", place_of(change)),
-                "Remove the duplicates, or set the apply's parameter allow_duplicate_rows, and retry the transaction.",
+                partition_.is_unknown()
+                    ? "They may belong to different partitions at the source. Give those REPLICA IDENTITY FULL, and "
+                      "call streams_adm.resync_table."
+                    : "Remove the duplicates, or set the apply's parameter allow_duplicate_rows, and retry the "
+                      "transaction.",
                 kSeveralRows);
 }
 

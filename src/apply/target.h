@@ -3,6 +3,7 @@
 #include "apply/conflict.h"
 #include "apply/router.h"
 #include "apply/shown_row.h"
+#include "apply/source_partition.h"
 #include "apply/write_policy.h"
 
 namespace streams::apply {
@@ -36,11 +37,12 @@ class Target {
   void check_old_values(const core::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace);
   bool change_found_row(const core::Change& change, Leaf& leaf, const Conflict& conflict);
   void prepare_to_search(Leaf& leaf, const core::Change& change);
-  bool refuses_duplicates() const { return !policy_.allows_duplicate_rows && !plan_.is_key_whole_row; }
+  bool refuses_duplicates() { return (!policy_.allows_duplicate_rows || partition_.is_unknown()) && !plan_.is_key_whole_row; }
   Leaf* find(const core::Change& change, bool is_lenient);
   bool find_in(Leaf& leaf, const core::Change& change, bool is_lenient);
   void read_key(const core::Change& change, int attribute);
   void read_new_values(const core::Change& change);
+  void check_domains(const List* attributes);
   void evaluate_defaults();
   void prepare_to_write(Leaf& leaf);
   RowValues allocate_row(std::size_t attributes) const;
@@ -59,6 +61,7 @@ class Target {
   std::shared_ptr<TablePlan> held_plan_ = plan_.shared_from_this();
   OpenTable& table_;
   Router router_;
+  SourcePartition partition_;
   std::vector<ExprState*> defaults_;
   bool has_defaults_ = false;
   RowValues key_;

@@ -3,6 +3,8 @@
 #include "apply/value_reader.h"
 
 #include "pg/types.h"
+#include "values/contents.h"
+#include "values/text.h"
 
 namespace streams::apply {
 namespace {
@@ -38,25 +40,30 @@ void ValueReader::initialize(const core::Column& source, int source_encoding, co
   length_ = column.attlen;
   modifier_ = column.atttypmod;
   const Oid type = getBaseTypeAndTypmod(column.atttypid, &modifier_);
-  domain_ = type == column.atttypid ? InvalidOid : column.atttypid;
+  type_ = column.atttypid;
+  base_type_ = type;
+  is_by_value_ = column.attbyval;
+  has_checks_ = (values::contents_of(type_) & (values::kDomain | values::kComposite)) != 0;
+  meaning_ = values::MeaningCheck(source, column);
   Oid function = InvalidOid;
-  getTypeInputInfo(type, &function, &input_argument_);
+  Oid argument = InvalidOid;
+  getTypeInputInfo(type, &function, &argument);
   fmgr_info_cxt(function, &input_, lasting);
   if (!source.is_binary) return;
 
-  const Oid source_type = pg::binary_type_of(source);
-  getTypeBinaryInputInfo(source_type, &function, &receive_argument_);
+  source_type_ = pg::binary_type_of(source);
+  getTypeBinaryInputInfo(source_type_, &function, &receive_argument_);
   fmgr_info_cxt(function, &receive_, lasting);
-  if (source_type != type) {
+  if (source_type_ != type) {
     bool is_varlena = false;
-    getTypeOutputInfo(source_type, &function, &is_varlena);
+    getTypeOutputInfo(source_type_, &function, &is_varlena);
     fmgr_info_cxt(function, &output_, lasting);
     route_ = Route::BinaryThenText;
     return;
   }
   is_bytea_ = type == BYTEAOID;
   const bool is_same_text = encoding_ == GetDatabaseEncoding();
-  is_lossless_ = is_same_text && !OidIsValid(domain_) && (modifier_ == -1 || modifier_ == source.type_modifier);
+  is_lossless_ = is_same_text && !has_checks_ && (modifier_ == -1 || modifier_ == source.type_modifier);
   if (takes_any_bits(type) && column.attbyval) {
     route_ = Route::Number;
   } else if (is_bytea_ || (is_same_text && (type == TEXTOID || (type == VARCHAROID && modifier_ == -1)))) {
@@ -87,12 +94,11 @@ Datum ValueReader::receive(const core::Value& value, std::int32_t modifier) {
   return datum;
 }
 
-Datum ValueReader::read(const core::Value& value, bool* is_null) {
+Datum ValueReader::read_unchecked(const core::Value& value, bool* is_null) {
   *is_null = value.state != core::Value::State::Present;
+  if (*is_null) return 0;
   Datum datum = 0;
-  if (*is_null) {
-    // Only a domain has anything to say of a NULL.
-  } else if (route_ == Route::Number) {
+  if (route_ == Route::Number) {
     if (value.size != static_cast<std::uint32_t>(length_)) refuse_damaged_value();
     std::uint64_t bits = 0;
     std::memcpy(&bits, value.data, value.size);
@@ -101,13 +107,21 @@ Datum ValueReader::read(const core::Value& value, bool* is_null) {
     datum = read_string(value);
   } else if (route_ == Route::Binary) {
     datum = receive(value, modifier_);
+  } else if (route_ == Route::BinaryThenText) {
+    const Datum sent = receive(value, -1);
+    meaning_.check_sent(sent, source_type_);
+    datum = values::read_text(OutputFunctionCall(&output_, sent), base_type_, modifier_, &input_);
   } else {
-    char* text = route_ == Route::Text ? pg_any_to_server(terminated(value), static_cast<int>(value.size), encoding_)
-                                       : OutputFunctionCall(&output_, receive(value, -1));
-    datum = InputFunctionCall(&input_, text, input_argument_, modifier_);
+    char* text = pg_any_to_server(terminated(value), static_cast<int>(value.size), encoding_);
+    datum = values::read_text(text, base_type_, modifier_, &input_);
   }
-  if (OidIsValid(domain_)) domain_check(datum, *is_null, domain_, &domain_state_, lasting_);
+  meaning_.check(datum, base_type_);
   return datum;
+}
+
+bool ValueReader::is_same(NullableDatum one, NullableDatum other) const {
+  if (one.isnull || other.isnull) return one.isnull == other.isnull;
+  return datum_image_eq(one.value, other.value, is_by_value_, length_);
 }
 
 }  // namespace streams::apply

@@ -2,6 +2,10 @@
 
 #include "capture/row_encoder.h"
 
+#include "capture/partition_key.h"
+#include "values/meaning.h"
+#include "values/text.h"
+
 namespace streams::capture {
 namespace {
 
@@ -51,7 +55,11 @@ RowEncoder::RowEncoder(Relation table, core::TableDefinition& definition) : shap
     });
     definition.columns.push_back({NameStr(attribute.attname), name_of_type(type), modifier,
                                   column.form != pg::WireForm::Text, column.is_key, attribute.attgenerated != '\0'});
+    column.type = type;
+    values::describe_meaning(type, definition.columns.back());
   }
+  // A copy has only inserts, which need no key.
+  if (HistoricSnapshotActive()) describe_partition_key(table, definition);
 }
 
 Value RowEncoder::encode_value(Column& column, Datum datum, std::uint64_t* scratch) {
@@ -77,7 +85,7 @@ Value RowEncoder::encode_value(Column& column, Datum datum, std::uint64_t* scrat
     case pg::WireForm::Text:
       break;
   }
-  return Value::present(OutputFunctionCall(&column.function, datum));
+  return Value::present(values::write_text(datum, column.type, &column.function));
 }
 
 std::span<Value> RowEncoder::encode(HeapTuple tuple, Columns which) {

@@ -23,6 +23,7 @@ class RowEncoder {
  private:
   struct Column {
     int attribute;
+    Oid type;
     int length;
     bool is_key;
     pg::WireForm form;

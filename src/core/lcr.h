@@ -92,7 +92,7 @@ struct TableDefinition {
   std::vector<TableName> former_names{};
   // Whether this describes the object of a DDL statement: see core/ddl_record.h.
   bool is_ddl = false;
-  // Only in the description that a TRUNCATE uses.
+  // In the description that a TRUNCATE uses. That of rows has `bounds` if other partitions may have the same keys.
   TruncatedRows truncated{};
   // For Command::Missed, if not empty: what DDL did to the table's rows, as JSON.
   std::string event{};

@@ -9,6 +9,7 @@
 #include "pg/identity.h"
 #include "pg/query.h"
 #include "pg/settings.h"
+#include "triggers/fire_once.h"
 
 namespace streams::instantiate {
 namespace {
@@ -110,6 +111,7 @@ STREAMS_FUNCTION(write_held_changes) {
 STREAMS_FUNCTION(execute_as) {
   const std::string statement(pg::text_argument(fcinfo, 1));
   std::optional<std::string> value;
+  const triggers::SetUpScope set_up;
   pg::run_as(PG_GETARG_OID(0), [&] {
     // With row security in force, a table could seem empty, or stay partly full.
     pg::set_in_scope("row_security", "off");

@@ -4,6 +4,8 @@
 #include "apply/unlogged_tables.h"
 #include "ddl/hooks.h"
 #include "launcher/launcher.h"
+#include "pg/after_statement.h"
+#include "pg/minor_release.h"
 #include "pg/server_settings.h"
 #include "pg/settings.h"
 #include "queue/shared_queues.h"
@@ -12,6 +14,9 @@
 #include "runtime/fault_point.h"
 #include "runtime/registry.h"
 #include "tag/session_tag.h"
+#include "triggers/fire_once.h"
+#include "triggers/origins.h"
+#include "values/dropped_objects.h"
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -55,6 +60,7 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
                     "shared_preload_libraries = '%s%spg_streams'",
                     loaded, loaded[0] == '\0' ? "" : ", "));
   }
+  pg::check_minor_release();
   pg::define_settings();
   next_request_hook = std::exchange(shmem_request_hook, request_memory);
   next_startup_hook = std::exchange(shmem_startup_hook, attach_memory);
@@ -64,6 +70,10 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   tag::install_hooks();
   ddl::install_hooks();
   apply::install_unlogged_table_hook();
+  pg::install_statement_hook();
+  triggers::install_firing_hooks();
+  triggers::install_origin_hook();
+  values::install_drop_hook();
   if (!IsBinaryUpgrade) register_launcher();
 }
 

@@ -7,6 +7,7 @@
 #include "pg/datum.h"
 #include "pg/names.h"
 #include "pg/types.h"
+#include "values/text.h"
 
 namespace streams::lcr {
 namespace {
@@ -92,12 +93,7 @@ Datum datum_of(const core::Value& value, const core::Column& column, int source_
     return receive(value, type, source_encoding);
   }
   std::string text(text_of(value, column, source_encoding));
-  return pg::call([&] {
-    Oid function = InvalidOid;
-    Oid argument = InvalidOid;
-    getTypeInputInfo(type, &function, &argument);
-    return OidInputFunctionCall(function, text.data(), argument, -1);
-  });
+  return pg::call([&] { return values::read_text(text.data(), type, -1); });
 }
 
 Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name, Rows wanted) {

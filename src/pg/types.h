@@ -7,6 +7,8 @@
 
 namespace streams::pg {
 
+inline constexpr bool kHasInfiniteIntervals = PG_MAJORVERSION_NUM >= 17;
+
 enum class WireForm : std::uint8_t {
   // The type's text.
   Text,
