@@ -2,10 +2,9 @@
 --
 -- Only the system catalogs are read, so no table is locked unless its replica identity must change.
 
-CREATE FUNCTION streams_catalog.is_internal_schema(schema_name text) RETURNS boolean STABLE LANGUAGE sql AS $$
-    SELECT starts_with(schema_name, 'pg_') OR schema_name IN ('information_schema', 'streams_catalog')
-           OR schema_name = 'repack' AND streams_catalog.is_repack_schema(to_regnamespace('repack')) IS TRUE
-$$;
+CREATE FUNCTION streams_catalog.is_internal_schema(schema_name text) RETURNS boolean STABLE LANGUAGE sql
+RETURN starts_with(schema_name, 'pg_') OR schema_name IN ('information_schema', 'streams_catalog')
+       OR schema_name = 'repack' AND streams_catalog.is_repack_schema(to_regnamespace('repack')) IS TRUE;
 
 -- The users' tables in any of the scopes, and their partitions at every depth.
 CREATE FUNCTION streams_catalog.tables_in(scopes streams_catalog.scope[]) RETURNS SETOF oid

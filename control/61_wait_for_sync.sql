@@ -110,7 +110,8 @@ BEGIN
         ELSIF EXISTS (SELECT FROM streams_catalog.apply_error WHERE process_id = (subscriber.process).process_id) THEN
             RETURN NEXT (here, true, 'FAILED'::text, streams_catalog.queued_errors(subscriber.process, shows_values));
         ELSIF subscriber.scn >= target THEN
-            RETURN NEXT (here, true, 'DONE'::text, NULL::text);
+            RETURN QUERY SELECT here, true, CASE WHEN message IS NULL THEN 'DONE' ELSE 'FAILED' END, message
+                         FROM streams_catalog.out_of_step_message((subscriber.process).process_id) AS message;
         ELSE
             RETURN NEXT streams_catalog.held_up_at(
                 subscriber.process, here, true, 'has reached SCN ' || subscriber.scn);

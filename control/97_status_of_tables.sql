@@ -64,6 +64,8 @@ STABLE LANGUAGE sql AS $$
                                              || ' could not be copied: see dba_streams_instantiation at the source' END
         FROM streams_catalog.load WHERE load.apply_id = $1 AND state <> 'DONE'
         UNION ALL
+        SELECT 'FAILED', message FROM streams_catalog.out_of_step_message($1) AS message WHERE message IS NOT NULL
+        UNION ALL
         SELECT 'UNVERIFIED', streams_catalog.table_label(scope) || ' ' || cause
         FROM streams_catalog.unverified_tables($1, source_scn)
         UNION ALL

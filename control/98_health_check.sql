@@ -37,6 +37,7 @@ BEGIN
         UNION SELECT * FROM streams_catalog.process_findings()
         UNION SELECT * FROM streams_catalog.copy_findings()
         UNION SELECT * FROM streams_catalog.unverified_findings()
+        UNION SELECT * FROM streams_catalog.row_findings()
         UNION SELECT * FROM streams_catalog.queue_findings()
         UNION SELECT * FROM streams_catalog.logging_findings()
         UNION SELECT * FROM streams_catalog.instantiation_findings()

@@ -61,7 +61,8 @@ IndexSearch::IndexSearch(Relation table, Relation index, std::span<const int> ke
     if (!is_btree && !OidIsValid(pg::call([&] { return equality_for(table, column); }))) break;
     attributes_.push_back(attribute);
   }
-  is_whole_ = (definition.indisunique || definition.indisexclusion) && std::ssize(attributes_) == definition.indnkeyatts;
+  is_whole_ =
+      (definition.indisunique || definition.indisexclusion) && std::ssize(attributes_) == definition.indnkeyatts;
   // Other kinds of index may give rows that are only alike.
   is_unique_ = is_whole_ && is_btree && definition.indisunique && definition.indimmediate &&
                std::ranges::all_of(attributes_, [&](int i) { return pg::is_never_null(table, i); });
@@ -116,7 +117,8 @@ IndexSearch::Outcome IndexSearch::run(const OpenTable& table, RowValues key, std
   scan_->xs_snapshot = GetActiveSnapshot();
   index_rescan(scan_, keys_, static_cast<int>(attributes_.size()), nullptr, 0);
   Outcome outcome;
-  while (!outcome.is_found && outcome.entries_read < most && index_getnext_tid(scan_, ForwardScanDirection) != nullptr) {
+  while (!outcome.is_found && outcome.entries_read < most &&
+         index_getnext_tid(scan_, ForwardScanDirection) != nullptr) {
     ++outcome.entries_read;
     outcome.is_found = index_fetch_heap(scan_, table.found_row()) && is_wanted();
   }

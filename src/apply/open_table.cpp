@@ -69,6 +69,11 @@ OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredW
       info_ = makeNode(ResultRelInfo);
       InitResultRelInfo(info_, relation, 1, nullptr, 0);
       if (!fires) info_->ri_TrigDesc = nullptr;
+      // Or a function's state would be kept in the memory of the first row that fires it.
+      for (int i = 0; fires && i < info_->ri_TrigDesc->numtriggers; ++i) {
+        const Trigger& trigger = info_->ri_TrigDesc->triggers[i];
+        if (trigger.tgenabled != TRIGGER_DISABLED) fmgr_info(trigger.tgfoid, &info_->ri_TrigFunctions[i]);
+      }
       estate_->es_opened_result_relations = lappend(NIL, info_);
       if (relation->rd_rel->relkind == RELKIND_RELATION) ExecOpenIndices(info_, false);
       recheck_ = static_cast<EPQState*>(palloc0(sizeof(EPQState)));

@@ -117,7 +117,8 @@ bool Router::is_decided_by(const TablePlan& plan) {
                            index_close(index, NoLock);
                          }
                          return is_covered;
-                       }) || has_partitioning_columns(plan, table);
+                       }) ||
+                       has_partitioning_columns(plan, table);
   return *is_decided_by_key_;
 }
 

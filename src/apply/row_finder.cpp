@@ -31,9 +31,8 @@ RowFinder::RowFinder(OpenTable& table, std::vector<int> key_attributes)
 
 void RowFinder::require(Node* condition) {
   if (condition == nullptr) return;
-  pg::run_as(table_.owner(), [&] {
-    condition_ = pg::call([&] { return ExecPrepareQual(lappend(NIL, condition), table_.estate()); });
-  });
+  pg::run_as(table_.owner(),
+             [&] { condition_ = pg::call([&] { return ExecPrepareQual(lappend(NIL, condition), table_.estate()); }); });
 }
 
 void RowFinder::close() {
@@ -47,13 +46,17 @@ bool RowFinder::matches(RowValues key, bool is_lenient) const {
   context->ecxt_scantuple = row;
   slot_getallattrs(row);
   MemoryContext outer = MemoryContextSwitchTo(GetPerTupleMemoryContext(table_.estate()));
-  const bool is_match = std::ranges::all_of(compared_, [&](int i) {
-    if (key.nulls[i] || row->tts_isnull[i]) return key.nulls[i] == row->tts_isnull[i];
-    const FormData_pg_attribute& attribute = *TupleDescAttr(row->tts_tupleDescriptor, i);
-    return datum_image_eq(key.values[i], row->tts_values[i], attribute.attbyval, attribute.attlen) ||
-           (is_lenient && std::strcmp(pg::text_of(key.values[i], attribute.atttypid),
-                                      pg::text_of(row->tts_values[i], attribute.atttypid)) == 0);
-  }) && ExecQual(condition_, context);
+  const bool is_match =
+      std::ranges::all_of(
+          compared_,
+          [&](int i) {
+            if (key.nulls[i] || row->tts_isnull[i]) return key.nulls[i] == row->tts_isnull[i];
+            const FormData_pg_attribute& attribute = *TupleDescAttr(row->tts_tupleDescriptor, i);
+            return datum_image_eq(key.values[i], row->tts_values[i], attribute.attbyval, attribute.attlen) ||
+                   (is_lenient && std::strcmp(pg::text_of(key.values[i], attribute.atttypid),
+                                              pg::text_of(row->tts_values[i], attribute.atttypid)) == 0);
+          }) &&
+      ExecQual(condition_, context);
   MemoryContextSwitchTo(outer);
   ResetPerTupleExprContext(table_.estate());
   return is_match;

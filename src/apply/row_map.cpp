@@ -42,8 +42,8 @@ void RowMap::clear() {
 void RowMap::fill(Relation table, std::span<const int> attributes, TupleTableSlot* row) {
   clear();
   pages_searched_ = 0;
-  const std::size_t most = std::min<std::size_t>(
-      kNone, std::size_t{1024} * maintenance_work_mem / (sizeof(Entry) + sizeof(std::uint32_t)));
+  const std::size_t most =
+      std::min<std::size_t>(kNone, std::size_t{1024} * maintenance_work_mem / (sizeof(Entry) + sizeof(std::uint32_t)));
   const BlockNumber first_page = stretch_ ? last_found_in_ : 0;
   ItemPointerData first;
   ItemPointerData last;

@@ -83,7 +83,8 @@ bool SourcePartition::is_unknown() {
   return is_unknown_;
 }
 
-Oid equal_partition(const core::TableName& name, Oid target, std::span<const core::RowCondition> bounds) {
+Oid namesake_partition(const core::TableName& name, Oid target, std::size_t level,
+                       const std::function<bool(Relation)>& has_same_rows) {
   Relation table = pg::call([&] {
     return relation_openrv_extended(makeRangeVar(pstrdup(name.schema.c_str()), pstrdup(name.name.c_str()), -1),
                                     RowExclusiveLock, true);
@@ -91,10 +92,15 @@ Oid equal_partition(const core::TableName& name, Oid target, std::span<const cor
   if (table == nullptr) return InvalidOid;
   std::vector<Oid> lineage;
   pg::lineage_of(table, lineage);
-  const bool is_equal = lineage.size() > bounds.size() && lineage[bounds.size()] == target &&
-                        std::equal(bounds.begin(), bounds.end(), pg::partition_constraints_of(table).begin());
+  const bool is_equal = lineage.size() > level && lineage[level] == target && has_same_rows(table);
   pg::call([&] { relation_close(table, NoLock); });
   return is_equal ? lineage.front() : InvalidOid;
+}
+
+Oid equal_partition(const core::TableName& name, Oid target, std::span<const core::RowCondition> bounds) {
+  return namesake_partition(name, target, bounds.size(), [&](Relation table) {
+    return std::equal(bounds.begin(), bounds.end(), pg::partition_constraints_of(table).begin());
+  });
 }
 
 bool has_partitioning_columns(const TablePlan& plan, Relation table) {

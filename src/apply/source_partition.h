@@ -33,8 +33,12 @@ class SourcePartition {
   bool is_unknown_ = false;
 };
 
-// The partition of `target` that has the name and the constraints of the source's, or InvalidOid. `bounds` are those
-// from the source's partition up to the table that `target` stands for.
+// The partition of that name, `level` levels below `target`, if it passes the test. Else InvalidOid.
+Oid namesake_partition(const core::TableName& name, Oid target, std::size_t level,
+                       const std::function<bool(Relation)>& has_same_rows);
+
+// The same for one that has the constraints of the source's. `bounds` are those from the source's partition up to the
+// table that `target` stands for.
 Oid equal_partition(const core::TableName& name, Oid target, std::span<const core::RowCondition> bounds);
 
 // Whether the plan's key has every column by which the table, or any partition of it, is partitioned.

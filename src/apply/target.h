@@ -37,7 +37,9 @@ class Target {
   void check_old_values(const core::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace);
   bool change_found_row(const core::Change& change, Leaf& leaf, const Conflict& conflict);
   void prepare_to_search(Leaf& leaf, const core::Change& change);
-  bool refuses_duplicates() { return (!policy_.allows_duplicate_rows || partition_.is_unknown()) && !plan_.is_key_whole_row; }
+  bool refuses_duplicates() {
+    return (!policy_.allows_duplicate_rows || partition_.is_unknown()) && !plan_.is_key_whole_row;
+  }
   Leaf* find(const core::Change& change, bool is_lenient);
   bool find_in(Leaf& leaf, const core::Change& change, bool is_lenient);
   void read_key(const core::Change& change, int attribute);

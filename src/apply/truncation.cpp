@@ -110,25 +110,14 @@ std::vector<const Truncation::Request*> Truncation::without_repeats(std::vector<
 // The target's partition that has the name of the source's, if it holds the same rows.
 Oid Truncation::find_equal_partition(const Request& request) {
   const core::TableName& name = request.lineage.front();
-  Relation table = pg::call([&] {
-    return relation_openrv_extended(makeRangeVar(pstrdup(name.schema.c_str()), pstrdup(name.name.c_str()), -1),
-                                    RowExclusiveLock, true);
-  });
-  if (table == nullptr) return InvalidOid;
-  std::vector<Oid> lineage;
-  pg::lineage_of(table, lineage);
-  const std::size_t level = request.level;
-  bool is_equal = lineage.size() > level && lineage[level] == request.target;
-  if (is_equal && request.rows.bounds.size() >= level) {
-    const std::vector<core::RowCondition> bounds = pg::partition_constraints_of(table);
-    is_equal = std::equal(bounds.begin(), bounds.begin() + static_cast<int>(level), request.rows.bounds.begin());
-  } else if (is_equal) {
-    // An equal bound says nothing of the levels above it, nor of a default partition's rows.
-    is_equal = level == 1 && pg::bound_checksum_of(table) == request.bound_checksum &&
-               pg::call([&] { return get_default_partition_oid(request.target); }) != lineage.front();
+  if (request.rows.bounds.size() >= request.level) {
+    return equal_partition(name, request.target, std::span(request.rows.bounds).first(request.level));
   }
-  pg::call([&] { relation_close(table, NoLock); });
-  return is_equal ? lineage.front() : InvalidOid;
+  // An equal bound says nothing of the levels above it, nor of a default partition's rows.
+  return namesake_partition(name, request.target, request.level, [&](Relation table) {
+    return request.level == 1 && pg::bound_checksum_of(table) == request.bound_checksum &&
+           pg::call([&] { return get_default_partition_oid(request.target); }) != RelationGetRelid(table);
+  });
 }
 
 // Adds to what goes from a table or a partition here.

@@ -15,7 +15,8 @@ void describe_partition_key(Relation table, core::TableDefinition& definition) {
   });
   if (!has_own_key) return;
   const rules::DecodingScope decoding(false);
-  definition.truncated = core::describe_truncate(definition, {.bounds = pg::partition_constraints_of(table)})->truncated;
+  definition.truncated =
+      core::describe_truncate(definition, {.bounds = pg::partition_constraints_of(table)})->truncated;
   // They were too long for a batch.
   definition.truncated.has_other_values = definition.truncated.bounds.empty();
 }

@@ -117,7 +117,7 @@ class Round {
     for (const Table& table : tables_) relations += cat(relations.empty() ? "" : ",", table.relation);
     const auto request =
         pg::query_value<std::string>("SELECT streams_catalog.definitions_request($1, $2::jsonb, $3::oid[])",
-                                     operation_.id, std::exchange(dump_, {}), cat("{", relations, "}"));
+                                     operation_.id, dump_, cat("{", relations, "}"));
     set_up_.ask("SELECT streams_catalog.receiver_owe_definitions($1::jsonb)", {request});
     const auto apply = pg::query_value<std::string>("SELECT streams_catalog.operation_request($1)", operation_.id);
     pg::execute("SELECT streams_catalog.note_sent_triggers($1::jsonb, $2::text[])", std::exchange(dump_, {}),

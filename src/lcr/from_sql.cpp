@@ -145,7 +145,8 @@ std::unique_ptr<OwnedChange> SqlReader::read(Datum lcr, const core::Change* orig
     }
     if (core::is_truncate(change.command)) definition.truncated = pg::local_truncated_rows(*source);
     // The caller may have changed the values that a partition's constraint tests.
-    if (!core::is_truncate(change.command)) definition.truncated.has_other_values = source->truncated != core::TruncatedRows();
+    if (!core::is_truncate(change.command))
+      definition.truncated.has_other_values = source->truncated != core::TruncatedRows();
     // Under another name it has no partitions.
     if (definition.lineage != pg::local_lineage(*source)) definition.truncated.parts = 0;
   }

@@ -76,9 +76,8 @@ void check_spares_detached(std::string_view source_database, const std::map<Oid,
     const Oid table = entry.first;
     if (pg::call([&] { return get_rel_relkind(table); }) != RELKIND_PARTITIONED_TABLE) continue;
     std::vector<std::tuple<Oid>> detached;
-    apply::with_catalog_rights([&] {
-      detached = pg::query<Oid>("SELECT streams_catalog.detached_in($1, $2)", source_database, table);
-    });
+    apply::with_catalog_rights(
+        [&] { detached = pg::query<Oid>("SELECT streams_catalog.detached_in($1, $2)", source_database, table); });
     for (const auto& [partition] : detached) {
       if (removed.contains(partition) || !apply::has_rows(partition, entry.second)) continue;
       throw Failure(sqlstate::kNotReady,

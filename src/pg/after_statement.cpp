@@ -50,6 +50,8 @@ void install_statement_hook() {
   RegisterSubXactCallback(forget_at_rollback, nullptr);
 }
 
-void after_statement(std::function<void()> work) { waiting_work.push_back({GetCurrentSubTransactionId(), std::move(work)}); }
+void after_statement(std::function<void()> work) {
+  waiting_work.push_back({GetCurrentSubTransactionId(), std::move(work)});
+}
 
 }  // namespace streams::pg

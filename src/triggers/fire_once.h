@@ -1,8 +1,9 @@
 // Triggers that fire once.
 //
 // What a trigger did at the source arrives as changes. So one that both ends have through a stream must not fire again
-// under apply, even if it is enabled ALWAYS. Its definition stays as the source has it: streams_catalog.trigger_property
-// says where it came from (see origins.cpp), and its function is not called (see fire_once.cpp).
+// under apply, even if it is enabled ALWAYS. Its definition stays as the source has it:
+// streams_catalog.trigger_property says where it came from (see origins.cpp), and its function is not called (see
+// fire_once.cpp).
 #pragma once
 
 #include "pg/guard.h"

@@ -40,9 +40,9 @@ std::optional<Identity> identity_of(const ObjectAddress& trigger) {
     }
     const auto* entry = reinterpret_cast<Form_pg_trigger>(GETSTRUCT(row));
     table = entry->tgrelid;
-    const bool has_no_row =
-        entry->tgisinternal || OidIsValid(entry->tgparentid) || get_rel_persistence(table) == RELPERSISTENCE_TEMP ||
-        get_rel_namespace(table) == get_namespace_oid("streams_catalog", true);
+    const bool has_no_row = entry->tgisinternal || OidIsValid(entry->tgparentid) ||
+                            get_rel_persistence(table) == RELPERSISTENCE_TEMP ||
+                            get_rel_namespace(table) == get_namespace_oid("streams_catalog", true);
     return has_no_row ? nullptr : NameStr(entry->tgname);
   });
   return name != nullptr ? std::optional(Identity{table, name}) : std::nullopt;
@@ -51,9 +51,10 @@ std::optional<Identity> identity_of(const ObjectAddress& trigger) {
 void note_created(const ObjectAddress& trigger, bool is_received) {
   const std::optional<Identity> identity = identity_of(trigger);
   if (!identity || !has_properties()) return;
-  const ObjectAddress judged = OidIsValid(identity->table) ? ObjectAddress{RelationRelationId, identity->table, 0} : trigger;
-  if (!is_received && !(ddl::has_captures() &&
-                        ddl::is_ddl_captured(ddl::subject_at(*pg::call([&] { return ddl::place_of_address(judged); }))))) {
+  const ObjectAddress judged =
+      OidIsValid(identity->table) ? ObjectAddress{RelationRelationId, identity->table, 0} : trigger;
+  if (!is_received && !(ddl::has_captures() && ddl::is_ddl_captured(ddl::subject_at(
+                                                   *pg::call([&] { return ddl::place_of_address(judged); }))))) {
     return;
   }
   ddl::with_catalog_rights([&] {

@@ -31,7 +31,8 @@ struct Attributes {
 
   Oid type(int i) const { return TupleDescAttr(shape, i)->atttypid; }
   bool is_dropped(int i) const { return TupleDescAttr(shape, i)->attisdropped; }
-  Datum composite() const { return HeapTupleGetDatum(heap_form_tuple(shape, values, nulls)); }
+  // A copy, which unlike a tuple's body can be freed.
+  Datum composite() const { return heap_copy_tuple_as_datum(heap_form_tuple(shape, values, nulls), shape); }
 
   TupleDesc shape;
   Datum* values;

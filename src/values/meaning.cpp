@@ -78,11 +78,12 @@ void MeaningCheck::check_digits(bool is_money_here) {
   if (money_digits_ < 0) return;
   const int digits = is_money_here ? digits_of_database() : kUsualDigits;
   if (digits != money_digits_) {
-    ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-            errmsg("money in column \"%s\" has %d fraction digits at the source, but would be read with %d here",
-                   NameStr(column_name_), money_digits_, digits),
-            errhint("Give the column the source's type, and this database the source's lc_monetary with ALTER DATABASE. "
-                    "Then try again."));
+    ereport(
+        ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+        errmsg("money in column \"%s\" has %d fraction digits at the source, but would be read with %d here",
+               NameStr(column_name_), money_digits_, digits),
+        errhint("Give the column the source's type, and this database the source's lc_monetary with ALTER DATABASE. "
+                "Then try again."));
   }
   money_digits_ = -1;
 }

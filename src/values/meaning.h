@@ -1,7 +1,7 @@
 // Values whose bits can mean one thing at the source and another here. They are refused.
 //
-// A money is a count of the smallest unit, whose size lc_monetary sets. The greatest and the least interval are infinite
-// since PostgreSQL 17, and finite before.
+// A money is a count of the smallest unit, whose size lc_monetary sets. The greatest and the least interval are
+// infinite since PostgreSQL 17, and finite before.
 #pragma once
 
 #include "core/lcr.h"

@@ -28,7 +28,9 @@ constexpr auto kReferenceTypes = std::to_array<ReferenceType>({
     {REGROLEOID, regrolein, regroleout, AuthIdRelationId, AuthIdRolnameIndexId},
 });
 
-const ReferenceType& reference_type(Oid type) { return *std::ranges::find(kReferenceTypes, type, &ReferenceType::type); }
+const ReferenceType& reference_type(Oid type) {
+  return *std::ranges::find(kReferenceTypes, type, &ReferenceType::type);
+}
 
 bool exists(const ReferenceType& kind, Oid object) {
   return SearchSysCacheExists1(get_object_catcache_oid(kind.catalog), ObjectIdGetDatum(object));
@@ -48,8 +50,8 @@ List* objects_named(const ReferenceType& kind, const ObjectName& name) {
   while (HeapTuple row = systable_getnext(scan)) {
     if (name_in(catalog, row) != name) continue;
     bool is_null = false;
-    objects = lappend_oid(
-        objects, heap_getattr(row, get_object_attnum_oid(kind.catalog), RelationGetDescr(catalog), &is_null));
+    objects = lappend_oid(objects,
+                          heap_getattr(row, get_object_attnum_oid(kind.catalog), RelationGetDescr(catalog), &is_null));
   }
   systable_endscan(scan);
   table_close(catalog, AccessShareLock);
