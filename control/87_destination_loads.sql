@@ -86,6 +86,8 @@ BEGIN
                 MESSAGE = format('permission denied for table %s', target),
                 HINT = format('Grant DELETE on it to role %s.', me);
         END IF;
+        -- One that is deferred could not fire as the owner.
+        SET CONSTRAINTS ALL IMMEDIATE;
         PERFORM streams_catalog.execute_as(
             relowner, format('DELETE FROM ONLY %s WHERE %s', oid::regclass, condition), as_replica => true)
         FROM pg_class WHERE oid = ANY (tree) AND relkind = 'r';

@@ -82,9 +82,10 @@ WHERE CASE WHEN kind = 'SHED' AND streams_catalog.is_current(n)
            THEN streams_catalog.has_pages(coalesce(relation, streams_catalog.noted_table(n))) END;
 
 CREATE FUNCTION streams_catalog.out_of_step_remedy(kind text, resync text) RETURNS text STABLE LANGUAGE sql
-RETURN format(CASE kind WHEN 'ROWS' THEN 'Call %s at the source.'
-                        WHEN 'UNLOGGED' THEN 'Run ALTER TABLE ... SET LOGGED at the source, and call %s there unless DDL is replicated.'
-                        ELSE 'Make the same change at the destination, or call %s at the source.' END, resync);
+RETURN format(CASE
+    WHEN kind IN ('ROWS', 'NEW COLUMN') THEN 'Call %s at the source.'
+    WHEN kind = 'UNLOGGED' THEN 'Run ALTER TABLE ... SET LOGGED at the source, and call %s there unless DDL is replicated.'
+    ELSE 'Make the same change at the destination, or call %s at the source.' END, resync);
 
 -- For the status and wait_for_sync. NULL if all of the apply's tables are in step.
 CREATE FUNCTION streams_catalog.out_of_step_message(apply_id int) RETURNS text STABLE LANGUAGE sql AS $$

@@ -59,8 +59,9 @@ BEGIN
             UNION
             SELECT d.refclassid, d.refobjid
             FROM used
-            JOIN pg_rewrite r ON used.classid = 'pg_class'::regclass AND r.ev_class = used.objid
-            JOIN pg_depend d ON d.classid = r.tableoid AND d.objid = r.oid)
+            LEFT JOIN pg_rewrite r ON used.classid = 'pg_class'::regclass AND r.ev_class = used.objid
+            JOIN pg_depend d ON (d.classid, d.objid) = (coalesce(r.tableoid, used.classid), coalesce(r.oid, used.objid))
+            WHERE d.classid IN ('pg_rewrite'::regclass, 'pg_proc'::regclass))
         SELECT p.oid FROM used JOIN pg_proc p ON (p.tableoid, p.oid) = (used.classid, used.objid)
         WHERE p.pronamespace = 'streams_catalog'::regnamespace
           AND NOT streams_catalog.has_initial_privileges('pg_proc', p.oid, monitor)

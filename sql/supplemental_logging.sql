@@ -49,6 +49,7 @@ SELECT relname FROM pg_class WHERE relreplident = 'f' AND relnamespace <> 'strea
 -- A capture that is given an existing rule set prepares its tables too.
 CREATE TABLE s.newcomer (id int);
 ALTER TABLE s.newcomer REPLICA IDENTITY DEFAULT;
+UPDATE pg_class SET relreplident = 'd' WHERE oid = 's.newcomer'::regclass;
 SELECT capture_adm.create_capture('streams_queue', 'second', rule_set_name,
                                   negative_rule_set_name => negative_rule_set_name)
 FROM dba_capture;

@@ -165,6 +165,9 @@ void OpenTable::check_validated_constraints(TupleTableSlot* row) {
     MemoryContextSwitchTo(outer);
   }
   RelationData stand_in = *relation();
+  FormData_pg_class class_row = *relation()->rd_rel;
+  class_row.relchecks = static_cast<std::int16_t>(validated_shape_->constr->num_check);
+  stand_in.rd_rel = &class_row;
   stand_in.rd_att = validated_shape_;
   ResultRelInfo& info = *validated_info_;
   info.ri_RelationDesc = &stand_in;

@@ -3,6 +3,7 @@
 #include "apply/own_rows.h"
 
 #include "apply/catalog_access.h"
+#include "apply/owner_scope.h"
 #include "apply/statement_settings.h"
 #include "pg/compat.h"
 #include "pg/names.h"
@@ -26,15 +27,30 @@ std::set<Oid> owners_in(const List* tables) {
   return owners;
 }
 
+bool has_deferrable_trigger_in(const List* tables) {
+  return pg::call([&] {
+    bool has_any = false;
+    for (int i = 0; i < list_length(tables); ++i) {
+      Relation table = relation_open(list_nth_oid(tables, i), NoLock);
+      for (int n = 0; table->trigdesc != nullptr && n < table->trigdesc->numtriggers; ++n) {
+        has_any = has_any || table->trigdesc->triggers[n].tgdeferrable;
+      }
+      relation_close(table, NoLock);
+    }
+    return has_any;
+  });
+}
+
 // Returns whether the statement found a row. The apply user's right to pass row security has been checked.
-bool run_on_rows(std::string_view verb, Oid table, std::string_view condition, std::string_view rest = {}) {
+bool run_on_rows(std::string_view verb, Oid table, std::string_view condition, std::string_view rest,
+                 DeferredWork* deferred = nullptr) {
   const core::TableName name = pg::name_of_table(table);
   const bool is_partitioned = pg::call([&] { return get_rel_relkind(table); }) == RELKIND_PARTITIONED_TABLE;
   const char* quoted = pg::call([&] { return quote_qualified_identifier(name.schema.c_str(), name.name.c_str()); });
   const std::string statement =
       cat(verb, is_partitioned ? " FROM " : " FROM ONLY ", quoted, " WHERE ", condition, rest);
   bool is_found = false;
-  pg::run_as(owner_of_table(table), [&] {
+  const auto run_in = [&](const auto& role) {
     Oid owner = InvalidOid;
     int flags = 0;
     GetUserIdAndSecContext(&owner, &flags);
@@ -43,7 +59,15 @@ bool run_on_rows(std::string_view verb, Oid table, std::string_view condition, s
     execute_with_code_settings(statement.c_str());
     is_found = SPI_processed > 0;
     pg::call([] { SPI_finish(); });
-  });
+    role.leave();
+  };
+  const CodeOwner owner{owner_of_table(table), pg::call([&] { return get_rel_namespace(table); })};
+  if (deferred != nullptr && has_deferrable_trigger_in(lock_tree(table, NoLock))) {
+    deferred->expect_triggers_of(owner);
+    run_in(DeferringOwnerScope(owner.role));
+  } else {
+    run_in(pg::RoleScope(owner.role));
+  }
   return is_found;
 }
 
@@ -159,8 +183,8 @@ bool has_rows(Oid table, std::string_view condition) {
                              [&](Oid part) { return run_on_rows("SELECT", part, condition, " LIMIT 1"); });
 }
 
-void delete_rows(Oid table, std::string_view condition) {
-  for (const Oid part : parts_by_owner(table, RowExclusiveLock)) run_on_rows("DELETE", part, condition);
+void delete_rows(Oid table, std::string_view condition, DeferredWork& deferred) {
+  for (const Oid part : parts_by_owner(table, RowExclusiveLock)) run_on_rows("DELETE", part, condition, "", &deferred);
 }
 
 Node* expression_for(Oid table, std::span<const core::RowCondition> terms) {

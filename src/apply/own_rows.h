@@ -1,8 +1,8 @@
 // Telling a source's rows from the others in a table here, and deleting them.
 #pragma once
 
+#include "apply/open_table.h"
 #include "core/lcr.h"
-#include "pg/guard.h"
 
 namespace streams::apply {
 
@@ -13,7 +13,7 @@ List* lock_tree(Oid table, LOCKMODE lock);
 
 // These two take a SQL condition over the table's columns, and run as its owner.
 bool has_rows(Oid table, std::string_view condition = kEveryRow);
-void delete_rows(Oid table, std::string_view condition);
+void delete_rows(Oid table, std::string_view condition, DeferredWork& deferred);
 
 // An expression over the table's columns that holds where all the terms do. They come from a sender, so it throws
 // unless they call only what always gives the same result, and only code that the table's owner has reason to trust.

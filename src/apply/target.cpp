@@ -69,7 +69,7 @@ Target::Target(OpenTables& tables, const core::Table& source, std::span<const co
                const WritePolicy& policy)
     : tables_(tables),
       policy_(policy),
-      enforces_unvalidated_(!policy.is_for_copy),
+      enforces_unvalidated_(!policy.is_for_copy && !source.has_unvalidated),
       plan_(TablePlans::open(source, names, opened_)),
       table_(tables.adopt(opened_, plan_.written_attributes)),
       router_(tables, table_),
@@ -345,7 +345,7 @@ void Target::refuse_duplicates(const core::Change& change) {
   throw Failure(kTooManyRowsState, cat("several rows have ", place_of(change)),
                 partition_.is_unknown()
                     ? "They may belong to different partitions at the source. Give those REPLICA IDENTITY FULL, and "
-                      "call streams_adm.resync_table."
+                      "call streams_adm.resync_table. Once that has copied the table, retry the transaction."
                     : "Remove the duplicates, or set the apply's parameter allow_duplicate_rows, and retry the "
                       "transaction.",
                 kSeveralRows);

@@ -178,7 +178,7 @@ void Truncation::run(OpenTables& tables, const WritePolicy& policy) {
       add_tree(truncated, table, NoLock);
     } else {
       // It leaves a copy's readers the old rows until the commit.
-      delete_rows(table, condition);
+      delete_rows(table, condition, tables.deferred());
     }
   }
   // The table itself has the identity to restart, and the triggers.
@@ -191,7 +191,7 @@ void Truncation::run(OpenTables& tables, const WritePolicy& policy) {
   const List* referring = pg::call([&] { return heap_truncate_find_FKs(truncated); });
   if (referring != NIL && (is_reload || pg::call([&] { return list_difference_oid(referring, touched); }) == NIL)) {
     for (const auto& [table, condition] : conditions) {
-      if (list_member_oid(truncated, table)) delete_rows(table, kEveryRow);
+      if (list_member_oid(truncated, table)) delete_rows(table, kEveryRow, tables.deferred());
     }
   } else if (truncated != NIL) {
     truncate_together(tables, truncated, command_ == core::Command::TruncateRestartingIdentity);

@@ -3,6 +3,7 @@
 #include "capture/row_encoder.h"
 
 #include "capture/partition_key.h"
+#include "pg/constraints.h"
 #include "values/meaning.h"
 #include "values/text.h"
 
@@ -58,6 +59,7 @@ RowEncoder::RowEncoder(Relation table, core::TableDefinition& definition) : shap
     column.type = type;
     values::describe_meaning(type, definition.columns.back());
   }
+  definition.has_unvalidated = pg::has_unvalidated_constraint(table);
   // A copy has only inserts, which need no key.
   if (HistoricSnapshotActive()) describe_partition_key(table, definition);
 }

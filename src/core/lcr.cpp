@@ -19,6 +19,7 @@ constexpr std::uint8_t kIsDdl = 2;
 constexpr std::uint8_t kHasFormerNames = 4;
 constexpr std::uint8_t kHasTruncatedRows = 8;
 constexpr std::uint8_t kHasEvent = 16;
+constexpr std::uint8_t kHasUnvalidated = 32;
 constexpr std::size_t kMaxDescribedNameBytes = 255;
 // Less than the widest table's description, for which a batch has room.
 constexpr std::size_t kMaxBytesWithConditions = std::size_t{256} * 1024;
@@ -104,10 +105,11 @@ Table::Table(TableDefinition definition) : TableDefinition(std::move(definition)
   append_names(encoded_, lineage);
   append_fixed(encoded_, bound_checksum);
   const bool has_truncated_rows = truncated != TruncatedRows();
-  append_fixed(encoded_, static_cast<std::uint8_t>((logs_whole_rows ? kLogsWholeRows : 0) | (is_ddl ? kIsDdl : 0) |
-                                                   (former_names.empty() ? 0 : kHasFormerNames) |
-                                                   (has_truncated_rows ? kHasTruncatedRows : 0) |
-                                                   (event.empty() ? 0 : kHasEvent)));
+  append_fixed(encoded_,
+               static_cast<std::uint8_t>((logs_whole_rows ? kLogsWholeRows : 0) | (is_ddl ? kIsDdl : 0) |
+                                         (former_names.empty() ? 0 : kHasFormerNames) |
+                                         (has_truncated_rows ? kHasTruncatedRows : 0) |
+                                         (event.empty() ? 0 : kHasEvent) | (has_unvalidated ? kHasUnvalidated : 0)));
   if (!former_names.empty()) append_names(encoded_, former_names);
   if (has_truncated_rows) append_truncated_rows(encoded_, truncated);
   if (!event.empty()) append_counted(encoded_, event);
@@ -139,6 +141,7 @@ std::shared_ptr<const Table> Table::decode(std::string_view bytes) {
   const auto table_flags = in.fixed<std::uint8_t>();
   table.logs_whole_rows = (table_flags & kLogsWholeRows) != 0;
   table.is_ddl = (table_flags & kIsDdl) != 0;
+  table.has_unvalidated = (table_flags & kHasUnvalidated) != 0;
   if (!table.is_ddl && std::ranges::any_of(table.lineage, is_partial)) throw damaged_batch("a name is not valid");
   if ((table_flags & kHasFormerNames) != 0) table.former_names = read_names(in);
   if ((table_flags & kHasTruncatedRows) != 0) table.truncated = read_truncated_rows(in);

@@ -92,6 +92,8 @@ struct TableDefinition {
   std::vector<TableName> former_names{};
   // Whether this describes the object of a DDL statement: see core/ddl_record.h.
   bool is_ddl = false;
+  // Whether the table has a constraint that is NOT VALID, so that rows which break it may be sent again.
+  bool has_unvalidated = false;
   // In the description that a TRUNCATE uses. That of rows has `bounds` if other partitions may have the same keys.
   TruncatedRows truncated{};
   // For Command::Missed, if not empty: what DDL did to the table's rows, as JSON.

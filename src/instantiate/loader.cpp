@@ -78,8 +78,10 @@ STREAMS_FUNCTION(remove_replaced_rows) {
     });
     const tag::Scope tagged(context.tag);
     tag::before_write();
+    const triggers::ApplyScope fire_once(context.source_database);
     apply::OpenTables tables;
     if (!truncation.is_empty()) truncation.run(tables, context.policy());
+    tables.fire_deferred_triggers();
   });
   return pg::kVoid;
 }

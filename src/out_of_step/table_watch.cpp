@@ -62,16 +62,8 @@ bool has_dropped_column(Oid relation) {
 
 }  // namespace
 
-TableWatch::TableWatch(Node* command) : command_(command), reports_(Scn{GetXLogInsertRecPtr()}) {
-  if (IsA(command, AlterTableStmt)) {
-    watch_altered(*as<AlterTableStmt>(command));
-  } else if (IsA(command, RenameStmt)) {
-    watch_renamed(*as<RenameStmt>(command));
-  } else if (IsA(command, AlterObjectSchemaStmt) && as<AlterObjectSchemaStmt>(command)->objectType == OBJECT_TABLE) {
-    watch(lock_own_table(as<AlterObjectSchemaStmt>(command)->relation));
-  }
-  outer_ = std::exchange(current_watch, this);
-}
+TableWatch::TableWatch(Node* command)
+    : command_(command), outer_(std::exchange(current_watch, this)), reports_(Scn{GetXLogInsertRecPtr()}) {}
 
 TableWatch::~TableWatch() { current_watch = outer_; }
 
@@ -138,10 +130,17 @@ void TableWatch::watch_renamed(const RenameStmt& statement) {
   }
 }
 
-// The event of a table that is filled as it is created must precede its rows.
 void TableWatch::begin(const char* text) {
-  if (!IsA(command_, CreateTableAsStmt) || as<CreateTableAsStmt>(command_)->objtype != OBJECT_TABLE) return;
-  for (const ddl::Subject& table : ddl::subjects_of(command_, text)) reports_.creation(table);
+  if (IsA(command_, AlterTableStmt)) {
+    watch_altered(*as<AlterTableStmt>(command_));
+  } else if (IsA(command_, RenameStmt)) {
+    watch_renamed(*as<RenameStmt>(command_));
+  } else if (IsA(command_, AlterObjectSchemaStmt) && as<AlterObjectSchemaStmt>(command_)->objectType == OBJECT_TABLE) {
+    watch(lock_own_table(as<AlterObjectSchemaStmt>(command_)->relation));
+  } else if (IsA(command_, CreateTableAsStmt) && as<CreateTableAsStmt>(command_)->objtype == OBJECT_TABLE) {
+    // The event of a table that is filled as it is created must precede its rows.
+    for (const ddl::Subject& table : ddl::subjects_of(command_, text)) reports_.creation(table);
+  }
 }
 
 void TableWatch::finish() {

@@ -13,7 +13,7 @@ namespace streams::out_of_step {
 // One statement at the source, from just before it runs until just after.
 class TableWatch {
  public:
-  // Before anything of the statement is logged. It takes the statement's lock on its table early.
+  // Before anything of the statement is logged.
   explicit TableWatch(Node* command);
   TableWatch(const TableWatch&) = delete;
   TableWatch& operator=(const TableWatch&) = delete;
@@ -21,8 +21,9 @@ class TableWatch {
 
   static void install_hook();
 
-  // Just before the statement runs, and after it has run and been logged.
+  // Just before the statement runs. It takes the statement's lock on its table early.
   void begin(const char* text);
+  // After it has run and been logged.
   void finish();
 
  private:
@@ -34,7 +35,7 @@ class TableWatch {
   void report_type();
 
   Node* command_;
-  TableWatch* outer_ = nullptr;
+  TableWatch* outer_;
   RowReports reports_;
   std::map<Oid, Transition> tables_;
   std::set<std::string> recomputed_;

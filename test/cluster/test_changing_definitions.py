@@ -1,4 +1,4 @@
-"""What the destination's table holds besides its columns: NOT VALID checks, defaults that change, and its logging."""
+"""What the destination's table holds besides its columns: NOT VALID checks, and defaults that change."""
 
 import pytest
 
@@ -60,15 +60,5 @@ def test_domain_refuses_the_null_of_a_column_that_the_source_lacks(stream: Strea
     stream.source.execute("INSERT INTO kv VALUES (2, 2)")
     assert "domain public.mark" in stream.wait_for_queued_error()["error_message"]
     stream.destination.execute("ALTER DOMAIN mark SET DEFAULT ''")
-    stream.retry_errors()
-    stream.assert_in_sync()
-
-
-def test_unlogged_table_takes_no_changes(stream: Stream) -> None:
-    stream.replicate(KV)
-    stream.destination.execute("ALTER TABLE kv SET UNLOGGED")
-    stream.source.execute("INSERT INTO kv VALUES (1, 1)")
-    assert "public.kv is unlogged" in stream.wait_for_queued_error()["error_message"]
-    stream.destination.execute("ALTER TABLE kv SET LOGGED")
     stream.retry_errors()
     stream.assert_in_sync()

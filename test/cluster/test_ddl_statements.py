@@ -114,6 +114,8 @@ def test_ddl_between_a_build_and_its_capture_is_not_passed_over(stream: Stream) 
     assert "before the source had a DDL rule" in error["error_message"]
     destination.run(statement, "CREATE FUNCTION skip(streams.lcr, int) RETURNS streams.lcr RETURN NULL::streams.lcr")
     destination.call("apply_adm.execute_error", error["local_transaction_id"], user_procedure="skip")
+    destination.execute("DROP FUNCTION skip")
+    stream.start("apply")
     assert_converged(stream)
 
 

@@ -136,7 +136,7 @@ def test_money_is_refused_until_both_ends_count_the_same_fraction(sandbox: Sandb
         copy = OneCall(source, other)
         copy.maintain("tables", "copied")
         assert "lc_monetary" in copy.sync_refusal()
-        source.call("streams_adm.remove_destination", copy.LINK)
+        source.call("streams_adm.remove_destination", copy.LINK, force=True)
 
     destination.execute(f"ALTER DATABASE {destination.name} SET lc_monetary = '{whole_money}'")
     destination.close()

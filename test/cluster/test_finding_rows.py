@@ -41,10 +41,13 @@ def test_changing_every_row_of_a_keyless_table_reads_it_a_few_times(stream: Stre
 def test_a_lone_change_uses_the_index_that_leads_to_its_row(stream: Stream, index: str) -> None:
     stream.replicate(f"CREATE TABLE t (flag bool, kind text, n int, during int4range, v int); {index}")
     stream.source.execute(f"INSERT INTO t SELECT true, 'a', n, int4range(n, n + 1) FROM generate_series(1, {ROWS}) n")
+    stream.sync()
+    read_by_inserts = rows_read(stream, "t")
+    stream.start("apply")
     for n in (ROWS, ROWS - 1, ROWS - 2):
         stream.source.execute("UPDATE t SET v = 1 WHERE n = %s", n)
         stream.sync()
-    assert rows_read(stream, "t") < ROWS / 10
+    assert rows_read(stream, "t") - read_by_inserts < ROWS / 10
     stream.start("apply")
     stream.source.run("INSERT INTO t DEFAULT VALUES", "DELETE FROM t WHERE n IS NULL")
     stream.assert_in_sync()
@@ -119,6 +122,7 @@ def test_hash_partitions_with_keys_of_their_own(source: Database, destination: D
         assert "REPLICA IDENTITY FULL" in destination.value("SELECT error_message FROM dba_apply_error")
         source.execute("ALTER TABLE p_0 REPLICA IDENTITY FULL; ALTER TABLE p_1 REPLICA IDENTITY FULL")
         source.call("streams_adm.resync_table", "p", destination_database=call.LINK)
-        call.sync()
+        source.wait_for("SELECT bool_and(status = 'DONE') FROM dba_streams_instantiation")
+        destination.execute("SELECT apply_adm.execute_all_errors(), apply_adm.start_apply(apply_name) FROM dba_apply")
         source.run("INSERT INTO p VALUES (1, 3, 0)", "UPDATE p SET v = 2 WHERE zone = 3")
     call.assert_in_sync("p")

@@ -7,7 +7,7 @@ import pytest
 from harness import Database, Sandbox, Stream, wait_until
 from harness.advice import advice, mend, run_advice
 from harness.one_call import OneCall
-from harness.samples import EVENTS, KV, event_transactions
+from harness.samples import EVENTS, KV, event_transactions, take_away_identity
 
 # Names that break any statement or comment that does not quote them.
 ODD = '"Odd\'s ""t"";\n:x %s\\"'
@@ -32,7 +32,7 @@ def test_advice_finishes_a_set_up(stream: Stream) -> None:
         CREATE TABLE part PARTITION OF parted FOR VALUES WITH (MODULUS 1, REMAINDER 0);
         CREATE TABLE local (id int, CONSTRAINT {ODD} FOREIGN KEY (id) REFERENCES {ODD})""")
     stream.configure([ODD, "kv", "parted"])
-    source.execute(f"ALTER TABLE {ODD} REPLICA IDENTITY NOTHING; ALTER TABLE kv SET UNLOGGED")
+    source.run(take_away_identity(ODD), "ALTER TABLE kv SET UNLOGGED")
     mend(source, "logs no key")
     mend(source, "is unlogged")
     mend(source, "has no heartbeat")

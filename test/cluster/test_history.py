@@ -46,7 +46,7 @@ def one_call(sandbox: Sandbox) -> OneCall:
 
 
 def instantiate_again(stream: OneCall) -> None:
-    stream.source.call("streams_adm.remove_destination", stream.LINK)
+    stream.source.call("streams_adm.remove_destination", stream.LINK, force=True)
     stream.destination.execute("TRUNCATE kv")
     stream.maintain("tables", "kv")
     stream.sync()
@@ -276,7 +276,8 @@ def test_hub_that_is_set_back_goes_on_from_retained_wal(sandbox: Sandbox, destin
     source.call("capture_adm.alter_capture", "the_capture", checkpoint_retention_time=1)
     forward(stream, destination)
     before = stream.scn()
-    stream.sync()
+    insert(source, 100, 101)
+    source.call("streams_adm.wait_for_sync")
     copy = FileCopy(hub.server)
     source.server.restart()
     insert(source, 1, 10)

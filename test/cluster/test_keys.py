@@ -4,7 +4,7 @@ import pytest
 
 from harness import Stream
 from harness.installation import MAJOR
-from harness.samples import KV
+from harness.samples import KV, take_away_identity
 
 
 @pytest.mark.core
@@ -59,7 +59,7 @@ def test_change_logged_without_a_key_is_queued(stream: Stream, change: str) -> N
     stream.replicate(KV)
     stream.source.execute("INSERT INTO kv VALUES (1, 1)")
     stream.sync()
-    stream.source.run("ALTER TABLE kv REPLICA IDENTITY NOTHING", change)
+    stream.source.run(take_away_identity("kv"), change)
     message = stream.wait_for_queued_error()["error_message"]
     assert "kv" in message and "key" in message
     assert stream.destination.rows("TABLE kv") == [(1, 1)]

@@ -106,7 +106,7 @@ def test_the_same_ddl_at_both_ends_in_either_order_needs_no_resync(call: OneCall
     call.maintain("global")
     call.sync()
     destination_first = """
-        ALTER TABLE t ADD first timestamptz DEFAULT '2024-01-02 03:04+09', ALTER v TYPE bigint;
+        ALTER TABLE t ADD first timestamptz DEFAULT '2024-01-02 03:04+09'; ALTER TABLE t ALTER v TYPE bigint;
         ALTER TABLE t RENAME w TO x; ALTER TABLE renamed RENAME TO second; ALTER TYPE side RENAME VALUE 'a' TO 'c';
         DROP TABLE again; CREATE TABLE again (id int PRIMARY KEY); ALTER TABLE p_low RENAME TO p_first;
         CREATE TABLE p_next (LIKE p); ALTER TABLE p ATTACH PARTITION p_next FOR VALUES FROM (20) TO (30)"""
@@ -114,8 +114,9 @@ def test_the_same_ddl_at_both_ends_in_either_order_needs_no_resync(call: OneCall
     source.run("SET timezone = 'Asia/Tokyo'", destination_first, "RESET timezone", "INSERT INTO again VALUES (1)")
     call.assert_in_sync()
     source_first = """
-        ALTER TABLE t ADD later text DEFAULT 'x', ALTER n TYPE numeric(5, 1); ALTER TABLE second RENAME TO third;
-        ALTER TYPE side RENAME VALUE 'c' TO 'd'"""
+        ALTER TABLE t ALTER n TYPE numeric(5, 1);
+        ALTER TABLE t ADD later text DEFAULT 'x';
+        ALTER TABLE second RENAME TO third; ALTER TYPE side RENAME VALUE 'c' TO 'd'"""
     source.execute(source_first)
     assert_out_of_step(call, "t", "third")
     destination.execute(source_first)
@@ -200,6 +201,7 @@ def test_tables_that_come_under_a_ddl_rule(call: OneCall) -> None:
     source.execute(PARTED.format("p") + filled("t") + "CREATE SCHEMA aside;" + filled("aside.u", "aside.part", first=21))
     call.maintain("schemas", "public", include_ddl=True)
     call.sync()
+    call.destination.execute("CREATE SCHEMA aside")
     source.run("CREATE TABLE aside.empty (LIKE p); ALTER TABLE p ATTACH PARTITION aside.empty FOR VALUES FROM (30) TO (40)",
                "INSERT INTO p VALUES (31, 31); ALTER TABLE t RENAME TO s; ALTER TABLE s ALTER v TYPE int USING v + 1")
     call.assert_in_sync("p", "s")

@@ -100,14 +100,12 @@ def test_truncating_one_partition(stream: Stream) -> None:
     PLAIN,
     f"""CREATE TABLE t ({COLUMNS}) PARTITION BY LIST (zone);
         CREATE TABLE t_2 PARTITION OF t FOR VALUES IN (1, 2)"""], ids=["no_such_partition", "other_bound"])
-def test_truncating_a_partition_that_the_destination_lacks_is_queued(stream: Stream, at_destination: str) -> None:
+def test_truncating_a_partition_that_the_destination_lacks_deletes_rows(stream: Stream, at_destination: str) -> None:
     stream.replicate(BY_LIST, at_destination)
     stream.source.execute(FILL)
     stream.sync()
-    before = stream.source.rows("TABLE t ORDER BY id")
     stream.source.execute("TRUNCATE t_2")
-    assert "t_2" in stream.wait_for_queued_error()["error_message"]
-    assert stream.destination.rows("TABLE t ORDER BY id") == before
+    stream.assert_in_sync("t")
 
 
 def test_inheritance_children_are_tables_of_their_own(stream: Stream) -> None:

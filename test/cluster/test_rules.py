@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Stream
+from harness.advice import mend
 from harness.samples import EVENTS, KV
 from harness.stream import STAGES, Stage
 
@@ -113,6 +114,8 @@ def test_rules_follow_the_name_when_a_table_is_renamed(stream: Stream) -> None:
     stream.source.run("INSERT INTO kv VALUES (1, 1)", "ALTER TABLE kv RENAME TO retired",
                       "INSERT INTO retired VALUES (2, 2)", "CREATE TABLE kv (v int, id int PRIMARY KEY)",
                       "INSERT INTO kv VALUES (30, 3)")
+    assert "public.kv was created anew" in stream.source.refusal("SELECT streams_adm.wait_for_sync()")
+    mend(stream.destination, "is out of step", is_equal=True)
     stream.sync()
     assert stream.destination.rows("TABLE kv ORDER BY id") == [(1, 1), (3, 30)]
 

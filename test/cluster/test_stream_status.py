@@ -111,9 +111,10 @@ def test_halves_of_streams_have_rows(stream: Stream) -> None:
     stream.add_rules("apply", "table", "kv")
     stream.start("capture", "apply")
     wait_for_status(stream.source, status="STOPPED", capture_state="RUNNING", apply_state="MISSING")
+    wait_for_status(stream.destination, status="UNVERIFIED", propagation_state="DISCONNECTED")
+    stream.instantiate(["kv"], stream.scn())
     wait_for_status(stream.destination, status="UNKNOWN", propagation_state="DISCONNECTED", lag_seconds=None)
 
-    stream.scn()
     stream.destination.call("apply_adm.drop_apply", "the_apply")
     stream.create_propagation()
     wait_for_status(stream.source, status="STOPPED", propagation_state="RUNNING", apply_state="MISSING")

@@ -105,6 +105,8 @@ def test_code_finds_names_on_the_databases_path(source: Database, destination: D
     scan = source.rows("SELECT * FROM comparison.compare('c', perform_row_dif => true)")[0][1]
     source.call("comparison.converge", "c", scan)
     stream.assert_in_sync()
+    # amcheck has a search_path of its own.
+    destination.execute("ALTER FUNCTION bare SET search_path = public; ALTER FUNCTION inlined SET search_path = public")
     check_indexes(destination)
 
 

@@ -5,20 +5,20 @@ from harness.one_call import OneCall
 from harness.samples import KV
 
 PARTED = """CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id);
-            CREATE TABLE "p rest" PARTITION OF p DEFAULT;
-            CREATE UNLOGGED TABLE p_scratch PARTITION OF p FOR VALUES IN (0);"""
+            CREATE TABLE "p rest" PARTITION OF p DEFAULT;"""
+SCRATCH = "CREATE UNLOGGED TABLE p_scratch PARTITION OF p FOR VALUES IN (0);"
 
 
 def test_set_up_and_alter_table_refuse_it(source: Database, destination: Database) -> None:
-    source.execute(KV + PARTED + "INSERT INTO kv VALUES (1, 1)")
-    destination.execute(KV + PARTED + 'ALTER TABLE kv SET UNLOGGED; ALTER TABLE "p rest" SET UNLOGGED')
+    source.execute(KV + PARTED + SCRATCH + "INSERT INTO kv VALUES (1, 1)")
+    destination.execute(KV + PARTED + SCRATCH + 'ALTER TABLE kv SET UNLOGGED; ALTER TABLE "p rest" SET UNLOGGED')
     call = OneCall(source, destination)
-    refusal = call.refusal("tables", "kv, p")
+    refusal = call.refusal("schemas", "public")
     assert "p_scratch" not in refusal
     for table in ("kv", '"p rest"'):
         assert f"ALTER TABLE public.{table} SET LOGGED" in refusal
         destination.execute(f"ALTER TABLE public.{table} SET LOGGED")
-    call.maintain("tables", "kv, p")
+    call.maintain("schemas", "public")
     call.assert_in_sync()
 
     apply, queue = destination.rows("SELECT apply_name, queue_name FROM dba_apply")[0]

@@ -18,3 +18,9 @@ def insert_events(first: int, last: int) -> str:
 def event_transactions(megabytes: int) -> list[str]:
     """Statements of about 100 kB each."""
     return [insert_events(first, first + 99) for first in range(0, megabytes * 1000, 100)]
+
+
+def take_away_identity(table: str) -> str:
+    """As a table can be left by DDL that ran without the library. ALTER TABLE would keep a captured table's identity."""
+    name = table.replace("'", "''")
+    return f"UPDATE pg_class SET relreplident = 'n' WHERE oid = '{name}'::regclass"

@@ -1,0 +1,1 @@
+"""Seeded schemas and concurrent work on them, for test_differential.py."""
