@@ -66,6 +66,15 @@ CREATE FUNCTION streams_catalog.settle_link_access(role regrole) RETURNS void LA
     WHERE role = 0 OR EXISTS (SELECT FROM pg_roles WHERE oid = role AND rolname <> current_user)
 $$;
 
+-- For grants that were made under an older release, which had fewer objects.
+CREATE FUNCTION streams_catalog.settle_access() RETURNS void LANGUAGE sql AS $$
+    SELECT streams_catalog.change_access(role, for_links => false, is_granted => true)
+    FROM streams_catalog.administrator JOIN pg_roles r ON r.oid = role;
+    SELECT streams_catalog.settle_link_access(role)
+    FROM (TABLE streams_catalog.administrator UNION SELECT owner FROM streams_catalog.queue
+          UNION SELECT grantee FROM streams_catalog.queue_privilege) AS users
+$$;
+
 CREATE FUNCTION streams_catalog.set_administrator(
     grantee text, is_administrator boolean, acts_now boolean, file_name text, directory_name text)
 RETURNS void LANGUAGE plpgsql AS $$

@@ -168,6 +168,7 @@ DECLARE
     drained streams_catalog.capture;
 BEGIN
     PERFORM streams_catalog.check_superuser('adopt a configuration');
+    PERFORM streams_catalog.settle_access();
     UPDATE streams_catalog.queue SET home = DEFAULT, place = DEFAULT
     WHERE (home, place) IS DISTINCT FROM (streams_catalog.home(), streams_catalog.place());
     IF NOT FOUND THEN

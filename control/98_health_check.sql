@@ -44,6 +44,7 @@ BEGIN
         UNION SELECT * FROM streams_catalog.privilege_findings()
         UNION SELECT * FROM streams_catalog.foreign_key_findings()
         UNION SELECT * FROM streams_catalog.code_setting_findings()
+        UNION SELECT * FROM streams_catalog.trigger_findings()
         UNION SELECT * FROM streams_catalog.conflict_findings()
         UNION SELECT * FROM streams_catalog.sequence_findings()) AS f
     ORDER BY array_position('{ERROR,WARNING,INFO}', f.severity), f.component, f.finding;

@@ -1,4 +1,4 @@
--- health_check: settings that can change what a table's code gives at a destination.
+-- health_check: settings that can change what a table's code gives at a destination, and triggers that may fire twice.
 
 -- Whether a trigger that fires for an apply, or a default, calls a user's function.
 CREATE FUNCTION streams_catalog.has_local_code(table_id oid) RETURNS boolean STABLE LANGUAGE sql AS $$
@@ -7,6 +7,21 @@ CREATE FUNCTION streams_catalog.has_local_code(table_id oid) RETURNS boolean STA
                    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) AND attgenerated = ''
                    JOIN pg_depend ON (classid, objid, refclassid) = (a.tableoid, a.oid, 'pg_proc'::regclass)
                    WHERE adrelid = table_id)
+$$;
+
+-- Nothing tells whether the source has a trigger that was made here, perhaps from its dump.
+CREATE FUNCTION streams_catalog.trigger_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
+    SELECT 'WARNING', format('table %I.%I', schema_name, table_name),
+           format('has trigger %I, which fires under apply, and so twice if the source has it too', trigger_name),
+           streams_catalog.remark(
+               'Set is_at_source to whether it has. If so, compare the tables that the trigger writes to.',
+               format('SELECT apply_adm.set_trigger_firing_property(%L, %L, :is_at_source, %L);',
+                      quote_ident(schema_name), quote_ident(trigger_name), quote_ident(table_name)))
+    FROM streams_catalog.users_trigger t
+    WHERE enabled = 'A' AND table_id IN (SELECT table_id FROM streams_catalog.applied_table)
+      AND NOT streams_catalog.fires_once(table_id, trigger_name, NULL)
+      AND NOT EXISTS (SELECT FROM streams_catalog.trigger_property p
+                      WHERE (p.table_id::oid, p.trigger_name) = (t.table_id, t.trigger_name) AND fire_once IS NOT NULL)
 $$;
 
 CREATE FUNCTION streams_catalog.left_out_schema_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$

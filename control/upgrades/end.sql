@@ -1,13 +1,7 @@
 -- How every upgrade ends.
 
 -- Administrators and the users of links get what is new.
-SELECT streams_upgrade.execute_outside_script($$
-    SELECT streams_catalog.change_access(role, for_links => false, is_granted => true)
-    FROM streams_catalog.administrator JOIN pg_roles r ON r.oid = role;
-    SELECT streams_catalog.settle_link_access(role)
-    FROM (TABLE streams_catalog.administrator UNION SELECT owner FROM streams_catalog.queue
-          UNION SELECT grantee FROM streams_catalog.queue_privilege) AS users
-$$);
+SELECT streams_upgrade.execute_outside_script('SELECT streams_catalog.settle_access()');
 
 -- What was set aside goes, and the schema with it. Nothing outside may go too, so CASCADE is guarded.
 DO $$

@@ -127,6 +127,7 @@ void Target::read_new_values(const core::Change& change) {
       if (column.is_written && sets_column(change, column.source)) {
         const NullableDatum before{row_.values[i], row_.nulls[i]};
         row_.values[i] = column.reader.read_unchecked(change.new_row[column.source], &row_.nulls[i]);
+        if (column.reader.may_round()) column.reader.refuse_if_rounded(change.new_row[column.source], row_.values[i]);
         if (column.reader.has_checks() &&
             (is_insert || !column.reader.is_same(before, {row_.values[i], row_.nulls[i]}))) {
           to_check = lappend_int(to_check, i);

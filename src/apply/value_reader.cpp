@@ -4,6 +4,7 @@
 
 #include "pg/types.h"
 #include "values/contents.h"
+#include "values/rounding.h"
 #include "values/text.h"
 
 namespace streams::apply {
@@ -54,6 +55,8 @@ void ValueReader::initialize(const core::Column& source, int source_encoding, co
   source_type_ = pg::binary_type_of(source);
   getTypeBinaryInputInfo(source_type_, &function, &receive_argument_);
   fmgr_info_cxt(function, &receive_, lasting);
+  may_round_ = values::may_round(source_type_, source.type_modifier, type, modifier_);
+  column_name_ = column.attname;
   if (source_type_ != type) {
     bool is_varlena = false;
     getTypeOutputInfo(source_type_, &function, &is_varlena);
@@ -117,6 +120,11 @@ Datum ValueReader::read_unchecked(const core::Value& value, bool* is_null) {
   }
   meaning_.check(datum, base_type_);
   return datum;
+}
+
+void ValueReader::refuse_if_rounded(const core::Value& value, Datum datum) {
+  if (value.state != core::Value::State::Present) return;
+  values::refuse_if_rounded(receive(value, -1), source_type_, datum, base_type_, NameStr(column_name_));
 }
 
 bool ValueReader::is_same(NullableDatum one, NullableDatum other) const {

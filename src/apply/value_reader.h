@@ -28,6 +28,10 @@ class ValueReader {
     return datum;
   }
 
+  // For a value that is to be written, and the datum that was read from it.
+  bool may_round() const { return may_round_; }
+  void refuse_if_rounded(const core::Value& value, Datum datum);
+
   // Whether two of the column's values are stored alike.
   bool is_same(NullableDatum one, NullableDatum other) const;
 
@@ -48,6 +52,8 @@ class ValueReader {
   bool is_bytea_ = false;
   bool has_checks_ = false;
   bool is_by_value_ = false;
+  bool may_round_ = false;
+  NameData column_name_{};
   int length_ = 0;
   int encoding_ = 0;
   std::int32_t modifier_ = -1;

@@ -53,8 +53,19 @@ void finish(SetUp& set_up, const Operation& operation) {
   pg::execute("SELECT streams_catalog.note_finished($1)", operation.id);
 }
 
+bool needs_upgrade(SetUp& set_up) {
+  try {
+    return propagation::upgrade_needed(set_up.ask(propagation::kVersionQuery, {}).value_or("")).has_value();
+  } catch (const Failure& failure) {
+    // It has the new library, but has not run ALTER EXTENSION yet.
+    if (failure.sqlstate != sqlstate::kVersionMismatch) throw;
+    pg::abort_transaction();
+    return true;
+  }
+}
+
 void await_upgrade(SetUp& set_up) {
-  while (propagation::upgrade_needed(set_up.ask(propagation::kVersionQuery, {}).value_or(""))) {
+  while (needs_upgrade(set_up)) {
     set_up.note_waiting("the destination's upgrade of pg_streams");
     set_up.worker().idle(std::chrono::seconds(1));
     if (set_up.worker().is_stale()) set_up.worker().refresh();

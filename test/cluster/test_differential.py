@@ -71,12 +71,17 @@ def follow_advice(stream: OneCall) -> None:
 
 def check_indexes(destination: Database, draw: SchemaDraw) -> None:
     with destination.session() as session:
-        session.run(*draw.settings.statements())
+        session.run(*draw.settings.statements(), "BEGIN")
+        # amcheck has a search_path of its own, so the functions get the application's.
+        session.run(*session.column("""
+            SELECT format('ALTER FUNCTION %s SET search_path FROM CURRENT', oid::regprocedure) FROM pg_proc
+            WHERE pronamespace = 'lib'::regnamespace AND probin IS NULL AND prokind = 'f'"""))
         checked = session.column("""
             SELECT lib.bt_index_check(c.oid, heapallindexed => true)
             FROM pg_class c JOIN pg_am a ON a.oid = relam JOIN pg_index ON indexrelid = c.oid
             WHERE amname = 'btree' AND relkind = 'i' AND indisvalid
               AND relnamespace::regnamespace::text !~ '^(pg_|streams)'""")
+        session.execute("ROLLBACK")
     assert checked
 
 

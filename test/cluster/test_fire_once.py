@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Database, Sandbox, assert_same_contents
+from harness.advice import mend
 from harness.one_call import OneCall
 
 TABLES = """
@@ -62,6 +63,15 @@ def test_copied_and_replicated_triggers_of_every_kind_fire_once(call: OneCall) -
     assert call.destination.column("SELECT v FROM u") == [52]
     call.source.call("streams_adm.resync_table", "u", destination_database=call.LINK)
     call.assert_in_sync()
+
+
+def test_the_health_check_asks_about_a_trigger_that_both_ends_made(call: OneCall) -> None:
+    call.source.execute(bump('"At both"'))
+    call.destination.execute(TABLES + bump('"At both"'))
+    call.maintain("tables", "t")
+    assert bumps_at_destination(call) == 1
+    mend(call.destination, "twice if the source has it too", is_at_source=True)
+    assert bumps_at_destination(call) == 0
 
 
 def test_the_destinations_own_and_replica_triggers_fire(call: OneCall) -> None:

@@ -105,6 +105,8 @@ def test_fresh_upgraded_and_restored_are_the_same(sandbox: Sandbox, old: Stream)
         restore(dump(database), restored_again)
         for found in (database, restored, restored_again):
             assert catalog_rows(found, columns) == rows
+            if found is restored:
+                found.call("streams_adm.adopt_configuration")
             assert_same_objects(found, fresh)
             for view in views:
                 found.rows(f"TABLE {view}")
