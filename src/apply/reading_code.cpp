@@ -2,6 +2,8 @@
 
 #include "apply/reading_code.h"
 
+#include "pg/commands.h"
+
 #include "pg/compat.h"
 
 namespace streams::apply {
@@ -79,10 +81,7 @@ bool has_any_domain(Relation table) {
 }
 
 std::vector<Oid> domains_in(Oid type) {
-  const List* found = pg::call([&] { return add_domains(NIL, type); });
-  std::vector<Oid> domains(list_length(found));
-  for (int i = 0; i < list_length(found); ++i) domains[i] = list_nth_oid(found, i);
-  return domains;
+  return pg::oids_in(pg::call([&] { return add_domains(NIL, type); }));
 }
 
 }  // namespace streams::apply

@@ -16,7 +16,7 @@ constexpr std::uint64_t kEntriesPerPage = 16;
 
 }  // namespace
 
-RowFinder::RowFinder(OpenTable& table, std::vector<int> key_attributes)
+RowFinder::RowFinder(OpenTable& table, const std::vector<int>& key_attributes)
     : table_(table), indexes_(IndexSearch::all_for(table, key_attributes)) {
   TupleDesc shape = RelationGetDescr(table.relation());
   is_unique_ = !indexes_.empty() && indexes_.front().is_unique();
@@ -26,7 +26,7 @@ RowFinder::RowFinder(OpenTable& table, std::vector<int> key_attributes)
                          [&](int i) { return TupleDescAttr(shape, i)->attgenerated == '\0'; });
     if (compared_.empty()) compared_ = key_attributes;
   }
-  needed_ = is_unique_ ? indexes_.front().attributes() : std::move(key_attributes);
+  needed_ = is_unique_ ? indexes_.front().attributes() : key_attributes;
 }
 
 void RowFinder::require(Node* condition) {

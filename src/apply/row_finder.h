@@ -9,7 +9,7 @@ namespace streams::apply {
 // matches NULL.
 class RowFinder {
  public:
-  RowFinder(OpenTable& table, std::vector<int> key_attributes);
+  RowFinder(OpenTable& table, const std::vector<int>& key_attributes);
   void close();
 
   // From now on only rows that meet the condition count, if there is one.

@@ -198,7 +198,7 @@ void Target::prepare_to_search(Leaf& leaf, const core::Change& change) {
     if (leaf.target_attributes[i] >= 0 && plan_.columns[leaf.target_attributes[i]].is_key) key_attributes.push_back(i);
   }
   if (key_attributes.empty() && !change.table->logs_whole_rows) refuse_missing_key();
-  RowFinder& finder = leaf.finder.emplace(*leaf.table, std::move(key_attributes));
+  RowFinder& finder = leaf.finder.emplace(*leaf.table, key_attributes);
   if (!finder.is_unique() || !router_.is_decided_by(plan_)) {
     finder.require(partition_.condition_for(leaf.table->relation()));
   }

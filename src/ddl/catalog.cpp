@@ -80,10 +80,7 @@ std::vector<Oid> oids_now(const char* sql, std::initializer_list<pg::Argument> a
 }
 
 std::vector<Oid> descendants_of(Oid table, LOCKMODE lock) {
-  const List* found = pg::call([&] { return find_all_inheritors(table, lock, nullptr); });
-  std::vector<Oid> tables(list_length(found));
-  for (int i = 0; i < list_length(found); ++i) tables[i] = list_nth_oid(found, i);
-  return tables;
+  return pg::oids_in(pg::call([&] { return find_all_inheritors(table, lock, nullptr); }));
 }
 
 std::string oid_array(std::span<const Oid> ids) {

@@ -91,9 +91,7 @@ ParseState* parse_state_for(const char* text) {
 ColumnExpression judge_expression(const char* column, Node* written, Node* value) {
   Ingredients found;
   pg::call([&] { note_ingredients(value, &found); });
-  std::vector<Oid> functions;
-  for (int i = 0; i < list_length(found.users_functions); ++i)
-    functions.push_back(list_nth_oid(found.users_functions, i));
+  const std::vector<Oid> functions = pg::oids_in(found.users_functions);
 
   ColumnExpression result;
   result.column = column;

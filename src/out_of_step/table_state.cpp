@@ -2,6 +2,8 @@
 
 #include "out_of_step/table_state.h"
 
+#include "ddl/catalog.h"
+
 extern "C" {
 #include "catalog/pg_attrdef.h"
 }
@@ -42,11 +44,7 @@ std::optional<TableState> state_of(Oid table) {
 }
 
 std::vector<Oid> tree_of(Oid table) {
-  if (!OidIsValid(table)) return {};
-  const List* members = pg::call([&] { return find_all_inheritors(table, NoLock, nullptr); });
-  std::vector<Oid> ids(list_length(members));
-  for (int i = 0; i < list_length(members); ++i) ids[i] = list_nth_oid(members, i);
-  return ids;
+  return OidIsValid(table) ? ddl::descendants_of(table, NoLock) : std::vector<Oid>();
 }
 
 bool may_have_rows(Oid table) {

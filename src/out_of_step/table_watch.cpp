@@ -163,9 +163,9 @@ void TableWatch::report_tables() {
   std::ranges::stable_sort(moved, {}, [](const Transition* table) {
     return (table->before ? table->before : table->after)->subject.names.size();
   });
-  for (auto table = moved.rbegin(); table != moved.rend(); ++table) {
-    if ((*table)->before) reports_.departure(**table);
-  }
+  std::for_each(moved.rbegin(), moved.rend(), [&](const Transition* table) {
+    if (table->before) reports_.departure(*table);
+  });
   for (const Transition* table : moved) {
     if (table->after) reports_.arrival(*table);
   }

@@ -37,4 +37,10 @@ inline std::string quoted(const std::string& name) {
   return call([&] { return quote_identifier(name.c_str()); });
 }
 
+inline std::vector<Oid> oids_in(const List* list) {
+  std::vector<Oid> ids(list_length(list));
+  for (int i = 0; i < list_length(list); ++i) ids[i] = list_nth_oid(list, i);
+  return ids;
+}
+
 }  // namespace streams::pg

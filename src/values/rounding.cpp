@@ -2,7 +2,6 @@
 
 #include "values/rounding.h"
 
-#include "pg/datum.h"
 #include "values/text.h"
 
 namespace streams::values {
@@ -26,8 +25,8 @@ bool may_round(Oid source_type, std::int32_t source_modifier, Oid type, std::int
 void refuse_if_rounded(Datum sent, Oid source_type, Datum stored, Oid type, const char* column) {
   const Oid common = is_one_of(kTimes, type) ? source_type : NUMERICOID;
   FmgrInfo* equals = &lookup_type_cache(common, TYPECACHE_EQ_OPR_FINFO)->eq_opr_finfo;
-  char* sent_text = pg::text_of(sent, source_type);
-  char* stored_text = pg::text_of(stored, type);
+  char* sent_text = write_text(sent, source_type);
+  char* stored_text = write_text(stored, type);
   if (DatumGetBool(FunctionCall2(equals, read_text(sent_text, common, -1), read_text(stored_text, common, -1)))) return;
   ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
           errmsg("column \"%s\" would round the source's value %s to %s", column, sent_text, stored_text),

@@ -94,7 +94,8 @@ def test_an_id_is_used_again_while_its_delete_crosses(pair: Pair) -> None:
     settle(pair)
     set_applies(pair, "stop")
     east.run("INSERT INTO customer VALUES (1, 'east')", "UPDATE customer SET name = 'east'")
-    west.run("INSERT INTO customer VALUES (1, 'west')", "DELETE FROM customer", "INSERT INTO customer VALUES (2, 'again')")
+    west.run("INSERT INTO customer VALUES (1, 'west')", "DELETE FROM customer",
+             "INSERT INTO customer VALUES (2, 'again')")
     assert "cannot change" in west.refusal("UPDATE customer SET id = 3")
     set_applies(pair, "start")
     settle(pair)

@@ -43,7 +43,8 @@ def test_names_that_the_server_chooses_are_the_sources(whole: Stream) -> None:
     in_the_way = """CREATE TABLE t_pkey (n int CONSTRAINT t_v_check CHECK (n > 0)); CREATE SEQUENCE t_id_seq;
                     CREATE SEQUENCE t_v_key"""
     source.run("SELECT streams.set_tag('\\x01')", in_the_way, "SELECT streams.set_tag(NULL)",
-               "CREATE TABLE t (id serial PRIMARY KEY, v int CHECK (v > 0) CHECK (v < 9)); ALTER TABLE t ADD UNIQUE (v)",
+               "CREATE TABLE t (id serial PRIMARY KEY, v int CHECK (v > 0) CHECK (v < 9));"
+               "ALTER TABLE t ADD UNIQUE (v)",
                "SELECT streams.set_tag('\\x01')", "DROP TABLE t_pkey; DROP SEQUENCE t_id_seq, t_v_key",
                "SELECT streams.set_tag(NULL)")
     assert_converged(whole)
@@ -82,7 +83,8 @@ def test_what_event_triggers_log_arrives_once(whole: Stream) -> None:
            BEGIN INSERT INTO public.log VALUES (TG_EVENT || ' ' || TG_TAG); END $$""",
         *(f"CREATE EVENT TRIGGER {event} ON {event} EXECUTE FUNCTION note()"
           for event in ("ddl_command_start", "ddl_command_end")),
-        "CREATE EXTENSION tablefunc", "ALTER TABLE log ADD id serial PRIMARY KEY", "CREATE INDEX CONCURRENTLY ON log (line)",
+        "CREATE EXTENSION tablefunc", "ALTER TABLE log ADD id serial PRIMARY KEY",
+        "CREATE INDEX CONCURRENTLY ON log (line)",
         "CREATE TABLE p (r float8) PARTITION BY LIST (r); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (random())")
     assert_converged(whole)
 

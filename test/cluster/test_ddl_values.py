@@ -97,7 +97,8 @@ def test_a_tables_code_gives_what_it_gave_and_its_indexes_suit_this_database(str
 def test_a_key_that_others_refer_to_gets_new_values(stream: Stream) -> None:
     replicate_with_ddl(stream, "global")
     stream.source.run(
-        "CREATE TABLE parent (code text PRIMARY KEY); CREATE TABLE child (id int PRIMARY KEY, code text REFERENCES parent)",
+        "CREATE TABLE parent (code text PRIMARY KEY);"
+        "CREATE TABLE child (id int PRIMARY KEY, code text REFERENCES parent)",
         "INSERT INTO parent VALUES ('a'), ('B')",
         "ALTER TABLE parent ALTER code TYPE text USING code || pg_backend_pid()",
         "INSERT INTO parent VALUES ('c'); INSERT INTO child VALUES (1, 'c')",
@@ -118,7 +119,8 @@ def test_new_values_leave_a_subsets_neighbours_alone(stream: Stream) -> None:
     stream.source.run("INSERT INTO t SELECT generate_series(1, 9)", "ALTER TABLE t ADD r float8 DEFAULT random()")
     stream.sync()
     assert stream.destination.rows("DELETE FROM t WHERE id = 500 RETURNING r IS NOT NULL") == [(True,)]
-    assert stream.destination.rows("TABLE t ORDER BY id") == stream.source.rows("SELECT * FROM t WHERE id < 3 ORDER BY id")
+    assert stream.destination.rows("TABLE t ORDER BY id") == stream.source.rows(
+        "SELECT * FROM t WHERE id < 3 ORDER BY id")
 
 
 def test_own_rows_that_a_temporary_function_should_convert_are_not_lost(stream: Stream) -> None:

@@ -29,13 +29,15 @@ def test_xml_and_tsquery_keep_what_their_text_hides(call: OneCall) -> None:
     row = """INSERT INTO t SELECT %s, x, ARRAY[x, NULL], ROW(x, q)::pair, q
              FROM (VALUES ('<?xml version="1.0" encoding="UTF-8"?>\n<a>"é"</a>'::xml,
                            $$a & (b:*AB & !(c | ('d''\\\\' | e <2> (f <-> g))))$$::tsquery), ('', '')) AS v (x, q)"""
-    call.source.execute("CREATE TYPE pair AS (x xml, q tsquery); CREATE TABLE t (n int, x xml, a xml[], p pair, q tsquery)")
+    call.source.run("CREATE TYPE pair AS (x xml, q tsquery)",
+                    "CREATE TABLE t (n int, x xml, a xml[], p pair, q tsquery)")
     call.source.execute(row, 1)
     call.maintain("global")
     call.sync()
     call.source.execute(row, 2)
     call.source.execute("UPDATE t SET n = n + 10")
-    assert_same(call, "SELECT n, x::text, a[1]::text, (p).x::text, tsquerysend((p).q), tsquerysend(q) FROM t ORDER BY 1, 2")
+    assert_same(call, "SELECT n, x::text, a[1]::text, (p).x::text, tsquerysend((p).q), tsquerysend(q) "
+                      "FROM t ORDER BY 1, 2")
 
 
 @pytest.mark.core
@@ -61,7 +63,8 @@ def test_references_to_overloaded_and_dropped_objects(call: OneCall) -> None:
 
     call.source.run('DROP TABLE a, "b 1"', "CREATE TABLE a ()", "INSERT INTO registry VALUES ('a', 4)", "DROP TABLE a",
                     "CREATE TABLE a ()", "INSERT INTO registry VALUES ('a', 5)", "UPDATE registry SET n = n * 10",
-                    "DELETE FROM registry WHERE n = 10", "DROP TYPE mood CASCADE; DROP SCHEMA s", "UPDATE others SET n = 2")
+                    "DELETE FROM registry WHERE n = 10", "DROP TYPE mood CASCADE; DROP SCHEMA s",
+                    "UPDATE others SET n = 2")
     assert_same(call, "SELECT n, relname FROM registry LEFT JOIN pg_class ON oid = k ORDER BY n")
     call.source.run("DELETE FROM registry WHERE n IN (20, 40)", "DELETE FROM others")
     call.assert_in_sync("registry", "others")
@@ -74,7 +77,8 @@ def test_references_in_a_stream_without_ddl(stream: Stream) -> None:
                       "DELETE FROM registry WHERE k <> 'registry'::regclass")
     stream.assert_in_sync()
 
-    stream.destination.execute("DO $$ BEGIN FOR i IN 1..5 LOOP EXECUTE format('CREATE TABLE t%s ()', i); END LOOP; END $$")
+    stream.destination.execute(
+        "DO $$ BEGIN FOR i IN 1..5 LOOP EXECUTE format('CREATE TABLE t%s ()', i); END LOOP; END $$")
     taken = next(oid for oid in stream.destination.column("SELECT oid FROM pg_class WHERE relname ~ '^t[1-5]$'")
                  if not stream.source.value("SELECT true FROM pg_class WHERE oid = %s", oid))
     stream.source.execute("INSERT INTO registry VALUES (%s)", taken)
@@ -161,7 +165,8 @@ def test_infinite_intervals_are_refused_between_versions(sandbox: Sandbox) -> No
         for from_new, values in ((True, "'infinity', NULL"), (True, "NULL, '{-infinity}'"),
                                  (False, f"'{INFINITE_SINCE_17}', NULL")):
             with server.database() as new:
-                stream = Stream(new, sandbox.database("destination")) if from_new else Stream(sandbox.database("source"), new)
+                stream = (Stream(new, sandbox.database("destination")) if from_new
+                          else Stream(sandbox.database("source"), new))
                 stream.replicate("CREATE TABLE t (i interval, a interval[])")
                 stream.source.execute(f"INSERT INTO t VALUES ({values})")
                 assert "infinite interval" in stream.wait_for_queued_error()["error_message"]

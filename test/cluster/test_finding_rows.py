@@ -57,7 +57,8 @@ def test_a_lone_change_uses_the_index_that_leads_to_its_row(stream: Stream, inde
 def test_a_key_without_overlaps_is_looked_up(stream: Stream) -> None:
     if stream.source.server.installation.major < 18:
         pytest.skip("WITHOUT OVERLAPS needs PostgreSQL 18")
-    stream.replicate("CREATE TABLE t (id int4range, during int4multirange, v int, PRIMARY KEY (id, during WITHOUT OVERLAPS))")
+    stream.replicate(
+        "CREATE TABLE t (id int4range, during int4multirange, v int, PRIMARY KEY (id, during WITHOUT OVERLAPS))")
     stream.source.run(
         f"INSERT INTO t SELECT int4range(n, n + 1), '{{[1,2), [8,9)}}', 0 FROM generate_series(1, {ROWS}) n",
         "INSERT INTO t VALUES ('[5,6)', '{[3,4)}', 0)", "UPDATE t SET v = 1 WHERE id = '[5,6)'",

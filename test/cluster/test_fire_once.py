@@ -50,7 +50,8 @@ def test_copied_and_replicated_triggers_of_every_kind_fire_once(call: OneCall) -
         """CREATE TRIGGER emptied AFTER TRUNCATE ON t EXECUTE FUNCTION note();
            CREATE CONSTRAINT TRIGGER late AFTER INSERT OR DELETE ON t DEFERRABLE INITIALLY DEFERRED
                FOR EACH ROW EXECUTE FUNCTION note();
-           ALTER TABLE t ENABLE ALWAYS TRIGGER emptied, ENABLE ALWAYS TRIGGER late, ENABLE ALWAYS TRIGGER enabled_later""",
+           ALTER TABLE t ENABLE ALWAYS TRIGGER emptied, ENABLE ALWAYS TRIGGER late,
+                         ENABLE ALWAYS TRIGGER enabled_later""",
         "INSERT INTO t VALUES (2, 0)", "TRUNCATE t", "INSERT INTO t VALUES (3, 0), (4, 0)",
         "ALTER TRIGGER copied ON t RENAME TO renamed; ALTER TRIGGER cloned ON p RENAME TO clone",
         "ALTER EVENT TRIGGER on_ddl RENAME TO ddl_log", "ALTER TABLE t RENAME TO u",

@@ -28,7 +28,8 @@ def wal_end(source: Database) -> str:
 
 
 def wait_for_gap(sender: Database) -> str:
-    return str(sender.wait_for("SELECT error_message FROM dba_propagation WHERE (status, sqlstate) = ('ABORTED', '55S01')"))
+    return str(sender.wait_for(
+        "SELECT error_message FROM dba_propagation WHERE (status, sqlstate) = ('ABORTED', '55S01')"))
 
 
 def start_propagations(sender: Database) -> None:

@@ -117,8 +117,8 @@ def test_a_link_overrides_the_far_end_s_time_limits(stream: Stream) -> None:
                                                     'idle_session_timeout', 'idle_in_transaction_session_timeout')""")
     for limit in limits:
         stream.destination.execute(f"ALTER DATABASE {stream.destination.name} SET {limit} = '1h'")
-    assert stream.source.value("""
-        SELECT streams_catalog.query_link(server_id, 'postgres', %s, %s::text) FROM streams_catalog.link""",
+    assert stream.source.value(
+        "SELECT streams_catalog.query_link(server_id, 'postgres', %s, %s::text) FROM streams_catalog.link",
         "SELECT count(*) FROM unnest($1::text[]) AS name WHERE current_setting(name) = '0'", limits) == str(len(limits))
 
 

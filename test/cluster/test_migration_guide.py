@@ -16,7 +16,7 @@ def paste(step: int, old: Database, new: Database) -> list[str]:
     sides = {"old": old, "new": new}
     blocks = re.findall(r"```sql\n-- At (\w+)\n(.*?)```", STEPS[step - 1], re.DOTALL)
     assert blocks
-    output = "".join(run_psql(sides[side], re.sub(r"host=(\w+)[^']*", lambda host: sides[host[1]].conninfo, text), False)
+    output = "".join(run_psql(sides[side], re.sub(r"host=(\w+)[^']*", lambda to: sides[to[1]].conninfo, text), False)
                      for side, text in blocks)
     return re.findall("ERROR: .*", output)
 

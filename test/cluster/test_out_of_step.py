@@ -1,12 +1,10 @@
 """DDL that changes a table's rows without WAL leaves the table out of step, and resync_table mends it."""
 
-import subprocess
-
 import pytest
 
 from harness import Database, Sandbox, Stream, assert_same_contents, wait_until
-from harness.installation import clean_environment
 from harness.one_call import OneCall
+from harness.psql import run_psql
 
 STATUS = "SELECT status FROM dba_streams_status"
 PARTED = """CREATE TABLE {0} (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
@@ -31,11 +29,6 @@ def findings(database: Database, text: str) -> dict[str, str]:
                                  WHERE strpos(finding, %s) > 0""", text))
 
 
-def run_script(database: Database, script: str) -> None:
-    psql = [database.server.installation.bindir / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", database.conninfo]
-    subprocess.run(psql, input=script, text=True, check=True, stdout=subprocess.DEVNULL, env=clean_environment())
-
-
 def assert_out_of_step(call: OneCall, *tables: str) -> None:
     assert "is out of step" in call.sync_refusal()
     for database in (call.source, call.destination):
@@ -45,7 +38,7 @@ def assert_out_of_step(call: OneCall, *tables: str) -> None:
 
 def mend(call: OneCall) -> None:
     """Follow the source's advice."""
-    run_script(call.source, "\n".join(findings(call.source, "is out of step").values()))
+    run_psql(call.source, "\n".join(findings(call.source, "is out of step").values()))
     call.sync()
     assert findings(call.source, "is out of step") == {}
     call.source.wait_for(f"SELECT ({STATUS}) = 'OK'")
@@ -54,8 +47,9 @@ def mend(call: OneCall) -> None:
 @pytest.mark.core
 def test_tables_that_are_replaced_are_held_until_resync_while_the_others_flow(call: OneCall) -> None:
     source = call.source
-    source.execute(filled("flows", "logged", "again", "a", "moved", '"Odd\'s"') + filled("b", first=5) + PARTED.format("p")
-                   + "CREATE SCHEMA aside;" + filled("aside.moved", "aside.fresh", "aside.part", first=21))
+    source.execute(filled("flows", "logged", "again", "a", "moved", '"Odd\'s"') + filled("b", first=5)
+                   + PARTED.format("p") + "CREATE SCHEMA aside;"
+                   + filled("aside.moved", "aside.fresh", "aside.part", first=21))
     call.maintain("schemas", "public")
     call.sync()
     call.destination.execute("CREATE TABLE p_rest PARTITION OF p DEFAULT")
@@ -141,7 +135,7 @@ def test_an_instantiation_scn_releases_the_held_changes(stream: Stream) -> None:
     assert "public.t" in stream.source.refusal("SELECT streams_adm.wait_for_sync()")
     stream.destination.execute("ALTER TABLE t ALTER v TYPE int USING v + 1")
     advice = findings(stream.destination, "is out of step")["public.t"]
-    run_script(stream.destination, "\\set is_equal true\n" + advice)
+    run_psql(stream.destination, "\\set is_equal true\n" + advice)
     stream.source.execute("UPDATE t SET w = 1 WHERE id = 2")
     stream.assert_in_sync()
 
@@ -158,7 +152,7 @@ def test_an_unlogged_table_is_out_of_step_until_the_advice_is_followed(call: One
         call.destination.execute("CREATE TABLE p_rest PARTITION OF p DEFAULT")
     assert_out_of_step(call, "t", "p")
     source.execute("INSERT INTO scratch VALUES (1)")
-    run_script(source, "\n".join(findings(source, "is unlogged").values()))
+    run_psql(source, "\n".join(findings(source, "is unlogged").values()))
     call.assert_in_sync()
 
 
@@ -182,7 +176,7 @@ def test_rows_that_the_source_sheds_stay_and_are_reported(call: OneCall) -> None
     assert_out_of_step(call, "p_low")
     destination.execute("ALTER TABLE p DETACH PARTITION p_low")
     mend(call)
-    run_script(destination, "\\set is_unwanted true\n" + "\n".join(findings(destination, "keeps rows").values()))
+    run_psql(destination, "\\set is_unwanted true\n" + "\n".join(findings(destination, "keeps rows").values()))
     assert findings(source, "keeps rows") == {}
     call.assert_in_sync("p", "p_low", "old")
 
@@ -198,11 +192,13 @@ def test_truncating_a_default_partition_spares_what_the_source_detached(stream: 
 
 def test_tables_that_come_under_a_ddl_rule(call: OneCall) -> None:
     source = call.source
-    source.execute(PARTED.format("p") + filled("t") + "CREATE SCHEMA aside;" + filled("aside.u", "aside.part", first=21))
+    source.execute(PARTED.format("p") + filled("t") + "CREATE SCHEMA aside;"
+                   + filled("aside.u", "aside.part", first=21))
     call.maintain("schemas", "public", include_ddl=True)
     call.sync()
     call.destination.execute("CREATE SCHEMA aside")
-    source.run("CREATE TABLE aside.empty (LIKE p); ALTER TABLE p ATTACH PARTITION aside.empty FOR VALUES FROM (30) TO (40)",
+    source.run("CREATE TABLE aside.empty (LIKE p);"
+               "ALTER TABLE p ATTACH PARTITION aside.empty FOR VALUES FROM (30) TO (40)",
                "INSERT INTO p VALUES (31, 31); ALTER TABLE t RENAME TO s; ALTER TABLE s ALTER v TYPE int USING v + 1")
     call.assert_in_sync("p", "s")
     source.run("ALTER TABLE aside.u SET SCHEMA public", "ALTER TABLE u ADD n int DEFAULT 1", "UPDATE u SET v = 0",
@@ -226,6 +222,6 @@ def test_each_destination_is_judged_by_what_it_gets(sandbox: Sandbox, call: OneC
     call.assert_in_sync("t")
     source.call("streams_adm.wait_for_sync", "north")
     assert "is out of step" in source.refusal("SELECT streams_adm.wait_for_sync('west')")
-    run_script(source, wait_until(lambda: findings(source, "is out of step"), "the finding")["public.t"])
+    run_psql(source, wait_until(lambda: findings(source, "is out of step"), "the finding")["public.t"])
     source.call("streams_adm.wait_for_sync")
     assert_same_contents(source, west, ["t"])

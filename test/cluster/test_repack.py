@@ -8,7 +8,8 @@ from harness import Database
 from harness.one_call import OneCall
 
 TABLE = """CREATE EXTENSION pg_repack;
-           CREATE TABLE t (id int PRIMARY KEY, gone int, v int, body text); CREATE INDEX ON t (v); ALTER TABLE t DROP gone;
+           CREATE TABLE t (id int PRIMARY KEY, gone int, v int, body text); CREATE INDEX ON t (v);
+           ALTER TABLE t DROP gone;
            INSERT INTO t SELECT i, 0, repeat(md5(i::text), i % 500) FROM generate_series(1, 2000) i"""
 LEFT_OVER = """SELECT relname FROM pg_class WHERE relname ~ '^(table|log|index|pk)_[0-9]+'
                UNION ALL SELECT tgname FROM pg_trigger WHERE tgrelid = 't'::regclass"""

@@ -85,7 +85,8 @@ def test_wait_for_sync_counts_a_propagation_that_never_connected(stream: Stream)
 def test_wait_for_sync_gives_the_whole_error_to_those_who_may_see_it(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream()
     source, destination = stream.source, stream.destination
-    source.execute("CREATE TABLE t (v text); CREATE ROLE other LOGIN; SELECT streams_auth.grant_admin_privilege('other')")
+    source.run("CREATE TABLE t (v text); CREATE ROLE other LOGIN",
+               "SELECT streams_auth.grant_admin_privilege('other')")
     call = OneCall(source, destination)
     call.maintain("global", include_ddl=True)
     call.sync()

@@ -38,12 +38,12 @@ _OBJECTS = """
 
 def extension_objects(database: Database) -> set[tuple[str, str]]:
     """Each object's name with each thing that is true of it: definition, comment, privileges and so on."""
-    return set(database.rows(_OBJECTS))
+    return {(name, fact) for name, fact in database.rows(_OBJECTS)}
 
 
 def catalog_columns(database: Database) -> dict[str, str]:
     """The select list of each table that a dump includes."""
-    return dict(database.rows("""
+    return dict((table, columns) for table, columns in database.rows("""
         SELECT attrelid::regclass::text, string_agg(quote_ident(attname), ', ' ORDER BY attnum)
         FROM pg_extension JOIN pg_attribute ON attrelid = ANY (extconfig)
         WHERE extname = 'pg_streams' AND attnum > 0 AND NOT attisdropped AND attname <> 'log_cnt' GROUP BY attrelid"""))

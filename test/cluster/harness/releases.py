@@ -16,7 +16,8 @@ def released_database(sandbox: Sandbox, name: str, release: str = "1.0") -> Iter
     with Cluster(release=release) as cluster:
         server = sandbox.keep(cluster.server(name))
         try:
-            with server.database(name) as database:
+            database = server.database(name)
+            with database:
                 yield database
         finally:
             # The log goes with the cluster's folder.

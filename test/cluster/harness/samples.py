@@ -21,6 +21,6 @@ def event_transactions(megabytes: int) -> list[str]:
 
 
 def take_away_identity(table: str) -> str:
-    """As a table can be left by DDL that ran without the library. ALTER TABLE would keep a captured table's identity."""
+    """As DDL without the library can leave a table. ALTER TABLE would keep a captured table's identity."""
     name = table.replace("'", "''")
     return f"UPDATE pg_class SET relreplident = 'n' WHERE oid = '{name}'::regclass"
