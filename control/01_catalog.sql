@@ -235,6 +235,8 @@ CREATE TABLE streams_catalog.instantiation (
     scn pg_lsn NOT NULL,
     -- Whether a schema or global SCN also stands for the tables that have none of their own.
     is_recursive boolean NOT NULL DEFAULT false,
+    -- Which tells of which start of the source's server the SCN can be. NULL if it came with the stream.
+    set_time timestamptz,
     UNIQUE NULLS NOT DISTINCT (source_database, schema_name, object_name)
 );
 

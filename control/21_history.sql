@@ -6,7 +6,8 @@
 -- and the destination has nothing from beyond that start's end. A promotion is one more start.
 --
 -- A history travels as {"token": the present start, "ends": {each earlier token: its last SCN}}. A database that forwards
--- a lane passes on the history that it was told, so every hop makes the same check.
+-- a lane passes on the history that it was told, so every hop makes the same check. The source itself adds "ages": for
+-- each earlier token, the seconds since the next start. They need no common clock.
 
 -- At the source.
 
@@ -15,7 +16,9 @@ CREATE TABLE streams_catalog.server_start (
     -- A place in this start's WAL, from which its end is looked for.
     seen_scn pg_lsn NOT NULL,
     -- NULL for the newest.
-    end_scn pg_lsn
+    end_scn pg_lsn,
+    -- No later than the next start.
+    end_time timestamptz
 );
 
 CREATE FUNCTION streams_catalog.start_token() RETURNS uuid STABLE LANGUAGE c AS 'MODULE_PATHNAME';
@@ -54,7 +57,8 @@ BEGIN
     WHERE first_scn IS NOT NULL AND wal_status <> 'lost' AND restart_lsn IS NOT NULL;
     UPDATE streams_catalog.server_start
     SET end_scn = coalesce(
-        CASE WHEN held_from IS NOT NULL THEN streams_catalog.next_stop_in_wal(greatest(seen_scn, held_from)) END, present)
+        CASE WHEN held_from IS NOT NULL THEN streams_catalog.next_stop_in_wal(greatest(seen_scn, held_from)) END, present),
+        end_time = pg_postmaster_start_time()
     WHERE end_scn IS NULL;
     INSERT INTO streams_catalog.server_start
     VALUES (streams_catalog.first_token(), present, present), (streams_catalog.start_token(), present, NULL)
@@ -85,9 +89,10 @@ BEGIN
              WHERE lane_id = lane.lane_id),
             jsonb_build_object('token', streams_catalog.first_token(), 'ends', '{}'::jsonb));
     END IF;
-    RETURN (SELECT jsonb_build_object('token', token, 'ends', (
-                SELECT jsonb_object_agg(token, end_scn) FROM streams_catalog.server_start WHERE end_scn IS NOT NULL))
-            FROM streams_catalog.server_start WHERE token = streams_catalog.start_token());
+    RETURN (SELECT jsonb_build_object('token', streams_catalog.start_token(), 'ends', jsonb_object_agg(token, end_scn),
+                                      'ages', jsonb_object_agg(token, extract(epoch FROM clock_timestamp() - end_time)))
+            FROM streams_catalog.server_start WHERE end_scn IS NOT NULL
+            HAVING streams_catalog.start_token() IN (SELECT token FROM streams_catalog.server_start));
 END
 $$;
 
@@ -107,12 +112,21 @@ CREATE FUNCTION streams_catalog.newest_received(lane streams_catalog.lane) RETUR
     WHERE scn > lane.floor_start_scn
 $$;
 
+-- The same with the SCNs of tables that were loaded by hand before the source's next start. A later one may belong to
+-- that start.
+CREATE FUNCTION streams_catalog.newest_held(lane streams_catalog.lane, request jsonb, token text) RETURNS pg_lsn
+STABLE LANGUAGE sql AS $$
+    SELECT greatest(streams_catalog.newest_received(lane), max(scn)) FROM streams_catalog.instantiation
+    WHERE source_database = lane.source_database
+      AND set_time < statement_timestamp() - make_interval(secs => (request #>> ARRAY['history', 'ages', token])::float8)
+$$;
+
 -- Whether all that this database has of the lane belongs to the history that its description tells.
 CREATE FUNCTION streams_catalog.shares_history(lane streams_catalog.lane, request jsonb) RETURNS boolean
 STABLE LANGUAGE sql AS $$
     SELECT (token = streams_catalog.told_token(request)::text
             OR (request #>> ARRAY['history', 'ends', token])::pg_lsn
-               >= coalesce(streams_catalog.newest_received(lane), '0/0')) IS TRUE
+               >= coalesce(streams_catalog.newest_held(lane, request, token), '0/0')) IS TRUE
     FROM (SELECT streams_catalog.history_of(lane) ->> 'token') AS known (token)
 $$;
 
@@ -143,7 +157,7 @@ BEGIN
             'In a copy that is not to take the original''s place, call streams_adm.remove_streams_configuration().',
             CASE WHEN shared_until IS NULL THEN 'the changes came after a start of its server that it does not know'
                  ELSE format('the changes go up to SCN %s, but its WAL is the same only up to %s',
-                             streams_catalog.newest_received(lane), shared_until) END),
+                             streams_catalog.newest_held(lane, request, known ->> 'token'), shared_until) END),
         HINT = streams_catalog.gap_hint();
 END
 $$;

@@ -2,7 +2,9 @@
 
 CREATE TABLE streams_catalog.table_event (description bytea NOT NULL);
 
-CREATE FUNCTION streams_catalog.log_table_event(description bytea) RETURNS void LANGUAGE plpgsql AS $$
+-- A scan of the table would make serializable transactions fail each other.
+CREATE FUNCTION streams_catalog.log_table_event(description bytea) RETURNS void
+SET enable_seqscan = off SET enable_tidscan = on LANGUAGE plpgsql AS $$
 DECLARE
     written tid;
 BEGIN

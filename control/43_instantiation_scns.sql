@@ -39,10 +39,10 @@ BEGIN
       AND (i.schema_name, i.object_name) IS NOT DISTINCT FROM (scope.schema_name, scope.object_name)
     RETURNING i.is_recursive INTO was_recursive;
     IF new_scn IS NOT NULL THEN
-        INSERT INTO streams_catalog.instantiation (source_database, schema_name, object_name, scn, is_recursive)
-        VALUES (source, scope.schema_name, scope.object_name, new_scn, recursive IS TRUE)
+        INSERT INTO streams_catalog.instantiation
+        VALUES (source, scope.schema_name, scope.object_name, new_scn, recursive IS TRUE, clock_timestamp())
         ON CONFLICT (source_database, schema_name, object_name)
-            DO UPDATE SET scn = excluded.scn, is_recursive = excluded.is_recursive;
+            DO UPDATE SET scn = excluded.scn, is_recursive = excluded.is_recursive, set_time = excluded.set_time;
     END IF;
     IF scope.object_name IS NOT NULL OR recursive OR was_recursive THEN
         PERFORM streams_catalog.forget_routes(source, scope);

@@ -16,6 +16,16 @@ CREATE FUNCTION streams_catalog.left_out_schemas(owner oid, schema_id oid) RETUR
 CREATE FUNCTION streams_catalog.code_dependence(table_id oid, OUT on_settings boolean, OUT on_path boolean)
     STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
+-- What lower(), upper() and comparisons of text go by, where no collation is named. No setting changes it.
+CREATE FUNCTION streams_catalog.database_locale() RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT coalesce(to_jsonb(d) ->> 'datlocale', to_jsonb(d) ->> 'daticulocale',
+                    CASE datcollate WHEN datctype THEN datctype ELSE datcollate || '/' || datctype END)
+    FROM pg_database d WHERE datname = current_database()
+$$;
+
+CREATE FUNCTION streams_catalog.locale_remedy() RETURNS text IMMUTABLE LANGUAGE sql
+RETURN 'Create the destination database with the source''s locale, or name a collation in the expression.';
+
 CREATE FUNCTION streams_catalog.code_settings(role oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT jsonb_object_agg(name, setting) FROM streams_catalog.default_settings(role)
 $$;
@@ -35,6 +45,7 @@ BEGIN
     RETURN (
         SELECT jsonb_agg(jsonb_build_object(
             'owner', owner, 'schema_name', schema_name, 'settings', streams_catalog.code_settings(role),
+            'locale', streams_catalog.database_locale(),
             'left_out', ARRAY(
                 SELECT DISTINCT nspname FROM pg_namespace n JOIN streams_catalog.left_out_schemas(
                     role, coalesce(to_regnamespace(quote_ident(schema_name)), 0)) ON left_out = n.oid)))
@@ -52,9 +63,14 @@ RETURNS TABLE (setting_name text, difference text, tables oid[]) LANGUAGE plpgsq
 DECLARE
     coded jsonb := (
         SELECT jsonb_agg(t) FROM (
-            SELECT c.oid AS id, pg_get_userbyid(relowner) AS owner, nspname AS schema_name, on_path
-            FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, streams_catalog.code_dependence(c.oid)
-            WHERE c.oid = ANY (candidates) AND on_settings) AS t);
+            SELECT c.oid AS id, pg_get_userbyid(relowner) AS owner, nspname AS schema_name, on_settings, on_path,
+                   on_locale
+            FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, streams_catalog.code_dependence(c.oid),
+                 LATERAL (SELECT EXISTS (
+                     SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+                     WHERE adrelid = c.oid AND attgenerated <> '' AND adbin::text ~ ':inputcollid 100 ')
+                 ) AS generated (on_locale)
+            WHERE c.oid = ANY (candidates) AND (on_settings OR on_locale)) AS t);
     answer jsonb;
 BEGIN
     IF coded IS NULL THEN
@@ -63,24 +79,31 @@ BEGIN
     BEGIN
         answer := streams_catalog.probe_link(
             streams_catalog.find_link(link), role, 'SELECT streams_catalog.receiver_code_settings($1::jsonb)',
-            (SELECT jsonb_agg(DISTINCT entry - '{id,on_path}'::text[]) FROM jsonb_array_elements(coded) AS entry)::text);
+            (SELECT jsonb_agg(DISTINCT entry - '{id,on_settings,on_path,on_locale}'::text[])
+             FROM jsonb_array_elements(coded) AS entry)::text);
     EXCEPTION WHEN OTHERS THEN
         RETURN;
     END;
     RETURN QUERY
     SELECT found.name, found.words, array_agg(DISTINCT id)
-    FROM jsonb_to_recordset(answer) AS far (owner text, schema_name text, settings jsonb, left_out text[])
+    FROM jsonb_to_recordset(answer) AS far (owner text, schema_name text, settings jsonb, locale text, left_out text[])
     CROSS JOIN LATERAL (
         SELECT name, format('%s is %L here but %L at %s', name, setting, settings ->> name, link)
         FROM streams_catalog.default_settings(to_regrole(quote_ident(owner)))
         WHERE streams_catalog.setting_meaning(name, setting) <> streams_catalog.setting_meaning(name, settings ->> name)
         UNION ALL
+        SELECT 'locale', format('the database''s locale is %L here but %L at %s', own, locale, link)
+        FROM streams_catalog.database_locale() AS own
+        WHERE streams_catalog.setting_meaning('lc_all', own) <> streams_catalog.setting_meaning('lc_all', locale)
+           OR own = 'C' AND locale <> 'C' OR own <> 'C' AND locale = 'C'
+        UNION ALL
         SELECT NULL, format('schema %I is left out of the search_path at %s, where a role that lacks the rights of the '
                             'owner can create objects in it', unnest(left_out), link)
     ) AS found (name, words)
-    JOIN jsonb_to_recordset(coded) AS near (id oid, owner text, schema_name text, on_path boolean)
+    JOIN jsonb_to_recordset(coded)
+        AS near (id oid, owner text, schema_name text, on_settings boolean, on_path boolean, on_locale boolean)
         USING (owner, schema_name)
-    WHERE on_path OR found.name <> 'search_path'
+    WHERE CASE WHEN found.name = 'locale' THEN on_locale WHEN found.name <> 'search_path' THEN on_settings ELSE on_path END
     GROUP BY found.name, found.words;
 END
 $$;
@@ -103,6 +126,7 @@ BEGIN
         RAISE WARNING '%, so the code of % may give other results there', found.difference,
             streams_catalog.tables_label(found.tables)
             USING HINT = CASE WHEN found.setting_name IS NULL THEN 'Follow the advice of streams_adm.health_check there.'
+                              WHEN found.setting_name = 'locale' THEN streams_catalog.locale_remedy()
                               ELSE 'Give the destination the same value with ALTER DATABASE. Then call '
                                    'streams_adm.resync_table for each table that was copied before that.' END;
     END LOOP;

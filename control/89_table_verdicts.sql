@@ -134,7 +134,7 @@ DECLARE
 BEGIN
     IF streams_catalog.type_of_column(target, e.column_name) IS NULL THEN
         PERFORM streams_catalog.note_event(e, 'NEW COLUMN', e.column_name);
-    ELSIF has_old_values OR NOT streams_catalog.has_fill(target, e.column_name, e.fill) THEN
+    ELSIF has_old_values OR e.fill ? 'value' OR NOT streams_catalog.has_fill(target, e.column_name, e.fill) THEN
         PERFORM streams_catalog.hold_table(e)
         WHERE CASE WHEN e.fill ? 'value' THEN streams_catalog.may_have_row(e, target, format(
                   'CASE num_nulls(%1$I) WHEN 0 THEN format(''%%s'', %1$I) END IS DISTINCT FROM %2$L',
@@ -166,6 +166,8 @@ BEGIN
     IF e.kind = 'NEW COLUMN' THEN
         PERFORM streams_catalog.take_new_column(e, target);
     ELSIF e.kind = 'TYPE' THEN
+        -- The values here have missed a conversion, which the type that they end in does not show.
+        PERFORM streams_catalog.hold_table(e) WHERE streams_catalog.take_note(e, 'TYPE', e.column_name);
         PERFORM streams_catalog.note_event(e, 'TYPE', e.column_name);
     ELSIF e.kind = 'LOST COLUMN' THEN
         -- A difference in the column goes with it, unless it lives on under a new name.

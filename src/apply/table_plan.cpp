@@ -111,7 +111,9 @@ bool has_firing_trigger(Relation table, TriggerLevel level) {
   return std::any_of(triggers->triggers, triggers->triggers + triggers->numtriggers, [&](const Trigger& trigger) {
     return (trigger.tgenabled == TRIGGER_FIRES_ALWAYS || trigger.tgenabled == in_this_role) &&
            (level == TriggerLevel::Row ? TRIGGER_FOR_ROW(trigger.tgtype) : TRIGGER_FOR_TRUNCATE(trigger.tgtype)) != 0 &&
-           !triggers::is_skipped(trigger);
+
+           // The server still tests the WHEN of a TRUNCATE's trigger that is skipped.
+           ((level == TriggerLevel::Truncate && trigger.tgqual != nullptr) || !triggers::is_skipped(trigger));
   });
 }
 

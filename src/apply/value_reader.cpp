@@ -46,6 +46,8 @@ void ValueReader::initialize(const core::Column& source, int source_encoding, co
   is_by_value_ = column.attbyval;
   has_checks_ = (values::contents_of(type_) & (values::kDomain | values::kComposite)) != 0;
   meaning_ = values::MeaningCheck(source, column);
+  exact_type_ = values::type_for_rounding_check(source, type, modifier_);
+  column_name_ = column.attname;
   Oid function = InvalidOid;
   Oid argument = InvalidOid;
   getTypeInputInfo(type, &function, &argument);
@@ -55,8 +57,6 @@ void ValueReader::initialize(const core::Column& source, int source_encoding, co
   source_type_ = pg::binary_type_of(source);
   getTypeBinaryInputInfo(source_type_, &function, &receive_argument_);
   fmgr_info_cxt(function, &receive_, lasting);
-  may_round_ = values::may_round(source_type_, source.type_modifier, type, modifier_);
-  column_name_ = column.attname;
   if (source_type_ != type) {
     bool is_varlena = false;
     getTypeOutputInfo(source_type_, &function, &is_varlena);
@@ -124,7 +124,9 @@ Datum ValueReader::read_unchecked(const core::Value& value, bool* is_null) {
 
 void ValueReader::refuse_if_rounded(const core::Value& value, Datum datum) {
   if (value.state != core::Value::State::Present) return;
-  values::refuse_if_rounded(receive(value, -1), source_type_, datum, base_type_, NameStr(column_name_));
+  char* sent = route_ == Route::Text ? pg_any_to_server(terminated(value), static_cast<int>(value.size), encoding_)
+                                     : values::write_text(receive(value, -1), source_type_);
+  values::refuse_if_rounded(sent, datum, base_type_, exact_type_, NameStr(column_name_));
 }
 
 bool ValueReader::is_same(NullableDatum one, NullableDatum other) const {

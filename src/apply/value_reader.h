@@ -29,7 +29,7 @@ class ValueReader {
   }
 
   // For a value that is to be written, and the datum that was read from it.
-  bool may_round() const { return may_round_; }
+  bool may_round() const { return OidIsValid(exact_type_); }
   void refuse_if_rounded(const core::Value& value, Datum datum);
 
   // Whether two of the column's values are stored alike.
@@ -52,7 +52,7 @@ class ValueReader {
   bool is_bytea_ = false;
   bool has_checks_ = false;
   bool is_by_value_ = false;
-  bool may_round_ = false;
+  Oid exact_type_ = InvalidOid;
   NameData column_name_{};
   int length_ = 0;
   int encoding_ = 0;

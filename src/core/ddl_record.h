@@ -65,7 +65,7 @@ struct DdlRecord {
   // The source's transaction_timestamp() and statement_timestamp(). Zero from release 1.0.
   std::int64_t transaction_time = 0;
   std::int64_t statement_time = 0;
-  // Only from release 1.0: how many rows the table has, if a truncate and inserts follow to give them new values.
+  // How many rows the table has, if a truncate and inserts follow to give them new values.
   std::optional<std::uint64_t> replaced_rows;
   bool is_by_superuser = false;
   // It is one of several that a DROP was split into.

@@ -79,6 +79,12 @@ std::vector<Oid> oids_now(const char* sql, std::initializer_list<pg::Argument> a
   return ids;
 }
 
+std::string text_now(const char* sql, std::initializer_list<pg::Argument> arguments) {
+  std::string text;
+  query_now(sql, arguments, 1, [&](HeapTuple row, TupleDesc shape) { pg::read_column(row, shape, 1, text); });
+  return text;
+}
+
 std::vector<Oid> descendants_of(Oid table, LOCKMODE lock) {
   return pg::oids_in(pg::call([&] { return find_all_inheritors(table, lock, nullptr); }));
 }

@@ -24,6 +24,7 @@ std::string oid_array(std::span<const Oid> ids);
 // Whether the query has a row, and its first column. `sql` must be a literal, and call no volatile function that reads.
 bool holds_now(const char* sql, std::initializer_list<pg::Argument> arguments = {});
 std::vector<Oid> oids_now(const char* sql, std::initializer_list<pg::Argument> arguments);
+std::string text_now(const char* sql, std::initializer_list<pg::Argument> arguments);
 
 // A build counts, since a capture can be made from it.
 bool has_captures();

@@ -21,8 +21,7 @@ ProcessUtility_hook_type next_hook = nullptr;
 // The DDL that the statement runs, if any. EXPLAIN ANALYZE runs a CREATE TABLE AS without passing here again.
 Node* ddl_in(Node* statement) {
   if (!IsA(statement, ExplainStmt)) {
-    const bool is_maintenance = IsA(statement, ReindexStmt) || IsA(statement, ClusterStmt);
-    return can_travel(statement) || is_unreplicable(statement) || is_maintenance ? statement : nullptr;
+    return can_travel(statement) || is_unreplicable(statement) || may_rebuild_indexes(statement) ? statement : nullptr;
   }
   Node* explained = as<Query>(as<ExplainStmt>(statement)->query)->utilityStmt;
   if (explained == nullptr || !IsA(explained, CreateTableAsStmt)) return nullptr;

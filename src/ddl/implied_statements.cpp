@@ -64,40 +64,48 @@ const PartitionCmd* concurrent_detach_in(Node* command) {
   return step != nullptr && as<PartitionCmd>(step->def)->concurrent ? as<PartitionCmd>(step->def) : nullptr;
 }
 
-ImpliedStatements::ImpliedStatements(Node* command, bool travels) {
-  const RangeVar* table = nullptr;
-  if (IsA(command, ReindexStmt)) {
-    kind_ = &kCompletedIndexes;
-  } else if (travels && step_of(command, AT_AlterColumnType) != nullptr) {
-    kind_ = &kCompletedIndexes;
-    table = as<AlterTableStmt>(command)->relation;
-  } else if (IsA(command, ClusterStmt) && as<ClusterStmt>(command)->indexname != nullptr) {
-    kind_ = &kClusteredIndexes;
-    table = as<ClusterStmt>(command)->relation;
-  } else if (const PartitionCmd* detach = travels ? concurrent_detach_in(command) : nullptr) {
-    kind_ = &kAddedConstraints;
-    table = detach->name;
-  } else {
-    return;
+bool may_rebuild_indexes(const Node* command) {
+  if (!IsA(command, VacuumStmt)) {
+    return IsA(command, ReindexStmt) || IsA(command, ClusterStmt) || IsA(command, TruncateStmt);
   }
-  if (table != nullptr) table_ = pg::call([&] { return RangeVarGetRelid(table, NoLock, true); });
-  with_catalog_rights([&] { before_ = pg::query_value<std::string>(kind_->before, table_); });
+  return std::ranges::any_of(pg::items<DefElem>(reinterpret_cast<const VacuumStmt*>(command)->options),
+                             [](const DefElem* option) { return std::string_view(option->defname) == "full"; });
+}
+
+ImpliedStatements::ImpliedStatements(Node* command, bool travels) {
+  if (may_rebuild_indexes(command)) {
+    if (has_ddl_rules()) watch(kCompletedIndexes, nullptr);
+  } else if (const PartitionCmd* detach = travels ? concurrent_detach_in(command) : nullptr) {
+    watch(kAddedConstraints, detach->name);
+  } else if (travels && IsA(command, AlterTableStmt)) {
+    watch(kCompletedIndexes, as<AlterTableStmt>(command)->relation);
+  }
+  if (IsA(command, ClusterStmt) && as<ClusterStmt>(command)->indexname != nullptr) {
+    watch(kClusteredIndexes, as<ClusterStmt>(command)->relation);
+  }
+}
+
+void ImpliedStatements::watch(const Kind& kind, const RangeVar* name) {
+  const Oid table = name != nullptr ? pg::call([&] { return RangeVarGetRelid(name, NoLock, true); }) : InvalidOid;
+  with_catalog_rights([&] { watched_.push_back({&kind, table, pg::query_value<std::string>(kind.before, table)}); });
+  if (&kind == &kCompletedIndexes && watched_.back().before == "{}") watched_.pop_back();
 }
 
 void ImpliedStatements::log() const {
-  if (kind_ == nullptr) return;
-  std::vector<std::tuple<Oid, std::string>> statements;
-  with_catalog_rights([&] { statements = pg::query<Oid, std::string>(kind_->after, table_, before_); });
-  for (const auto& [relation, text] : statements) {
-    const std::optional<Subject> subject = subject_of_relation(relation);
-    if (!subject || !is_ddl_captured(*subject)) continue;
-    core::DdlRecord record = record_of_session();
-    attribute_to_owner(record, relation);
-    record.command_type = kind_->command_type;
-    record.object_type = kind_->object_type;
-    record.object = subject->object;
-    record.text = text;
-    log_statement(*subject, record);
+  for (const Watched& each : watched_) {
+    std::vector<std::tuple<Oid, std::string>> statements;
+    with_catalog_rights([&] { statements = pg::query<Oid, std::string>(each.kind->after, each.table, each.before); });
+    for (const auto& [relation, text] : statements) {
+      const std::optional<Subject> subject = subject_of_relation(relation);
+      if (!subject || !is_ddl_captured(*subject)) continue;
+      core::DdlRecord record = record_of_session();
+      attribute_to_owner(record, relation);
+      record.command_type = each.kind->command_type;
+      record.object_type = each.kind->object_type;
+      record.object = subject->object;
+      record.text = text;
+      log_statement(*subject, record);
+    }
   }
 }
 

@@ -16,11 +16,20 @@ class ImpliedStatements {
   struct Kind;
 
  private:
-  const Kind* kind_ = nullptr;
-  Oid table_ = InvalidOid;
-  // The text of an array.
-  std::string before_;
+  struct Watched {
+    const Kind* kind;
+    Oid table;
+    // The text of an array.
+    std::string before;
+  };
+
+  void watch(const Kind& kind, const RangeVar* name);
+
+  std::vector<Watched> watched_;
 };
+
+// For a statement that does not travel itself.
+bool may_rebuild_indexes(const Node* command);
 
 // The step of an ALTER TABLE that detaches a partition concurrently, if it has one.
 const PartitionCmd* concurrent_detach_in(Node* command);

@@ -74,6 +74,13 @@ bool is_referred_to(std::span<const Oid> tables, const std::string& column) {
                    {oid_array(tables), column});
 }
 
+[[noreturn]] void refuse_referred_column(const std::string& column) {
+  throw Failure(sqlstate::kFeatureNotSupported,
+                cat("cannot replicate an ALTER TABLE that converts column ", pg::quoted(column),
+                    ", which a foreign key refers to, and has an expression that a destination must not compute"),
+                "Drop the foreign key before the statement, and add it again after it.");
+}
+
 // On their way, updates could meet the values that the destination has computed. Random UUIDs will not.
 bool may_collide(Relation table, const ColumnExpression& expression) {
   const AttrNumber number = number_of(RelationGetRelid(table), expression.column);
@@ -206,11 +213,10 @@ void NewValues::delete_rows_without_key(AlterTableStmt* statement, std::span<con
   const std::vector<ColumnExpression> columns =
       doubtful_columns(!converted_.empty() || std::ranges::any_of(added_, &ColumnExpression::is_for_each_row) ||
                        has_step(AT_SetAccessMethod));
-  if (columns.empty() || has_step(AT_SetUnLogged) || std::ranges::any_of(converted_, [&](const ColumnExpression& each) {
-        return is_referred_to(tables, each.column);
-      })) {
-    return;
-  }
+  if (columns.empty() || has_step(AT_SetUnLogged)) return;
+  const auto referred = std::ranges::find_if(
+      converted_, [&](const ColumnExpression& each) { return is_referred_to(tables, each.column); });
+  const bool acts_locally = std::ranges::any_of(columns, &ColumnExpression::acts_locally);
   for (Heap& heap : heaps_) {
     with_table(heap.id, [&](Relation table) {
       const bool keeps_key =
@@ -218,8 +224,10 @@ void NewValues::delete_rows_without_key(AlterTableStmt* statement, std::span<con
           std::ranges::none_of(columns, [&](const ColumnExpression& each) { return is_in_key(table, each.column); }) &&
           std::ranges::none_of(pg::items<AlterTableCmd>(statement->cmds),
                                [&](const AlterTableCmd* step) { return may_remove_key(*step, table, tables.front()); });
-      heap.is_deleted =
-          (!keeps_key || std::ranges::any_of(columns, &ColumnExpression::acts_locally)) && has_captured_rows(table);
+      if ((keeps_key && !acts_locally) || !has_captured_rows(table)) return;
+      if (referred != converted_.end() && acts_locally) refuse_referred_column(referred->column);
+      heap.is_reloaded = referred != converted_.end();
+      heap.is_deleted = !heap.is_reloaded;
       if (heap.is_deleted) log_rows(table, Command::Delete, {});
     });
   }
@@ -248,6 +256,10 @@ void NewValues::add_to(core::DdlRecord& record) const {
     });
   }
   if (replaces_rows) record.resent_columns.assign(columns.begin(), columns.end());
+  if (std::ranges::any_of(heaps_, &Heap::is_reloaded)) {
+    record.replaced_rows = 0;
+    for (const Heap& heap : heaps_) *record.replaced_rows += count_rows(heap.id);
+  }
   for (const ColumnExpression& expression : doubtful_columns(true)) {
     std::ranges::copy(expression.settings, std::back_inserter(record.settings));
   }
@@ -265,8 +277,7 @@ void NewValues::add_to(core::DdlRecord& record) const {
   });
 }
 
-// A key is not among them. If it has changed, others refer to it: the destination must have computed the same, or it
-// stops.
+// A key is not among them: if that changes, the rows are sent whole.
 std::vector<ColumnExpression> NewValues::changed_columns(const Heap& before, Relation table) const {
   std::vector<ColumnExpression> columns = doubtful_columns(is_rewritten(before));
   std::erase_if(columns, [&](const ColumnExpression& each) { return is_in_key(table, each.column); });
@@ -275,6 +286,7 @@ std::vector<ColumnExpression> NewValues::changed_columns(const Heap& before, Rel
 
 std::vector<Command> NewValues::commands_after(const Heap& before, Relation table) const {
   if (before.is_deleted) return {Command::Insert};
+  if (before.is_reloaded) return {Command::Truncate, Command::Insert};
   if ((before.is_logged && doubtful_columns(is_rewritten(before)).empty()) || !has_captured_rows(table)) return {};
   // What a destination has of a table that was unlogged is out of date.
   if (!before.is_logged) return {Command::Truncate, Command::Insert};

@@ -33,6 +33,8 @@ class NewValues {
     Oid file;
     bool is_logged;
     bool is_deleted = false;
+    // Its rows must be there for a foreign key while the statement runs, so they are all replaced after it.
+    bool is_reloaded = false;
   };
 
   static Heap heap_of(Oid table);

@@ -37,6 +37,13 @@ LOCKTAG tag_of_ddl() {
   return tag;
 }
 
+// Held by a transaction while it polls, since the server knows nothing of that wait.
+LOCKTAG tag_of_polling() {
+  LOCKTAG tag = tag_of_ddl();
+  tag.locktag_field4 = 2;
+  return tag;
+}
+
 LOCKTAG tag_of_table(Oid table) {
   LOCKTAG tag;
   SET_LOCKTAG_RELATION(tag, MyDatabaseId, table);
@@ -129,6 +136,16 @@ std::vector<VirtualTransactionId> writers_of(const LOCKTAG& tag) {
   return writers;
 }
 
+// In any circle of transactions that poll for each other, this holds for at least one.
+bool must_give_way_to(const VirtualTransactionId& writer) {
+  VirtualTransactionId own;
+  GET_VXID_FROM_PGPROC(own, *MyProc);
+  return own.localTransactionId >= writer.localTransactionId &&
+         std::ranges::any_of(writers_of(tag_of_polling()), [&](const VirtualTransactionId& poller) {
+           return VirtualTransactionIdEquals(poller, writer);
+         });
+}
+
 // One wait, for the writers that some objects affect.
 class WriterWait {
  public:
@@ -177,12 +194,20 @@ class WriterWait {
 
   // It polls, since the server could choose a writer as the victim of a deadlock that it knew of.
   void outlast(const LOCKTAG& tag, std::span<const VirtualTransactionId> writers) {
+    if (writers.empty()) return;
+    const LOCKTAG polling = tag_of_polling();
+    pg::call([&] { LockAcquire(&polling, RowExclusiveLock, false, false); });
     Milliseconds sleep{1};
     for (const VirtualTransactionId& writer : writers) {
+      const Clock::time_point suspect_from = Clock::now() + Milliseconds{DeadlockTimeout};
       while (!pg::call([&] { return VirtualXactLock(writer, false); })) {
         pause(tag, std::exchange(sleep, std::min(sleep + Milliseconds{1}, kLongestSleep)));
+        if (Clock::now() > suspect_from && must_give_way_to(writer)) {
+          throw failure("40P01", tag, "One of them has DDL that waits for open transactions too.");
+        }
       }
     }
+    pg::call([&] { LockRelease(&polling, RowExclusiveLock, false); });
   }
 
   void pause(const LOCKTAG& busy, Milliseconds sleep) {

@@ -25,13 +25,13 @@ bool is_widening(const ColumnState& before, const ColumnState& after) {
   return wider != kNumbers.end() && std::ranges::find(kNumbers, before.type) < wider && after.type_modifier < 0;
 }
 
+bool ignores_trailing_blanks(const ColumnState& column) { return column.type == BPCHAROID; }
+
 bool has_time_zone(const ColumnState& column) { return column.type == TIMESTAMPTZOID || column.type == TIMETZOID; }
 
 std::vector<TableState> tables_using(Oid type) {
-  std::vector<std::tuple<Oid>> ids;
-  with_catalog_rights([&] { ids = pg::query<Oid>("SELECT streams_catalog.tables_using_type($1)", type); });
   std::vector<TableState> tables;
-  for (const auto& [id] : ids) {
+  for (const Oid id : ddl::oids_now("SELECT streams_catalog.tables_using_type($1)", {type})) {
     std::optional<TableState> table = state_of(id);
     if (table && !table->is_unlogged && may_have_rows(id)) tables.push_back(std::move(*table));
   }
@@ -187,11 +187,8 @@ void RowReports::column(const TableState& table, const ColumnState* before, cons
   const Oid id = table.subject.table;
   if (before == nullptr) {
     if (!may_have_rows(id)) return;
-    std::string fill;
-    with_catalog_rights([&] {
-      fill =
-          pg::query_value<std::string>("SELECT streams_catalog.column_fill($1, $2, $3)", id, after->name, is_rewritten);
-    });
+    const std::string fill = ddl::text_now("SELECT coalesce(streams_catalog.column_fill($1, $2, $3), '{}')::text",
+                                           {id, after->name, is_rewritten});
     log(table.subject, Event("NEW COLUMN", cat("column ", after->name, " was added"))
                            .text("column_name", after->name)
                            .json("fill", fill));
@@ -203,7 +200,8 @@ void RowReports::column(const TableState& table, const ColumnState* before, cons
                            .text("column_name", before->name)
                            .text("new_name", after->name)
                            .flag("has_rows", may_have_rows(id)));
-  } else if (is_rewritten && (after->type != before->type || after->type_modifier != before->type_modifier) &&
+  } else if ((is_rewritten || ignores_trailing_blanks(*after) != ignores_trailing_blanks(*before)) &&
+             (after->type != before->type || after->type_modifier != before->type_modifier) &&
              !is_widening(*before, *after) && may_have_rows(id)) {
     const std::string type = name_of_type(after->type, after->type_modifier);
     log(table.subject, Event("TYPE", cat("column ", after->name, " was converted to ", type))

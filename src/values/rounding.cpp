@@ -7,29 +7,46 @@
 namespace streams::values {
 namespace {
 
-constexpr auto kIntegers = std::to_array<Oid>({INT2OID, INT4OID, INT8OID});
-constexpr auto kFractions = std::to_array<Oid>({FLOAT4OID, FLOAT8OID, NUMERICOID});
-constexpr auto kTimes = std::to_array<Oid>({DATEOID, TIMEOID, TIMETZOID, TIMESTAMPOID, TIMESTAMPTZOID, INTERVALOID});
-
-bool is_one_of(std::span<const Oid> types, Oid type) { return std::ranges::count(types, type) > 0; }
+// An integer's input refuses by itself what does not fit.
+Oid exact_type_for(Oid type, std::int32_t modifier) {
+  switch (type) {
+    case FLOAT4OID:
+    case FLOAT8OID:
+      return NUMERICOID;
+    case DATEOID:
+      return TIMESTAMPOID;
+    case NUMERICOID:
+    case TIMESTAMPOID:
+    case TIMESTAMPTZOID:
+    case TIMEOID:
+    case TIMETZOID:
+    case INTERVALOID:
+      return modifier != -1 ? type : InvalidOid;
+    default:
+      return InvalidOid;
+  }
+}
 
 }  // namespace
 
-// An integer's input refuses by itself what does not fit.
-bool may_round(Oid source_type, std::int32_t source_modifier, Oid type, std::int32_t modifier) {
-  if (type == source_type && (modifier == -1 || modifier == source_modifier)) return false;
-  if (is_one_of(kFractions, type)) return is_one_of(kFractions, source_type) || is_one_of(kIntegers, source_type);
-  return is_one_of(kTimes, type) && is_one_of(kTimes, source_type);
+Oid type_for_rounding_check(const core::Column& source, Oid type, std::int32_t modifier) {
+  if (type == MONEYOID) return source.type.name == "numeric" || source.type.name.starts_with("float") ? NUMERICOID : 0;
+  const Oid element = get_element_type(type);
+  const Oid exact = exact_type_for(OidIsValid(element) ? element : type, modifier);
+  if (!OidIsValid(exact)) return InvalidOid;
+  HeapTuple row = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(type));
+  const bool is_same_type = source.type.name == NameStr(reinterpret_cast<Form_pg_type>(GETSTRUCT(row))->typname);
+  if (is_same_type && modifier == source.type_modifier) return InvalidOid;
+  return OidIsValid(element) ? get_array_type(exact) : exact;
 }
 
-void refuse_if_rounded(Datum sent, Oid source_type, Datum stored, Oid type, const char* column) {
-  const Oid common = is_one_of(kTimes, type) ? source_type : NUMERICOID;
-  FmgrInfo* equals = &lookup_type_cache(common, TYPECACHE_EQ_OPR_FINFO)->eq_opr_finfo;
-  char* sent_text = write_text(sent, source_type);
-  char* stored_text = write_text(stored, type);
-  if (DatumGetBool(FunctionCall2(equals, read_text(sent_text, common, -1), read_text(stored_text, common, -1)))) return;
+void refuse_if_rounded(char* sent, Datum stored, Oid type, Oid exact_type, const char* column) {
+  char* kept =
+      type == MONEYOID ? write_text(DirectFunctionCall1(cash_numeric, stored), NUMERICOID) : write_text(stored, type);
+  FmgrInfo* equals = &lookup_type_cache(exact_type, TYPECACHE_EQ_OPR_FINFO)->eq_opr_finfo;
+  if (DatumGetBool(FunctionCall2(equals, read_text(sent, exact_type, -1), read_text(kept, exact_type, -1)))) return;
   ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-          errmsg("column \"%s\" would round the source's value %s to %s", column, sent_text, stored_text),
+          errmsg("column \"%s\" would round the source's value %.200s to %.200s", column, sent, kept),
           errhint("Give the column the source's type, and try again. To round on purpose, use a transformation."));
 }
 

@@ -2,13 +2,15 @@
 // refused. These are plain server calls.
 #pragma once
 
+#include "core/lcr.h"
 #include "pg/guard.h"
 
 namespace streams::values {
 
-// Both are base types.
-bool may_round(Oid source_type, std::int32_t source_modifier, Oid type, std::int32_t modifier);
+// For a column of this base type, the type that holds both the source's values and its own exactly. InvalidOid if it
+// rounds none.
+Oid type_for_rounding_check(const core::Column& source, Oid type, std::int32_t modifier);
 
-void refuse_if_rounded(Datum sent, Oid source_type, Datum stored, Oid type, const char* column);
+void refuse_if_rounded(char* sent, Datum stored, Oid type, Oid exact_type, const char* column);
 
 }  // namespace streams::values

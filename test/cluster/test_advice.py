@@ -29,6 +29,7 @@ def settle(pair: Pair) -> None:
     assert_same_contents(*pair, ["t"])
 
 
+@pytest.mark.slow
 def test_rival_updates_of_a_two_way_table_are_loud(source: Database, destination: Database) -> None:
     pair = source, destination
     lead_both_ways(pair, "CREATE TABLE t (id int PRIMARY KEY, x text, y text); INSERT INTO t VALUES (1, '', '')")

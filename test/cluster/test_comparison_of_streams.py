@@ -70,6 +70,7 @@ def test_a_stopped_stream_is_named_and_not_overtaken(stream: Stream) -> None:
     stream.assert_in_sync()
 
 
+@pytest.mark.slow
 def test_a_transaction_that_was_given_up_is_made_good(stream: Stream) -> None:
     source, destination = stream.source, stream.destination
     set_up(stream, 10)

@@ -169,6 +169,7 @@ def test_a_broken_link_costs_only_the_ranges_in_flight(source: Database, destina
         assert destination.value("SELECT xmin::text FROM big WHERE id = 1") == first_row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["single_scn", pytest.param("one_by_one", marks=pytest.mark.soak)])
 def test_crashes_of_both_servers_keep_finished_tables_and_lose_no_index(sandbox: Sandbox, mode: str) -> None:
     stream = sandbox.own_stream()
@@ -298,7 +299,7 @@ def test_ddl_that_a_resync_has_overtaken_is_reported(call: OneCall) -> None:
     call.sync()
     destination.execute("SELECT apply_adm.stop_apply(apply_name) FROM dba_apply")
     widen = "ALTER TABLE t ALTER price TYPE numeric(12,4)"
-    source.run(widen, "UPDATE t SET price = 1.2345", "SELECT streams_adm.resync_table('t', 'east')")
+    source.run(widen, "UPDATE t SET price = 1.25", "SELECT streams_adm.resync_table('t', 'east')")
     call.wait_for_status("t", "DONE")
     destination.execute("SELECT apply_adm.start_apply(apply_name) FROM dba_apply")
     assert "had not been applied when resync_table" in destination.wait_for(

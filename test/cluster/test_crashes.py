@@ -76,6 +76,7 @@ def test_pgbench_without_faults(stream: Stream) -> None:
     assert_ends_equal(stream)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("point", SOURCE_POINTS + DESTINATION_POINTS + STORE_POINTS)
 def test_fault_point(sandbox: Sandbox, point: str) -> None:
     stream = pgbench_stream(sandbox)

@@ -174,7 +174,7 @@ def test_other_column_types_convert_through_text(stream: Stream) -> None:
     stream.replicate("CREATE TABLE t (id int PRIMARY KEY, a int2, b text, c numeric, d jsonb, e int[], f numeric)",
                      """CREATE TABLE t (id bigint PRIMARY KEY, a numeric, b date, c text, d text, e bigint[],
                                         f numeric(5,1))""")
-    stream.source.run("""INSERT INTO t SELECT id, -7, '2031-02-03', 1.50, '{"a": 1}', '{1,2}', 1.26
+    stream.source.run("""INSERT INTO t SELECT id, -7, '2031-02-03', 1.50, '{"a": 1}', '{1,2}', 1.30
                          FROM generate_series(1, 3) id""",
                       "UPDATE t SET a = 9, id = 4 WHERE id = 1", "DELETE FROM t WHERE id = 2")
     stream.assert_in_sync(columns="id, a, b, c, d, e")

@@ -122,3 +122,21 @@ def test_ddl_that_never_finds_a_pause_fails_with_the_remedy(stream: Stream, migr
         running.result()
     migration.session.run("BEGIN", str(failure.value.diag.message_hint).split("with: ")[1], RENAME, "COMMIT")
     assert_converged(stream)
+
+
+def test_of_two_statements_that_wait_for_each_other_one_fails(stream: Stream, migration: Migration) -> None:
+    def migrate(session: Session, statement: str) -> str:
+        try:
+            session.run(statement, "COMMIT")
+        except psycopg.errors.DeadlockDetected:
+            session.run("ROLLBACK")
+            return "gave way"
+        return "committed"
+
+    with stream.source.session() as other, ThreadPoolExecutor(2) as pool:
+        for key, session in enumerate([migration.session, other]):
+            session.run("BEGIN", f"INSERT INTO typed (id) VALUES ({key})")
+        outcomes = pool.map(migrate, [migration.session, other],
+                            ["ALTER FUNCTION rate COST 5", "ALTER FUNCTION gross COST 5"])
+        assert sorted(outcomes) == ["committed", "gave way"]
+    assert_converged(stream)

@@ -168,3 +168,15 @@ def test_an_extension_that_extends_the_search_path(whole: Stream) -> None:
     whole.sync()
     settings = "SELECT setconfig FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase WHERE datname = %s"
     assert whole.destination.value(settings, whole.destination.name) == ["search_path=public, app, topology"]
+
+
+def test_a_rewrite_completes_an_index_whose_build_failed(stream: Stream) -> None:
+    replicate_with_ddl(stream, "global")
+    source = stream.source
+    for number, rewrite in enumerate(
+            ["VACUUM (FULL) t", "TRUNCATE t", "CLUSTER t USING t_pkey", "ALTER TABLE t ADD n serial"]):
+        source.run("CREATE TABLE IF NOT EXISTS t (id int PRIMARY KEY, v int)", "INSERT INTO t VALUES (1, 0)")
+        assert "division by zero" in source.refusal("CREATE INDEX CONCURRENTLY failed ON t ((1 / v))")
+        source.run("DELETE FROM t", rewrite, f"ALTER INDEX failed RENAME TO mended_{number}")
+        assert_converged(stream)
+        source.execute(f"DROP INDEX mended_{number}")

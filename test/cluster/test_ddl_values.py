@@ -161,3 +161,20 @@ def test_a_middle_database_passes_the_values_on(sandbox: Sandbox, stream: Stream
         "CREATE TABLE p (r float8) PARTITION BY LIST (r); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (random())")
     assert_converged(stream)
     assert_converged(onward)
+
+
+def test_rows_get_the_sources_keys_beside_a_foreign_key(stream: Stream) -> None:
+    replicate_with_ddl(stream, "global")
+    source = stream.source
+    source.execute(FUNCTIONS + """
+        CREATE TABLE parent (id int UNIQUE, name text); CREATE TABLE child (id int REFERENCES parent (id));
+        INSERT INTO parent VALUES (1, 'a'), (2, 'b'); INSERT INTO child VALUES (1); CREATE SEQUENCE numbers""")
+    stream.sync()
+    stream.destination.execute("UPDATE parent SET name = name WHERE id = 1")
+    source.run("ALTER TABLE parent ALTER id TYPE bigint USING nextval('numbers')",
+               "ALTER TABLE parent ALTER id TYPE int, ADD u uuid PRIMARY KEY DEFAULT gen_random_uuid()")
+    with_ticket = "ALTER TABLE parent ALTER id TYPE bigint, ADD ticket int DEFAULT ticket()"
+    assert "Drop the foreign key" in source.refusal(with_ticket)
+    source.run("ALTER TABLE child DROP CONSTRAINT child_id_fkey", with_ticket,
+               "ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES parent (id)")
+    assert_converged(stream)

@@ -84,6 +84,7 @@ def test_the_application_can_fill_a_small_disk_while_the_destination_is_down(san
         stream.assert_in_sync()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["source", "destination"])
 def test_spill_files_are_given_back_and_the_stream_goes_on_from_memory(sandbox: Sandbox, side: str) -> None:
     stream = sandbox.own_stream(**{side: SMALL_POOL})
@@ -138,6 +139,7 @@ def test_the_file_of_an_idle_open_transaction_is_given_back(sandbox: Sandbox) ->
     wait_until(lambda: not temporary_files(stream.source), "the file to go")
 
 
+@pytest.mark.slow
 def test_a_spill_file_that_hangs_holds_up_no_other_database(sandbox: Sandbox) -> None:
     stuck = sandbox.own_stream(source={"pg_streams.pool_size": "2MB", "max_worker_processes": 16},
                                destination={"max_worker_processes": 16})

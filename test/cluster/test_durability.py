@@ -16,6 +16,7 @@ def give_time_to_acknowledge(stream: Stream) -> None:
         stream.sync(timeout=1.5)
 
 
+@pytest.mark.slow
 def test_acknowledged_work_survives_a_crash_despite_asynchronous_commit(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream(destination={"synchronous_commit": "off", "wal_writer_delay": "10s"})
     stream.replicate(EVENTS)

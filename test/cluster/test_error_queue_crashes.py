@@ -58,6 +58,7 @@ def test_crash_neither_passes_an_error_nor_executes_half_of_it(sandbox: Sandbox)
     stream.assert_in_sync()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("megabytes", [pytest.param(60, id="60MB"),
                                        pytest.param(1024, id="1GB", marks=pytest.mark.soak)])
 def test_large_transaction_is_queued_and_retried_in_bounded_memory(sandbox: Sandbox, megabytes: int) -> None:

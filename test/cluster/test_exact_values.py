@@ -176,7 +176,8 @@ def test_a_value_that_its_column_would_round_is_refused(stream: Stream) -> None:
     cases = [("numeric", "numeric(5, 1)", "1.50", "1.55"), ("float8", "float4", "0.1", "0.123456789"),
              ("bigint", "float4", "100000000", "16777217"),
              ("timestamptz", "timestamptz(0)", "2024-01-02 03:04:05", "2024-01-02 03:04:05.5"),
-             ("timestamp", "date", "2024-01-02", "2024-01-02 03:00")]
+             ("timestamp", "date", "2024-01-02", "2024-01-02 03:00"), ("numeric", "money", "1.5", "1.555"),
+             ("numeric[]", "numeric(5, 1)[]", "{1.50}", "{1,1.55}"), ("text", "numeric(5, 1)", "1.5", "1.55")]
     stream.replicate(*("CREATE TABLE t (id serial PRIMARY KEY, %s)" % ", ".join(
         f"c{number} {case[side]}" for number, case in enumerate(cases)) for side in (0, 1)))
     for number, (own_type, _, exact, rounded) in enumerate(cases):
@@ -184,8 +185,7 @@ def test_a_value_that_its_column_would_round_is_refused(stream: Stream) -> None:
         stream.sync()
         stream.source.execute(f"INSERT INTO t (c{number}) VALUES ('{rounded}')")
         assert f'column "c{number}" would round' in stream.wait_for_queued_error()["error_message"]
-        stream.destination.execute(f"ALTER TABLE t ALTER c{number} TYPE {own_type} USING c{number}::text::numeric"
-                                   if number < 3 else f"ALTER TABLE t ALTER c{number} TYPE {own_type}")
+        stream.destination.execute(f"ALTER TABLE t ALTER c{number} TYPE {own_type}")
         stream.retry_errors()
         stream.sync()
         assert stream.destination.value(f"SELECT c{number} = '{rounded}' FROM t ORDER BY id DESC LIMIT 1")

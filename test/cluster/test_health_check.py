@@ -136,6 +136,7 @@ def test_two_way_tables(stream: Stream) -> None:
         mend(database, "its DISCARD handler")
 
 
+@pytest.mark.slow
 def test_settings_and_privileges(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream(source={"max_replication_slots": 1})
     source, destination = stream.source, stream.destination
@@ -164,6 +165,7 @@ def test_settings_and_privileges(sandbox: Sandbox) -> None:
     mend(source, "fsync is off")
 
 
+@pytest.mark.slow
 def test_wal_and_spill(sandbox: Sandbox) -> None:
     small_pool = {"pg_streams.pool_size": "1MB"}
     stream = sandbox.own_stream(small_pool | {"min_wal_size": "32MB", "max_wal_size": "32MB"}, small_pool)

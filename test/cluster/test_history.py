@@ -293,3 +293,31 @@ def test_hub_that_is_set_back_goes_on_from_retained_wal(sandbox: Sandbox, destin
     insert(source, 11, 12)
     stream.assert_in_sync()
     assert_same_contents(source, destination, ["kv"])
+
+
+@pytest.mark.slow
+def test_table_loaded_by_hand_belongs_to_its_history(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    source = stream.source
+    stream.replicate(KV)
+
+    def load_by_hand(first: int, last: int) -> None:
+        for database in (source, stream.destination):
+            insert(database, first, last)
+        stream.instantiate(["kv"], stream.scn())
+
+    stream.sync()
+    stream.stop("capture", "propagation")
+    source.server.restart()
+    load_by_hand(1, 2)
+    stream.start("capture", "propagation")
+    stream.assert_in_sync()
+
+    stream.stop("capture", "propagation")
+    copy = FileCopy(source.server, running=True)
+    load_by_hand(3, 50)
+    old_end = wal_end(source)
+    copy.put_back()
+    outrun_old_history(source, old_end)
+    stream.start("capture", "propagation")
+    assert "another history" in wait_for_gap(source)

@@ -39,6 +39,7 @@ def replicate_within(stream: Stream, statement: str, limit_megabytes: int) -> No
         assert_same_contents(expected, actual, ["t"], columns="id, n, md5(body)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("megabytes, limit_megabytes, settings", [
     pytest.param(100, 64, SMALL, id="100MB"), pytest.param(2048, 256, {}, id="2GB", marks=pytest.mark.soak)])
 def test_large_transaction(sandbox: Sandbox, megabytes: int, limit_megabytes: int, settings: Settings) -> None:

@@ -124,6 +124,7 @@ def test_the_whole_database_arrives_but_for_what_a_warning_lists(call: OneCall) 
     assert call.destination.value("SELECT count(*) FROM dba_db_links") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["single_scn", " One_By_One "])
 def test_a_busy_database_is_copied_behind_a_long_transaction(call: OneCall, sandbox: Sandbox, mode: str) -> None:
     source, load = call.source, Pgbench(call.source)
@@ -225,6 +226,7 @@ def test_a_set_up_that_copies_nothing_survives_crashes_of_both_servers(sandbox: 
     call.assert_in_sync()
 
 
+@pytest.mark.slow
 def test_resetlogs_goes_on_from_where_a_standby_was_promoted(sandbox: Sandbox) -> None:
     source = sandbox.server("source").database()
     load = Pgbench(source)

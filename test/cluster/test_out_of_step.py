@@ -68,6 +68,7 @@ def test_tables_that_are_replaced_are_held_until_resync_while_the_others_flow(ca
     call.assert_in_sync()
 
 
+@pytest.mark.slow
 def test_values_that_ddl_changes_are_reported(call: OneCall) -> None:
     source, destination = call.source, call.destination
     source.execute(filled("converted", "stamped", "random", "other_default", "readded", "swapped") + PARTED.format("p")
@@ -225,3 +226,37 @@ def test_each_destination_is_judged_by_what_it_gets(sandbox: Sandbox, call: OneC
     run_psql(source, wait_until(lambda: findings(source, "is out of step"), "the finding")["public.t"])
     source.call("streams_adm.wait_for_sync")
     assert_same_contents(source, west, ["t"])
+
+
+def test_ddl_whose_outcome_looks_the_same_here_is_still_noticed(call: OneCall) -> None:
+    source = call.source
+    source.execute(filled("added") + """
+        CREATE TABLE rounded (id int PRIMARY KEY, v numeric(10, 4)); INSERT INTO rounded VALUES (1, 1.2345);
+        CREATE TABLE trimmed (id int PRIMARY KEY, v text); INSERT INTO trimmed VALUES (1, 'x  ')""")
+    call.maintain("schemas", "public")
+    call.sync()
+    call.destination.execute("ALTER TABLE added ADD note text; UPDATE added SET note = 'own'")
+    source.run("ALTER TABLE added ADD note text",
+               "ALTER TABLE rounded ALTER v TYPE numeric(10, 1)", "ALTER TABLE rounded ALTER v TYPE numeric(10, 4)",
+               "ALTER TABLE trimmed ALTER v TYPE bpchar", "ALTER TABLE trimmed ALTER v TYPE text")
+    assert_out_of_step(call, "added", "rounded", "trimmed")
+    mend(call)
+    call.assert_in_sync()
+
+
+def test_ddl_under_stricter_isolation(call: OneCall) -> None:
+    source = call.source
+    source.execute(filled("t"))
+    call.maintain("schemas", "public")
+    call.sync()
+    source.execute("VACUUM ANALYZE")
+    with source.session() as first, source.session() as second:
+        first.run("BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT 1")
+        second.execute("CREATE TYPE mood AS ENUM ('calm')")
+        first.run("ALTER TABLE t ADD m mood", "COMMIT")
+        for number, session in enumerate([first, second]):
+            session.run("BEGIN ISOLATION LEVEL SERIALIZABLE", f"CREATE TABLE new_{number} (id int PRIMARY KEY)")
+        first.execute("COMMIT")
+        second.execute("COMMIT")
+    call.destination.execute("CREATE TYPE mood AS ENUM ('calm'); ALTER TABLE t ADD m mood")
+    call.assert_in_sync("t")

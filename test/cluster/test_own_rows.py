@@ -217,6 +217,7 @@ def spokes_of(sandbox: Sandbox, hub: Database) -> list[OneCall]:
     return calls
 
 
+@pytest.mark.slow
 def test_two_sources_of_one_table(sandbox: Sandbox, destination: Database) -> None:
     a, b = spokes_of(sandbox, destination)
     for call, name in [(a, "a"), (b, "b")]:
@@ -288,6 +289,7 @@ def test_two_way_truncate_does_not_take_a_concurrent_insert(source: Database, de
     assert source.column(KEYS) == [2]
 
 
+@pytest.mark.slow
 def test_two_way_resync_keeps_what_the_destination_wrote(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream()
     source, destination = stream.source, stream.destination

@@ -152,6 +152,7 @@ def test_a_local_writer_is_not_the_victim(stream: Stream) -> None:
     assert coordinator(stream)["total_rollbacks"] > 0
 
 
+@pytest.mark.slow
 def test_early_commits_are_not_repeated_after_a_crash(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream()
     stream.replicate(LEDGER)

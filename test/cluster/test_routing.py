@@ -138,6 +138,7 @@ def test_propagation_made_again_resumes_or_reports_the_gap(sandbox: Sandbox) -> 
     assert fork.east.value("SELECT max(id) FROM events") == 30
 
 
+@pytest.mark.slow
 def test_one_of_two_destinations_down_with_ten_times_the_pool_written(sandbox: Sandbox) -> None:
     """Without a split: the backlog waits in spill files."""
     fork = Fork(sandbox, {"pg_streams.pool_size": "2MB"})

@@ -265,6 +265,7 @@ def test_larger_than_the_queue_and_behind_a_discarded_transaction(sandbox: Sandb
     stream.assert_in_sync("events")
 
 
+@pytest.mark.slow
 def test_larger_than_the_queue_and_sent_again_after_the_apply_gave_up_waiting(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream(SMALL_QUEUE, SMALL_QUEUE)
     stream.replicate(EVENTS)

@@ -95,6 +95,7 @@ def test_an_apply_that_stays_up_gets_over_its_crash(sandbox: Sandbox) -> None:
         database.wait_for("SELECT error_message IS NULL FROM dba_apply")
 
 
+@pytest.mark.slow
 def test_a_set_up_that_starts_again_has_not_yet_got_over_its_crash(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream()
     call = OneCall(stream.source, stream.destination)
@@ -111,6 +112,7 @@ def test_a_set_up_that_starts_again_has_not_yet_got_over_its_crash(sandbox: Sand
     call.assert_in_sync()
 
 
+@pytest.mark.slow
 def test_worker_that_keeps_crashing_waits_longer_each_time(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream()
     stream.replicate(KV)

@@ -87,6 +87,7 @@ def test_full_destination_holds_back_the_source_without_an_error(sandbox: Sandbo
     wait_until_disk_is_free(stream)
 
 
+@pytest.mark.slow
 def test_transactions_larger_than_the_spill_limit_do_not_wait_for_themselves(sandbox: Sandbox) -> None:
     stream = sandbox.own_stream(source=SMALL_SPILL, destination=SMALL_SPILL)
     stream.replicate(EVENTS)
@@ -95,6 +96,7 @@ def test_transactions_larger_than_the_spill_limit_do_not_wait_for_themselves(san
     wait_until_disk_is_free(stream)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["source", "destination"])
 def test_crash_with_part_of_a_transaction_stored(sandbox: Sandbox, side: str) -> None:
     stream = sandbox.own_stream(source=SMALL_POOL, destination=SMALL_POOL)

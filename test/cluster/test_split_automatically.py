@@ -18,6 +18,7 @@ def assert_merges_back(fork: Fork) -> None:
     fork.assert_in_sync()
 
 
+@pytest.mark.slow
 def test_dead_link_with_ten_times_the_pool_written(sandbox: Sandbox) -> None:
     fork = Fork(sandbox, SMALL_SPILL)
     fork.proxy.refuse()
@@ -54,6 +55,7 @@ def test_split_stream_never_gives_up_and_its_clone_follows_the_link(sandbox: San
     assert_merges_back(fork)
 
 
+@pytest.mark.slow
 def test_link_that_is_only_slow_is_split_for_the_wal_it_holds(sandbox: Sandbox) -> None:
     fork = Fork(sandbox)
     fork.set_parameters(split_wal_size="1MB")

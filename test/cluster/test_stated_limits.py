@@ -37,6 +37,7 @@ def test_a_copy_is_no_subscriber(source: Database, destination: Database) -> Non
     assert "more than 64 subscribers" in source.refusal(ADD_APPLY.replace("apply_queue", queue), 65, 65)
 
 
+@pytest.mark.slow
 def test_queues_on_a_route(sandbox: Sandbox) -> None:
     with sandbox.server("source", {"max_worker_processes": 80}).database() as database:
         database.execute(KV)

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import pytest
+
 from harness import Database, Sandbox, Session, Stream, wait_until
 from harness.fork import Fork
 from harness.samples import EVENTS, KV, event_transactions, insert_events
@@ -42,6 +44,7 @@ def wait_for_calm(stream: Stream) -> None:
         wait_until(lambda: not alerts(database), "the alerts to end")
 
 
+@pytest.mark.slow
 def test_names_the_stage_that_is_stopped(stream: Stream) -> None:
     stream.replicate(KV)
     assert len(ALERTS) == PAGE.read_text().count("```sql")
@@ -66,6 +69,7 @@ def test_names_the_stage_that_is_stopped(stream: Stream) -> None:
         wait_for_calm(stream)
 
 
+@pytest.mark.slow
 def test_source_sees_an_apply_that_waits_or_fails(sandbox: Sandbox, stream: Stream) -> None:
     stream.replicate(KV, KV + "ALTER TABLE kv ADD CONSTRAINT small CHECK (v < 10)")
     blocker = sandbox.session(stream.destination)

@@ -266,3 +266,21 @@ def test_differing_settings_are_reported_for_tables_with_such_code(source: Datab
     stream.assert_in_sync()
     check_indexes(destination)
     assert not findings(source, "timezone") + findings(source, "search_path is")
+
+
+def test_a_differing_locale_is_reported_for_generated_text(source: Database, destination: Database) -> None:
+    name = f"{destination.name}_locale"
+    locale = "C" if source.value("SELECT lower('É') = 'é'") else "C.utf8"
+    destination.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8' LOCALE '{locale}'")
+    source.execute("""CREATE TABLE folded (name text, g text GENERATED ALWAYS AS (lower(name)) STORED);
+                      CREATE TABLE doubled (n int, g int GENERATED ALWAYS AS (2 * n) STORED)""")
+    other = Database(destination.server, name)
+    with other:
+        other.execute("CREATE EXTENSION pg_streams")
+        stream = OneCall(source, other)
+        stream.maintain("schemas", "public")
+        stream.sync()
+        [(finding, _)] = findings(source, "database's locale")
+        assert "table public.folded may" in finding
+        source.call("streams_adm.remove_destination", stream.LINK)
+    other.drop()

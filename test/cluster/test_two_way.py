@@ -98,6 +98,7 @@ def test_an_apply_with_no_tag_has_its_changes_captured_again(sandbox: Sandbox) -
         middle.call("apply_adm.alter_apply", "node0", remove_apply_tag=True)
 
 
+@pytest.mark.slow
 def test_pgbench_on_both_sides_converges_with_delta(sandbox: Sandbox) -> None:
     databases = [sandbox.server(name).database() for name in ("north", "south")]
     for number, database in enumerate(databases, 1):

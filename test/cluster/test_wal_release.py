@@ -37,6 +37,7 @@ def busy_neighbour(sandbox: Sandbox) -> Database:
     return neighbour
 
 
+@pytest.mark.slow
 def test_idle_database(sandbox: Sandbox, stream: Stream) -> None:
     stream.replicate(KV)
     lsn, xid = write_noise(busy_neighbour(sandbox))

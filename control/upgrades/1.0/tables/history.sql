@@ -1,0 +1,1 @@
+ALTER TABLE streams_catalog.instantiation ADD COLUMN set_time timestamptz;
