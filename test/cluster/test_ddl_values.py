@@ -15,7 +15,7 @@ FUNCTIONS = """
     CREATE DOMAIN moment AS text DEFAULT pg_backend_pid() CHECK (VALUE <> '');"""
 TABLES = """
     CREATE TABLE keyed (id int PRIMARY KEY, v int NOT NULL, w text);
-    CREATE TABLE keyless (LIKE keyed);
+    CREATE TABLE keyless (LIKE keyed, twice int GENERATED ALWAYS AS (2 * id) STORED);
     CREATE TABLE parted (LIKE keyed INCLUDING ALL) PARTITION BY LIST (id);
     CREATE TABLE low PARTITION OF parted FOR VALUES IN (1, 2); CREATE TABLE rest PARTITION OF parted DEFAULT"""
 

@@ -34,6 +34,7 @@ def test_the_condition_of_a_skipped_trigger_runs_as_the_owner(call: OneCall) -> 
 
 
 def test_the_owners_functions_do_not_stand_in_for_those_of_our_queries(call: OneCall) -> None:
+    call.destination.call("streams_adm.create_database_link", "home", call.source.conninfo)
     call.maintain("tables", "app.t", bi_directional=True)
     call.sync()
     with call.destination.session("app") as app:

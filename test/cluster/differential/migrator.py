@@ -16,7 +16,7 @@ _KEEPING_ROWS = [
     "CREATE INDEX {new} ON {table} (lib.twice(id), {column})", "CREATE INDEX {new} ON {table} (k) WHERE id > 50",
     "DROP INDEX {index}", "TRUNCATE {table}", "TRUNCATE {partition}", "TRUNCATE {table}, {plain}", UNPROVEN,
     "ALTER TABLE {table} ADD CHECK (lib.twice(id) <> 14) NOT VALID", "ALTER TABLE {table} VALIDATE CONSTRAINT {check}",
-    "ALTER TABLE {table} DROP CONSTRAINT {check}", "ALTER TABLE {table} ALTER {column} SET DEFAULT NULL",
+    "ALTER TABLE {table} ALTER {column} SET DEFAULT NULL",
     "ALTER TABLE {plain} REPLICA IDENTITY FULL", "COMMENT ON TABLE {table} IS '{new}'", "{trigger}",
     "GRANT SELECT ON {table} TO pg_monitor", "CLUSTER {plain} USING {own_index}",
     "CREATE TABLE {new_table} PARTITION OF {parent} {bound}", "ALTER DOMAIN lib.amount SET DEFAULT {key}",
@@ -29,7 +29,7 @@ _CHANGING_ROWS = [
     "ALTER TABLE {plain} SET UNLOGGED; UPDATE {plain} SET v = 1 WHERE id % 5 = 0; ALTER TABLE {plain} SET LOGGED",
     "ALTER TABLE {table} ALTER v TYPE bigint USING id + 20", "ALTER TABLE {table} ALTER v TYPE int USING random() * 9",
     """CREATE UNLOGGED TABLE {new_table} (LIKE {parent} INCLUDING GENERATED INCLUDING DEFAULTS INCLUDING CONSTRAINTS);
-       INSERT INTO {new_table} (id, k, v) VALUES (500, {far_key}, 1); ALTER TABLE {new_table} SET LOGGED;
+       INSERT INTO {new_table} (id, k, v) VALUES (500 + {far_key}, {far_key}, 1); ALTER TABLE {new_table} SET LOGGED;
        ALTER TABLE {parent} ATTACH PARTITION {new_table} {bound}""",
     """ALTER TABLE {plain} RENAME TO {new}; CREATE TABLE {plain} (LIKE {plain_schema}.{new} INCLUDING ALL);
        DROP TABLE {plain_schema}.{new}"""]
@@ -40,6 +40,7 @@ _CHANGING_SHAPES = [
     "ALTER TABLE {table} RENAME {column} TO {new}", "ALTER TABLE {table} ALTER {column} TYPE text",
     "ALTER TABLE {table} ALTER {column} TYPE text USING now() || {column}::text",
     "ALTER TABLE {table} ADD {new} {new_column}, ALTER v TYPE bigint, DROP {column} CASCADE",
+    "ALTER TABLE {table} DROP CONSTRAINT {check}",
     "ALTER TABLE {table} ADD PRIMARY KEY (id, k)", "ALTER TABLE {table} DROP CONSTRAINT {constraint}",
     "ALTER TABLE {plain} REPLICA IDENTITY NOTHING", "ALTER TABLE {plain} REPLICA IDENTITY DEFAULT",
     "ALTER TABLE {table} RENAME TO {new}", "ALTER TABLE {table} SET SCHEMA {schema}", "DROP TABLE {table} CASCADE",
