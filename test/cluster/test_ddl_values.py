@@ -29,7 +29,7 @@ def test_values_are_sent_when_in_doubt(stream: Stream) -> None:
                "CREATE FUNCTION mapped() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (TABLE map); END'")
     for table in ("keyed", "keyless", "parted"):
         source.execute(f"INSERT INTO {table} SELECT g, g, 'w' FROM generate_series(1, 5) g")
-    source.execute("INSERT INTO keyless TABLE keyless")
+    source.execute("INSERT INTO keyless SELECT id, v, w FROM keyless")
     for step in [
         "ADD a bigint DEFAULT stamp()",
         "ALTER w TYPE timestamptz USING 'now'::timestamptz",

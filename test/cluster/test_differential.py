@@ -55,6 +55,14 @@ def writing(source: Database, draw: SchemaDraw, seed: str) -> Iterator[Callable[
             run.result()
 
 
+def try_to_maintain(stream: OneCall, ddl_travels: bool) -> bool:
+    try:
+        stream.maintain("global", include_ddl=ddl_travels)
+    except psycopg.errors.LockNotAvailable:
+        return False
+    return True
+
+
 def follow_advice(stream: OneCall) -> None:
     """With no DDL rule, a table may be reported as out of step. Then resync_table must mend it."""
     for _ in range(20):
@@ -91,7 +99,7 @@ def test_ok_means_equal(source: Database, destination: Database, seed: int) -> N
     create_database(draw, source, destination)
     stream = OneCall(source, destination)
     with writing(source, draw, f"{seed} copy"):
-        stream.maintain("global", include_ddl=ddl_travels)
+        wait_until(lambda: try_to_maintain(stream, ddl_travels), "the writers to let go of the tables with no key")
         stream.sync()
 
     migrator = Migrator(source, draw, f"{seed} ddl", ddl_travels)
