@@ -3,10 +3,14 @@
 import argparse
 import itertools
 import sys
+from typing import Iterator
 
 from . import report
-from .comparisons import COMPARISONS, Procedure
+from .catch_up import catch_up, catch_up_in_turns
+from .comparisons import COMPARISONS, Comparison, Procedure
+from .replicators import Replicator
 from .rig import Figures
+from .workloads import Workload
 
 WORKLOADS = {workload.name: workload for comparison in COMPARISONS.values() for workload in comparison.workloads}
 
@@ -17,28 +21,42 @@ def parse_arguments() -> argparse.Namespace:
                         help="default: all")
     parser.add_argument("-w", "--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
     parser.add_argument("-f", "--first-only", action="store_true", help="leave out what each is compared with")
+    parser.add_argument("-k", "--keep-servers", action="store_true",
+                        help="for -c release: take turns on servers that stay up, which shows smaller differences")
     parser.add_argument("-n", "--runs", type=int, default=3, help="runs to take the median of (default: 3)")
     parser.add_argument("-s", "--scale", type=float, default=1.0, help="multiplies each workload's size (default: 1)")
     arguments = parser.parse_args()
     if arguments.runs < 1 or not 0 < arguments.scale < float("inf"):
         parser.error("--runs and --scale must be positive")
+    if arguments.keep_servers and arguments.comparisons != ["release"]:
+        parser.error("--keep-servers needs -c release")
     return arguments
+
+
+def measure(arguments: argparse.Namespace, comparisons: list[Comparison],
+            workload: Workload) -> Iterator[tuple[Procedure, type[Replicator], Figures]]:
+    entrants = dict.fromkeys(
+        (comparison.procedure, replicator) for comparison in comparisons if type(workload) in comparison.workloads
+        for replicator in comparison.replicators[:1 if arguments.first_only else None])
+    if arguments.keep_servers:
+        for replicator, figures in catch_up_in_turns([each for _, each in entrants], workload, arguments.runs):
+            yield catch_up, replicator, figures
+        return
+    # The replicators take turns, so that a slow spell of the machine does not fall on one of them.
+    for _, (procedure, replicator) in itertools.product(range(arguments.runs), entrants):
+        yield procedure, replicator, procedure(replicator, workload)
 
 
 def main() -> None:
     arguments = parse_arguments()
     comparisons = [COMPARISONS[name] for name in arguments.comparisons]
     results: dict[tuple[Procedure, str, str], list[Figures]] = {}
-    # The replicators take turns, so that a slow spell of the machine does not fall on one of them.
-    for name, run in itertools.product(arguments.workloads, range(arguments.runs)):
-        for procedure, replicator in dict.fromkeys(
-                (comparison.procedure, replicator) for comparison in comparisons
-                if WORKLOADS[name] in comparison.workloads
-                for replicator in comparison.replicators[:1 if arguments.first_only else None]):
-            figures = procedure(replicator, WORKLOADS[name](arguments.scale))
-            results.setdefault((procedure, name, replicator.name), []).append(figures)
-            shown = "; ".join(f"{figure}: {value:.2f}" for figure, value in figures.items())
-            print(f"{name}, run {run + 1}, {replicator.name}: {shown}", file=sys.stderr)
+    for name in arguments.workloads:
+        for procedure, replicator, figures in measure(arguments, comparisons, WORKLOADS[name](arguments.scale)):
+            runs = results.setdefault((procedure, name, replicator.name), [])
+            runs.append(figures)
+            shown = "; ".join(f"{figure}: {value:.3f}" for figure, value in figures.items())
+            print(f"{name}, run {len(runs)}, {replicator.name}: {shown}", file=sys.stderr)
 
     for comparison in comparisons:
         print(report.section(comparison, results), end="\n\n")

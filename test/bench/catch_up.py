@@ -2,9 +2,9 @@
 
 import os
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from harness import Database, MemoryWatch, Server
 
@@ -16,6 +16,24 @@ from .workloads import Workload
 def catch_up(replicator: type[Replicator], workload: Workload) -> Figures:
     with _rig_with_backlog(replicator, workload) as (rig, marker):
         return _work_off(rig, marker)
+
+
+def catch_up_in_turns(replicators: Sequence[type[Replicator]], workload: Workload,
+                      runs: int) -> Iterator[tuple[type[Replicator], Figures]]:
+    """For small differences: the servers stay up, and the backlogs are worked off within moments of each other."""
+    with ExitStack() as servers:
+        rigs = [servers.enter_context(running_rig(replicator, workload)) for replicator in replicators]
+        for _ in range(runs):
+            rigs.reverse()
+            for rig in rigs:
+                workload.make_room(rig.source)
+                rig.wait_for(rig.mark())
+                for database in (rig.source, *rig.destinations):
+                    database.execute("VACUUM")
+            for rig, marker in [(rig, _write_backlog(rig, workload)) for rig in rigs]:
+                yield type(rig.replicator), _work_off(rig, marker)
+        for rig in rigs:
+            rig.assert_same_contents()
 
 
 def catch_up_watching_memory(replicator: type[Replicator], workload: Workload) -> Figures:
@@ -41,13 +59,18 @@ def writing(replicator: type[Replicator], workload: Workload) -> Figures:
 @contextmanager
 def _rig_with_backlog(replicator: type[Replicator], workload: Workload) -> Iterator[tuple[Rig, int]]:
     with running_rig(replicator, workload) as rig:
-        rig.replicator.stop()
-        with _asynchronous_commits(rig.source):
-            workload.write_backlog(rig.source)
-        marker = rig.mark()
-        rig.checkpoint()
-        yield rig, marker
+        yield rig, _write_backlog(rig, workload)
         rig.assert_same_contents()
+
+
+def _write_backlog(rig: Rig, workload: Workload) -> int:
+    """Returns its last marker."""
+    rig.replicator.stop()
+    with _asynchronous_commits(rig.source):
+        workload.write_backlog(rig.source)
+    marker = rig.mark()
+    rig.checkpoint()
+    return marker
 
 
 def _work_off(rig: Rig, marker: int) -> Figures:

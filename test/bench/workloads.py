@@ -24,6 +24,9 @@ class Workload(ABC):
     def write_backlog(self, source: Database) -> None:
         """Commit the changes to be replicated."""
 
+    def make_room(self, source: Database) -> None:
+        """Prepare for another backlog."""
+
     def _scaled(self, count: int) -> int:
         return max(1, round(count * self._scale))
 
@@ -53,6 +56,9 @@ class Small(Workload):
     def write_backlog(self, source: Database) -> None:
         commit_each(source, self._scaled(300_000), f"INSERT INTO t VALUES ({ROW})")
 
+    def make_room(self, source: Database) -> None:
+        source.execute("TRUNCATE t")
+
 
 class BulkInsert(Workload):
     """One transaction of 1,000,000 rows."""
@@ -64,6 +70,9 @@ class BulkInsert(Workload):
 
     def write_backlog(self, source: Database) -> None:
         insert_rows(source, self._scaled(1_000_000))
+
+    def make_room(self, source: Database) -> None:
+        source.execute("TRUNCATE t")
 
 
 class BulkUpdate(Workload):
