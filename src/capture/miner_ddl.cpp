@@ -55,7 +55,8 @@ void fill_rows(core::Change& lcr, RowEncoder& encoder, HeapTupleData row, const 
   for (std::size_t i = 0; i < lcr.table->columns.size(); ++i) {
     const core::Column& column = lcr.table->columns[i];
     const bool is_changed = changed.contains(column.name);
-    if ((is_changed || (column.is_generated && is_whole && !changed.empty())) && !lcr.old_row.empty()) lcr.old_row[i] = {};
+    if ((is_changed || (column.is_generated && is_whole && !changed.empty())) && !lcr.old_row.empty())
+      lcr.old_row[i] = {};
     if (is_update && !is_changed && !column.is_key) lcr.new_row[i] = Value::without_bytes(Value::State::Unchanged);
   }
 }

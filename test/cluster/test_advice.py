@@ -2,10 +2,11 @@
 
 import pytest
 
-from harness import Database, assert_same_contents
+from harness import Database
 from harness.advice import advice, mend, run_advice
 from harness.one_call import OneCall
 from harness.samples import KV
+from harness.two_way import set_applies, settle
 
 Pair = tuple[Database, Database]
 
@@ -16,17 +17,6 @@ def lead_both_ways(pair: Pair, tables: str, **options: object) -> None:
     pair[1].call("streams_adm.create_database_link", "home", pair[0].conninfo)
     call.maintain("schemas", "public", bi_directional=True, **options)
     call.sync()
-
-
-def set_applies(pair: Pair, verb: str) -> None:
-    for database in pair:
-        database.execute(f"SELECT apply_adm.{verb}_apply(apply_name) FROM dba_apply")
-
-
-def settle(pair: Pair) -> None:
-    for database in pair:
-        database.call("streams_adm.wait_for_sync", timeout="60 s")
-    assert_same_contents(*pair, ["t"])
 
 
 @pytest.mark.slow
@@ -51,7 +41,7 @@ def test_rival_updates_of_a_two_way_table_are_loud(source: Database, destination
     source.execute("SELECT comparison.converge('c', scan_id) FROM comparison.compare('c', perform_row_dif => true)")
     for database in pair:
         mend(database, "deleted from the error queue", is_equal=True)
-    settle(pair)
+    settle(pair, "t")
     source.wait_for("SELECT bool_and(status = 'OK') FROM dba_streams_status")
 
     for database, method in zip(pair, ["DISCARD", "OVERWRITE"]):
@@ -65,17 +55,17 @@ def test_sequences_get_values_of_their_own_under_ddl_rules(source: Database, des
     lead_both_ways(pair, "CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t SELECT FROM generate_series(1, 9)",
                    include_ddl=True)
     run_advice(source, "can give the same values")
-    settle(pair)
+    settle(pair, "t")
     assert destination.value("SELECT increment_by FROM pg_sequences WHERE sequencename = 't_id_seq'") == 1
     # The same step with no new position gives values that the other end has used.
     source.run("ALTER SEQUENCE t_id_seq INCREMENT 2", "SELECT setval('t_id_seq', 20)")
-    settle(pair)
+    settle(pair, "t")
     for database in (destination, source):
         if database is destination or advice(database, "can give the same values"):
             run_advice(database, "can give the same values")
     for database in pair * 3:
         database.execute("INSERT INTO t DEFAULT VALUES")
-    settle(pair)
+    settle(pair, "t")
     assert not advice(source, "can give the same values") and not advice(destination, "can give the same values")
 
 

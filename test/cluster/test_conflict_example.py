@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import Database, Sandbox, assert_same_contents
+from harness.two_way import set_applies, settle
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "two-way.md"
 FUTURE = "2100-01-01"
@@ -36,22 +37,11 @@ def pair(source: Database, destination: Database) -> Pair:
     return source, destination
 
 
-def set_applies(pair: Pair, verb: str) -> None:
-    for database in pair:
-        database.execute(f"SELECT apply_adm.{verb}_apply(apply_name) FROM dba_apply")
-
-
-def settle(pair: Pair) -> None:
-    for database in pair:
-        database.call("streams_adm.wait_for_sync", timeout="60 s")
-    assert_same_contents(*pair, ["customer"])
-
-
 def test_both_databases_settle_each_conflict_alike(pair: Pair) -> None:
     west, east = pair
     # Updates of a row that is stamped in the future tie.
     west.execute("INSERT INTO customer SELECT generate_series(1, 5); INSERT INTO customer VALUES (6, '', %s)", FUTURE)
-    settle(pair)
+    settle(pair, "customer")
     set_applies(pair, "stop")
 
     def update(database: Database, key: int) -> tuple[object, ...]:
@@ -64,7 +54,7 @@ def test_both_databases_settle_each_conflict_alike(pair: Pair) -> None:
     west.run("DELETE FROM customer WHERE id IN (4, 5)", "INSERT INTO customer VALUES (7, 'west')")
     east.run("DELETE FROM customer WHERE id IN (3, 5)", "INSERT INTO customer VALUES (7, 'east')")
     set_applies(pair, "start")
-    settle(pair)
+    settle(pair, "customer")
     assert west.rows("SELECT id, name FROM customer ORDER BY id") == [
         (1, "east"), (2, "west"), (6, winner_of_tie), (7, "east")]
 
@@ -85,20 +75,20 @@ def test_random_rival_writes_converge(pair: Pair) -> None:
             """INSERT INTO customer VALUES (%s, %s, coalesce(%s::timestamptz, now()))
                ON CONFLICT (id) DO UPDATE SET name = excluded.name""",
             key, chance.choice(["a", "b", None]), FUTURE if key % 2 else None)
-    settle(pair)
+    settle(pair, "customer")
 
 
 def test_an_id_is_used_again_while_its_delete_crosses(pair: Pair) -> None:
     west, east = pair
     west.execute("INSERT INTO customer VALUES (2)")
-    settle(pair)
+    settle(pair, "customer")
     set_applies(pair, "stop")
     east.run("INSERT INTO customer VALUES (1, 'east')", "UPDATE customer SET name = 'east'")
     west.run("INSERT INTO customer VALUES (1, 'west')", "DELETE FROM customer",
              "INSERT INTO customer VALUES (2, 'again')")
     assert "cannot change" in west.refusal("UPDATE customer SET id = 3")
     set_applies(pair, "start")
-    settle(pair)
+    settle(pair, "customer")
     assert west.rows("SELECT id, name FROM customer") == [(2, "again")]
 
 

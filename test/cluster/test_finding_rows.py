@@ -61,10 +61,13 @@ def test_a_key_without_overlaps_is_looked_up(stream: Stream) -> None:
         "CREATE TABLE t (id int4range, during int4multirange, v int, PRIMARY KEY (id, during WITHOUT OVERLAPS))")
     stream.source.run(
         f"INSERT INTO t SELECT int4range(n, n + 1), '{{[1,2), [8,9)}}', 0 FROM generate_series(1, {ROWS}) n",
-        "INSERT INTO t VALUES ('[5,6)', '{[3,4)}', 0)", "UPDATE t SET v = 1 WHERE id = '[5,6)'",
-        "DELETE FROM t WHERE during = '{[3,4)}'")
+        "INSERT INTO t VALUES ('[5,6)', '{[3,4)}', 0)")
     stream.sync()
-    assert rows_read(stream, "t") < ROWS / 10
+    read_by_inserts = rows_read(stream, "t")
+    stream.start("apply")
+    stream.source.run("UPDATE t SET v = 1 WHERE id = '[5,6)'", "DELETE FROM t WHERE during = '{[3,4)}'")
+    stream.sync()
+    assert rows_read(stream, "t") - read_by_inserts < ROWS / 10
     stream.start("apply")
     stream.assert_in_sync()
 
