@@ -5,6 +5,7 @@
 #include "errors/attempt.h"
 #include "errors/error_writer.h"
 #include "pg/query.h"
+#include "pg/wait.h"
 
 namespace streams::apply {
 
@@ -19,8 +20,41 @@ void Replay::step() {
       pg::abort_transaction();
       admission_.forget();
       reader_.rewind();
+      if (may_be_of_deleted_rows(cause)) {
+        outlast_older_snapshots();
+        retried_scn_ = cause.commit_scn;
+        cause_.reset();
+      }
     }
   } while (cause_ && reader_.peek() != nullptr && !worker_.is_stale());
+}
+
+// An index build computes its expressions for deleted rows too, while any snapshot may see them. The source's did not,
+// if it was concurrent or came later.
+bool Replay::may_be_of_deleted_rows(const errors::Cause& cause) const {
+  const auto is_of_class = [&](std::string_view prefix) { return cause.sqlstate.starts_with(prefix); };
+  return ddl_scn_ == cause.commit_scn && retried_scn_ != cause.commit_scn &&
+         std::ranges::any_of(std::array{"22", "38", "54", "P0", "XX"}, is_of_class);
+}
+
+void Replay::outlast_older_snapshots() {
+  constexpr std::chrono::seconds kLongestWait{30};
+  pg::report(LOG, cat(worker_.name(), " tries a failed statement again once older snapshots have ended"));
+  std::string next_id;
+  pg::in_transaction(
+      [&] { next_id = pg::query_value<std::string>("SELECT pg_snapshot_xmax(pg_current_snapshot())::text"); });
+  const auto deadline = pg::Clock::now() + kLongestWait;
+  for (bool have_ended = false; !worker_.is_stale() && pg::Clock::now() < deadline; pg::wait(pg::Milliseconds(50))) {
+    pg::in_transaction([&] {
+      have_ended = pg::query_value<bool>(
+          R"(SELECT pg_snapshot_xmin(pg_current_snapshot()) >= $1::xid8 AND NOT EXISTS (
+                 SELECT FROM pg_stat_activity
+                 WHERE datname = current_database() AND backend_type <> 'autovacuum worker'
+                   AND age(backend_xmin) > age(xid($1::xid8))))",
+          next_id);
+    });
+    if (have_ended) return;
+  }
 }
 
 Replay::Part Replay::part_of(const LaneReader::Arrival& arrival) {
@@ -59,7 +93,12 @@ bool Replay::try_to_apply(Part part) {
   const auto commit = [&] { reader_.commit(part.boundary, part.commit_time); };
   std::optional<errors::Attempt> attempt;
   if (part.section != nullptr) attempt.emplace(admission_, context_, part.section->transaction);
-  if (!read_to_end(part, [&](const Section& section) { attempt.value().add(section.changes); })) return false;
+  const auto add = [&](const Section& section) {
+    const auto is_ddl = [](const core::Change& change) { return change.command == core::Command::Ddl; };
+    if (std::ranges::any_of(section.changes, is_ddl)) ddl_scn_ = section.transaction.commit_scn;
+    attempt.value().add(section.changes);
+  };
+  if (!read_to_end(part, add)) return false;
   attempt ? attempt->finish(commit) : commit();
   return true;
 }

@@ -29,6 +29,8 @@ class Replay {
   };
 
   static Part part_of(const LaneReader::Arrival& arrival);
+  bool may_be_of_deleted_rows(const errors::Cause& cause) const;
+  void outlast_older_snapshots();
   void replay_batch();
   bool replay(Part part);
   bool try_to_apply(Part part);
@@ -41,6 +43,9 @@ class Replay {
   ApplyContext context_;
   // Of the transaction that has just failed, and is still to be queued.
   std::optional<errors::Cause> cause_;
+  // The last transaction that had DDL, and the last that has had its second try.
+  Scn ddl_scn_ = core::kNoScn;
+  Scn retried_scn_ = core::kNoScn;
 };
 
 }  // namespace streams::apply

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from harness import Stream
+from harness import Stream, wait_until
 from harness.schemas import assert_converged, replicate_with_ddl
 
 
@@ -180,3 +180,14 @@ def test_a_rewrite_completes_an_index_whose_build_failed(stream: Stream) -> None
         source.run("DELETE FROM t", rewrite, f"ALTER INDEX failed RENAME TO mended_{number}")
         assert_converged(stream)
         source.execute(f"DROP INDEX mended_{number}")
+
+
+def test_an_index_build_outlasts_the_snapshots_that_see_a_deleted_row(stream: Stream) -> None:
+    replicate_with_ddl(stream, "global")
+    stream.source.execute("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0), (2, 1)")
+    stream.sync()
+    with stream.destination.session() as reader:
+        reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT 1")
+        stream.source.run("DELETE FROM t WHERE v = 0", "CREATE INDEX CONCURRENTLY ON t ((1 / v))")
+        wait_until(lambda: "once older snapshots have ended" in stream.destination.server.log.tail(), "the first try")
+    assert_converged(stream)
