@@ -2,6 +2,8 @@
 
 #include "ddl/event_triggers.h"
 
+#include "pg/commands.h"
+
 namespace streams::ddl {
 namespace {
 
