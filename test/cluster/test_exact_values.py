@@ -159,17 +159,15 @@ def test_the_greatest_interval_arrives_between_equal_versions(stream: Stream) ->
 
 @pytest.mark.versions
 @pytest.mark.skipif(MAJOR >= 17, reason="needs a server without infinite intervals")
-def test_infinite_intervals_are_refused_between_versions(sandbox: Sandbox) -> None:
-    with Cluster(major=NEWEST_MAJOR) as newest:
-        server = newest.server("new")
-        for from_new, values in ((True, "'infinity', NULL"), (True, "NULL, '{-infinity}'"),
-                                 (False, f"'{INFINITE_SINCE_17}', NULL")):
-            with server.database() as new:
-                stream = (Stream(new, sandbox.database("destination")) if from_new
-                          else Stream(sandbox.database("source"), new))
-                stream.replicate("CREATE TABLE t (i interval, a interval[])")
-                stream.source.execute(f"INSERT INTO t VALUES ({values})")
-                assert "infinite interval" in stream.wait_for_queued_error()["error_message"]
+@pytest.mark.parametrize("from_new, values", [
+    (True, "'infinity', NULL"), (True, "NULL, '{-infinity}'"), (False, f"'{INFINITE_SINCE_17}', NULL")],
+    ids=["infinite", "in_an_array", "finite"])
+def test_infinite_intervals_are_refused_between_versions(sandbox: Sandbox, from_new: bool, values: str) -> None:
+    with Cluster(major=NEWEST_MAJOR) as newest, newest.server("new").database() as new:
+        stream = Stream(new, sandbox.database("destination")) if from_new else Stream(sandbox.database("source"), new)
+        stream.replicate("CREATE TABLE t (i interval, a interval[])")
+        stream.source.execute(f"INSERT INTO t VALUES ({values})")
+        assert "infinite interval" in stream.wait_for_queued_error()["error_message"]
 
 
 def test_a_value_that_its_column_would_round_is_refused(stream: Stream) -> None:
