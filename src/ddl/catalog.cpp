@@ -66,6 +66,14 @@ Relation open_own_table(const char* name, LOCKMODE lock) {
   return nullptr;
 }
 
+bool has_own_table(const char* name) {
+  return pg::call([&] {
+    Relation table = open_own_table(name, AccessShareLock);
+    if (table != nullptr) table_close(table, AccessShareLock);
+    return table != nullptr;
+  });
+}
+
 bool holds_now(const char* sql, std::initializer_list<pg::Argument> arguments) {
   bool holds = false;
   query_now(sql, arguments, 1, [&](HeapTuple /*row*/, TupleDesc /*shape*/) { holds = true; });

@@ -13,6 +13,9 @@ using apply::with_catalog_rights;
 // A plain server call. Null if the extension is not installed.
 Relation open_own_table(const char* name, LOCKMODE lock);
 
+// For the hooks, which also run where the extension is missing, is being dropped or is not yet updated.
+bool has_own_table(const char* name);
+
 // The table, then its partitions or children at every depth.
 std::vector<Oid> descendants_of(Oid table, LOCKMODE lock);
 

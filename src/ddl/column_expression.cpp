@@ -5,6 +5,7 @@
 #include "ddl/catalog.h"
 #include "ddl/settings.h"
 #include "pg/compat.h"
+#include "values/references.h"
 
 extern "C" {
 #include "catalog/pg_collation.h"
@@ -25,13 +26,6 @@ struct Ingredients {
   // Of the node at hand.
   bool has_locale = false;
 };
-
-bool is_oid_alias(Oid type) {
-  constexpr std::array kAliases{REGCLASSOID,     REGCOLLATIONOID, REGCONFIGOID,   REGDICTIONARYOID,
-                                REGNAMESPACEOID, REGOPEROID,      REGOPERATOROID, REGPROCOID,
-                                REGPROCEDUREOID, REGROLEOID,      REGTYPEOID};
-  return std::ranges::count(kAliases, static_cast<int>(type)) > 0;
-}
 
 bool note_function(Oid function, void* context) {
   // Every function of text is given a collation. These common ones do not look at it.
@@ -62,7 +56,7 @@ bool note_ingredients(Node* node, void* context) {
   check_functions_in_node(node, note_function, context);
   if (IsA(node, FuncExpr)) note_setting(*as<FuncExpr>(node), found);
   const bool is_system_column = IsA(node, Var) && as<Var>(node)->varattno < 0;
-  const bool is_oid = (IsA(node, Var) || IsA(node, Const)) && is_oid_alias(getBaseType(exprType(node)));
+  const bool is_oid = (IsA(node, Var) || IsA(node, Const)) && values::is_reference(getBaseType(exprType(node)));
   const bool compares_text = (IsA(node, MinMaxExpr) && found.has_locale) || IsA(node, RowCompareExpr);
   if (is_system_column || is_oid || compares_text) found.depends_on_database = true;
   return pg::walk_expression(node, note_ingredients, context);

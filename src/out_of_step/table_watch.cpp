@@ -17,15 +17,6 @@ using pg::as;
 object_access_hook_type next_access_hook = nullptr;
 TableWatch* current_watch = nullptr;
 
-// The statement may have dropped the extension.
-bool has_journal() {
-  return pg::call([] {
-    Relation journal = ddl::open_own_table(kEventJournal, AccessShareLock);
-    if (journal != nullptr) table_close(journal, AccessShareLock);
-    return journal != nullptr;
-  });
-}
-
 Oid lock_own_table(const RangeVar* name) {
   return pg::call([&] {
     return RangeVarGetRelidExtended(name, AccessExclusiveLock, RVR_MISSING_OK, RangeVarCallbackOwnsRelation, nullptr);
@@ -144,7 +135,8 @@ void TableWatch::begin(const char* text) {
 }
 
 void TableWatch::finish() {
-  if (!has_journal()) return;
+  // The statement may have dropped the extension.
+  if (!ddl::has_own_table(kEventJournal)) return;
   report_tables();
   report_type();
 }

@@ -21,8 +21,6 @@ class Monitor {
   // Does a bounded amount of work, and returns how soon to call again.
   pg::Milliseconds tend();
 
-  bool has_received_lanes() const { return has_lanes_; }
-
  private:
   // What is known of a received lane.
   struct Watch {

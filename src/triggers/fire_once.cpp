@@ -95,13 +95,7 @@ bool is_skipped(const Trigger& trigger) {
   return fires_once;
 }
 
-bool has_properties() {
-  return pg::call([] {
-    Relation table = ddl::open_own_table("trigger_property", AccessShareLock);
-    if (table != nullptr) table_close(table, AccessShareLock);
-    return table != nullptr;
-  });
-}
+bool has_properties() { return ddl::has_own_table("trigger_property"); }
 
 bool is_firing() { return calls_under_way > 0; }
 

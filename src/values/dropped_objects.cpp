@@ -46,9 +46,7 @@ void for_each_drop(Oid catalog, const char* index_name, ScanKeyData key, Visit&&
 }
 
 void record_drops(const std::vector<Drop>& drops) {
-  Relation table = pg::call([] { return ddl::open_own_table("dropped_object", AccessShareLock); });
-  if (table == nullptr) return;
-  pg::call([&] { table_close(table, AccessShareLock); });
+  if (!ddl::has_own_table("dropped_object")) return;
   ddl::with_catalog_rights([&] {
     std::set<Oid> catalogs;
     for (const auto& [type] : pg::query<Oid>("SELECT streams_catalog.stored_reference_types()")) {

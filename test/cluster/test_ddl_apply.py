@@ -4,7 +4,7 @@ import pytest
 
 from harness import Sandbox, Stream
 from harness.backlog import backlog, commit_each, coordinator, messages_by_servers
-from harness.schemas import assert_converged, replicate_with_ddl
+from harness.schemas import assert_converged, replicate_ddl_onward, replicate_with_ddl
 
 OWNER = "SELECT relowner::regrole::text FROM pg_class WHERE relname = %s"
 SKIP_DDL = """CREATE FUNCTION skip_ddl(lcr streams.lcr, n int) RETURNS streams.lcr LANGUAGE sql
@@ -131,10 +131,7 @@ def test_ddl_keeps_its_owner_within_the_apply_users_rights(sandbox: Sandbox) -> 
 
 
 def test_ddl_is_captured_again_at_a_middle_database(sandbox: Sandbox, stream: Stream) -> None:
-    replicate_with_ddl(stream, "schema", "public", apply_tag=None)
-    onward = Stream(stream.destination, sandbox.database("destination"))
-    onward.source_name, onward.destination_name = stream.destination_name, "last.example.com"
-    replicate_with_ddl(onward, "schema", "public")
+    onward = replicate_ddl_onward(stream, sandbox.database("destination"))
     stream.source.run(
         "CREATE TABLE t AS SELECT 1 AS id; ALTER TABLE t ADD PRIMARY KEY (id); CREATE TABLE a (); CREATE TABLE b ()",
         "ALTER TABLE t ADD at timestamptz DEFAULT now()", "ALTER TABLE t ADD r float8 DEFAULT random()",

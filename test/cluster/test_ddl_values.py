@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Sandbox, Stream
-from harness.schemas import assert_converged, replicate_with_ddl
+from harness.schemas import assert_converged, replicate_ddl_onward, replicate_with_ddl
 
 FUNCTIONS = """
     CREATE FUNCTION stamp(at timestamptz DEFAULT clock_timestamp()) RETURNS bigint IMMUTABLE
@@ -150,10 +150,7 @@ def test_own_columns_are_not_lost_when_the_rows_are_sent_anew(stream: Stream) ->
 
 
 def test_a_middle_database_passes_the_values_on(sandbox: Sandbox, stream: Stream) -> None:
-    replicate_with_ddl(stream, "schema", "public", apply_tag=None)
-    onward = Stream(stream.destination, sandbox.database("destination"))
-    onward.source_name, onward.destination_name = stream.destination_name, "last.example.com"
-    replicate_with_ddl(onward, "schema", "public")
+    onward = replicate_ddl_onward(stream, sandbox.database("destination"))
     stream.source.run(
         "CREATE TABLE t (v int, at timestamptz DEFAULT 'now'); INSERT INTO t VALUES (1), (1)", "SET app.x = 7",
         "CREATE FUNCTION pg_temp.f(int) RETURNS int RETURN -$1", "ALTER TABLE t ALTER v TYPE int8 USING pg_temp.f(v)",

@@ -45,3 +45,12 @@ def assert_same_databases(expected: Database, actual: Database, *dump_options: s
 def assert_converged(stream: Stream, *dump_options: str, timeout: float = 60) -> None:
     stream.sync(timeout)
     assert_same_databases(stream.source, stream.destination, *dump_options)
+
+
+def replicate_ddl_onward(stream: Stream, last: Database) -> Stream:
+    """Replicate schema public, and have the destination capture it again for `last`. Returns that second stream."""
+    replicate_with_ddl(stream, "schema", "public", apply_tag=None)
+    onward = Stream(stream.destination, last)
+    onward.source_name, onward.destination_name = stream.destination_name, "last.example.com"
+    replicate_with_ddl(onward, "schema", "public")
+    return onward
