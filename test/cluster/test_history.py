@@ -279,6 +279,8 @@ def test_hub_that_is_set_back_goes_on_from_retained_wal(sandbox: Sandbox, destin
     before = stream.scn()
     insert(source, 100, 101)
     source.call("streams_adm.wait_for_sync")
+    # The far end has the rows before the hub has saved that it sent them. A copy made in between stands further back.
+    source.wait_for("SELECT applied_scn >= %s FROM dba_capture", before)
     copy = FileCopy(hub.server)
     source.server.restart()
     insert(source, 1, 10)
