@@ -1,4 +1,4 @@
-# Builds src/core, its unit tests and the module, from the same globs as the Makefile. Installing is PGXS's job.
+# Builds the code that needs no server, its unit tests, and the module, file by file. Installing is PGXS's job.
 
 cmake_minimum_required(VERSION 3.20)
 project(pg_streams VERSION 1.1 LANGUAGES CXX)
@@ -27,8 +27,19 @@ find_path(BOOST_INCLUDE_DIR boost/container/small_vector.hpp REQUIRED)
 find_path(LZ4_INCLUDE_DIR lz4.h REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 
-# Leaves streams::core::crc32c to whatever links it: the module has the server's, the tests their own.
-file(GLOB core_sources CONFIGURE_DEPENDS src/core/*.cpp)
+# A file needs the server if it includes pg/server.h. The others are built without the server's headers.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
+foreach(source ${sources})
+  file(STRINGS ${source} server_include REGEX "^#include \"pg/server.h\"")
+  if(server_include)
+    list(APPEND module_sources ${source})
+  else()
+    list(APPEND core_sources ${source})
+  endif()
+endforeach()
+
+# Leaves streams::crc32c to whatever links it: the module has the server's, the tests their own.
 add_library(streams_core STATIC ${core_sources})
 target_include_directories(streams_core PUBLIC src)
 target_include_directories(streams_core SYSTEM PUBLIC ${BOOST_INCLUDE_DIR} ${LZ4_INCLUDE_DIR})
@@ -39,8 +50,9 @@ if(BUILD_TESTING)
   find_package(GTest CONFIG REQUIRED)
   include(GoogleTest)
 
-  file(GLOB test_sources CONFIGURE_DEPENDS test/unit/*.cpp)
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS test/unit/*.cpp)
   add_executable(unit_tests ${test_sources})
+  target_include_directories(unit_tests PRIVATE test/unit)
   target_link_libraries(unit_tests PRIVATE streams_core GTest::gmock GTest::gtest_main)
   target_precompile_headers(unit_tests PRIVATE <gtest/gtest.h>)
   gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
@@ -62,8 +74,6 @@ if(PG_STREAMS_MODULE)
   endforeach()
   find_library(PQ_LIBRARY pq HINTS ${pg_libdir} NO_CACHE REQUIRED)
 
-  file(GLOB module_sources CONFIGURE_DEPENDS src/*/*.cpp)
-  list(REMOVE_ITEM module_sources ${core_sources})
   add_library(pg_streams MODULE ${module_sources})
   set_target_properties(pg_streams PROPERTIES PREFIX "")
   target_include_directories(pg_streams SYSTEM PRIVATE ${pg_includedir-server} ${pg_includedir})

@@ -8,8 +8,9 @@ PG_CONFIG ?= pg_config
 override srcdir := $(or $(VPATH),$(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST)))))
 override VPATH =
 
-folders := $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard $(srcdir)/src/*/*.cpp)))))
-script_parts := $(sort $(wildcard $(srcdir)/control/*.sql))
+sources := $(sort $(shell find $(srcdir)/src -name '*.cpp'))
+folders := $(sort $(foreach source,$(sources:$(srcdir)/src/%=%),$(firstword $(subst /, ,$(source)))))
+script_parts := $(addprefix $(srcdir)/src/,$(shell grep '^[a-z]' $(srcdir)/control/install_order.txt))
 version := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/control/pg_streams.control)
 install_script := pg_streams--$(version).sql
 upgrades := $(srcdir)/control/upgrades
@@ -50,18 +51,15 @@ override CXXFLAGS := $(filter-out -fexcess-precision=% -Wshadow=%,$(CXXFLAGS))
 override CFLAGS := $(filter-out -W%,$(CFLAGS))
 
 server_dirs := $(includedir_server) $(includedir_internal) $(filter-out /usr/include,$(includedir))
-core_cppflags := -I$(srcdir)/src $(filter-out -O% -I. -I$(srcdir) $(addprefix -I,$(server_dirs)),$(CPPFLAGS))
-server_cppflags := $(addprefix -isystem ,$(server_dirs)) $(core_cppflags) -idirafter $(srcdir)/src/pg/fallback
+server_cppflags := $(addprefix -isystem ,$(server_dirs)) -I$(srcdir)/src -idirafter $(srcdir)/src/pg/fallback \
+  $(filter-out -O% -I. -I$(srcdir) $(addprefix -I,$(server_dirs)),$(CPPFLAGS))
 
-# A folder is compiled as one unit, which takes half the time and lets its files inline each other. Depending on
-# the folder notices a file that was added or removed.
-compile_folder = printf '\#include "%s"\n' $(sort $(wildcard $</*.cpp)) | $(CXX) $(CXXFLAGS) $(1) -x c++ -c -o $@ -
-
-core.o: $(srcdir)/src/core $(srcdir)/Makefile
-	$(call compile_folder,$(core_cppflags))
-
-$(filter-out core.o,$(OBJS)): %.o: $(srcdir)/src/% $(srcdir)/Makefile precompiled.h.gch
-	$(call compile_folder,$(server_cppflags) -Winvalid-pch -include precompiled.h)
+# A folder of src/ is compiled as one unit, with its subfolders. That takes half the time and lets its files inline
+# each other. Depending on the folders notices a file that was added or removed.
+.SECONDEXPANSION:
+$(OBJS): %.o: $$(shell find $(srcdir)/src/$$* -type d) $(srcdir)/Makefile precompiled.h.gch
+	printf '#include "%s"\n' $(filter $(srcdir)/src/$*/%,$(sources)) | \
+	  $(CXX) $(CXXFLAGS) $(server_cppflags) -Winvalid-pch -include precompiled.h -x c++ -c -o $@ -
 
 # A wrapper, since GCC warns of "#pragma once" in the file that it is asked to compile.
 precompiled.h:
@@ -72,7 +70,7 @@ precompiled.h.gch: precompiled.h $(srcdir)/Makefile $(includedir_server)/pg_conf
 
 join_sql = awk 'FNR == 1 && NR > 1 { print "" } { print }' $(1) < /dev/null
 
-$(install_script): $(script_parts) $(srcdir)/control
+$(install_script): $(script_parts) $(srcdir)/control/install_order.txt
 	$(call join_sql,$(script_parts)) > $@
 
 # See control/upgrades/README.md.

@@ -2,10 +2,10 @@
 // share. It decides nothing: after any fault it exits, and the capture mines that transaction itself.
 #include "pg/server.h"
 
-#include "capture/decoding.h"
-#include "capture/miner.h"
-#include "capture/preparer_board.h"
-#include "capture/screen.h"
+#include "capture/decoding/decoding.h"
+#include "capture/decoding/miner.h"
+#include "capture/preparer_state.h"
+#include "capture/decoding/prefilter.h"
 #include "capture/slot.h"
 #include "pg/memory.h"
 #include "pg/query.h"

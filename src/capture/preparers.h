@@ -1,9 +1,9 @@
 #pragma once
 
-#include "capture/decoding.h"
-#include "capture/preparer_board.h"
-#include "core/batch_decoder.h"
-#include "core/batch_writer.h"
+#include "capture/decoding/decoding.h"
+#include "capture/preparer_state.h"
+#include "format/batch_decoder.h"
+#include "format/batch_writer.h"
 #include "runtime/background.h"
 #include "runtime/worker.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lcr.h"
+#include "format/lcr.h"
 #include "pg/memory.h"
 #include "pg/types.h"
 

@@ -5,7 +5,7 @@
 #include "ddl/former_names.h"
 #include "pg/compat.h"
 #include "pg/names.h"
-#include "repack/repack.h"
+#include "ddl/repack.h"
 #include "rules/load_rules.h"
 
 namespace streams::capture {

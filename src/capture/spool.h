@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/batch_writer.h"
+#include "format/batch_writer.h"
 #include "pg/guard.h"
 
 namespace streams::capture {

@@ -1,7 +1,7 @@
 // Changes to a parsed statement that make it do here what it did at the source. Plain server calls.
 #pragma once
 
-#include "core/ddl_record.h"
+#include "format/ddl_record.h"
 #include "pg/commands.h"
 
 namespace streams::ddl {

@@ -2,8 +2,8 @@
 
 #include "ddl/built_indexes.h"
 
-#include "apply/code_settings.h"
-#include "ddl/catalog.h"
+#include "table_code/code_settings.h"
+#include "ddl/queries.h"
 #include "pg/default_settings.h"
 
 namespace streams::ddl {

@@ -2,7 +2,7 @@
 
 #include "ddl/chosen_names.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/renames.h"
 
 extern "C" {

@@ -2,7 +2,7 @@
 // travel with the statement, and the destination renames what it has called otherwise.
 #pragma once
 
-#include "core/ddl_record.h"
+#include "format/ddl_record.h"
 #include "pg/commands.h"
 
 namespace streams::ddl {

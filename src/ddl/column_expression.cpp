@@ -2,7 +2,7 @@
 
 #include "ddl/column_expression.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/settings.h"
 #include "pg/compat.h"
 #include "values/references.h"

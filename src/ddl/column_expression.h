@@ -1,7 +1,7 @@
 // The expression that gives a column its value in the existing rows, and whether another database would get the same.
 #pragma once
 
-#include "core/ddl_record.h"
+#include "format/ddl_record.h"
 #include "pg/commands.h"
 
 namespace streams::ddl {

@@ -2,7 +2,7 @@
 
 #include "ddl/effects.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/chosen_names.h"
 
 namespace streams::ddl {

@@ -4,7 +4,7 @@
 
 #include "ddl/adaptation.h"
 #include "ddl/built_indexes.h"
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/chosen_names.h"
 #include "ddl/new_values.h"
 #include "ddl/settings.h"

@@ -1,7 +1,7 @@
 // Running another database's statement in this one.
 #pragma once
 
-#include "core/ddl_record.h"
+#include "format/ddl_record.h"
 #include "pg/guard.h"
 
 namespace streams::ddl {

@@ -2,7 +2,7 @@
 
 #include "ddl/former_names.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 
 namespace streams::ddl {
 namespace {

@@ -4,7 +4,7 @@
 // stage's rules go on matching, and no stage has to change its rules at some point of the stream.
 #pragma once
 
-#include "core/lcr.h"
+#include "format/lcr.h"
 #include "pg/guard.h"
 
 namespace streams::ddl {

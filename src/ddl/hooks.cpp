@@ -3,12 +3,12 @@
 
 #include "ddl/hooks.h"
 
-#include "catalog/version.h"
-#include "ddl/catalog.h"
+#include "runtime/version.h"
+#include "ddl/queries.h"
 #include "ddl/journal.h"
 #include "ddl/recording.h"
 #include "ddl/warnings.h"
-#include "out_of_step/table_watch.h"
+#include "ddl/table_events/table_watch.h"
 #include "tag/session_tag.h"
 
 namespace streams::ddl {

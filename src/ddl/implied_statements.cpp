@@ -2,7 +2,7 @@
 
 #include "ddl/implied_statements.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/journal.h"
 #include "ddl/renames.h"
 #include "ddl/settings.h"

@@ -2,7 +2,7 @@
 
 #include "ddl/journal.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "pg/memory.h"
 #include "tag/session_tag.h"
 

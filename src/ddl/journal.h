@@ -2,7 +2,7 @@
 // only its trace counts. So it has its place in the transaction, and a rollback takes it along.
 #pragma once
 
-#include "core/ddl_record.h"
+#include "format/ddl_record.h"
 #include "ddl/subject.h"
 
 namespace streams::ddl {

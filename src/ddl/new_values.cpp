@@ -2,7 +2,7 @@
 
 #include "ddl/new_values.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/journal.h"
 #include "ddl/renames.h"
 #include "ddl/settings.h"

@@ -2,7 +2,7 @@
 
 #include "ddl/open_writers.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/renames.h"
 #include "pg/names.h"
 #include "pg/wait.h"

@@ -2,7 +2,7 @@
 #include "pg/server.h"
 
 #include "ddl/place_finders.h"
-#include "repack/repack.h"
+#include "ddl/repack.h"
 
 namespace streams::ddl {
 namespace {

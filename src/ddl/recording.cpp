@@ -3,7 +3,7 @@
 #include "ddl/recording.h"
 
 #include "ddl/adaptation.h"
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/execution.h"
 #include "ddl/journal.h"
 #include "ddl/open_writers.h"

@@ -2,7 +2,7 @@
 
 #include "ddl/renames.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/former_names.h"
 #include "ddl/journal.h"
 #include "ddl/settings.h"

@@ -1,7 +1,7 @@
 // The settings that give a statement's text its meaning.
 #pragma once
 
-#include "core/ddl_record.h"
+#include "format/ddl_record.h"
 #include "pg/guard.h"
 
 namespace streams::ddl {

@@ -4,7 +4,7 @@
 
 #include "ddl/former_names.h"
 #include "pg/names.h"
-#include "repack/repack.h"
+#include "ddl/repack.h"
 
 namespace streams::ddl {
 namespace {

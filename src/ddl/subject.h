@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lcr.h"
+#include "format/lcr.h"
 #include "ddl/places.h"
 
 namespace streams::ddl {

@@ -2,7 +2,7 @@
 
 #include "ddl/warnings.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "ddl/renames.h"
 #include "ddl/wording.h"
 

@@ -4,7 +4,7 @@
 
 #include "launcher/launcher.h"
 
-#include "core/supervision.h"
+#include "runtime/supervision.h"
 #include "pg/lock.h"
 #include "pg/query.h"
 #include "pg/settings.h"

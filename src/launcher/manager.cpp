@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "catalog/version.h"
-#include "core/supervision.h"
+#include "runtime/version.h"
+#include "runtime/supervision.h"
 #include "pg/lock.h"
 #include "pg/query.h"
 #include "pg/settings.h"

@@ -1,7 +1,7 @@
 // What the server does when it loads the library.
 #include "pg/server.h"
 
-#include "apply/unlogged_tables.h"
+#include "apply/table/unlogged_tables.h"
 #include "ddl/hooks.h"
 #include "launcher/launcher.h"
 #include "pg/after_statement.h"
@@ -14,8 +14,8 @@
 #include "runtime/fault_point.h"
 #include "runtime/registry.h"
 #include "tag/session_tag.h"
-#include "triggers/fire_once.h"
-#include "triggers/origins.h"
+#include "table_code/fire_once.h"
+#include "ddl/trigger_origins.h"
 #include "values/dropped_objects.h"
 
 #pragma GCC visibility push(default)

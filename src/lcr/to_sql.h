@@ -1,7 +1,7 @@
 // A change as a streams.lcr. Everything here needs a transaction, and allocates in the current memory context.
 #pragma once
 
-#include "core/lcr.h"
+#include "format/lcr.h"
 #include "pg/guard.h"
 
 namespace streams::lcr {

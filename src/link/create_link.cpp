@@ -2,7 +2,7 @@
 // do not bring the statement with them.
 #include "pg/server.h"
 
-#include "catalog/version.h"
+#include "runtime/version.h"
 #include "link/options.h"
 #include "pg/function.h"
 #include "pg/identity.h"

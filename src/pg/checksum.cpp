@@ -1,6 +1,6 @@
 #include "pg/server.h"
 
-#include "core/checksum.h"
+#include "base/checksum.h"
 
 namespace streams::core {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/disk_space.h"
+#include "base/disk_space.h"
 
 namespace streams::pg {
 

@@ -7,9 +7,9 @@
 
 #include "pg/server.h"
 
-#include "core/failure.h"
-#include "core/scn.h"
-#include "core/text.h"
+#include "base/failure.h"
+#include "base/scn.h"
+#include "base/text.h"
 
 namespace streams {
 using core::cat;

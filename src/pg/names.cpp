@@ -2,7 +2,7 @@
 
 #include "pg/names.h"
 
-#include "core/checksum.h"
+#include "base/checksum.h"
 #include "pg/datum.h"
 
 namespace streams::pg {

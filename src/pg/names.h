@@ -1,7 +1,7 @@
 // Names on their way between this database and a stream.
 #pragma once
 
-#include "core/lcr.h"
+#include "format/lcr.h"
 #include "pg/guard.h"
 
 namespace streams::pg {

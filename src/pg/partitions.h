@@ -1,7 +1,7 @@
 // What a TRUNCATE says of a table's partitions and rows: see core::TruncatedRows.
 #pragma once
 
-#include "core/lcr.h"
+#include "format/lcr.h"
 #include "pg/guard.h"
 
 namespace streams::pg {

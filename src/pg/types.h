@@ -3,7 +3,7 @@
 
 #include "pg/server.h"
 
-#include "core/lcr.h"
+#include "format/lcr.h"
 
 namespace streams::pg {
 

@@ -1,7 +1,7 @@
 // Clocks, sleeping and waking.
 #pragma once
 
-#include "core/lane.h"
+#include "queue/lane.h"
 #include "pg/guard.h"
 
 namespace streams::pg {

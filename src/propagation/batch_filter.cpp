@@ -2,7 +2,7 @@
 
 #include "propagation/batch_filter.h"
 
-#include "heartbeat/beat.h"
+#include "messages/delivery.h"
 #include "pg/query.h"
 #include "rules/load_rules.h"
 #include "runtime/background.h"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/batch_decoder.h"
-#include "core/batch_writer.h"
+#include "format/batch_decoder.h"
+#include "format/batch_writer.h"
 #include "rules/evaluator.h"
 
 namespace streams::propagation {

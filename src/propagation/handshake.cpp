@@ -2,7 +2,7 @@
 
 #include "propagation/handshake.h"
 
-#include "core/batch_format.h"
+#include "format/batch_format.h"
 #include "pg/query.h"
 #include "pg/wal.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/schedule.h"
+#include "propagation/schedule.h"
 #include "pg/wait.h"
 
 namespace streams::propagation {

@@ -2,7 +2,7 @@
 
 #include "propagation/lane_sender.h"
 
-#include "core/compression.h"
+#include "format/compression.h"
 #include "pg/query.h"
 #include "runtime/fault_point.h"
 

@@ -2,9 +2,9 @@
 
 #include "propagation/receiver.h"
 
-#include "catalog/version.h"
-#include "core/checksum.h"
-#include "core/compression.h"
+#include "runtime/version.h"
+#include "base/checksum.h"
+#include "format/compression.h"
 #include "pg/discard.h"
 #include "pg/function.h"
 #include "pg/identity.h"
@@ -19,7 +19,7 @@ namespace {
 
 std::map<std::int32_t, Receiver> receivers;
 
-// The lanes that were attached while the extension awaited its update. See catalog/link_calls.h.
+// The lanes that were attached while the extension awaited its update. See runtime/pending_update.h.
 std::set<std::int32_t> lanes_awaiting_update;
 
 // No manager has opened the lane, so this is where one will.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/batch_decoder.h"
+#include "format/batch_decoder.h"
 #include "queue/publisher.h"
 #include "runtime/role_watch.h"
 

@@ -1,7 +1,7 @@
 // The server's one pool of queues, and the lock around it.
 #pragma once
 
-#include "core/queue_pool.h"
+#include "queue/queue_pool.h"
 #include "pg/guard.h"
 
 namespace streams::queue {

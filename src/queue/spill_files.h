@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/disk_space.h"
-#include "core/paged_log.h"
+#include "base/disk_space.h"
+#include "queue/paged_log.h"
 
 namespace streams::queue {
 

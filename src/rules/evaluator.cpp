@@ -2,7 +2,7 @@
 
 #include "rules/evaluator.h"
 
-#include "core/ddl_record.h"
+#include "format/ddl_record.h"
 #include "pg/datum.h"
 #include "pg/names.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/rule_book.h"
+#include "rules/rule_book.h"
 
 namespace streams::rules {
 

@@ -1,7 +1,7 @@
 // Running a rule's condition and its transformation function.
 #pragma once
 
-#include "core/subset.h"
+#include "rules/subset.h"
 #include "rules/expression.h"
 
 namespace streams::rules {

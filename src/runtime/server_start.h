@@ -1,4 +1,4 @@
-// The token of this start of the server. control/21_history.sql says what it is for.
+// The token of this start of the server. propagation/history.sql says what it is for.
 #pragma once
 
 namespace streams::runtime {

@@ -2,7 +2,7 @@
 
 #include "runtime/worker.h"
 
-#include "catalog/version.h"
+#include "runtime/version.h"
 #include "pg/lock.h"
 #include "pg/query.h"
 #include "pg/settings.h"

@@ -2,7 +2,7 @@
 // its own. A step that meets a user's lock or a passing error is left for the next round.
 #pragma once
 
-#include "core/split_planner.h"
+#include "split/split_planner.h"
 #include "pg/wait.h"
 
 namespace streams::split {

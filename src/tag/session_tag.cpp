@@ -2,7 +2,7 @@
 
 #include "tag/session_tag.h"
 
-#include "catalog/version.h"
+#include "runtime/version.h"
 #include "pg/discard.h"
 #include "pg/function.h"
 

@@ -2,7 +2,7 @@
 
 #include "values/dropped_objects.h"
 
-#include "ddl/catalog.h"
+#include "ddl/queries.h"
 #include "pg/after_statement.h"
 #include "values/references.h"
 

@@ -4,7 +4,7 @@
 // infinite since PostgreSQL 17, and finite before.
 #pragma once
 
-#include "core/lcr.h"
+#include "format/lcr.h"
 #include "pg/guard.h"
 
 namespace streams::values {

@@ -2,7 +2,7 @@
 // refused. These are plain server calls.
 #pragma once
 
-#include "core/lcr.h"
+#include "format/lcr.h"
 #include "pg/guard.h"
 
 namespace streams::values {

@@ -3,11 +3,11 @@
 #include <cstdlib>
 
 #include "../unit/golden_batch.h"
-#include "core/batch_decoder.h"
-#include "core/checksum.h"
-#include "core/compression.h"
-#include "core/ddl_record.h"
-#include "core/failure.h"
+#include "format/batch_decoder.h"
+#include "base/checksum.h"
+#include "format/compression.h"
+#include "format/ddl_record.h"
+#include "base/failure.h"
 
 namespace streams::core {
 

@@ -1,8 +1,8 @@
 // Whatever a user types as a name is either refused with a Failure, or gives a name that parses to itself.
 #include <cstdlib>
 
-#include "core/failure.h"
-#include "core/names.h"
+#include "base/failure.h"
+#include "base/names.h"
 
 namespace streams::core {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/checksum.h"
+#include "base/checksum.h"
 
 #include <boost/crc.hpp>
 

@@ -5,9 +5,9 @@
 
 #include <random>
 
-#include "core/failure.h"
-#include "core/lcr.h"
-#include "core/text.h"
+#include "base/failure.h"
+#include "format/lcr.h"
+#include "base/text.h"
 
 namespace streams::core {
 

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "apply/settings/table_settings.h"
+#include "apply/mapping/value_reader.h"
+#include "pg/memory.h"
+
+namespace streams::apply {
+
+// How the rows of a source table map, by name, onto a table here. It lasts until that table or its code changes.
+class TablePlan : public std::enable_shared_from_this<TablePlan> {
+ public:
+  struct Column {
+    // The source's column, or -1.
+    int source = -1;
+    // Whether the source's value is stored. A generated column's is only used to find rows.
+    bool is_written = false;
+    // Whether it finds the row here, which need not be so for all of the source's key.
+    bool is_key = false;
+    ValueReader reader;
+    // For a column that the source does not have.
+    Expr* default_value = nullptr;
+  };
+
+  TablePlan(const core::Table& source, Relation table);
+
+  bool allows_sorting() const { return allows_merging && has_independent_rows && !numbers_rows; }
+
+  Oid table_id;
+  int encoding;
+  TableSettings settings;
+  // Whether the key is all that the source's row has. Rows that share it are then interchangeable.
+  bool is_key_whole_row;
+  // A column of set_key_columns whose old value the source does not log, if there is one.
+  std::string unlogged_key_column;
+  // One for each attribute of the table.
+  std::vector<Column> columns;
+  Bitmapset* written_attributes = nullptr;
+  // Whether making a row's values may run the owner's code.
+  bool values_run_code = false;
+  // Whether that code, a default or a domain's check, needs the table's code settings.
+  bool values_need_settings = false;
+  // Whether a change to a function or a type could outdate the plan.
+  bool relies_on_code = false;
+  // Whether a default or a check may read any row.
+  bool reads_rows = false;
+  // Whether nothing in the table's definition could refuse, or tell of, a state that a row is in only for a moment.
+  bool allows_merging = false;
+  // A longer value might be refused by an index, so merging must not hide it.
+  std::size_t longest_hidden_value = SIZE_MAX;
+  bool has_independent_rows = false;
+  // Whether a default numbers the rows in the order of their arrival.
+  bool numbers_rows = false;
+  // Also one that does not fire here.
+  bool has_any_trigger = false;
+  bool is_valid = true;
+
+ private:
+  void map_column(const core::Table& source, int source_index, Relation table);
+  void choose_key(Relation table);
+  void plan_default(Relation table, int index);
+  bool check_merging(const core::Table& source, Relation table) const;
+  bool check_indexes_for_merging(const core::Table& source, Relation table);
+
+  pg::Arena memory_;
+};
+
+// The plans of this process, by source table.
+class TablePlans {
+ public:
+  // Locks and opens the first of the names that exists here, and returns its plan.
+  static TablePlan& open(const core::Table& source, std::span<const core::TableName> names, Relation& table);
+
+  // A plan lasts for as long as somebody shares it.
+  static void forget();
+};
+
+// Whether an update gives the source's column a value that it is not known to have had.
+inline bool sets_column(const core::Change& update, int column) {
+  const core::Value& value = update.new_row[column];
+  return value.is_known() && (update.old_row.empty() || update.old_row[column] != value);
+}
+
+// Locks and opens the first of the names that exists. Throws if there is none, or changes may not go there.
+Relation open_first_of(std::span<const core::TableName> names);
+
+// Whether a trigger of the table fires in the current session_replication_role, on rows or else on TRUNCATE.
+enum class TriggerLevel { Row, Truncate };
+bool has_firing_trigger(Relation table, TriggerLevel level);
+
+}  // namespace streams::apply

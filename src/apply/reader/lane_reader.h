@@ -1,0 +1,86 @@
+#pragma once
+
+#include "apply/reader/early_commits.h"
+#include "apply/reader/limits.h"
+#include "apply/reader/work_counts.h"
+
+namespace streams::apply {
+
+// An apply's reading of one lane: decoded batches, less the transactions that it has committed or is to ignore, and
+// only as far as its limits allow.
+class LaneReader {
+ public:
+  // A batch that has been read, and the boundary after it.
+  struct Arrival {
+    core::Batch batch;
+    core::StreamPosition::Fit fit;
+    core::Bookmark boundary;
+  };
+
+  LaneReader(runtime::Worker& worker, const Limits& limits, queue::SubscriptionRow row);
+
+  queue::Subscription& subscription() { return subscription_; }
+  core::BatchDecoder& decoder() { return decoder_; }
+  EarlyCommits& early_commits() { return early_commits_; }
+
+  // Between transactions, whenever the configuration has changed.
+  void reload();
+
+  // The next batch, or one further ahead, with only its header read; null if there is none yet.
+  const Arrival* peek(std::size_t ahead = 0);
+
+  // Decodes the batch that peek() gave. It is valid until let_go() or rewind().
+  Arrival& take();
+  // The same without decoding it, for another process to apply.
+  const Arrival& pass() { return arrivals_[taken_++]; }
+  void let_go();
+
+  // Lets go, and waits for the next part of a large transaction. False if the sender started again or the part did
+  // not come: the open transaction must then be aborted, and reading goes on at a boundary.
+  bool await_next_part();
+
+  // Reads again from what is committed.
+  void rewind();
+
+  // Commits the open transaction, with the position.
+  void commit(core::Bookmark position, TimestampTz source_commit_time);
+
+  // The end of the last batch taken.
+  Scn taken_scn() const { return taken_scn_; }
+  std::size_t taken_count() const { return taken_; }
+
+  // Whether the next transaction is known to commit at or after maximum_scn.
+  bool is_at_maximum() const;
+
+ private:
+  bool read_ahead();
+  void count_arrival(const core::BatchHeader& header);
+  void select_sections(Arrival& arrival);
+  void count_commit(Scn position, TimestampTz source_commit_time);
+
+  runtime::Worker& worker_;
+  const Limits& limits_;
+  runtime::ApplyCounters& counters_ = worker_.state().apply;
+  queue::Subscription subscription_;
+  EarlyCommits early_commits_;
+  core::BatchDecoder decoder_;
+  std::set<std::uint32_t> ignored_;
+  // The first `taken_` are being applied, and the rest have been read ahead.
+  std::deque<Arrival> arrivals_;
+  std::size_t taken_ = 0;
+  // Lends its memory to the next batch.
+  Arrival spare_{};
+  Scn taken_scn_ = core::kNoScn;
+  // Whether a limit has cut the last batch short. Nothing can follow it but a rewind.
+  bool is_cut_ = false;
+  // The transactions taken since the last commit, and how many of them count towards the limit.
+  std::deque<std::pair<Scn, Tally>> uncommitted_;
+  std::uint64_t uncommitted_count_ = 0;
+  // The end and part of the furthest batch read.
+  std::pair<Scn, std::uint32_t> counted_{};
+  // A large transaction's parts stopped coming. Reading resumes once the lane has all of it, or a mark: left unread,
+  // that would cost the transaction its exemption from flow control.
+  bool is_stalled_ = false;
+};
+
+}  // namespace streams::apply

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "apply/settings/handler_book.h"
+#include "apply/settings/write_policy.h"
+#include "runtime/parameters.h"
+
+namespace streams::apply {
+
+// What an apply is configured to do, as it was when this was made. Any backend can load one, as a role that may read
+// the catalog.
+struct ApplyContext {
+  ApplyContext() = default;
+  explicit ApplyContext(std::int32_t apply_id);
+
+  // Whether what the apply writes may be decoded from WAL and passed on, to where its order could matter.
+  bool is_passed_on() const;
+
+  // It borrows from this.
+  WritePolicy policy() const { return {user, id, source_database, allows_duplicate_rows, compares_key_only}; }
+
+  std::int32_t id = 0;
+  Oid user = InvalidOid;
+  std::string source_database;
+  // Empty for none.
+  std::string tag;
+  runtime::Parameters parameters;
+  bool allows_duplicate_rows = false;
+  bool compares_key_only = false;
+  bool may_be_captured = false;
+  HandlerBook handlers;
+};
+
+}  // namespace streams::apply

@@ -1,0 +1,329 @@
+#include "pg/server.h"
+
+#include "apply/table/open_table.h"
+
+#include "table_code/owner_scope.h"
+#include "table_code/reading_code.h"
+#include "table_code/setting_dependence.h"
+#include "apply/mapping/table_plan.h"
+#include "pg/compat.h"
+#include "pg/constraints.h"
+#include "pg/identity.h"
+#include "pg/memory.h"
+
+namespace streams::apply {
+namespace {
+
+constexpr std::size_t kBufferRows = 256;
+constexpr std::size_t kBufferBytes = std::size_t{64} * 1024;
+
+// The row was locked before its triggers fired, so only they can have changed it.
+[[noreturn]] void refuse_change_by_trigger() {
+  ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+          errmsg("a BEFORE trigger has itself changed the row that it fired for"),
+          errhint("Make that change in an AFTER trigger."));
+  pg_unreachable();
+}
+
+}  // namespace
+
+void DeferredWork::expect_triggers_of(CodeOwner owner) {
+  // Restricted code cannot queue any.
+  if (InSecurityRestrictedOperation()) return;
+  if (!trigger_owners.empty() && trigger_owners.front().role != owner.role) fire_triggers();
+  if (std::ranges::count(trigger_owners, owner) == 0) trigger_owners.push_back(owner);
+}
+
+void DeferredWork::fire_triggers() {
+  if (trigger_owners.empty()) return;
+  const std::vector<CodeOwner> owners = std::exchange(trigger_owners, {});
+  using Postponing = DeferringOwnerScope::Postponing;
+  const DeferringOwnerScope role(owners.front().role, IsSubTransaction() ? Postponing::Refused : Postponing::Allowed);
+  use_code_settings(owners);
+  pg::call([] {
+    CommandCounterIncrement();
+    if (!IsSubTransaction()) return AfterTriggerFireDeferred();
+    // That would free events which a rollback must bring back. SET CONSTRAINTS keeps them.
+    for (const bool is_deferred : {false, true}) {
+      ConstraintsSetStmt statement{T_ConstraintsSetStmt, NIL, is_deferred};
+      AfterTriggerSetState(&statement);
+    }
+  });
+  role.leave();
+}
+
+OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred) : deferred_(deferred) {
+  const bool fires = has_firing_trigger(relation, TriggerLevel::Row);
+  // A partitioned table only routes rows, which opens its partitions' indexes.
+  needs_settings_ = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
+                        ? dependence_of_tree(RelationGetRelid(relation)) != Dependence::None
+                        : fires || dependence_of_table(RelationGetRelid(relation)) != Dependence::None;
+  has_unvalidated_ = pg::has_unvalidated_constraint(relation);
+  const pg::MemoryScope lasting(CurTransactionContext);
+  pg::run_as(relation->rd_rel->relowner, [&] {
+    if (needs_settings_) use_code_settings(code_owner_of(relation));
+    pg::call([&] {
+      estate_ = CreateExecutorState();
+      MemoryContextSwitchTo(estate_->es_query_cxt);
+      pg::init_range_table(estate_, relation, bms_copy(written_attributes));
+      info_ = makeNode(ResultRelInfo);
+      InitResultRelInfo(info_, relation, 1, nullptr, 0);
+      if (!fires) info_->ri_TrigDesc = nullptr;
+      // Or a function's state would be kept in the memory of the first row that fires it.
+      for (int i = 0; fires && i < info_->ri_TrigDesc->numtriggers; ++i) {
+        const Trigger& trigger = info_->ri_TrigDesc->triggers[i];
+        if (trigger.tgenabled != TRIGGER_DISABLED) fmgr_info(trigger.tgfoid, &info_->ri_TrigFunctions[i]);
+      }
+      estate_->es_opened_result_relations = lappend(NIL, info_);
+      if (relation->rd_rel->relkind == RELKIND_RELATION) ExecOpenIndices(info_, false);
+      recheck_ = static_cast<EPQState*>(palloc0(sizeof(EPQState)));
+      pg::init_recheck_state(recheck_, estate_);
+      new_row_ = ExecInitExtraTupleSlot(estate_, RelationGetDescr(relation), &TTSOpsVirtual);
+      found_row_ = table_slot_create(relation, &estate_->es_tupleTable);
+    });
+  });
+  has_reading_check_ = relation->rd_rel->relispartition && has_check_that_reads_rows(relation);
+  for (int i = 0; i < info_->ri_NumIndices; ++i) {
+    has_deferrable_index_ |= !info_->ri_IndexRelationDescs[i]->rd_index->indimmediate;
+  }
+  for (int i = 0; fires && i < info_->ri_TrigDesc->numtriggers; ++i) {
+    has_deferrable_trigger_ |= info_->ri_TrigDesc->triggers[i].tgdeferrable;
+  }
+}
+
+void OpenTable::close() {
+  pg::call([&] {
+    Relation opened = relation();
+    EvalPlanQualEnd(recheck_);
+    ExecResetTupleTable(estate_->es_tupleTable, false);
+    ExecCloseResultRelations(estate_);
+    ExecCloseRangeTableRelations(estate_);
+    FreeExecutorState(estate_);
+    table_close(opened, NoLock);
+  });
+}
+
+// Runs one change as a query of its own would: the body, and then the AFTER triggers that it queued.
+template <typename Write>
+bool OpenTable::write(CmdType command, Write&& body) {
+  if (has_triggers()) deferred_.expect_triggers_of(code_owner_of(relation()));
+  const auto run = [&] {
+    if (may_observe()) {
+      CommandCounterIncrement();
+      UpdateActiveSnapshotCommandId();
+    }
+    if (has_triggers()) {
+      AfterTriggerBeginQuery();
+      transitions_ = MakeTransitionCaptureState(info_->ri_TrigDesc, RelationGetRelid(relation()), command);
+    }
+    estate_->es_output_cid = GetCurrentCommandId(true);
+    estate_->es_snapshot = GetActiveSnapshot();
+    const bool outcome = body();
+    if (has_triggers()) {
+      AfterTriggerEndQuery(estate_);
+      if (transitions_ != nullptr) pfree(transitions_);
+    }
+    ResetPerTupleExprContext(estate_);
+    return outcome;
+  };
+  const auto run_in = [&](const auto& role) {
+    use_settings();
+    const bool is_done = pg::call(run);
+    role.leave();
+    return is_done;
+  };
+  return has_deferrable_trigger_ ? run_in(DeferringOwnerScope(owner())) : run_in(pg::RoleScope(owner()));
+}
+
+// The expression of a generated column counts among the defaults.
+bool OpenTable::checks_run_code() const {
+  const TupleConstr* constraints = RelationGetDescr(relation())->constr;
+  return relation()->rd_rel->relispartition ||
+         (constraints != nullptr && (constraints->num_check > 0 || constraints->num_defval > 0));
+}
+
+void OpenTable::complete_and_check(TupleTableSlot* row) {
+  const TupleConstr* constraints = RelationGetDescr(relation())->constr;
+  // As for an insert, since any column may have changed.
+  if (constraints != nullptr && constraints->has_generated_stored)
+    ExecComputeStoredGenerated(info_, estate_, row, CMD_INSERT);
+  if (has_unvalidated_ && !enforces_unvalidated_) {
+    check_validated_constraints(row);
+  } else if (constraints != nullptr) {
+    ExecConstraints(info_, row, estate_);
+  }
+  if (relation()->rd_rel->relispartition) ExecPartitionCheck(info_, row, estate_, true);
+}
+
+// The server checks all that a relation's descriptor lists, so it is shown a stand-in with another.
+void OpenTable::check_validated_constraints(TupleTableSlot* row) {
+  if (validated_info_ == nullptr) {
+    MemoryContext outer = MemoryContextSwitchTo(estate_->es_query_cxt);
+    validated_shape_ = pg::without_unvalidated_constraints(relation());
+    validated_info_ = makeNode(ResultRelInfo);
+    InitResultRelInfo(validated_info_, relation(), 1, nullptr, 0);
+    MemoryContextSwitchTo(outer);
+  }
+  RelationData stand_in = *relation();
+  FormData_pg_class class_row = *relation()->rd_rel;
+  class_row.relchecks = static_cast<std::int16_t>(validated_shape_->constr->num_check);
+  stand_in.rd_rel = &class_row;
+  stand_in.rd_att = validated_shape_;
+  ResultRelInfo& info = *validated_info_;
+  info.ri_RelationDesc = &stand_in;
+  ExecConstraints(&info, row, estate_);
+  info.ri_RelationDesc = relation();
+}
+
+void OpenTable::note_rechecks(const List* indexes, TupleTableSlot* row) {
+  for (int i = 0; indexes != NIL && i < info_->ri_NumIndices; ++i) {
+    Relation index = info_->ri_IndexRelationDescs[i];
+    if (!list_member_oid(indexes, RelationGetRelid(index))) continue;
+    deferred_.checks.push_back({RelationGetRelid(relation()), index->rd_rel->relfilenode, row->tts_tid});
+  }
+}
+
+void OpenTable::insert(TupleTableSlot* row) {
+  flush();
+  write(CMD_INSERT, [&] {
+    if (has_triggers() && info_->ri_TrigDesc->trig_insert_before_row && !ExecBRInsertTriggers(estate_, info_, row))
+      return true;
+    row->tts_tableOid = RelationGetRelid(relation());
+    complete_and_check(row);
+    table_tuple_insert(relation(), row, GetCurrentCommandId(true), 0, nullptr);
+    List* rechecks = pg::insert_index_entries(info_, row, estate_, false, pg::IndexWork::All);
+    note_rechecks(rechecks, row);
+    if (has_triggers()) ExecARInsertTriggers(estate_, info_, row, rechecks, transitions_);
+    return true;
+  });
+}
+
+TupleTableSlot* OpenTable::next_buffered_row() {
+  if (buffered_ == buffer_.size()) {
+    const pg::MemoryScope lasting(estate_->es_query_cxt);
+    buffer_.push_back(pg::call([&] { return table_slot_create(relation(), &estate_->es_tupleTable); }));
+  }
+  return buffer_[buffered_];
+}
+
+// Changing settings costs more than a row does, so code that needs them waits for flush().
+void OpenTable::keep_buffered_row() {
+  TupleTableSlot* row = buffer_[buffered_++];
+  const auto keep = [&] {
+    row->tts_tableOid = RelationGetRelid(relation());
+    if (!needs_settings_) complete_and_check(row);
+    bool is_copy = false;
+    buffered_bytes_ += ExecFetchSlotHeapTuple(row, true, &is_copy)->t_len;
+    ResetPerTupleExprContext(estate_);
+  };
+  pg::run_as_if(checks_run_code(), owner(), [&] { pg::call(keep); });
+  if (buffered_ == kBufferRows || buffered_bytes_ >= kBufferBytes) flush();
+}
+
+void OpenTable::flush() {
+  if (buffered_ == 0) return;
+  write(CMD_INSERT, [&] {
+    for (std::size_t i = 0; needs_settings_ && i < buffered_; ++i) {
+      complete_and_check(buffer_[i]);
+      ResetPerTupleExprContext(estate_);
+    }
+    MemoryContext outer = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate_));
+    table_multi_insert(relation(), buffer_.data(), static_cast<int>(buffered_), estate_->es_output_cid, 0, nullptr);
+    MemoryContextSwitchTo(outer);
+    for (std::size_t i = 0; i < buffered_; ++i) {
+      pg::insert_index_entries(info_, buffer_[i], estate_, false, pg::IndexWork::All);
+      ExecClearTuple(buffer_[i]);
+    }
+    return true;
+  });
+  buffered_ = buffered_bytes_ = 0;
+}
+
+bool OpenTable::make_sure_of_found_row() {
+  return pg::call([&] {
+    // A row that nobody has touched since it was written needs no lock, which would cost a WAL record.
+    bool is_null = false;
+    const Datum toucher = slot_getsysattr(found_row_, MaxTransactionIdAttributeNumber, &is_null);
+    if (!has_triggers() && !TransactionIdIsValid(DatumGetTransactionId(toucher))) return true;
+    TM_FailureData failure;
+    ItemPointerData tid = found_row_->tts_tid;
+    return table_tuple_lock(relation(), &tid, GetActiveSnapshot(), found_row_, GetCurrentCommandId(true),
+                            LockTupleNoKeyExclusive, LockWaitBlock, 0, &failure) == TM_Ok;
+  });
+}
+
+bool OpenTable::update(TupleTableSlot* row) {
+  return write(CMD_UPDATE, [&] {
+    ItemPointerData tid = found_row_->tts_tid;
+    if (has_triggers() && info_->ri_TrigDesc->trig_update_before_row &&
+        !pg::fire_before_update(estate_, recheck_, info_, &tid, row)) {
+      return true;
+    }
+    row->tts_tableOid = RelationGetRelid(relation());
+    complete_and_check(row);
+    pg::IndexWork index_work = pg::IndexWork::None;
+    const TM_Result result =
+        pg::update_tuple(relation(), &tid, row, estate_->es_output_cid, estate_->es_snapshot, &index_work);
+    if (result != TM_Ok && has_triggers()) refuse_change_by_trigger();
+    if (result != TM_Ok) return false;
+    List* rechecks = pg::insert_index_entries(info_, row, estate_, true, index_work);
+    note_rechecks(rechecks, row);
+    if (has_triggers())
+      ExecARUpdateTriggers(estate_, info_, nullptr, nullptr, &tid, nullptr, row, rechecks, transitions_, false);
+    return true;
+  });
+}
+
+bool OpenTable::remove() {
+  return write(CMD_DELETE, [&] {
+    ItemPointerData tid = found_row_->tts_tid;
+    if (has_triggers() && info_->ri_TrigDesc->trig_delete_before_row &&
+        !pg::fire_before_delete(estate_, recheck_, info_, &tid)) {
+      return true;
+    }
+    TM_FailureData failure;
+    const TM_Result result = table_tuple_delete(relation(), &tid, estate_->es_output_cid, estate_->es_snapshot,
+                                                InvalidSnapshot, true, &failure, false);
+    if (result != TM_Ok && has_triggers()) refuse_change_by_trigger();
+    if (result != TM_Ok) return false;
+    if (has_triggers()) ExecARDeleteTriggers(estate_, info_, &tid, nullptr, transitions_, false);
+    return true;
+  });
+}
+
+void OpenTable::recheck(const DeferredWork::Check& check) {
+  const std::span indexes(info_->ri_IndexRelationDescs, info_->ri_NumIndices);
+  const auto place =
+      std::ranges::find(indexes, check.index_file, [](Relation each) { return each->rd_rel->relfilenode; });
+  if (place == indexes.end()) return;
+  Relation index = *place;
+  IndexInfo* index_info = info_->ri_IndexRelationInfo[place - indexes.begin()];
+  pg::run_as(owner(), [&] {
+    use_settings();
+    pg::call([&] {
+      // The index entry leads to the row's newest version on the same page, if the row is still there.
+      ItemPointerData entry = check.row;
+      ItemPointerData newest = check.row;
+      bool has_more = false;
+      IndexFetchTableData* fetch = table_index_fetch_begin(relation());
+      if (table_index_fetch_tuple(fetch, &newest, SnapshotSelf, found_row_, &has_more, nullptr)) {
+        std::array<Datum, INDEX_MAX_KEYS> values{};
+        std::array<bool, INDEX_MAX_KEYS> nulls{};
+        GetPerTupleExprContext(estate_)->ecxt_scantuple = found_row_;
+        FormIndexDatum(index_info, found_row_, estate_, values.data(), nulls.data());
+        if (index_info->ii_ExclusionOps == nullptr) {
+          index_insert(index, values.data(), nulls.data(), &entry, relation(), UNIQUE_CHECK_EXISTING, false,
+                       index_info);
+        } else {
+          check_exclusion_constraint(relation(), index, index_info, &newest, values.data(), nulls.data(), estate_,
+                                     false);
+        }
+      }
+      ExecClearTuple(found_row_);
+      table_index_fetch_end(fetch);
+      ResetPerTupleExprContext(estate_);
+    });
+  });
+}
+
+}  // namespace streams::apply

@@ -1,0 +1,102 @@
+#pragma once
+
+#include "table_code/code_settings.h"
+
+namespace streams::apply {
+
+// What a source transaction leaves to be done at its end. Replica mode skips the triggers that would check deferrable
+// unique and exclusion constraints, so the apply does it.
+struct DeferredWork {
+  struct Check {
+    Oid table;
+    // DDL that rebuilds the index checks it, and gives it another file.
+    Oid index_file;
+    ItemPointerData row;
+  };
+
+  // Deferred triggers run as whoever fires them, so those of one owner fire before another's can be queued.
+  void expect_triggers_of(CodeOwner owner);
+  void fire_triggers();
+
+  std::vector<Check> checks;
+  // All have one role.
+  std::vector<CodeOwner> trigger_owners;
+};
+
+// The executor's state for one table, for one local transaction. The table's own code (triggers, checks, index
+// expressions) runs as its owner, under its code settings. An abort frees everything, so the destructor does nothing.
+class OpenTable {
+ public:
+  // Takes over the open relation.
+  OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred);
+  void close();
+
+  Relation relation() const { return info_->ri_RelationDesc; }
+  ResultRelInfo* info() const { return info_; }
+  EState* estate() const { return estate_; }
+  Oid owner() const { return relation()->rd_rel->relowner; }
+  bool has_triggers() const { return info_->ri_TrigDesc != nullptr; }
+  // Whether a write may run code that reads rows. The checks of a table that is no partition are its plan's concern.
+  bool may_observe() const { return has_triggers() || has_reading_check_; }
+
+  // Gives the table's code its settings, if it needs any, until the enclosing run_as ends.
+  void use_settings() const {
+    if (needs_settings_) use_code_settings(code_owner_of(relation()));
+  }
+
+  // Whether the rows written from now on must meet the constraints that are NOT VALID.
+  void enforce_unvalidated(bool enforces) {
+    if (has_unvalidated_ && enforces != enforces_unvalidated_) flush();
+    enforces_unvalidated_ = enforces;
+  }
+
+  // Empty slots: for the row to write, and for a row that a scan finds.
+  TupleTableSlot* new_row() const { return ExecClearTuple(new_row_); }
+  TupleTableSlot* found_row() const { return found_row_; }
+
+  void insert(TupleTableSlot* row);
+
+  // Inserting many rows at once: fill and store the slot, then call keep_buffered_row().
+  bool can_buffer() const { return !may_observe() && !has_deferrable_index_; }
+  TupleTableSlot* next_buffered_row();
+  void keep_buffered_row();
+  void flush();
+
+  // These work on found_row(), and return false if it has been changed since the snapshot.
+  bool make_sure_of_found_row();
+  bool update(TupleTableSlot* row);
+  bool remove();
+
+  // Throws if the row still conflicts with another.
+  void recheck(const DeferredWork::Check& check);
+
+ private:
+  template <typename Write>
+  bool write(CmdType command, Write&& body);
+  bool checks_run_code() const;
+  void complete_and_check(TupleTableSlot* row);
+  void check_validated_constraints(TupleTableSlot* row);
+  void note_rechecks(const List* indexes, TupleTableSlot* row);
+
+  DeferredWork& deferred_;
+  EState* estate_ = nullptr;
+  ResultRelInfo* info_ = nullptr;
+  EPQState* recheck_ = nullptr;
+  TransitionCaptureState* transitions_ = nullptr;
+  TupleTableSlot* new_row_ = nullptr;
+  TupleTableSlot* found_row_ = nullptr;
+  // For the constraints that are valid, made when it is first needed.
+  ResultRelInfo* validated_info_ = nullptr;
+  TupleDesc validated_shape_ = nullptr;
+  bool has_unvalidated_ = false;
+  bool enforces_unvalidated_ = true;
+  bool needs_settings_ = false;
+  bool has_reading_check_ = false;
+  bool has_deferrable_index_ = false;
+  bool has_deferrable_trigger_ = false;
+  std::vector<TupleTableSlot*> buffer_;
+  std::size_t buffered_ = 0;
+  std::size_t buffered_bytes_ = 0;
+};
+
+}  // namespace streams::apply

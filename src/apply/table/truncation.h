@@ -1,0 +1,41 @@
+// Applying a source's TRUNCATE. Only that source's rows go: a table or a partition that holds nothing else is
+// truncated, and from any other they are deleted. Where they cannot be told from the rest, nothing goes.
+#pragma once
+
+#include "apply/table/open_tables.h"
+#include "apply/settings/write_policy.h"
+#include "format/lcr.h"
+
+namespace streams::apply {
+
+// Gathers the tables of a source's TRUNCATE, and empties them in one command, as foreign keys among them require.
+class Truncation {
+ public:
+  bool is_empty() const { return requests_.empty(); }
+  bool can_take(const core::Change& change) const { return is_empty() || change.command == command_; }
+
+  void add(const core::Change& change, std::span<const core::TableName> names);
+
+  // No table may be open in `tables`.
+  void run(OpenTables& tables, const WritePolicy& policy);
+
+ private:
+  struct Request {
+    std::vector<core::TableName> lineage;
+    std::vector<core::TableName> names;
+    core::TruncatedRows rows;
+    std::uint32_t bound_checksum;
+    // The table here, and its place in the lineage.
+    Oid target = InvalidOid;
+    std::size_t level = 0;
+  };
+
+  static std::vector<const Request*> without_repeats(std::vector<Request>& requests);
+  static Oid find_equal_partition(const Request& request);
+  static void find_rows(const Request& request, std::map<Oid, std::string>& conditions);
+
+  core::Command command_ = core::Command::Truncate;
+  std::vector<Request> requests_;
+};
+
+}  // namespace streams::apply

@@ -1,0 +1,240 @@
+#include "pg/server.h"
+
+#include "apply/transaction/applier.h"
+
+#include "apply/mapping/oracle_numbers.h"
+#include "apply/mapping/row_order.h"
+#include "ddl/subject.h"
+
+namespace streams::apply {
+namespace {
+
+template <typename Work>
+void with_activity(const core::Transaction& transaction, const core::Change* change,
+                   std::span<const core::TableName> names, Work&& work) {
+  try {
+    work();
+  } catch (Failure& failure) {
+    give_oracle_number(failure);
+    failure.activity = activity_of(transaction, change, names);
+    throw;
+  }
+}
+
+}  // namespace
+
+std::string activity_of(const core::Transaction& transaction, const core::Change* change,
+                        std::span<const core::TableName> names) {
+  std::string activity = cat("source transaction ", transaction.xid, " at SCN ", transaction.commit_scn);
+  if (!names.empty()) activity += cat(", ", core::command_name(change->command), " on ", ddl::label_of(names.front()));
+  return activity;
+}
+
+Target& Applier::target_of(const core::Change& change, std::span<const core::TableName> names) {
+  if (tables_.open_indexes() > lock_share_) close_targets();
+  check_locks_of_group();
+  if (const auto known = targets_.find(change.table->id()); known != targets_.end()) return known->second;
+  WritePolicy policy = context_.policy();
+  policy.is_observed = context_.handlers.observes(names);
+  policy.keeps_order = keeps_order_;
+  policy.is_for_copy = admission_.is_for_copy();
+  Target& target = targets_.try_emplace(change.table->id(), tables_, *change.table, names, policy).first->second;
+  shares_a_table_ |=
+      sources_.try_emplace(target.plan().table_id, change.table->id()).first->second != change.table->id();
+  return target;
+}
+
+void Applier::check_locks_of_group() const {
+  if (is_group_ && tables_.locked_tables() + statement_locks_ > lock_share_) throw GroupLocksTooMuch();
+}
+
+const Handler* Applier::handler_of(const Step& step) const {
+  return step.change == nullptr ? nullptr : handlers_.find(*step.change, step.names, pace_);
+}
+
+// What follows a DDL statement can be planned only once that has run, and so with a change whose rule may read rows,
+// and with a table event.
+void Applier::apply(std::span<const Section> sections, bool is_continued) {
+  std::vector<Section> stretch;
+  const auto run_stretch = [&](bool goes_on) {
+    for (const Step& step : plan(stretch, goes_on)) run(step);
+    stretch.clear();
+  };
+  for (auto [transaction, rest] : sections) {
+    const auto write_pending = [&, &next = transaction] {
+      if (!stretch.empty()) run_stretch(stretch.back().transaction == next);
+      tables_.flush();
+    };
+    if (admission_.may_read_rows(rest)) write_pending();
+    for (;;) {
+      if (out_of_step::starts_with_table_event(rest)) {
+        write_pending();
+        run_truncation_before({nullptr, {}, &transaction});
+      }
+      const std::size_t count = out_of_step::count_to_barrier(rest);
+      if (count == 0) break;
+      stretch.push_back({transaction, rest.first(count)});
+      rest = rest.subspan(count);
+      run_stretch(true);
+    }
+    stretch.push_back({transaction, rest});
+  }
+  run_stretch(is_continued);
+}
+
+std::span<const Applier::Step> Applier::plan(std::span<const Section> sections, bool is_continued) {
+  refresh_snapshot();
+  steps_.clear();
+  settled_steps_ = 0;
+  admission_.let_go();
+  net_effect_.barrier();
+  for (const Section& section : sections) {
+    plan(section);
+    const bool goes_on = &section == &sections.back() ? is_continued : (&section)[1].transaction == section.transaction;
+    if (goes_on || !std::exchange(needs_end_, false)) continue;
+    add_in_order({nullptr, {}, &section.transaction});
+    // Deferred triggers fire here, and must not see the updates of later transactions.
+    if (std::exchange(may_have_deferred_, false)) net_effect_.barrier();
+  }
+  if (const auto hit = held_.look()) throw hit->failure();
+  sort_steps();
+  return steps_;
+}
+
+void Applier::run(const Step& step) {
+  with_activity(*step.transaction, step.change, step.names, [&] { take(step); });
+}
+
+void Applier::plan(const Section& section) {
+  if (first_scn_ == core::kNoScn) first_scn_ = section.transaction.commit_scn;
+  is_group_ |= pace_ == Pace::Fast && section.transaction.commit_scn != first_scn_;
+  for (core::Change& change : section.changes) {
+    with_activity(section.transaction, &change, {}, [&] {
+      admitted_.clear();
+      admission_.admit(change, section.transaction, admitted_);
+      for (const auto& [taken, names] : admitted_) {
+        if (!admission_.is_for_copy()) held_.note(*taken, names);
+        add(*taken, names, section.transaction);
+      }
+    });
+  }
+}
+
+void Applier::add(core::Change& change, std::span<const core::TableName> names, const core::Transaction& transaction) {
+  const TablePlan* table = pace_ == Pace::Fast && !keeps_order_ ? unobserved_table_of(change, names) : nullptr;
+  if (table == nullptr) {
+    may_have_deferred_ = true;
+    net_effect_.barrier();
+  } else if (!table->allows_merging) {
+    net_effect_.barrier(table->table_id);
+  } else if (net_effect_.absorb(change, table->table_id, table->longest_hidden_value)) {
+    return;
+  }
+  const bool is_sortable = table != nullptr && table->allows_sorting() && !shares_a_table_;
+  if (const std::optional<std::uint64_t> rank = is_sortable ? rank_of(change) : std::nullopt) {
+    steps_.push_back({&change, names, &transaction, {table->table_id, *rank}});
+    return;
+  }
+  add_in_order({&change, names, &transaction});
+  needs_end_ = true;
+}
+
+// Null if the change may run code that reads other rows, or changes more than a row.
+const TablePlan* Applier::unobserved_table_of(const core::Change& change, std::span<const core::TableName> names) {
+  // A table whose changes a handler takes need not exist here.
+  if (core::is_truncate(change.command) || change.table->is_ddl || handlers_.find(change, names, pace_) != nullptr) {
+    return nullptr;
+  }
+  Target& target = target_of(change, names);
+  if (target.may_observe()) return nullptr;
+  // A change that merges into another is never applied itself.
+  target.check_rights(change.command);
+  return &target.plan();
+}
+
+void Applier::add_in_order(const Step& step) {
+  sort_steps();
+  steps_.push_back(step);
+  settled_steps_ = steps_.size();
+}
+
+// Neighbouring keys share the pages of an index, and one table's rows share their state.
+void Applier::sort_steps() {
+  const std::span<Step> free = std::span(steps_).subspan(settled_steps_);
+  if (!std::ranges::is_sorted(free, {}, &Step::place)) std::ranges::stable_sort(free, {}, &Step::place);
+}
+
+void Applier::take(const Step& step) {
+  pg::check_interrupts();
+  tag::before_write();
+  run_truncation_before(step);
+  if (step.change != nullptr) handlers_.note_change();
+  if (step.is_truncate() || (step.change != nullptr && step.change->table->is_ddl)) {
+    statement_locks_ += kLocksOfStatement;
+    check_locks_of_group();
+  }
+  const Handler* handler = handler_of(step);
+  if (step.is_truncate() && handler == nullptr) return truncation_.add(*step.change, step.names);
+  const pg::MemoryScope scope(row_memory_);
+  if (step.change == nullptr) {
+    handlers_.end_source_transaction(*step.transaction);
+    tables_.end_source_transaction();
+  } else if (step.change->table->is_ddl) {
+    take_ddl(step, handler);
+  } else if (handler != nullptr) {
+    // The server truncates no table that is open.
+    if (step.is_truncate()) close_tables();
+    handlers_.take(*handler, *step.change, step.names, *step.transaction);
+  } else {
+    target_of(*step.change, step.names).apply(*step.change, *step.transaction, pace_);
+  }
+  row_memory_.reset();
+}
+
+void Applier::take_ddl(const Step& step, const Handler* handler) {
+  if (handler == nullptr) {
+    if (!ddl_.add(*step.change, step.transaction->commit_scn)) run_ddl();
+    return;
+  }
+  clear_the_way_for_ddl();
+  handlers_.take(*handler, *step.change, step.names, *step.transaction);
+  ddl::update_instantiations(ddl::Statement(*step.change), context_.source_database, step.transaction->commit_scn);
+}
+
+void Applier::run_ddl() {
+  clear_the_way_for_ddl();
+  const pg::MemoryScope scope(row_memory_);
+  ddl_.run(context_);
+}
+
+// The server alters no table that is open or has a trigger pending.
+void Applier::clear_the_way_for_ddl() {
+  tables_.fire_deferred_triggers();
+  close_tables();
+  admission_.expire();
+}
+
+void Applier::run_truncation_before(const Step& step) {
+  if (!ddl_.is_empty() && (step.change == nullptr || !ddl_.can_take(*step.change))) run_ddl();
+  if (truncation_.is_empty()) return;
+  if (step.is_truncate() && truncation_.can_take(*step.change) && handler_of(step) == nullptr) return;
+  close_tables();
+  const pg::MemoryScope scope(row_memory_);
+  truncation_.run(tables_, context_.policy());
+}
+
+void Applier::close_tables() {
+  close_targets();
+  sources_.clear();
+}
+
+void Applier::close_targets() {
+  tables_.flush();
+  for (auto& entry : targets_) entry.second.close();
+  targets_.clear();
+  tables_.close();
+}
+
+void Applier::finish() { close_tables(); }
+
+}  // namespace streams::apply

@@ -1,0 +1,110 @@
+#pragma once
+
+#include "apply/transaction/admission.h"
+#include "apply/settings/apply_context.h"
+#include "apply/transaction/ddl_run.h"
+#include "apply/handlers/handlers.h"
+#include "apply/transaction/lock_share.h"
+#include "apply/table/target.h"
+#include "apply/table/truncation.h"
+#include "format/batch_decoder.h"
+#include "apply/transaction/net_effect.h"
+#include "apply/transaction/blocked_rows.h"
+#include "tag/session_tag.h"
+#include "table_code/fire_once.h"
+
+namespace streams::apply {
+
+using Section = core::Batch::Section;
+
+// What a failure says was being done.
+std::string activity_of(const core::Transaction& transaction, const core::Change* change = nullptr,
+                        std::span<const core::TableName> names = {});
+
+// Writes source transactions in the current local transaction. After an exception it may only be destroyed.
+class Applier {
+ public:
+  struct Step {
+    bool is_truncate() const { return change != nullptr && core::is_truncate(change->command); }
+
+    // Null at the end of a source transaction. One whose steps may all be sorted has nothing to do there, and no end.
+    const core::Change* change;
+    std::span<const core::TableName> names;
+    const core::Transaction* transaction;
+    // The table and the rank of the key, if the step may be sorted.
+    std::pair<Oid, std::uint64_t> place{};
+  };
+
+  // The context must outlive this.
+  Applier(Admission& admission, const ApplyContext& context, Pace pace, std::size_t lock_share = lock_share_among(1))
+      : admission_(admission), context_(context), pace_(pace), lock_share_(lock_share) {}
+
+  // The last section may be a part of a transaction that goes on. At the fast pace the sections' rows are overwritten.
+  void apply(std::span<const Section> sections, bool is_continued);
+
+  // The two halves of apply(), for a caller that takes the steps in an order of its own. Not for DDL.
+  std::span<const Step> plan(std::span<const Section> sections, bool is_continued);
+  void run(const Step& step);
+
+  // A TRUNCATE or a DROP waits for a step that cannot join it. Calling this first tells its failure from that step's.
+  void run_truncation_before(const Step& step);
+
+  // Null unless a handler has a say in the step's change. If one has, the table need not exist here.
+  const Handler* handler_of(const Step& step) const;
+
+  // The target lasts until the next call.
+  Target& target_of(const core::Change& change, std::span<const core::TableName> names);
+
+  // Whether the steps must be taken in their order, even where no code or constraint here could tell.
+  bool keeps_order() const { return keeps_order_; }
+
+  // Before the commit.
+  void finish();
+
+ private:
+  void plan(const Section& section);
+  void add(core::Change& change, std::span<const core::TableName> names, const core::Transaction& transaction);
+  const TablePlan* unobserved_table_of(const core::Change& change, std::span<const core::TableName> names);
+  void add_in_order(const Step& step);
+  void sort_steps();
+  void take(const Step& step);
+  void take_ddl(const Step& step, const Handler* handler);
+  void run_ddl();
+  void clear_the_way_for_ddl();
+  void close_tables();
+  void close_targets();
+  void check_locks_of_group() const;
+
+  Admission& admission_;
+  const ApplyContext& context_;
+  Pace pace_;
+  std::size_t lock_share_;
+  std::size_t statement_locks_ = 0;
+  // Of the first source transaction that was planned, and whether another has followed at the fast pace.
+  Scn first_scn_ = core::kNoScn;
+  bool is_group_ = false;
+  bool keeps_order_ = context_.is_passed_on();
+  tag::Scope tag_{context_.tag};
+  triggers::ApplyScope fire_once_{context_.source_database};
+  errors::HeldRows held_{context_.id};
+  OpenTables tables_;
+  Handlers handlers_{context_, tables_};
+  std::unordered_map<std::uint32_t, Target> targets_;
+  // The first source table of each table here, since the last statement.
+  std::unordered_map<Oid, std::uint32_t> sources_;
+  Truncation truncation_;
+  DdlRun ddl_;
+  core::NetEffect net_effect_;
+  // Whether the source transaction being planned runs code, which may leave some for its end.
+  bool may_have_deferred_ = false;
+  bool needs_end_ = false;
+  // Whether two source tables have one table here. Their keys may be ranked differently.
+  bool shares_a_table_ = false;
+  std::vector<Admitted> admitted_;
+  std::vector<Step> steps_;
+  // No later step may pass these.
+  std::size_t settled_steps_ = 0;
+  pg::Arena row_memory_;
+};
+
+}  // namespace streams::apply

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "apply/settings/apply_context.h"
+#include "ddl/execution.h"
+
+namespace streams::apply {
+
+// A DDL statement on its way to being run. The parts of a DROP arrive one by one, and wait here for each other.
+class DdlRun {
+ public:
+  bool is_empty() const { return statements_.empty(); }
+  bool can_take(const core::Change& change) const;
+
+  // Returns whether more parts may follow.
+  bool add(const core::Change& change, Scn commit_scn);
+
+  // No table may be open.
+  void run(const ApplyContext& context);
+
+ private:
+  std::vector<ddl::Statement> statements_;
+  Scn commit_scn_ = core::kNoScn;
+};
+
+}  // namespace streams::apply

@@ -1,0 +1,102 @@
+#include "pg/server.h"
+
+#include "apply/worker/lane_applier.h"
+
+#include "apply/transaction/lock_waits.h"
+#include "pg/query.h"
+
+namespace streams::apply {
+namespace {
+
+constexpr std::size_t kGroupBytes = std::size_t{2} << 20U;
+
+void write_sections(Applier& applier, std::span<const Section> sections, bool is_continued) {
+  const BriefLockWaits brief;
+  applier.apply(sections, is_continued);
+  if (!is_continued) applier.finish();
+}
+
+}  // namespace
+
+void LaneApplier::reload() {
+  pg::in_transaction([&] { context_ = ApplyContext(worker_.id()); });
+  admission_.reload();
+  reader_.reload();
+}
+
+bool LaneApplier::step(pg::Clock::time_point deadline) {
+  if (reader_.peek() == nullptr) return false;
+  const bool is_careful = reader_.subscription().committed_scn() < careful_until_;
+  if (!is_careful && dispatcher_.run(deadline)) return true;
+  // Whatever was configured before this batch arrived must apply to it.
+  if (!worker_.is_stale()) apply_alone(is_careful);
+  return true;
+}
+
+void LaneApplier::apply_alone(bool is_careful) {
+  if (reader_.decoder().has_too_many_tables()) {
+    TablePlans::forget();
+    admission_.forget();
+    reader_.decoder().forget_tables();
+  }
+  runtime::ServerCounters& counters = worker_.state().apply.coordinator();
+  counters.activity = runtime::ServerActivity::Executing;
+  is_careful ? replay_.step() : try_fast_path();
+  reader_.let_go();
+  counters.activity = runtime::ServerActivity::Idle;
+  counters.commit_scn = core::kNoScn;
+}
+
+void LaneApplier::try_fast_path() {
+  try {
+    if (reader_.peek()->batch.header.is_whole()) return apply_group();
+    apply_large_transaction();
+  } catch (const Failure& failure) {
+    if (!IsTransactionOrTransactionBlock() || failure.sqlstate.starts_with("57")) throw;
+    const bool can_shrink = dynamic_cast<const GroupLocksTooMuch*>(&failure) != nullptr && reader_.taken_count() > 1;
+    if (can_shrink) {
+      group_batches_ = reader_.taken_count() / 2;
+    } else {
+      careful_until_ = reader_.taken_scn();
+    }
+    pg::abort_transaction();
+    reader_.rewind();
+    admission_.forget();
+  }
+}
+
+void LaneApplier::apply_large_transaction() {
+  pg::begin_transaction();
+  Applier applier(admission_, context_, Pace::Fast);
+  do {
+    const LaneReader::Arrival& part = reader_.take();
+    const core::BatchHeader& header = part.batch.header;
+    write_sections(applier, part.batch.sections, header.is_continued);
+    if (!header.is_continued) return reader_.commit(part.boundary, header.last_commit_time);
+  } while (reader_.await_next_part());
+  pg::abort_transaction();
+  admission_.forget();
+}
+
+void LaneApplier::apply_group() {
+  pg::begin_transaction();
+  std::vector<Section> sections;
+  core::Bookmark boundary;
+  TimestampTz commit_time = 0;
+  std::size_t bytes = 0;
+  for (std::size_t count = 1;; ++count) {
+    const LaneReader::Arrival& arrival = reader_.take();
+    sections.insert(sections.end(), arrival.batch.sections.begin(), arrival.batch.sections.end());
+    bytes += arrival.batch.bytes.size();
+    boundary = arrival.boundary;
+    commit_time = std::max(commit_time, arrival.batch.header.last_commit_time);
+    const LaneReader::Arrival* next = bytes < kGroupBytes && count < group_batches_ ? reader_.peek() : nullptr;
+    if (next == nullptr || !next->batch.header.is_whole() || worker_.is_stale()) break;
+  }
+  Applier applier(admission_, context_, Pace::Fast);
+  write_sections(applier, sections, false);
+  reader_.commit(boundary, commit_time);
+  group_batches_ = std::min(group_batches_ + 1, kGroupBatches);
+}
+
+}  // namespace streams::apply

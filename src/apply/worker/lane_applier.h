@@ -1,0 +1,50 @@
+#pragma once
+
+#include "apply/worker/replay.h"
+#include "apply/parallel/dispatcher.h"
+
+namespace streams::apply {
+
+// Applies one lane, committing its progress with the data.
+//
+// Under a backlog many source transactions share a local one, at the fast pace, here or in the apply's servers. That
+// may fail but never decides: after any error they are replayed.
+class LaneApplier {
+ public:
+  LaneApplier(runtime::Worker& worker, const Limits& limits, parallel::ServerPool& servers, queue::SubscriptionRow row)
+      : worker_(worker),
+        reader_(worker, limits, row),
+        admission_(worker.id(), std::move(row)),
+        dispatcher_(worker, limits, reader_, servers) {}
+
+  // Between transactions, whenever the configuration has changed.
+  void reload();
+
+  // Applies a group or one large transaction, or keeps the servers busy until the deadline. Returns false if there was
+  // nothing to do.
+  bool step(pg::Clock::time_point deadline);
+
+  bool is_at_maximum() const { return reader_.is_at_maximum(); }
+
+ private:
+  static constexpr std::size_t kGroupBatches = 256;
+
+  void apply_alone(bool is_careful);
+  void try_fast_path();
+  void apply_group();
+  // It commits nothing if the parts stop coming.
+  void apply_large_transaction();
+
+  runtime::Worker& worker_;
+  LaneReader reader_;
+  Admission admission_;
+  ApplyContext context_;
+  parallel::Dispatcher dispatcher_;
+  Replay replay_{worker_, reader_, admission_};
+  // Transactions up to here go one at a time.
+  Scn careful_until_ = core::kNoScn;
+  // The most batches in a group. They are fewer for a while after one has locked too many tables.
+  std::size_t group_batches_ = kGroupBatches;
+};
+
+}  // namespace streams::apply

@@ -1,0 +1,137 @@
+#include "pg/server.h"
+
+#include "apply/worker/replay.h"
+
+#include "apply/error_queue/attempt.h"
+#include "apply/error_queue/error_writer.h"
+#include "pg/query.h"
+#include "pg/wait.h"
+
+namespace streams::apply {
+
+void Replay::step() {
+  context_ = ApplyContext(worker_.id());
+  cause_.reset();
+  do {
+    try {
+      replay_batch();
+    } catch (const errors::Cause& cause) {
+      cause_ = cause;
+      pg::abort_transaction();
+      admission_.forget();
+      reader_.rewind();
+      if (may_be_of_deleted_rows(cause)) {
+        outlast_older_snapshots();
+        retried_scn_ = cause.commit_scn;
+        cause_.reset();
+      }
+    }
+  } while (cause_ && reader_.peek() != nullptr && !worker_.is_stale());
+}
+
+// An index build computes its expressions for deleted rows too, while any snapshot may see them. The source's did not,
+// if it was concurrent or came later.
+bool Replay::may_be_of_deleted_rows(const errors::Cause& cause) const {
+  const auto is_of_class = [&](std::string_view prefix) { return cause.sqlstate.starts_with(prefix); };
+  return ddl_scn_ == cause.commit_scn && retried_scn_ != cause.commit_scn &&
+         std::ranges::any_of(std::array{"22", "38", "54", "P0", "XX"}, is_of_class);
+}
+
+void Replay::outlast_older_snapshots() {
+  constexpr std::chrono::seconds kLongestWait{30};
+  pg::report(LOG, cat(worker_.name(), " tries a failed statement again once older snapshots have ended"));
+  std::string next_id;
+  pg::in_transaction(
+      [&] { next_id = pg::query_value<std::string>("SELECT pg_snapshot_xmax(pg_current_snapshot())::text"); });
+  const auto deadline = pg::Clock::now() + kLongestWait;
+  for (bool have_ended = false; !worker_.is_stale() && pg::Clock::now() < deadline; pg::wait(pg::Milliseconds(50))) {
+    pg::in_transaction([&] {
+      have_ended = pg::query_value<bool>(
+          R"(SELECT pg_snapshot_xmin(pg_current_snapshot()) >= $1::xid8 AND NOT EXISTS (
+                 SELECT FROM pg_stat_activity
+                 WHERE datname = current_database() AND backend_type <> 'autovacuum worker'
+                   AND age(backend_xmin) > age(xid($1::xid8))))",
+          next_id);
+    });
+    if (have_ended) return;
+  }
+}
+
+Replay::Part Replay::part_of(const LaneReader::Arrival& arrival) {
+  const core::Batch& batch = arrival.batch;
+  return {batch.sections.empty() ? nullptr : &batch.sections.back(), batch.header.is_continued, arrival.boundary,
+          batch.header.last_commit_time};
+}
+
+void Replay::replay_batch() {
+  const LaneReader::Arrival& arrival = reader_.take();
+  const Part last = part_of(arrival);
+  for (const Section& section : arrival.batch.sections) {
+    const core::Transaction& transaction = section.transaction;
+    if (&section == last.section) break;
+    if (!replay({&section, false, {transaction.commit_scn, 0}, transaction.commit_time})) return;
+  }
+  if (last.is_continued || reader_.subscription().committed_scn() < last.boundary.scn) replay(last);
+}
+
+// These three return false if they have stopped short, leaving the reader at what is committed.
+bool Replay::replay(Part part) {
+  if (worker_.is_stale()) {
+    reader_.rewind();
+    return false;
+  }
+  pg::begin_transaction();
+  const bool has_failed =
+      part.section != nullptr && cause_ && cause_->commit_scn == part.section->transaction.commit_scn;
+  if (has_failed ? queue(part) : try_to_apply(part)) return true;
+  pg::abort_transaction();
+  admission_.forget();
+  return false;
+}
+
+bool Replay::try_to_apply(Part part) {
+  const auto commit = [&] { reader_.commit(part.boundary, part.commit_time); };
+  std::optional<errors::Attempt> attempt;
+  if (part.section != nullptr) attempt.emplace(admission_, context_, part.section->transaction);
+  const auto add = [&](const Section& section) {
+    const auto is_ddl = [](const core::Change& change) { return change.command == core::Command::Ddl; };
+    if (std::ranges::any_of(section.changes, is_ddl)) ddl_scn_ = section.transaction.commit_scn;
+    attempt.value().add(section.changes);
+  };
+  if (!read_to_end(part, add)) return false;
+  attempt ? attempt->finish(commit) : commit();
+  return true;
+}
+
+bool Replay::queue(Part part) {
+  errors::ErrorWriter writer(context_.id, part.section->transaction);
+  std::vector<Admitted> admitted;
+  const bool is_whole = read_to_end(part, [&](const Section& section) {
+    admission_.let_go();
+    for (core::Change& change : section.changes) {
+      const core::Table& source = *change.table;
+      admitted.clear();
+      admission_.admit(change, section.transaction, admitted, Uninstantiated::Admit);
+      for (const auto& [taken, names] : admitted) writer.add(source, *taken, names);
+    }
+  });
+  if (!is_whole) return false;
+  const std::int64_t id = writer.finish(admission_.lane(), *cause_, context_.parameters.flag("DISABLE_ON_ERROR"));
+  reader_.commit(part.boundary, part.commit_time);
+  admission_.forget();
+  ++worker_.state().apply.errors;
+  pg::report(WARNING, cat(worker_.name(), " moved transaction ", id, " to the error queue: ", cause_->describe()));
+  cause_.reset();
+  return true;
+}
+
+// Leaves `part` at the transaction's last.
+bool Replay::read_to_end(Part& part, const std::function<void(const Section&)>& take) {
+  for (;; part = part_of(reader_.take())) {
+    if (part.section != nullptr) take(*part.section);
+    if (!part.is_continued) return true;
+    if (!reader_.await_next_part()) return false;
+  }
+}
+
+}  // namespace streams::apply

@@ -1,0 +1,210 @@
+#include "pg/server.h"
+
+#include "setup/copier.h"
+
+#include <poll.h>
+
+#include "pg/query.h"
+#include "runtime/fault_point.h"
+
+namespace streams::instantiate {
+namespace {
+
+using namespace std::chrono_literals;
+using Stage = TableCopy::Stage;
+
+// The snapshot holds vacuum back, so it does not wait for a link for ever.
+constexpr auto kLongestOutage = 10min;
+constexpr auto kReportInterval = 250ms;
+// Below this, building the indexes afterwards is not worth dropping them.
+constexpr std::int64_t kLargeTablePages = 128;
+// The destination's state is not that of this attempt.
+constexpr std::string_view kAttemptLost = "55S04";
+
+void prepare_steps(link::Connection& connection) {
+  const std::array<Oid, 4> types{TEXTOID, TEXTOID, TEXTOID, BYTEAOID};
+  connection.prepare("open", "SELECT streams_catalog.receiver_open_load($1::int, $2::pg_lsn, $3::bool)", types);
+  connection.prepare("range", "SELECT streams_catalog.receiver_load_range($1::int, $2::pg_lsn, $3::int, $4)", types);
+  connection.prepare("close", "SELECT streams_catalog.receiver_close_load($1::int, $2::pg_lsn, $3::int)::text", types);
+  connection.prepare("give up", "SELECT streams_catalog.receiver_give_up_load($1::int)", types);
+}
+
+}  // namespace
+
+Copier::Copier(SetUp& set_up, const CopySnapshot& snapshot, int parallelism)
+    : set_up_(set_up), snapshot_(snapshot), lines_(parallelism) {}
+
+void Copier::run(std::vector<TableCopy>& tables) {
+  for (TableCopy& table : tables) tables_.push_back(&table);
+  while (true) {
+    pg::check_interrupts();
+    bool has_moved = false;
+    for (Line& line : lines_) {
+      try {
+        has_moved |= collect(line);
+        if (!line.step && !ready_.empty()) send(line);
+      } catch (const pg::ServerError&) {
+        throw;
+      } catch (const Failure& failure) {
+        take_failure(line, failure);
+      }
+    }
+    if (!down_since_) set_up_.attend();
+    if (ready_.empty()) has_moved |= plan_step();
+    if (tables_.empty()) return;
+    if (!has_moved) await_answers();
+  }
+}
+
+// The first tables come first, so that their indexes are built while the next are read.
+bool Copier::plan_step() {
+  tables_.remove_if([](const TableCopy* table) { return table->stage == Stage::Over && table->unanswered == 0; });
+  for (TableCopy* table : tables_) {
+    if (table->stage == Stage::Reading && !table->reader.is_at_end()) {
+      if (read_range(*table)) return true;
+    } else if (table->unanswered == 0) {
+      if (table->stage == Stage::Reading) table->stage = Stage::Closing;
+      if (table->stage == Stage::Closing && table->waiting_for.empty()) {
+        table->waiting_for = "its indexes, constraints and newest changes";
+        record(*table, "COPYING");
+      }
+      ++table->unanswered;
+      ready_.push_back({table, table->stage});
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Copier::read_range(TableCopy& table) {
+  Step step{&table, Stage::Reading, table.ranges};
+  TableReader::Outcome outcome{};
+  try {
+    outcome = table.reader.read(snapshot_, set_up_.route(), step.pack);
+  } catch (const Failure& failure) {
+    if (failure.is_passing()) throw;
+    pg::abort_transaction();
+    table.error = failure.describe();
+    table.stage = Stage::GivingUp;
+    return true;
+  }
+  if (outcome == TableReader::Outcome::Changed) {
+    table.stage = Stage::Over;
+    record(table, "PENDING");
+    return true;
+  }
+  const bool is_locked = outcome == TableReader::Outcome::Locked;
+  const std::string awaited = is_locked ? "an exclusive lock on the table to be released" : "";
+  table.bytes += std::ssize(step.pack);
+  if (std::exchange(table.waiting_for, awaited) != awaited || (!is_locked && pg::Clock::now() >= table.next_report)) {
+    record(table, "COPYING");
+  }
+  if (is_locked) return false;
+  runtime::reach(runtime::FaultPoint::CopyAfterRangeRead);
+  ++table.ranges;
+  ++table.unanswered;
+  ready_.push_back(std::move(step));
+  return true;
+}
+
+void Copier::send(Line& line) {
+  if (!line.connection) {
+    if (pg::Clock::now() < next_connection_) return;
+    line.connection = set_up_.connect();
+    prepare_steps(*line.connection);
+  }
+  const Step& step = line.step.emplace(std::move(ready_.front()));
+  ready_.pop_front();
+  const auto start = [&](const char* name, const std::string& argument) {
+    const std::string scn = cat(snapshot_.scn());
+    line.connection->send(name, std::array<std::string_view, 4>{step.table->load_id, scn, argument, step.pack});
+  };
+  switch (step.stage) {
+    case Stage::Opening:
+      return start("open", step.table->reader.pages() >= kLargeTablePages ? "true" : "false");
+    case Stage::Reading:
+      return start("range", cat(step.range_number));
+    case Stage::Closing:
+      return start("close", cat(step.table->ranges));
+    default:
+      return start("give up", "");
+  }
+}
+
+bool Copier::collect(Line& line) {
+  if (!line.step) return false;
+  line.connection->set_silence_limit(set_up_.network_timeout());
+  const auto rows = line.connection->poll();
+  if (!rows) return false;
+  if (std::exchange(down_since_, std::nullopt)) set_up_.note_waiting("");
+  const Step step = *std::exchange(line.step, std::nullopt);
+  take_answer(step, rows->at(0).at(0) == "true");
+  return true;
+}
+
+void Copier::take_answer(const Step& step, bool is_done) {
+  TableCopy& table = *step.table;
+  --table.unanswered;
+  if (step.stage != table.stage) return;
+  if (step.stage == Stage::Opening) {
+    table.stage = Stage::Reading;
+  } else if (step.stage == Stage::GivingUp) {
+    table.stage = Stage::Over;
+    record(table, "ERROR");
+  } else if (step.stage == Stage::Closing && is_done) {
+    runtime::reach(runtime::FaultPoint::CopyAfterTableClosed);
+    table.stage = Stage::Over;
+    record(table, "DONE");
+  }
+}
+
+void Copier::take_failure(Line& line, const Failure& failure) {
+  pg::abort_transaction();
+  line.connection.reset();
+  std::optional<Step> step = std::exchange(line.step, std::nullopt);
+  if (failure.is_passing()) {
+    if (step) ready_.push_front(std::move(*step));
+    next_connection_ = pg::Clock::now() + 500ms;
+    if (!down_since_) down_since_ = pg::Clock::now();
+    if (pg::Clock::now() - *down_since_ > kLongestOutage) throw failure;
+    return set_up_.note_waiting(cat("another try after: ", failure.message));
+  }
+  if (!step || step->stage == Stage::GivingUp) throw failure;
+  TableCopy& table = *step->table;
+  --table.unanswered;
+  if (table.stage == Stage::GivingUp || table.stage == Stage::Over) return;
+  if (failure.sqlstate == kAttemptLost) {
+    table.stage = Stage::Over;
+    record(table, "PENDING");
+  } else {
+    table.stage = Stage::GivingUp;
+    table.error = failure.describe();
+  }
+}
+
+void Copier::record(TableCopy& table, const char* status) const {
+  table.next_report = pg::Clock::now() + kReportInterval;
+  if (table.stage == Stage::Over) table.waiting_for.clear();
+  pg::execute(
+      R"(UPDATE streams_catalog.table_copy
+         SET status = $2, rows_copied = $3, bytes_copied = $4, pages_copied = $5, pages = $6,
+             scn = CASE WHEN $2 IN ('COPYING', 'DONE') THEN $7 END, waiting_for = nullif($8, ''),
+             error_message = nullif($9, '')
+         WHERE copy_id = $1)",
+      table.copy_id, status, table.reader.rows(), table.bytes, table.reader.pages_read(), table.reader.pages(),
+      snapshot_.scn(), table.waiting_for, table.error);
+}
+
+// The server's own waits take one socket. A signal ends this one too.
+void Copier::await_answers() const {
+  std::vector<pollfd> sockets;
+  for (const Line& line : lines_) {
+    if (!line.step) continue;
+    const short events = line.connection->is_congested() ? POLLIN | POLLOUT : POLLIN;
+    sockets.push_back({line.connection->socket(), events, 0});
+  }
+  poll(sockets.data(), sockets.size(), 50);
+  pg::wait(0ms);
+}
+
+}  // namespace streams::instantiate

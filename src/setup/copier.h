@@ -1,0 +1,67 @@
+// Fills tables from one snapshot. This process reads, which is the cheap half, and deals the ranges out to several
+// connections, whose backends write and then build the indexes.
+//
+// A step stays here until the destination has answered it, and may be repeated there, so a broken link costs only a
+// second sending of the steps in flight.
+#pragma once
+
+#include <list>
+
+#include "setup/set_up.h"
+
+namespace streams::instantiate {
+
+struct TableCopy {
+  enum class Stage { Opening, Reading, Closing, GivingUp, Over };
+
+  std::int32_t copy_id = 0;
+  std::string load_id;
+  TableReader reader;
+  Stage stage = Stage::Opening;
+  int ranges = 0;
+  int unanswered = 0;
+  std::int64_t bytes = 0;
+  std::string waiting_for{};
+  std::string error{};
+  pg::Clock::time_point next_report{};
+};
+
+class Copier {
+ public:
+  Copier(SetUp& set_up, const CopySnapshot& snapshot, int parallelism);
+
+  // Returns when each table is DONE or in ERROR, or is PENDING again because it needs a newer snapshot.
+  void run(std::vector<TableCopy>& tables);
+
+ private:
+  struct Step {
+    TableCopy* table;
+    TableCopy::Stage stage;
+    int range_number = 0;
+    std::string pack{};
+  };
+
+  struct Line {
+    std::unique_ptr<link::Connection> connection;
+    std::optional<Step> step;
+  };
+
+  bool plan_step();
+  bool read_range(TableCopy& table);
+  void send(Line& line);
+  bool collect(Line& line);
+  void take_answer(const Step& step, bool is_done);
+  void take_failure(Line& line, const Failure& failure);
+  void record(TableCopy& table, const char* status) const;
+  void await_answers() const;
+
+  SetUp& set_up_;
+  const CopySnapshot& snapshot_;
+  std::vector<Line> lines_;
+  std::list<TableCopy*> tables_;
+  std::deque<Step> ready_;
+  std::optional<pg::Clock::time_point> down_since_;
+  pg::Clock::time_point next_connection_;
+};
+
+}  // namespace streams::instantiate

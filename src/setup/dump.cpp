@@ -1,0 +1,198 @@
+// pg_dump makes an archive, and pg_restore turns it into a script whose comments say what each statement is part of.
+#include "pg/server.h"
+
+#include "setup/dump.h"
+
+#include "setup/program.h"
+#include "link/connection.h"
+#include "pg/function.h"
+#include "pg/query.h"
+
+extern "C" {
+#include "parser/parser.h"
+#include "postmaster/postmaster.h"
+#include "utils/json.h"
+}
+
+namespace streams::instantiate {
+namespace {
+
+std::string first_of(const char* list) {
+  const std::string_view rest = std::string_view(list).substr(0, std::strcspn(list, ","));
+  const std::size_t start = rest.find_first_not_of(" \"");
+  return start == std::string_view::npos ? ""
+                                         : std::string(rest.substr(start, rest.find_last_not_of(" \"") + 1 - start));
+}
+
+link::LinkOptions own_login(Oid role, Oid server) {
+  if (OidIsValid(server)) return link::options_of(server, role);
+  std::string host = first_of(Unix_socket_directories);
+  if (host.empty()) host = first_of(ListenAddresses);
+  if (host == "*" || host == "0.0.0.0" || host == "::") host = "localhost";
+  link::LinkOptions options{.link_name = "to this database", .keywords = {}, .must_use_password = false};
+  options.keywords = {{"host", host},
+                      {"port", cat(PostPortNumber)},
+                      {"dbname", pg::call([] { return get_database_name(MyDatabaseId); })},
+                      {"user", pg::call([&] { return GetUserNameFromId(role, false); })}};
+  // The server's own password file and certificate are a superuser's to use.
+  if (!pg::call([&] { return superuser_arg(role); })) {
+    options.keywords.insert(options.keywords.end(), {{"passfile", "/dev/null/none"}, {"sslcert", "/dev/null/none"}});
+  }
+  return options;
+}
+
+void check_login(const link::LinkOptions& options) {
+  const auto name = pg::query_value<std::string>("SELECT streams_catalog.global_name()");
+  try {
+    link::Connection connection(options, "pg_streams");
+    if (connection.query("SELECT streams_catalog.receiver_global_name()").at(0).at(0) == name) return;
+    throw Failure(sqlstate::kInvalidParameter, cat("database link ", options.link_name, " leads elsewhere"));
+  } catch (const Failure& failure) {
+    throw Failure(failure.sqlstate, cat("pg_dump cannot log in to read the definitions: ", failure.message),
+                  "Create a database link that leads to this database, and pass it as source_database.");
+  }
+}
+
+std::string conninfo_item(const std::string& keyword, const std::string& value) {
+  std::string item = keyword + "='";
+  for (const char letter : value) {
+    if (letter == '\'' || letter == '\\') item += '\\';
+    item += letter;
+  }
+  return item + "' ";
+}
+
+std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login) {
+  check_login(login);
+  std::vector<std::string> environment{"LC_ALL=C",
+                                       "PGOPTIONS=-c standard_conforming_strings=on -c quote_all_identifiers=off"};
+  std::string conninfo;
+  for (const auto& [keyword, value] : login.keywords) {
+    if (keyword == "password") environment.push_back("PGPASSWORD=" + value);
+    // Anybody can read a command line.
+    const bool is_secret = keyword.ends_with("password") || keyword.ends_with("_secret") || keyword.ends_with("_key");
+    if (!is_secret && keyword != "application_name") conninfo += conninfo_item(keyword, value);
+  }
+  std::vector<std::string> arguments{
+      "--format=custom",
+      "--schema-only",
+      "--no-password",
+      "--no-subscriptions",
+      "--no-publications",
+      cat("--encoding=", GetDatabaseEncodingName()),
+      "--snapshot=" + pg::query_value<std::string>("SELECT pg_export_snapshot()"),
+      "--dbname=" + conninfo,
+  };
+  for (const auto& [pattern] : pg::query<std::string>(
+           "SELECT streams_catalog.unwanted_tables(streams_catalog.present_scopes($1))", operation_id)) {
+    arguments.push_back("--exclude-table=" + pattern);
+  }
+  const Oid destination = pg::query_value<Oid>(
+      R"(SELECT streams_catalog.find_link(link_name)
+         FROM streams_catalog.destination JOIN streams_catalog.operation USING (propagation_id)
+         WHERE operation_id = $1)",
+      operation_id);
+  return run_client("pg_dump", std::move(arguments), std::move(environment), link::network_timeout_of(destination));
+}
+
+// The script may be bracketed by psql's \restrict and \unrestrict, with a random key that no user's text can hold.
+void remove_psql_commands(std::string& script) {
+  const std::size_t start = script.find("\n\\restrict ");
+  if (start == std::string::npos || start > script.find("\nSET ")) return;
+  const std::string line = script.substr(start + 2, script.find('\n', start + 1) - start - 2);
+  for (const std::string& command : {"\\" + line, "\\un" + line}) {
+    for (std::size_t at = 0; (at = script.find(command, at)) != std::string::npos;) script.erase(at, command.size());
+  }
+}
+
+struct Entry {
+  int id = 0;
+  Oid class_id = InvalidOid;
+  Oid object_id = InvalidOid;
+  std::string kind;
+  std::string dependencies;
+  std::string statements;
+};
+
+// Reads the comments before a statement, which only pg_restore can have written, and returns the statement.
+std::string_view read_heading(std::string_view text, std::vector<Entry>& entries) {
+  constexpr std::string_view kDependencies = "-- Dependencies: ";
+  constexpr std::string_view kType = "; Type: ";
+  while (text.starts_with('\n') || text.starts_with("--")) {
+    const std::string line(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    Entry next;
+    // NOLINTNEXTLINE(cert-err34-c): the numbers are the program's own
+    if (sscanf(line.c_str(), "-- TOC entry %d (class %u OID %u)", &next.id, &next.class_id, &next.object_id) == 3) {
+      entries.push_back(next);
+    } else if (!entries.empty() && line.starts_with(kDependencies)) {
+      entries.back().dependencies = line.substr(kDependencies.size());
+      std::ranges::replace(entries.back().dependencies, ' ', ',');
+    } else if (const std::size_t type = line.rfind(kType); !entries.empty() && type != std::string::npos) {
+      const std::string rest = line.substr(type + kType.size());
+      entries.back().kind = rest.substr(0, rest.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ "));
+    }
+  }
+  return text;
+}
+
+std::string json_string(const std::string& text) {
+  return pg::call([&] {
+    StringInfoData out;
+    initStringInfo(&out);
+    escape_json(&out, text.c_str());
+    return out.data;
+  });
+}
+
+// The server's parser finds where statements end, so a function's body cannot pose as a heading.
+std::string entries_of(const std::string& script) {
+  const List* parsed = pg::call([&] { return raw_parser(script.c_str(), RAW_PARSE_DEFAULT); });
+  std::vector<Entry> entries;
+  std::size_t start = 0;
+  for (int i = 0; i < list_length(parsed); ++i) {
+    const auto* statement = static_cast<const RawStmt*>(list_nth(parsed, i));
+    const std::size_t end = statement->stmt_location + statement->stmt_len;
+    const std::string text(read_heading(std::string_view(script).substr(start, end - start), entries));
+    start = end + 1;
+    if (entries.empty() || IsA(statement->stmt, VariableSetStmt)) continue;
+    std::string& statements = entries.back().statements;
+    statements += cat(statements.empty() ? "" : ",", json_string(text));
+  }
+  std::string json;
+  for (const Entry& entry : entries) {
+    // It holds a password.
+    if (entry.kind == "USER MAPPING") continue;
+    json += cat(json.empty() ? "" : ",", R"({"id":)", entry.id, R"(,"class":)", entry.class_id, R"(,"object":)",
+                entry.object_id, R"(,"kind":")", entry.kind, R"(","dependencies":[)", entry.dependencies,
+                R"(],"statements":[)", entry.statements, "]}");
+  }
+  return cat("[", json, "]");
+}
+
+}  // namespace
+
+std::string dump_definitions(std::int32_t operation_id, Oid role) {
+  const link::LinkOptions login = own_login(
+      role, pg::query_value<Oid>(
+                "SELECT streams_catalog.own_link(options) FROM streams_catalog.operation WHERE operation_id = $1",
+                operation_id));
+  std::string archive;
+  try {
+    archive = archive_of(operation_id, login);
+  } catch (const ProgramFailure&) {
+    // Its exit status does not tell a lost connection from a cause that lasts.
+    archive = archive_of(operation_id, login);
+  }
+  std::string script = run_program(
+      "pg_restore", {"--verbose", "--no-tablespaces", "--no-table-access-method", "--file=-"}, {"LC_ALL=C"}, archive);
+  remove_psql_commands(script);
+  return entries_of(script);
+}
+
+STREAMS_FUNCTION(check_own_login) {
+  check_login(own_login(PG_GETARG_OID(0), PG_ARGISNULL(1) ? InvalidOid : PG_GETARG_OID(1)));
+  return pg::kVoid;
+}
+
+}  // namespace streams::instantiate

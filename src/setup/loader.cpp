@@ -1,0 +1,134 @@
+// The destination's half of a copy, in the backends of the source's connections. Rows are written by the apply's own
+// code, so that they meet the same rules, rights, conversions and routing as the changes after them.
+#include "pg/server.h"
+
+#include "apply/transaction/applier.h"
+#include "table_code/statement_settings.h"
+#include "format/batch_pack.h"
+#include "pg/function.h"
+#include "pg/identity.h"
+#include "pg/query.h"
+#include "pg/settings.h"
+#include "table_code/fire_once.h"
+
+namespace streams::instantiate {
+namespace {
+
+using apply::Admission;
+
+template <typename Body>
+void as_an_apply(Body&& body) {
+  pg::run_as(
+      GetUserId(),
+      [&] {
+        pg::pin_values_in_scope();
+        pg::set_in_scope("session_replication_role", "replica");
+        pg::call([] { PushCopiedSnapshot(GetLatestSnapshot()); });
+        body();
+        pg::call([] { PopActiveSnapshot(); });
+      },
+      pg::RoleScope::Kind::Unrestricted);
+}
+
+// The visitor also gets whether another batch follows.
+template <typename Visit>
+void for_each_batch(std::string_view pack, core::BatchDecoder& decoder, Visit&& visit) {
+  core::Batch batch;
+  while (!pack.empty()) {
+    batch.bytes = core::take_batch(pack);
+    decoder.decode(batch);
+    visit(batch, !pack.empty());
+  }
+}
+
+void write_pack(std::string_view pack, core::BatchDecoder& decoder, apply::Applier& applier, bool goes_on) {
+  for_each_batch(pack, decoder,
+                 [&](const core::Batch& batch, bool has_next) { applier.apply(batch.sections, goes_on || has_next); });
+}
+
+template <typename Body>
+void for_copied_rows(std::int32_t apply_id, Body&& body) {
+  const apply::ApplyContext context(apply_id);
+  Admission admission(context.id, {.source_database = context.source_database});
+  admission.reload();
+  admission.take_copied_rows();
+  core::BatchDecoder decoder;
+  as_an_apply([&] { body(context, admission, decoder); });
+}
+
+}  // namespace
+
+STREAMS_FUNCTION(write_copied_rows) {
+  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, core::BatchDecoder& decoder) {
+    apply::Applier applier(admission, context, apply::Pace::Fast);
+    write_pack(pg::text_argument(fcinfo, 1), decoder, applier, false);
+    applier.finish();
+  });
+  return pg::kVoid;
+}
+
+// The source has truncated nothing, so no handler hears of it.
+STREAMS_FUNCTION(remove_replaced_rows) {
+  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, core::BatchDecoder& decoder) {
+    apply::Truncation truncation;
+    for_each_batch(pg::text_argument(fcinfo, 1), decoder, [&](core::Batch& batch, bool /*has_next*/) {
+      std::vector<apply::Admitted> admitted;
+      for (core::Change& change : batch.changes) admission.admit(change, batch.sections[0].transaction, admitted);
+      for (const auto& [change, names] : admitted) truncation.add(*change, names);
+    });
+    const tag::Scope tagged(context.tag);
+    tag::before_write();
+    const triggers::ApplyScope fire_once(context.source_database);
+    apply::OpenTables tables;
+    if (!truncation.is_empty()) truncation.run(tables, context.policy());
+    tables.fire_deferred_triggers();
+  });
+  return pg::kVoid;
+}
+
+STREAMS_FUNCTION(write_held_changes) {
+  const apply::ApplyContext context(PG_GETARG_INT32(0));
+  const std::int32_t load_id = PG_GETARG_INT32(1);
+  // All of one lane, and little enough to keep in memory.
+  const auto held = pg::query<std::int32_t, Scn, Scn, std::string>(
+      "SELECT * FROM streams_catalog.take_held_changes($1, $2)", load_id, PG_GETARG_INT32(2));
+  if (held.empty()) return Int32GetDatum(0);
+  Admission admission(context.id, {.lane_id = std::get<0>(held.front()),
+                                   .source_database = context.source_database,
+                                   .start_scn = std::get<1>(held.front())});
+  admission.reload();
+  admission.take_changes_held_by(load_id);
+  as_an_apply([&] {
+    core::BatchDecoder decoder;
+    apply::Applier applier(admission, context, apply::Pace::Careful);
+    for (std::size_t i = 0; i < held.size(); ++i) {
+      const bool goes_on = i + 1 < held.size() && std::get<2>(held[i + 1]) == std::get<2>(held[i]);
+      write_pack(std::get<3>(held[i]), decoder, applier, goes_on);
+    }
+    applier.finish();
+  });
+  return Int32GetDatum(static_cast<std::int32_t>(held.size()));
+}
+
+STREAMS_FUNCTION(execute_as) {
+  const std::string statement(pg::text_argument(fcinfo, 1));
+  std::optional<std::string> value;
+  const triggers::SetUpScope set_up;
+  pg::run_as(PG_GETARG_OID(0), [&] {
+    // With row security in force, a table could seem empty, or stay partly full.
+    pg::set_in_scope("row_security", "off");
+    if (PG_GETARG_BOOL(2)) pg::set_in_scope("session_replication_role", "replica");
+    const char* text = pg::call([&]() -> const char* {
+      SPI_connect();
+      const int outcome = apply::execute_with_code_settings(statement.c_str());
+      if (outcome < 0) elog(ERROR, "%s in: %s", SPI_result_code_string(outcome), statement.c_str());
+      if (SPI_tuptable == nullptr || SPI_processed == 0) return nullptr;
+      return SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
+    });
+    if (text != nullptr) value = text;
+    pg::call([] { SPI_finish(); });
+  });
+  return pg::result(fcinfo, value);
+}
+
+}  // namespace streams::instantiate

@@ -1,0 +1,45 @@
+// The source's word on which rows a resync replaces: TRUNCATEs, which pass the same rules as the copy's rows.
+#include "pg/server.h"
+
+#include "capture/truncated_rows.h"
+#include "ddl/former_names.h"
+#include "setup/route_filter.h"
+#include "pg/function.h"
+#include "pg/names.h"
+
+namespace streams::instantiate {
+
+STREAMS_FUNCTION(replaced_rows) {
+  const Route route{PG_GETARG_INT32(0), PG_GETARG_INT32(1), std::string(pg::text_argument(fcinfo, 2))};
+  const core::Transaction transaction{.commit_scn = Scn{PG_GETARG_LSN(4)}};
+  core::BatchPacker packer(transaction);
+  RouteFilter filter(route, transaction, packer);
+
+  const Oid root = PG_GETARG_OID(3);
+  const char kind = pg::call([&] { return get_rel_relkind(root); });
+  if (kind == '\0') return pg::result(fcinfo, std::optional<bool>());
+  // A table that is in no partition tree needs only its name, and so no lock.
+  const bool is_in_tree = kind == RELKIND_PARTITIONED_TABLE || pg::call([&] { return get_rel_relispartition(root); });
+  const List* tree = is_in_tree ? pg::call([&] {
+    LockRelationOid(root, AccessShareLock);
+    return find_all_inheritors(root, AccessShareLock, nullptr);
+  })
+                                : pg::call([&] { return lappend_oid(NIL, root); });
+  for (int i = 0; i < list_length(tree); ++i) {
+    std::vector<Oid> lineage{list_nth_oid(tree, i)};
+    Relation table = is_in_tree ? pg::call([&] { return try_relation_open(lineage[0], AccessShareLock); }) : nullptr;
+    core::TableDefinition definition;
+    definition.lineage = table != nullptr ? pg::lineage_of(table, lineage) : std::vector{pg::name_of_table(lineage[0])};
+    definition.former_names = ddl::former_names_of(lineage, definition.lineage);
+    definition.encoding = GetDatabaseEncodingName();
+    const auto description = table != nullptr
+                                 ? capture::describe_truncate(table, definition, capture::Emptying::Resync)
+                                 : core::describe_truncate(definition, {.is_reload = true, .is_for_copy = true});
+    if (table != nullptr) pg::call([&] { relation_close(table, NoLock); });
+    core::Change change{.command = core::Command::Truncate, .table = description.get()};
+    filter.add(change);
+  }
+  return pg::result(fcinfo, pg::Bytes{packer.finish()});
+}
+
+}  // namespace streams::instantiate

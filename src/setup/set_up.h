@@ -1,0 +1,49 @@
+#pragma once
+
+#include "setup/table_reader.h"
+#include "link/connection.h"
+#include "runtime/worker.h"
+
+namespace streams::instantiate {
+
+// The stream that an instantiation worker works for, and the worker's line to its destination.
+class SetUp {
+ public:
+  explicit SetUp(runtime::Worker& worker);
+
+  const Route& route() const { return route_; }
+  runtime::Worker& worker() const { return worker_; }
+
+  // A connection whose writes are tagged, so that they do not travel on, and that waits for a busy destination.
+  std::unique_ptr<link::Connection> connect();
+
+  // As of the last connect() or attend().
+  pg::Milliseconds network_timeout() const { return network_timeout_; }
+
+  // The first value of a statement at the destination.
+  std::optional<std::string> ask(const char* sql, const link::Connection::Row& parameters);
+
+  // Prepares the destination for the operations that have been added, since the stream stands still until then. Call it
+  // often, between transactions. Returns false if one has to wait for its capture.
+  bool attend();
+
+  // Empty for nothing.
+  void note_waiting(const std::string& awaited);
+
+  // Polls until nothing is awaited any more, and shows what is.
+  void await(const std::function<std::optional<std::string>()>& awaited);
+
+ private:
+  Oid link_server() const;
+  bool prepare_all();
+  bool prepare(std::int32_t operation_id);
+
+  runtime::Worker& worker_;
+  Route route_;
+  std::unique_ptr<link::Connection> control_;
+  pg::Milliseconds network_timeout_{};
+  std::optional<std::string> shown_;
+  bool is_prepared_ = false;
+};
+
+}  // namespace streams::instantiate

@@ -1,0 +1,71 @@
+#include "pg/server.h"
+
+#include "setup/snapshot.h"
+
+#include "pg/compat.h"
+#include "pg/function.h"
+#include "pg/query.h"
+#include "pg/wait.h"
+
+extern "C" {
+#include "replication/snapbuild.h"
+}
+
+namespace streams::instantiate {
+namespace {
+
+// A commit is in WAL before others can see it. Reading its rows in between would mark them as aborted.
+void await_decoded_commits(Snapshot snapshot) {
+  for (TransactionId xid = snapshot->xmin; NormalTransactionIdPrecedes(xid, snapshot->xmax);) {
+    if (pg::call([&] { return !XidInMVCCSnapshot(xid, snapshot) && TransactionIdIsInProgress(xid); })) {
+      pg::wait(pg::Milliseconds(5));
+    } else {
+      TransactionIdAdvance(xid);
+    }
+  }
+}
+
+// Nothing more is decoded, so the slot need hold only rows.
+void let_go_of_wal() {
+  SpinLockAcquire(&MyReplicationSlot->mutex);
+  MyReplicationSlot->data.restart_lsn = InvalidXLogRecPtr;
+  SpinLockRelease(&MyReplicationSlot->mutex);
+  ReplicationSlotsComputeRequiredLSN();
+}
+
+}  // namespace
+
+CopySnapshot::CopySnapshot(const std::function<void(Scn)>& first_look) {
+  const std::string name = cat("pg_streams_copy_", MyProcPid);
+  Snapshot snapshot = pg::call([&] {
+    StartTransactionCommand();
+    XactIsoLevel = XACT_REPEATABLE_READ;
+    CheckLogicalDecodingRequirements();
+    pg::create_ephemeral_slot(name.c_str());
+    XLogReaderRoutine reader{read_local_xlog_page, wal_segment_open, wal_segment_close};
+    LogicalDecodingContext* context =
+        CreateInitDecodingContext("pg_streams", NIL, true, InvalidXLogRecPtr, &reader, nullptr, nullptr, nullptr);
+    DecodingContextFindStartpoint(context);
+    InvalidateCatalogSnapshot();
+    Snapshot built = SnapBuildInitialSnapshot(context->snapshot_builder);
+    RestoreTransactionSnapshot(built, MyProc);
+    FreeDecodingContext(context);
+    scn_ = Scn{MyReplicationSlot->data.confirmed_flush};
+    let_go_of_wal();
+    PushActiveSnapshot(GetTransactionSnapshot());
+    return GetActiveSnapshot();
+  });
+  await_decoded_commits(snapshot);
+  serialized_.resize(EstimateSnapshotSpace(snapshot));
+  SerializeSnapshot(snapshot, serialized_.data());
+  first_look(scn_);
+  pg::commit_transaction();
+}
+
+void CopySnapshot::release() {
+  pg::call([] { ReplicationSlotRelease(); });
+}
+
+STREAMS_FUNCTION(next_transaction) { return TransactionIdGetDatum(ReadNextTransactionId()); }
+
+}  // namespace streams::instantiate

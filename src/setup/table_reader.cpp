@@ -1,0 +1,129 @@
+#include "pg/server.h"
+
+#include "setup/table_reader.h"
+
+#include "capture/row_encoder.h"
+#include "format/batch_pack.h"
+#include "ddl/former_names.h"
+#include "setup/route_filter.h"
+#include "pg/names.h"
+#include "pg/query.h"
+
+extern "C" {
+#include "access/heaptoast.h"
+}
+
+namespace streams::instantiate {
+namespace {
+
+constexpr std::size_t kRangeBytes = std::size_t{2} << 20U;
+// Bounds how long the lock is held where few rows pass the rules.
+constexpr BlockNumber kRangePages = 2048;
+
+// The encoder takes a value that is out of line for one that an update left alone.
+HeapTuple whole_tuple(TupleTableSlot* slot) {
+  HeapTuple tuple = ExecFetchSlotHeapTuple(slot, false, nullptr);
+  return HeapTupleHasExternal(tuple) ? toast_flatten_tuple(tuple, slot->tts_tupleDescriptor) : tuple;
+}
+
+std::optional<std::int64_t> size_if_free(Oid id) {
+  return pg::call([&]() -> std::optional<std::int64_t> {
+    if (!ConditionalLockRelationOid(id, AccessShareLock)) return std::nullopt;
+    Relation table = try_table_open(id, NoLock);
+    const BlockNumber pages = table != nullptr ? RelationGetNumberOfBlocks(table) : 0;
+    if (table != nullptr) table_close(table, NoLock);
+    UnlockRelationOid(id, AccessShareLock);
+    return pages;
+  });
+}
+
+}  // namespace
+
+TableReader::TableReader(Oid table) : table_(table) {
+  for (auto& [id, digest, pages] : pg::query<Oid, std::string, std::int32_t>(
+           R"(SELECT oid, streams_catalog.storage_digest(oid), relpages FROM streams_catalog.table_tree($1)
+              WHERE relkind = 'r' ORDER BY oid)",
+           table)) {
+    leaves_.push_back({id, std::move(digest), size_if_free(id).value_or(pages)});
+  }
+}
+
+std::int64_t TableReader::pages_read() const {
+  std::int64_t sum = ItemPointerGetBlockNumberNoCheck(&position_);
+  for (std::size_t i = 0; i < leaf_; ++i) sum += leaves_[i].pages;
+  return sum;
+}
+
+std::int64_t TableReader::pages() const {
+  std::int64_t sum = 0;
+  for (const Leaf& leaf : leaves_) sum += leaf.pages;
+  return sum;
+}
+
+TableReader::Outcome TableReader::read(const CopySnapshot& snapshot, const Route& route, std::string& pack) {
+  Outcome outcome = Outcome::Locked;
+  pg::in_transaction([&] {
+    const Leaf& leaf = leaves_[leaf_];
+    if (!pg::call([&] { return ConditionalLockRelationOid(leaf.id, AccessShareLock); })) return;
+    outcome = Outcome::Changed;
+    if (pg::query_value<std::string>("SELECT streams_catalog.storage_digest($1)", leaf.id) != leaf.digest) return;
+    outcome = Outcome::Read;
+    pg::execute("SELECT streams_catalog.check_may_read($1::regrole, streams_catalog.scope_of($2))", route.owner,
+                table_);
+    Relation table = pg::call([&] { return table_open(leaf.id, NoLock); });
+    pack = read_range(table, snapshot, route);
+    pg::call([&] { table_close(table, NoLock); });
+  });
+  return outcome;
+}
+
+std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot, const Route& route) {
+  core::TableDefinition definition;
+  std::vector<Oid> lineage;
+  definition.lineage = pg::lineage_of(table, lineage);
+  definition.former_names = ddl::former_names_of(lineage, definition.lineage);
+  definition.bound_checksum = pg::bound_checksum_of(table);
+  definition.encoding = GetDatabaseEncodingName();
+  capture::RowEncoder encoder(table, definition);
+  const auto description = core::Table::create(std::move(definition));
+  const core::Transaction transaction{.commit_scn = snapshot.scn(), .commit_time = GetCurrentTimestamp()};
+  core::BatchPacker packer(transaction);
+  RouteFilter filter(route, transaction, packer);
+
+  // Pages added since the snapshot have none of its rows, and a busy table would always have more.
+  Leaf& leaf = leaves_[leaf_];
+  const BlockNumber first_page = ItemPointerGetBlockNumberNoCheck(&position_);
+  if (first_page == 0) leaf.pages = pg::call([&] { return RelationGetNumberOfBlocks(table); });
+  ItemPointerData first;
+  ItemPointerData last;
+  ItemPointerSet(&first, first_page, ItemPointerGetOffsetNumberNoCheck(&position_) + 1);
+  ItemPointerSet(&last, std::min<std::int64_t>(std::int64_t{first_page} + kRangePages, leaf.pages), MaxOffsetNumber);
+
+  Snapshot view = pg::call([&] { return RegisterSnapshot(snapshot.restore()); });
+  TableScanDesc scan = pg::call([&] { return table_beginscan_tidrange(table, view, &first, &last); });
+  TupleTableSlot* slot = pg::call([&] { return table_slot_create(table, nullptr); });
+  const pg::Arena row_memory;
+  core::Change change{.table = description.get(), .scn = snapshot.scn()};
+  position_ = last;
+  while (pg::call([&] { return table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot); })) {
+    const pg::MemoryScope scope(row_memory);
+    change.new_row = pg::call([&] { return encoder.encode(whole_tuple(slot), capture::RowEncoder::Columns::All); });
+    rows_ += filter.add(change);
+    row_memory.reset();
+    if (packer.size() < kRangeBytes) continue;
+    position_ = slot->tts_tid;
+    break;
+  }
+  pg::call([&] {
+    ExecDropSingleTupleTableSlot(slot);
+    table_endscan(scan);
+    UnregisterSnapshot(view);
+  });
+  if (ItemPointerGetBlockNumberNoCheck(&position_) >= leaf.pages) {
+    ++leaf_;
+    position_ = {};
+  }
+  return packer.finish();
+}
+
+}  // namespace streams::instantiate

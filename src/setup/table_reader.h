@@ -1,0 +1,43 @@
+#pragma once
+
+#include "setup/route_filter.h"
+#include "setup/snapshot.h"
+
+namespace streams::instantiate {
+
+// Reads a table's rows range by range, as inserts. It holds a lock only while it reads a range.
+class TableReader {
+ public:
+  enum class Outcome { Read, Locked, Changed };
+
+  // Make it in the snapshot's first look. `table` may be partitioned, or InvalidOid for one with no rows.
+  explicit TableReader(Oid table);
+
+  bool is_at_end() const { return leaf_ == leaves_.size(); }
+
+  // Packs the next range. Changed means that the snapshot can no longer read the table. Call it between transactions.
+  Outcome read(const CopySnapshot& snapshot, const Route& route, std::string& pack);
+
+  std::int64_t rows() const { return rows_; }
+  std::int64_t pages_read() const;
+  // An estimate, until each partition has been reached.
+  std::int64_t pages() const;
+
+ private:
+  struct Leaf {
+    Oid id;
+    std::string digest;
+    std::int64_t pages;
+  };
+
+  std::string read_range(Relation table, const CopySnapshot& snapshot, const Route& route);
+
+  Oid table_;
+  std::vector<Leaf> leaves_;
+  std::size_t leaf_ = 0;
+  // The last row read; of block zero and offset zero before the first.
+  ItemPointerData position_{};
+  std::int64_t rows_ = 0;
+};
+
+}  // namespace streams::instantiate
