@@ -1,5 +1,5 @@
 # PGXS build: make && make install && make installcheck. PG_CONFIG chooses the server.
-# Out of tree: make -f /path/to/Makefile. WERROR=1 makes warnings errors.
+# Out of tree: make -f /path/to/Makefile. WERROR=1 makes warnings errors; SANITIZE=1 adds ASan and UBSan.
 
 PG_CONFIG ?= pg_config
 
@@ -30,8 +30,9 @@ REGRESS_OPTS = --encoding=UTF8 --no-locale
 
 EXTRA_CLEAN = $(OBJS:.o=.d) precompiled.h precompiled.h.gch precompiled.h.d
 
+comma := ,
 PG_CXXFLAGS = -std=c++20 -O2 -g1 -Wall -Wextra -fvisibility=hidden -fvisibility-inlines-hidden -MMD -MP
-PG_CXXFLAGS += $(if $(WERROR),-Werror)
+PG_CXXFLAGS += $(if $(WERROR),-Werror) $(if $(SANITIZE),-fsanitize=address$(comma)undefined -fno-sanitize-recover=all)
 
 # The bitcode build ignores PG_CXXFLAGS.
 override with_llvm = no

@@ -1,7 +1,10 @@
-// The streams_admin language: PL/pgSQL run as the function's owner, which remembers its caller.
+// The streams_admin language, in which the public routines are written.
 //
-// SECURITY DEFINER forgets both the calling role and its search_path. The administrative functions need the first to
-// check privileges and the second to resolve table names.
+// They write to a catalog that their callers cannot touch, so they must run as the extension's owner. SECURITY DEFINER
+// would do that, but forgets the calling role and its search_path, which they need to check privileges and to resolve
+// table names. This language is PL/pgSQL that runs as the function's owner and remembers both.
+//
+// The routines only write rows, in the caller's transaction, so an error or a crash leaves nothing half done.
 #include "pg/server.h"
 
 #include "admin/admin_language.h"
@@ -10,7 +13,7 @@
 #include "pg/function.h"
 #include "pg/identity.h"
 
-namespace streams::catalog {
+namespace streams::admin {
 namespace {
 
 struct Caller {
@@ -63,7 +66,7 @@ Datum run_plpgsql(FunctionCallInfo fcinfo) {
 bool is_in_admin_call() { return current_caller != nullptr; }
 
 STREAMS_FUNCTION(admin_call_handler) {
-  if (!is_in_admin_call()) check_version_for(fcinfo->flinfo->fn_oid);
+  if (!is_in_admin_call()) runtime::check_version_for(fcinfo->flinfo->fn_oid);
   const Caller* outer = active_caller();
   Caller caller = outer != nullptr ? *outer : Caller{GetUserId(), namespace_search_path, InvalidOid};
   caller.owner = owner_of(fcinfo->flinfo->fn_oid);
@@ -98,4 +101,4 @@ STREAMS_FUNCTION(admin_caller_search_path) {
   return pg::result(fcinfo, caller != nullptr ? caller->search_path.c_str() : namespace_search_path);
 }
 
-}  // namespace streams::catalog
+}  // namespace streams::admin

@@ -1,8 +1,8 @@
 #pragma once
 
-namespace streams::catalog {
+namespace streams::admin {
 
 // Whether a function of the streams_admin language is running, at any depth.
 bool is_in_admin_call();
 
-}  // namespace streams::catalog
+}  // namespace streams::admin

@@ -5,7 +5,7 @@
 #include "pg/function.h"
 #include "pg/identity.h"
 
-namespace streams::catalog {
+namespace streams::admin {
 namespace {
 
 // Where the search path finds the table, or else would create it.
@@ -21,11 +21,11 @@ Oid schema_on_path(const char* table) {
 }  // namespace
 
 STREAMS_FUNCTION(normalize_streams_name) {
-  return pg::result(fcinfo, core::parse_streams_name(pg::text_argument(fcinfo, 0)));
+  return pg::result(fcinfo, parse_streams_name(pg::text_argument(fcinfo, 0)));
 }
 
 STREAMS_FUNCTION(split_qualified_name) {
-  const auto parts = core::parse_qualified_name(pg::text_argument(fcinfo, 0));
+  const auto parts = parse_qualified_name(pg::text_argument(fcinfo, 0));
   if (!parts) PG_RETURN_NULL();
   return pg::record_result(fcinfo, {parts->owner, parts->name, parts->link});
 }
@@ -44,4 +44,4 @@ STREAMS_FUNCTION(find_schema_on_path) {
   return pg::result(fcinfo, name);
 }
 
-}  // namespace streams::catalog
+}  // namespace streams::admin

@@ -3,7 +3,7 @@
 #include "pg/function.h"
 #include "pg/identity.h"
 
-namespace streams::catalog {
+namespace streams::admin {
 
 // The schemas that a search_path means for a role, in order.
 STREAMS_FUNCTION(path_schemas) {
@@ -18,4 +18,4 @@ STREAMS_FUNCTION(path_schemas) {
   return pg::kVoid;
 }
 
-}  // namespace streams::catalog
+}  // namespace streams::admin

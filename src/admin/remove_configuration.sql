@@ -24,7 +24,7 @@ BEGIN
     DELETE FROM streams_catalog.conflict_column;
     DELETE FROM streams_catalog.resolved_conflict;
 
-    -- In a copy of a database, the queues stop being the original's.
+    -- In a restored or cloned database, the queues get identities of their own.
     UPDATE streams_catalog.queue SET identity = DEFAULT, home = DEFAULT, place = DEFAULT
     WHERE (home, place) IS DISTINCT FROM (streams_catalog.home(), streams_catalog.place());
 END

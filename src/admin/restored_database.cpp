@@ -4,7 +4,7 @@
 #include "admin/admin_language.h"
 #include "pg/function.h"
 
-namespace streams::catalog {
+namespace streams::admin {
 namespace {
 
 bool is_loading = false;
@@ -32,7 +32,7 @@ STREAMS_FUNCTION(database_place) {
 }
 
 // A new connection takes a conflicting lock before it reads its database's settings.
-STREAMS_FUNCTION(hold_connections) {
+STREAMS_FUNCTION(block_connections) {
   pg::call([] { LockSharedObject(DatabaseRelationId, MyDatabaseId, 0, ShareLock); });
   return pg::kVoid;
 }
@@ -48,4 +48,4 @@ STREAMS_FUNCTION(bracket_load) {
   return PointerGetDatum(nullptr);
 }
 
-}  // namespace streams::catalog
+}  // namespace streams::admin

@@ -31,7 +31,8 @@ CREATE TRIGGER refuse_start_in_copy AFTER UPDATE OF status ON streams_catalog.pr
 
 -- The manager's job. The SQLSTATE marks what adopt_configuration starts again.
 CREATE FUNCTION streams_catalog.disable_copies() RETURNS void LANGUAGE sql AS $$
-    -- An adoption that is under way would not see what is disabled here, and so not start it again.
+    -- The lock waits for an adopt_configuration that is under way, which would not see, and so not restart, what is
+    -- disabled here.
     SELECT FROM streams_catalog.queue
     WHERE queue_id IN (SELECT queue_id FROM streams_catalog.process JOIN streams_catalog.copied_process USING (process_id)
                        WHERE status = 'ENABLED')
@@ -43,7 +44,7 @@ CREATE FUNCTION streams_catalog.disable_copies() RETURNS void LANGUAGE sql AS $$
         error_message = streams_catalog.copy_message() || E'\nHINT: ' || streams_catalog.copy_hint()
     WHERE status = 'ENABLED' AND process_id IN (TABLE streams_catalog.copied_process);
 
-    -- A queue that sends nothing follows a failover by itself.
+    -- A queue with no capture and no propagation cannot feed anybody twice, so it goes on after a failover.
     UPDATE streams_catalog.queue SET place = DEFAULT
     WHERE home = streams_catalog.home() AND place <> streams_catalog.place()
       AND queue_id NOT IN (SELECT queue_id FROM streams_catalog.process WHERE streams_type <> 'APPLY');
@@ -74,7 +75,7 @@ END
 $$;
 
 -- Makes new connections to this database wait until the transaction ends.
-CREATE FUNCTION streams_catalog.hold_connections() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+CREATE FUNCTION streams_catalog.block_connections() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- Returns the end of WAL, once every destination durably has all that was captured up to there.
 CREATE FUNCTION streams_catalog.await_acknowledgement(began timestamptz, timeout interval) RETURNS pg_lsn
@@ -97,7 +98,7 @@ BEGIN
 END
 $$;
 
--- Delivers everything, notes that on the captures, and ends the writing.
+-- For an upgrade: delivers everything, records the position on the captures, and makes the database read-only.
 CREATE FUNCTION streams_catalog.drain_captures(timeout interval) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     began timestamptz := clock_timestamp();
@@ -111,7 +112,7 @@ BEGIN
     PERFORM streams_catalog.check_no_writers();
     PERFORM streams_adm.wait_for_sync(timeout => timeout);
     -- A client may have come, written and gone meanwhile. The next one finds the database read-only.
-    PERFORM streams_catalog.hold_connections();
+    PERFORM streams_catalog.block_connections();
     PERFORM streams_catalog.check_no_writers();
     target := streams_catalog.await_acknowledgement(began, timeout);
     UPDATE streams_catalog.capture SET drained_scn = target, resumed_scn = NULL;

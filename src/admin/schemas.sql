@@ -16,7 +16,7 @@ CREATE FUNCTION streams_catalog.caller() RETURNS regrole STABLE LANGUAGE c AS 'M
 CREATE FUNCTION streams_catalog.caller_search_path() RETURNS text
     STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'admin_caller_search_path';
 
--- Where a queue was made, by which a copy of the database knows itself. The home changes with a dump, a template or
--- pg_upgrade; the place changes with another data directory or a promotion.
+-- Where a queue was made, which lets a restored or cloned database recognise itself. The home changes with a dump, a
+-- template or pg_upgrade; the place changes with another data directory or a promotion.
 CREATE FUNCTION streams_catalog.home() RETURNS text STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'database_home';
 CREATE FUNCTION streams_catalog.place() RETURNS text STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'database_place';

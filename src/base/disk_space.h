@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace streams::core {
+namespace streams {
 
 struct DiskSpace {
   // What a backlog of this size may grow by: it leaves four times its size free.
@@ -28,4 +28,4 @@ struct DiskSpace {
   std::uint64_t total_bytes = 0;
 };
 
-}  // namespace streams::core
+}  // namespace streams

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace streams::core {
+namespace streams {
 
 std::string Failure::describe() const {
   std::string text = activity.empty() ? message : cat(activity, ": ", message);
@@ -31,4 +31,4 @@ Failure gap(std::string_view cause) {
           "the tables to the state of streams.get_system_change_number() and set that as their instantiation SCN."};
 }
 
-}  // namespace streams::core
+}  // namespace streams

@@ -1,12 +1,17 @@
+// Errors as C++ values.
+//
+// Most code cannot call ereport(), since its longjmp skips destructors, and some has no server at all. It throws a
+// Failure instead, which keeps all that a server error has. pg/guard.h converts in both directions.
 #pragma once
 
 #include <cstdint>
+#include <algorithm>
 #include <exception>
 #include <string>
 #include <string_view>
 #include <utility>
 
-namespace streams::core {
+namespace streams {
 
 namespace sqlstate {
 inline constexpr std::string_view kConnectionFailure = "08006";
@@ -48,7 +53,12 @@ class Failure : public std::exception {
   // All of it as one text.
   std::string describe() const;
 
-  // Whether the same work may succeed later with nothing mended: a deadlock, a shortage, a lost connection.
+  // Whether its SQLSTATE is one of these, or of one of these classes.
+  bool is_among(std::initializer_list<std::string_view> states) const {
+    return std::ranges::any_of(states, [&](std::string_view state) { return sqlstate.starts_with(state); });
+  }
+
+  // Whether the same work may succeed later with nothing fixed: a deadlock, a shortage, a lost connection.
   bool is_passing() const;
 
   std::string sqlstate;
@@ -66,4 +76,4 @@ Failure damaged_batch(std::string_view cause);
 // Missing changes. The hint says how to repair the stream.
 Failure gap(std::string_view cause);
 
-}  // namespace streams::core
+}  // namespace streams

@@ -6,7 +6,7 @@
 #include "base/failure.h"
 #include "base/text.h"
 
-namespace streams::core {
+namespace streams {
 namespace {
 
 constexpr std::string_view kSpaces = " \t\n\r\f\v";
@@ -124,4 +124,4 @@ std::optional<QualifiedName> parse_qualified_name(std::string_view text) {
   return result;
 }
 
-}  // namespace streams::core
+}  // namespace streams

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-namespace streams::core {
+namespace streams {
 
 // The server's own limit, since a link is a foreign server and is usually named after a database.
 inline constexpr std::size_t kMaxNameBytes = 63;
@@ -30,4 +30,4 @@ struct QualifiedName {
 // Parses [owner.]name[@link]. Blank text is no name; anything malformed throws a Failure.
 std::optional<QualifiedName> parse_qualified_name(std::string_view text);
 
-}  // namespace streams::core
+}  // namespace streams

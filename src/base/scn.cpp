@@ -7,12 +7,12 @@
 #include "base/failure.h"
 #include "base/text.h"
 
-namespace streams::core {
+namespace streams {
 
 void append_text(std::string& out, Scn scn) {
   std::array<char, 24> text{};
-  const int length = std::snprintf(text.data(), text.size(), "%X/%X", static_cast<unsigned>(raw(scn) >> 32U),
-                                   static_cast<unsigned>(raw(scn)));
+  const int length = snprintf(text.data(), text.size(), "%X/%X", static_cast<unsigned>(raw(scn) >> 32U),
+                              static_cast<unsigned>(raw(scn)));
   out.append(text.data(), length);
 }
 
@@ -28,4 +28,4 @@ Scn parse_scn(std::string_view text) {
   throw Failure(sqlstate::kInvalidParameter, cat("\"", text, "\" is not an SCN"));
 }
 
-}  // namespace streams::core
+}  // namespace streams

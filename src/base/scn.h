@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace streams::core {
+namespace streams {
 
 // A place in the source's WAL. A transaction's SCN is the end of its commit record.
 enum class Scn : std::uint64_t {};
@@ -23,4 +23,4 @@ constexpr std::uint64_t raw(LocalLsn lsn) { return static_cast<std::uint64_t>(ls
 void append_text(std::string& out, Scn scn);
 Scn parse_scn(std::string_view text);
 
-}  // namespace streams::core
+}  // namespace streams

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace streams::core {
+namespace streams {
 
 inline void append_text(std::string& out, std::string_view part) { out += part; }
 
@@ -21,4 +21,4 @@ std::string cat(const Parts&... parts) {
   return out;
 }
 
-}  // namespace streams::core
+}  // namespace streams

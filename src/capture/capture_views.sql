@@ -52,7 +52,8 @@ SELECT pid AS sid, number AS "capture#", name AS capture_name, startup_time, sta
 FROM streams_catalog.capture_counters() JOIN streams_catalog.process USING (process_id);
 COMMENT ON VIEW @extschema@."v$streams_capture" IS 'What each running capture is doing, and has done since it started';
 
--- A beat that is overdue counts as lag too. Where there are applies the slowest speaks, else the quickest propagation.
+-- A heartbeat that is overdue counts as lag too. The lag is the slowest apply's or, with no apply here, the fastest
+-- propagation's.
 CREATE VIEW @extschema@.dba_streams_heartbeat AS
 SELECT DISTINCT ON (source_database)
        source_database, beat_time, greatest(arrival_time - beat_time, clock_timestamp() - beat_time - every) AS lag,

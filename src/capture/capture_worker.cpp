@@ -1,7 +1,11 @@
-// The capture drives logical decoding in its own process and publishes what the miner makes of it.
+// The capture turns WAL into batches of committed transactions, once for all destinations.
 //
-// It resumes from wherever its lane stands, and lets the slot move only over what the lane has acknowledged. Everything
-// else that it does happens at the gate, between two reads of WAL, where no transaction is being decoded.
+// It drives logical decoding in its own process, and publishes to its lane what the Miner makes of the changes. The
+// slot is confirmed only up to what the lane has acknowledged, so WAL keeps all that a destination could still lose.
+// After a crash the next worker decodes again from the lane's position, and produces the same LCRs.
+//
+// While a transaction is being decoded, the catalog caches show the past. So all else that the capture does, such as
+// loading new rules, happens in await_readable_wal(), between two reads of WAL.
 #include "pg/server.h"
 
 #include "capture/limits.h"
@@ -16,33 +20,35 @@
 #include "pg/wal.h"
 #include "queue/publisher.h"
 #include "runtime/fault_point.h"
+#include "capture/queries.h"
 
 namespace streams::capture {
 namespace {
 
 using namespace std::chrono_literals;
 using runtime::FaultPoint;
-using Activity = Meter::Activity;
+using Activity = CaptureStatistics::Activity;
 
-// A mark is stored before it is acknowledged, and storing writes WAL, which calls for the next mark.
+// An idle capture sends a mark this often, so that its slot can move. Each one makes its subscribers write WAL, so more
+// frequent marks would keep an idle server busy.
 constexpr auto kMarkInterval = 10s;
-constexpr auto kChoreInterval = 100ms;
+constexpr auto kPeriodicInterval = 100ms;
 
 class Capture {
  public:
-  Capture(runtime::Worker& worker, Meter& meter, std::int64_t incarnation, const std::string& source_database)
+  Capture(runtime::Worker& worker, CaptureStatistics& statistics, std::int64_t incarnation,
+          const std::string& source_database)
       : worker_(worker),
-        meter_(meter),
+        statistics_(statistics),
         incarnation_(incarnation),
         publisher_(queue::lane_key(incarnation)),
         tables_(source_database) {}
 
   [[noreturn]] void run() {
     acquire_slot(worker_, publisher_.start());
-    set_up_screen(worker_.id(), worker_.parameters());
+    set_up_prefilter(worker_.id(), worker_.parameters());
     load_settings();
-    alone_until_ =
-        pg::query_value<Scn>("SELECT end_scn FROM streams_catalog.lone_stretch WHERE process_id = $1", worker_.id());
+    serial_until_ = queries::capture(worker_.id()).serial_until;
     parallelism_ = wanted_parallelism();
     preparers_.start(worker_, publisher_.start(), parallelism_);
     attach_output_plugin(&miner_);
@@ -50,7 +56,7 @@ class Capture {
     try {
       mine(context);
     } catch (const Failure&) {
-      // That is no fault: its successor fills the lane anew.
+      // The lane was removed or emptied on purpose, so this is no failure. The next worker refills it.
       if (!publisher_.has_lane()) proc_exit(0);
       store_rule_failure(context);
       throw;
@@ -66,37 +72,38 @@ class Capture {
         const Scn end = read_record(context);
         if (end > limits_.maximum_scn()) return;
         if (!preparers_.is_empty()) collect_from_preparers(commit_in(context->reader));
-        LogicalDecodingProcessRecord(context, context->reader);
+        decode_record(context);
         scanned_ = end;
-        if (miner_.take_spooling_news()) look_ahead();
+        if (miner_.take_has_spooled()) look_ahead();
       }
     });
   }
 
-  bool may_send_more() const { return limits_.allows_more_than(meter_.enqueued() + writer_.waiting_change_count()); }
+  bool may_send_more() const {
+    return limits_.allows_more_than(statistics_.enqueued() + writer_.waiting_change_count());
+  }
 
   // Under a backlog this lets the apply work on a large transaction while it is being decoded.
   void look_ahead() {
     if (writer_.is_inside_transaction() || !preparers_.is_empty() || !may_send_more()) return;
-    const std::optional<core::Transaction> next = lookahead_.next_commit(scanned_);
-    // Past readable_ the gate might wait for a user's transaction, while an apply holds the locks of half of this one.
+    const std::optional<format::Transaction> next = lookahead_.next_commit(scanned_);
+    // Beyond readable_ we might have to wait for a user's transaction, while an apply has locked half of this one's
+    // rows.
     if (next && next->commit_scn <= std::min(limits_.maximum_scn(), Scn{readable_})) miner_.send_ahead(*next);
   }
 
-  // The rule's mend is to hold for the transaction that failed, and for all that commit later.
+  // Once the rule is fixed, the fix must apply to the transaction that failed, and to all that commit later.
   void store_rule_failure(LogicalDecodingContext* context) {
-    const core::Rule* rule = tables_.evaluator().failed_rule();
+    const rules::Rule* rule = tables_.evaluator().failed_rule();
     if (rule == nullptr) return;
-    const ReorderBufferTXN* oldest = ReorderBufferGetOldestTXN(context->reorder);
-    const Scn scn = std::min(miner_.first_change(), oldest != nullptr ? Scn{oldest->first_lsn} : core::kEndlessScn);
+    const Scn scn = std::min(miner_.first_change(), oldest_open_transaction(context));
     pg::abort_transaction();
-    in_the_present(
-        [&] { pg::execute("SELECT streams_catalog.store_rule_failure($1, $2, $3)", worker_.id(), rule->id, scn); });
+    in_the_present([&] { queries::store_rule_failure(worker_.id(), rule->id, scn); });
   }
 
   std::uint32_t wanted_parallelism() const {
-    return writer_.position() < alone_until_ ? 1
-                                             : static_cast<std::uint32_t>(worker_.parameters().number("PARALLELISM"));
+    return writer_.position() < serial_until_ ? 1
+                                              : static_cast<std::uint32_t>(worker_.parameters().number("PARALLELISM"));
   }
 
   void collect_from_preparers(const std::optional<Commit>& commit) {
@@ -106,9 +113,7 @@ class Capture {
     writer_.abandon();
     in_the_present([&] {
       worker_.refresh();
-      pg::execute(R"(INSERT INTO streams_catalog.lone_stretch VALUES ($1, $2)
-                     ON CONFLICT (process_id) DO UPDATE SET end_scn = $2)",
-                  worker_.id(), commit_scn);
+      queries::set_serial_until(worker_.id(), commit_scn);
     });
     start_anew();
   }
@@ -118,51 +123,52 @@ class Capture {
     proc_exit(0);
   }
 
-  void publish(const std::string& batch, const core::BatchHeader& header) {
+  void publish(const std::string& batch, const format::BatchHeader& header) {
     runtime::reach(FaultPoint::CaptureBeforeEnqueue);
-    meter_.enter(Activity::Enqueuing);
+    statistics_.enter(Activity::Enqueuing);
     while (!publisher_.offer(batch, header)) {
-      meter_.enter(Activity::Paused);
+      statistics_.enter(Activity::Paused);
       confirm();
       Spool::check_disk();
       pg::wait(1s);
     }
-    meter_.note_screened(preparers_.change_count());
-    meter_.note_enqueued(header);
-    meter_.enter(Activity::Capturing);
+    statistics_.note_decoded(preparers_.change_count());
+    statistics_.note_enqueued(header);
+    statistics_.enter(Activity::Capturing);
     last_sent_ = pg::Clock::now();
     runtime::reach(FaultPoint::CaptureAfterEnqueue);
   }
 
-  XLogRecPtr gate(XLogRecPtr needed) {
+  XLogRecPtr await_readable_wal(XLogRecPtr needed) {
     pg::check_interrupts();
-    // Plain transactions are mined without the local one that would do this.
+    // Starting a transaction would do this, but plain transactions are mined without one.
     pg::call([] { AcceptInvalidationMessages(); });
     writer_.advance(scanned_);
     worker_.state().scanned_scn = scanned_;
-    meter_.note_screened(preparers_.change_count());
+    statistics_.note_decoded(preparers_.change_count());
     while (true) {
-      // A rule is dated with the end of WAL while its transaction holds captures. Looking at WAL first and for holds
-      // and news second, we know every rule that could be dated before what we saw.
+      // A transaction that changes rules suspends the captures, and gives the rules the end of WAL as their start. By
+      // reading the WAL position first and those two signals second, we know every rule that starts before that
+      // position.
       const XLogRecPtr flushed = GetFlushRecPtr(nullptr);
-      const bool is_held = worker_.database().capture_holds > 0;
+      const bool is_suspended = worker_.database().capture_suspensions > 0;
       if (worker_.is_stale()) reload();
       if (scanned_ >= limits_.maximum_scn()) stop_at("maximum_scn", true);
       if (!writer_.is_inside_transaction()) {
         if (!limits_.has_time()) stop_at("time_limit", limits_.disables());
         if (wanted_parallelism() != parallelism_) start_anew();
       }
-      if (!is_held) readable_ = flushed;
+      if (!is_suspended) readable_ = flushed;
       preparers_.allow(readable_);
       if (readable_ >= needed) break;
       send();
-      if (pg::Clock::now() >= next_chores_) do_chores();
+      if (pg::Clock::now() >= next_periodic_work_) do_periodic_work();
       if (worker_.has_failed_before()) in_the_present([&] { worker_.note_success(); });
-      meter_.enter(Activity::WaitingForRedo);
+      statistics_.enter(Activity::WaitingForRedo);
       await_wal(flushed);
     }
-    meter_.enter(Activity::Capturing);
-    if (pg::Clock::now() >= next_chores_) do_chores();
+    statistics_.enter(Activity::Capturing);
+    if (pg::Clock::now() >= next_periodic_work_) do_periodic_work();
     return readable_;
   }
 
@@ -186,22 +192,19 @@ class Capture {
     });
   }
 
-  // Exits if its successor has to decode anew.
+  // Exits if the lane or the prefilter has changed, since decoding must then start again.
   void load_settings() {
-    const auto found = pg::query<std::optional<Scn>>(
-        R"(SELECT CASE WHEN retention > '0' THEN first_scn END
-           FROM streams_catalog.capture JOIN streams_catalog.lane ON capture_id = process_id
-           WHERE process_id = $1 AND incarnation = $2)",
-        worker_.id(), incarnation_);
-    if (found.empty() || !is_screen_current(worker_.parameters())) proc_exit(0);
-    retained_from_ = std::get<0>(found.front()).value_or(core::kEndlessScn);
+    const std::optional<queries::CaptureLane> lane = queries::lane(worker_.id());
+    if (!lane || lane->incarnation != incarnation_ || !is_prefilter_current(worker_.parameters())) proc_exit(0);
+    retained_from_ = lane->retained_from.value_or(kEndlessScn);
     limits_.load(worker_.parameters());
     tables_.load(worker_);
   }
 
   // The lane outlives this process, so what it has enqueued is still delivered.
   [[noreturn]] void stop_at(std::string_view parameter, bool stays_down) {
-    // maximum_scn may have been lowered into a transaction that is being sent ahead. The mark has its parts discarded.
+    // maximum_scn may have been lowered while a transaction was being sent ahead. The mark that follows makes readers
+    // discard its parts.
     if (writer_.is_inside_transaction()) writer_.abandon();
     writer_.advance(scanned_);
     writer_.flush();
@@ -215,8 +218,8 @@ class Capture {
       writer_.flush();
   }
 
-  void do_chores() {
-    next_chores_ = pg::Clock::now() + kChoreInterval;
+  void do_periodic_work() {
+    next_periodic_work_ = pg::Clock::now() + kPeriodicInterval;
     send();
     confirm();
     Spool::check_disk();
@@ -233,45 +236,43 @@ class Capture {
   }
 
   runtime::Worker& worker_;
-  Meter& meter_;
+  CaptureStatistics& statistics_;
   std::int64_t incarnation_;
   Limits limits_;
   queue::Publisher publisher_;
   SourceTables tables_;
-  core::BatchWriter writer_{publisher_.start(), [this](auto& batch, auto& header) { publish(batch, header); }};
+  format::BatchWriter writer_{publisher_.start(), [this](auto& batch, auto& header) { publish(batch, header); }};
   Miner miner_{tables_, writer_};
-  WalReader wal_{[this](XLogRecPtr needed) { return gate(needed); }};
+  WalReader wal_{[this](XLogRecPtr needed) { return await_readable_wal(needed); }};
   Lookahead lookahead_;
   Preparers preparers_;
   std::uint32_t parallelism_ = 1;
-  Scn alone_until_ = core::kNoScn;
+  Scn serial_until_ = kNoScn;
   XLogRecPtr readable_ = InvalidXLogRecPtr;
-  Scn scanned_ = core::kNoScn;
-  Scn acknowledged_ = core::kNoScn;
+  Scn scanned_ = kNoScn;
+  Scn acknowledged_ = kNoScn;
   // The slot stays here for checkpoint_retention_time's sake.
-  Scn retained_from_ = core::kEndlessScn;
+  Scn retained_from_ = kEndlessScn;
   pg::Milliseconds unflushed_wait_{};
   pg::Clock::time_point last_sent_ = pg::Clock::now();
-  pg::Clock::time_point next_chores_;
+  pg::Clock::time_point next_periodic_work_;
 };
 
 void capture_main(runtime::Worker& worker) {
-  Meter meter(worker.state().capture);
+  CaptureStatistics statistics(worker.state().capture);
   pg::in_transaction(check_server_settings);
-  if (pg::query_value<bool>("SELECT first_scn IS NULL FROM streams_catalog.capture WHERE process_id = $1",
-                            worker.id())) {
+  const queries::CaptureRow row = queries::capture(worker.id());
+  if (row.stream_id.empty()) return;
+  if (!row.first_scn) {
     make_start_point(worker);
     worker.refresh();
   }
-  for (const auto& [incarnation, source_database, system_id] : pg::query<std::int64_t, std::string, std::uint64_t>(
-           "SELECT incarnation, source_database, system_id FROM streams_catalog.lane WHERE capture_id = $1",
-           worker.id())) {
-    if (system_id != GetSystemIdentifier()) {
-      throw core::gap(
-          cat("capture ", worker.name(), " was made on another server, with system identifier ", system_id));
-    }
-    Capture(worker, meter, incarnation, source_database).run();
+  const std::optional<queries::CaptureLane> lane = queries::lane(worker.id());
+  if (!lane) return;
+  if (lane->system_id != GetSystemIdentifier()) {
+    throw gap(cat("capture ", worker.name(), " was made on another server, with system identifier ", lane->system_id));
   }
+  Capture(worker, statistics, lane->incarnation, row.source_database).run();
 }
 
 }  // namespace

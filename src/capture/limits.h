@@ -24,7 +24,7 @@ class Limits {
 
  private:
   pg::Clock::time_point start_ = pg::Clock::now();
-  Scn maximum_scn_ = core::kEndlessScn;
+  Scn maximum_scn_ = kEndlessScn;
   double messages_ = 0;
   double seconds_ = 0;
   bool disables_ = false;

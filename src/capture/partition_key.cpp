@@ -7,7 +7,7 @@
 
 namespace streams::capture {
 
-void describe_partition_key(Relation table, core::TableDefinition& definition) {
+void describe_partition_key(Relation table, format::TableDefinition& definition) {
   if (!table->rd_rel->relispartition || definition.logs_whole_rows) return;
   const bool has_own_key = pg::call([&] {
     const Oid index = RelationGetReplicaIndex(table);
@@ -16,7 +16,7 @@ void describe_partition_key(Relation table, core::TableDefinition& definition) {
   if (!has_own_key) return;
   const rules::DecodingScope decoding(false);
   definition.truncated =
-      core::describe_truncate(definition, {.bounds = pg::partition_constraints_of(table)})->truncated;
+      format::describe_truncate(definition, {.bounds = pg::partition_constraints_of(table)})->truncated;
   // They were too long for a batch.
   definition.truncated.has_other_values = definition.truncated.bounds.empty();
 }

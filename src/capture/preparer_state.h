@@ -2,34 +2,34 @@
 #pragma once
 
 #include "pg/wait.h"
+#include "runtime/helper_pool.h"
 
 namespace streams::capture {
 
-// At the start of a segment that goes on with a message queue for each seat.
-struct alignas(PG_CACHE_LINE_SIZE) PreparerBoard {
-  static constexpr std::size_t kMaxSeats = 15;
-  static constexpr std::size_t kQueueBytes = std::size_t{2} << 20U;
+struct PreparerState {
+  static constexpr std::size_t kMaxPreparers = 15;
 
-  struct Seat {
-    bool is_taken() const { return waiter != core::Waiter::None; }
+  struct Preparer {
+    bool is_ready() const { return waiter != Waiter::None; }
 
     // Set by the preparer once it has its slot.
-    std::atomic<core::Waiter> waiter = core::Waiter::None;
+    std::atomic<Waiter> waiter = Waiter::None;
     std::atomic<std::uint64_t> changes = 0;
     std::uint32_t share = 0;
   };
 
-  static std::size_t bytes_for(std::size_t seat_count) { return sizeof(PreparerBoard) + seat_count * kQueueBytes; }
-  void* queue_of(std::size_t seat) { return reinterpret_cast<char*>(this) + bytes_for(seat); }
-
-  Scn start = core::kNoScn;
-  core::Waiter capture = core::Waiter::None;
+  Scn start = kNoScn;
+  Waiter capture = Waiter::None;
   int capture_number = 0;
-  // Zero until the capture has dealt out the shares.
+  // Zero until the capture has given each preparer its share.
   std::atomic<std::uint32_t> share_count = 0;
-  // Every rule that holds for WAL before here has been announced.
+  // Every rule that applies to WAL before here has been announced.
   std::atomic<XLogRecPtr> readable = InvalidXLogRecPtr;
-  std::array<Seat, kMaxSeats> seats;
+  std::array<Preparer, kMaxPreparers> preparers;
 };
+
+inline constexpr runtime::HelperKind kPreparerKind{"preparer", "streams_preparer_main",
+                                                   runtime::HelperKind::Flow::FromHelper, sizeof(PreparerState),
+                                                   std::size_t{2} << 20U};
 
 }  // namespace streams::capture

@@ -3,33 +3,35 @@
 #include "capture/preparers.h"
 
 #include "pg/memory.h"
-#include "pg/query.h"
+#include "capture/queries.h"
 
 namespace streams::capture {
 namespace {
 
-// One that ends while it starts is replaced, but not for ever: the capture can do without it.
+// A preparer that exits while it starts is replaced, up to this many times. The capture can run without it.
 constexpr int kStartAttempts = 3;
 
 }  // namespace
 
 void Preparers::start(const runtime::Worker& worker, Scn start, std::uint32_t parallelism) {
   if (parallelism == 1) return;
-  const pg::MemoryScope lasting(TopMemoryContext);
-  dsm_segment* segment = pg::call([&] { return dsm_create(PreparerBoard::bytes_for(parallelism - 1), 0); });
-  board_ = new (dsm_segment_address(segment))
-      PreparerBoard{.start = start, .capture = pg::this_process(), .capture_number = worker.state().number, .seats{}};
-  const auto seat_count =
-      std::min<std::int64_t>(parallelism - 1, pg::query_value<std::int64_t>("SELECT streams_catalog.spare_slots()"));
+  runtime::HelperPool pool(kPreparerKind, worker.id(), parallelism - 1);
+  state_ = new (pool.state()) PreparerState{
+      .start = start, .capture = pg::this_process(), .capture_number = worker.state().number, .preparers{}};
+  const auto is_ready = [&](std::size_t number) { return state_->preparers.at(number).is_ready(); };
+  const auto wanted = std::min<std::int64_t>(parallelism - 1, queries::spare_slots());
   bool has_lost_one = false;
   for (int attempt = 0; attempt < kStartAttempts; ++attempt) {
-    for (std::size_t seat = 0; std::cmp_less(seat, seat_count); ++seat) {
-      if (!board_->seats.at(seat).is_taken()) launch(worker, segment, seat);
+    for (std::size_t number = 0; std::cmp_less(number, wanted); ++number) {
+      if (!is_ready(number)) pool.launch(number);
     }
-    has_lost_one = !await_starts();
+    has_lost_one = !pool.await_ready(is_ready);
   }
-  for (std::size_t i = 0; i < members_.size(); ++i) members_[i].seat->share = i + 1;
-  board_->share_count = share().count;
+  for (const runtime::HelperPool::Helper& helper : pool.helpers()) {
+    members_.push_back({&state_->preparers.at(helper.number), helper.queue});
+    members_.back().shared->share = members_.size();
+  }
+  state_->share_count = share().count;
   if (share().count == parallelism) return;
   pg::report(
       WARNING, cat("capture ", worker.name(), " runs with parallelism ", share().count, " instead of ", parallelism),
@@ -38,55 +40,34 @@ void Preparers::start(const runtime::Worker& worker, Scn start, std::uint32_t pa
           " The capture tries again when it next starts."));
 }
 
-void Preparers::launch(const runtime::Worker& worker, dsm_segment* segment, std::size_t seat) {
-  shm_mq_handle* queue = pg::call([&] {
-    shm_mq* created = shm_mq_create(board_->queue_of(seat), PreparerBoard::kQueueBytes);
-    shm_mq_set_receiver(created, MyProc);
-    return shm_mq_attach(created, segment, nullptr);
-  });
-  const auto process = runtime::ChildWorker::start(
-      "preparer", "streams_preparer_main",
-      {MyDatabaseId, worker.id(), dsm_segment_handle(segment), static_cast<std::uint32_t>(seat)});
-  if (!process) return;
-  process->end_with_this_process();
-  members_.push_back({*process, &board_->seats.at(seat), queue});
-}
-
-bool Preparers::await_starts() {
-  for (const Member& member : members_) {
-    while (!member.seat->is_taken() && member.process.is_alive()) pg::wait(std::chrono::seconds(1));
-  }
-  return std::erase_if(members_, [](const Member& member) { return !member.seat->is_taken(); }) == 0;
-}
-
 void Preparers::allow(XLogRecPtr readable) {
-  if (is_empty() || board_->readable.exchange(readable) == readable) return;
-  for (const Member& member : members_) pg::wake(member.seat->waiter);
+  if (is_empty() || state_->readable.exchange(readable) == readable) return;
+  for (const Member& member : members_) pg::wake(member.shared->waiter);
 }
 
 bool Preparers::Member::receive() {
-  Size size = 0;
-  void* bytes = nullptr;
-  if (pg::call([&] { return shm_mq_receive(queue, &size, &bytes, false); }) != SHM_MQ_SUCCESS) return false;
+  const std::optional<std::string_view> message = queue.receive();
+  if (!message) return false;
   if (decoder.has_too_many_tables()) decoder.forget_tables();
-  batch.bytes.assign(static_cast<const char*>(bytes), size);
+  batch.bytes = *message;
   decoder.decode(batch);
   next_section = 0;
   return true;
 }
 
-bool Preparers::collect(TransactionId xid, Scn commit_scn, core::BatchWriter& writer) {
+bool Preparers::collect(TransactionId xid, Scn commit_scn, format::BatchWriter& writer) {
   const std::uint32_t owner = share().owner_of(xid);
-  if (owner == 0 || commit_scn <= board_->start) return true;
+  if (owner == 0 || commit_scn <= state_->start) return true;
   Member& member = members_[owner - 1];
   do {
     if (member.next_section < member.batch.sections.size()) {
-      const core::Batch::Section& section = member.batch.sections[member.next_section];
+      const format::Batch::Section& section = member.batch.sections[member.next_section];
       if (section.transaction.commit_scn > commit_scn) return true;
       if (section.transaction.xid != xid) throw Failure(sqlstate::kInternal, "a preparer is out of step");
       ++member.next_section;
       writer.begin(section.transaction);
-      for (const core::Change& change : section.changes) writer.add(change);
+      for (const format::ControlMessage& message : section.messages) writer.add(message);
+      for (const format::Change& change : section.changes) writer.add(change);
       if (member.batch.header.is_continued) continue;
       writer.commit();
     }
@@ -97,7 +78,7 @@ bool Preparers::collect(TransactionId xid, Scn commit_scn, core::BatchWriter& wr
 
 std::uint64_t Preparers::change_count() const {
   std::uint64_t count = 0;
-  for (const Member& member : members_) count += member.seat->changes;
+  for (const Member& member : members_) count += member.shared->changes;
   return count;
 }
 

@@ -4,7 +4,6 @@
 #include "capture/preparer_state.h"
 #include "format/batch_decoder.h"
 #include "format/batch_writer.h"
-#include "runtime/background.h"
 #include "runtime/worker.h"
 
 namespace streams::capture {
@@ -24,7 +23,7 @@ class Preparers {
   void allow(XLogRecPtr readable);
 
   // Writes the transaction if it is a preparer's. False if that preparer has ended: the writer may then hold a part.
-  bool collect(TransactionId xid, Scn commit_scn, core::BatchWriter& writer);
+  bool collect(TransactionId xid, Scn commit_scn, format::BatchWriter& writer);
 
   std::uint64_t change_count() const;
 
@@ -32,19 +31,14 @@ class Preparers {
   struct Member {
     bool receive();
 
-    runtime::ChildWorker process;
-    PreparerBoard::Seat* seat;
-    shm_mq_handle* queue;
-    core::BatchDecoder decoder{};
-    core::Batch batch{};
+    PreparerState::Preparer* shared;
+    runtime::HelperQueue queue;
+    format::BatchDecoder decoder{};
+    format::Batch batch{};
     std::size_t next_section = 0;
   };
 
-  void launch(const runtime::Worker& worker, dsm_segment* segment, std::size_t seat);
-  // Forgets those that end before they have taken their seats, and returns whether all have.
-  bool await_starts();
-
-  PreparerBoard* board_ = nullptr;
+  PreparerState* state_ = nullptr;
   std::deque<Member> members_;
 };
 

@@ -5,6 +5,7 @@
 #include "pg/names.h"
 #include "pg/query.h"
 #include "pg/wal.h"
+#include "capture/queries.h"
 
 namespace streams::capture {
 namespace {
@@ -26,12 +27,10 @@ void ReadRights::load(Oid user) {
   is_readable_.clear();
   loaded_at_ = Scn{raw(pg::wal_end())};
   pg::in_transaction([&] {
-    user_name_ = pg::query_value<std::string>("SELECT pg_get_userbyid($1)", user);
+    user_name_ = queries::role_name(user);
     is_superuser_ = pg::call([&] { return superuser_arg(user); });
     if (is_superuser_) return;
-    for (const auto& [table] : pg::query<Oid>("SELECT oid FROM pg_class WHERE relkind IN ('r', 'p')")) {
-      is_readable_[table] = may_read(user, table);
-    }
+    for (const Oid table : queries::all_tables()) is_readable_[table] = may_read(user, table);
   });
 }
 
@@ -42,7 +41,7 @@ Scn ReadRights::check(std::span<const Oid> lineage, Scn scn) const {
     if (is_load_newer && (is_superuser_ || loaded != is_readable_.end())) return is_superuser_ || loaded->second;
     return may_read(user_, table);
   };
-  if (std::ranges::any_of(lineage, is_allowed)) return is_load_newer ? loaded_at_ : core::kEndlessScn;
+  if (std::ranges::any_of(lineage, is_allowed)) return is_load_newer ? loaded_at_ : kEndlessScn;
   // The right may have been granted since.
   if (!is_load_newer) proc_exit(0);
   throw Failure(
@@ -50,7 +49,7 @@ Scn ReadRights::check(std::span<const Oid> lineage, Scn scn) const {
       cat("capture user ", user_name_, " may not read every row of table ", pg::name_of_table(lineage.back())),
       "Grant it SELECT on the table and USAGE on the schema, and BYPASSRLS if the table has row security. "
       "Then start the capture.",
-      core::kInsufficientPrivileges);
+      kInsufficientPrivileges);
 }
 
 }  // namespace streams::capture

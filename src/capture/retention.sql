@@ -136,7 +136,7 @@ BEGIN
     SELECT retention > '0' INTO retains
     FROM streams_catalog.capture WHERE process_id = target.process_id FOR NO KEY UPDATE;
     -- From here on nothing more is acknowledged, so a slot with no retention stops at released_scn.
-    PERFORM streams_catalog.hold_queues();
+    PERFORM streams_catalog.suspend_queue_release();
     SELECT * INTO stand FROM streams_catalog.capture_position WHERE process_id = target.process_id;
     new_scn := streams_catalog.asked_start(asked_scn, asked_time, stand.slot_name);
     PERFORM streams_catalog.check_start(

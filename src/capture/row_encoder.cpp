@@ -10,9 +10,9 @@
 namespace streams::capture {
 namespace {
 
-using core::Value;
+using format::Value;
 
-core::TableName name_of_type(Oid type) {
+format::TableName name_of_type(Oid type) {
   const auto* entry = pg::call([&] {
     HeapTuple tuple = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(type));
     if (tuple == nullptr) elog(ERROR, "cache lookup failed for type %u", type);
@@ -31,7 +31,7 @@ Value bytes_of(const varlena* value) { return Value::present({VARDATA_ANY(value)
 
 }  // namespace
 
-RowEncoder::RowEncoder(Relation table, core::TableDefinition& definition) : shape_(copy_of_shape(table, memory_)) {
+RowEncoder::RowEncoder(Relation table, format::TableDefinition& definition) : shape_(copy_of_shape(table, memory_)) {
   definition.logs_whole_rows = table->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
   const Bitmapset* key =
       pg::call([&] { return definition.logs_whole_rows ? nullptr : RelationGetIdentityKeyBitmap(table); });

@@ -12,10 +12,10 @@ class RowEncoder {
   enum class Columns { All, Key };
 
   // Also fills in the definition's columns and what it says of the key.
-  RowEncoder(Relation table, core::TableDefinition& definition);
+  RowEncoder(Relation table, format::TableDefinition& definition);
 
   // The values point into the tuple and the current memory context. Call it inside pg::call.
-  std::span<core::Value> encode(HeapTuple tuple, Columns which);
+  std::span<format::Value> encode(HeapTuple tuple, Columns which);
 
   // Whether encode() may look a type up, and so needs a transaction.
   bool reads_catalog() const { return reads_catalog_; }
@@ -30,7 +30,7 @@ class RowEncoder {
     FmgrInfo function;
   };
 
-  static core::Value encode_value(Column& column, Datum datum, std::uint64_t* scratch);
+  static format::Value encode_value(Column& column, Datum datum, std::uint64_t* scratch);
 
   pg::Arena memory_;
   std::vector<Column> columns_;

@@ -4,17 +4,13 @@
 
 #include "pg/compat.h"
 #include "pg/function.h"
-#include "pg/query.h"
 #include "runtime/fault_point.h"
+#include "capture/queries.h"
 
 namespace streams::capture {
 namespace {
 
 constexpr const char* kPlugin = "pg_streams";
-
-std::string slot_name_of(const runtime::Worker& worker) {
-  return pg::query_value<std::string>("SELECT streams_catalog.slot_name($1)", worker.id());
-}
 
 bool is_plugin_listed(const char* setting) {
   return pg::call([&] {
@@ -33,7 +29,7 @@ bool is_plugin_listed(const char* setting) {
 }
 
 Scn create_slot(const std::string& name) {
-  Scn first_scn = core::kNoScn;
+  Scn first_scn = kNoScn;
   // Outside a transaction, the server would stop protecting this process's snapshots from vacuum.
   pg::call([&] {
     StartTransactionCommand();
@@ -67,32 +63,22 @@ void check_server_settings() {
 }
 
 void make_start_point(const runtime::Worker& worker) {
-  const std::string name = slot_name_of(worker);
-  const auto source = pg::query_value<std::string>(
-      "SELECT source_slot FROM streams_catalog.capture WHERE process_id = $1", worker.id());
-  const Scn first_scn = source.empty() ? create_slot(name)
-                                       : pg::query_value<Scn>("SELECT streams_catalog.copy_slot($1, $2)", source, name);
+  const queries::CaptureRow row = queries::capture(worker.id());
+  const Scn first_scn =
+      row.source_slot.empty() ? create_slot(row.slot_name) : queries::copy_slot(row.source_slot, row.slot_name);
   runtime::reach(runtime::FaultPoint::CaptureAfterSlotCreated);
-  pg::execute(R"(SELECT streams_catalog.giving_way('SELECT streams_catalog.record_start_point(%L, %L, %L, %L)',
-                                                   $1::text, $2::text, $3::text, $4::text))",
-              worker.id(), first_scn, GetSystemIdentifier(), std::int64_t{GetWALInsertionTimeLine()});
+  queries::record_start_point(worker.id(), first_scn);
 }
 
 void acquire_slot(const runtime::Worker& worker, Scn start) {
-  const std::string name = slot_name_of(worker);
+  const std::string name = queries::capture(worker.id()).slot_name;
   const std::string slot = cat("replication slot \"", name, "\" of capture ", worker.name());
-  const auto found = pg::query<bool, Scn>(
-      R"(SELECT wal_status = 'lost' OR restart_lsn IS NULL, confirmed_flush_lsn FROM pg_replication_slots
-         WHERE slot_name = $1 AND plugin = 'pg_streams' AND database = current_database())",
-      name);
-  if (found.empty()) throw core::gap(cat(slot, " does not exist"));
-  const auto [is_lost, confirmed] = found.front();
-  if (is_lost) throw core::gap(cat(slot, " has been invalidated, and the WAL that it held is gone"));
-  const bool is_upgrade_between = pg::query_value<bool>(
-      "SELECT drained_scn <= $2 AND resumed_scn >= $3 FROM streams_catalog.capture WHERE process_id = $1", worker.id(),
-      start, confirmed);
-  if (confirmed > start && !is_upgrade_between) {
-    throw core::gap(cat(slot, " stands at ", confirmed, ", but changes are needed from ", start));
+  const std::optional<queries::Slot> found = queries::slot(name);
+  if (!found) throw gap(cat(slot, " does not exist"));
+  const auto [is_lost, confirmed] = *found;
+  if (is_lost) throw gap(cat(slot, " has been invalidated, and the WAL that it held is gone"));
+  if (confirmed > start && !queries::is_upgrade_between(worker.id(), start, confirmed)) {
+    throw gap(cat(slot, " stands at ", confirmed, ", but changes are needed from ", start));
   }
   pg::call([&] { pg::acquire_slot(name.c_str()); });
 }
@@ -100,8 +86,7 @@ void acquire_slot(const runtime::Worker& worker, Scn start) {
 void acquire_copy_of_slot(const runtime::Worker& worker) {
   const std::string name = cat("pg_streams_preparer_", MyProcPid);
   runtime::reach(runtime::FaultPoint::PreparerBeforeSlotCopied);
-  pg::execute("SELECT pg_copy_logical_replication_slot($1::name, $2::name, temporary => true)", slot_name_of(worker),
-              name);
+  queries::copy_slot_temporarily(queries::capture(worker.id()).slot_name, name);
   runtime::reach(runtime::FaultPoint::PreparerAfterSlotCopied);
   pg::call([&] { pg::acquire_slot(name.c_str()); });
 }

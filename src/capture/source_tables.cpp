@@ -14,11 +14,11 @@ namespace {
 // The server's callbacks cannot be taken back, so they reach the cache through this.
 SourceTables* instance = nullptr;
 
-bool holds_user_data(Relation table, const core::TableName& name) {
+bool has_user_data(Relation table, const format::TableName& name) {
   const char kind = table->rd_rel->relkind;
   return (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
          RelationGetRelid(table) >= FirstNormalObjectId && name.schema != "streams_catalog" &&
-         !pg::call([&] { return repack::is_work_schema(RelationGetNamespace(table)); });
+         !pg::call([&] { return ddl::is_work_schema(RelationGetNamespace(table)); });
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ void SourceTables::on_table_change(Datum /*argument*/, Oid table) {
 }
 
 void SourceTables::invalidate(Oid table) {
-  // Renaming a partitioned table changes its partitions' lineage without a word to them.
+  // Renaming a partitioned table changes its partitions' lineage, but sends no invalidation for them.
   if (!OidIsValid(table) || ancestors_.contains(table)) {
     for (auto& entry : tables_) entry.second.is_valid = false;
   } else if (const auto entry = tables_.find(table); entry != tables_.end()) {
@@ -50,9 +50,9 @@ void SourceTables::invalidate(Oid table) {
   }
 }
 
-void SourceTables::tidy() {
+void SourceTables::prune() {
   if (invalidations_ < 1000) return;
-  evaluator_.tidy();
+  evaluator_.prune();
   std::erase_if(tables_, [](const auto& entry) { return !entry.second.is_valid; });
   by_storage_.clear();
   for (auto& [id, table] : tables_) by_storage_[table.storage] = &table;
@@ -67,10 +67,10 @@ void SourceTables::load(const runtime::Worker& worker) {
   invalidate(InvalidOid);
 }
 
-core::TableRules SourceTables::rules_for(const core::TableDefinition& table) const {
-  std::vector<core::TableName> names = table.lineage;
+rules::TableRules SourceTables::rules_for(const format::TableDefinition& table) const {
+  std::vector<format::TableName> names = table.lineage;
   names.insert(names.end(), table.former_names.begin(), table.former_names.end());
-  return rules_.for_table(names, source_database_, table.is_ddl ? core::RuleKind::Ddl : core::RuleKind::Dml);
+  return rules_.for_table(names, source_database_, table.is_ddl ? rules::RuleKind::Ddl : rules::RuleKind::Dml);
 }
 
 SourceTable& SourceTables::find(Relation table) {
@@ -84,23 +84,23 @@ SourceTable& SourceTables::find(Relation table) {
   return entry;
 }
 
-SourceTable& SourceTables::find(Relation table, const ReorderBufferChange& change) {
+SourceTable& SourceTables::find(Relation table, std::uint64_t storage) {
   SourceTable& entry = find(table);
-  if (entry.storage == 0) by_storage_[entry.storage = pg::storage_of(change)] = &entry;
+  if (entry.storage == 0) by_storage_[entry.storage = storage] = &entry;
   return entry;
 }
 
-SourceTable* SourceTables::known_table_of(const ReorderBufferChange& change) {
-  const auto entry = by_storage_.find(pg::storage_of(change));
+SourceTable* SourceTables::known_table_in(std::uint64_t storage) {
+  const auto entry = by_storage_.find(storage);
   return entry != by_storage_.end() && entry->second->is_valid ? entry->second : nullptr;
 }
 
 void SourceTables::describe(Relation table, SourceTable& entry) const {
-  core::TableDefinition definition;
+  format::TableDefinition definition;
   definition.lineage = pg::lineage_of(table, entry.lineage);
-  entry.readable_until = core::kNoScn;
+  entry.readable_until = kNoScn;
   entry.own_name = definition.lineage.front().schema == "streams_catalog" ? definition.lineage.front().name : "";
-  if (!holds_user_data(table, definition.lineage.front())) {
+  if (!has_user_data(table, definition.lineage.front())) {
     entry.description.reset();
     return;
   }
@@ -111,7 +111,7 @@ void SourceTables::describe(Relation table, SourceTable& entry) const {
   definition.captured_from = entry.rules.passing_since();
   entry.encoder = std::make_unique<RowEncoder>(table, definition);
   // Most invalidations change nothing that travels.
-  if (!entry.description || definition != *entry.description) entry.description = core::Table::create(definition);
+  if (!entry.description || definition != *entry.description) entry.description = format::Table::create(definition);
 }
 
 }  // namespace streams::capture

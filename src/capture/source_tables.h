@@ -9,13 +9,13 @@ namespace streams::capture {
 
 struct SourceTable {
   // Null for what is never captured.
-  std::shared_ptr<const core::Table> description;
-  core::TableRules rules;
+  std::shared_ptr<const format::Table> description;
+  rules::TableRules rules;
   std::unique_ptr<RowEncoder> encoder;
   // The table and those that it is a partition of.
   std::vector<Oid> lineage;
   // The capture's user may read its changes before here.
-  Scn readable_until = core::kNoScn;
+  Scn readable_until = kNoScn;
   // Set for a table of streams_catalog.
   std::string own_name;
   // Where its rows are stored, once a change has shown that.
@@ -35,17 +35,17 @@ class SourceTables {
   void load(const runtime::Worker& worker);
   // Whether any rule that the capture has had can choose a tagged change.
   bool may_take_tagged() const { return may_take_tagged_; }
-  const core::RuleBook& rules() const { return rules_; }
-  core::TableRules rules_for(const core::TableDefinition& table) const;
+  const rules::RuleBook& rules() const { return rules_; }
+  rules::TableRules rules_for(const format::TableDefinition& table) const;
   rules::Evaluator& evaluator() { return evaluator_; }
   const std::string& source_database() const { return source_database_; }
 
   // Valid until the next call of tidy().
   SourceTable& find(Relation table);
-  // The same for a row change, whose table known_table_of() can then tell.
-  SourceTable& find(Relation table, const ReorderBufferChange& change);
+  // The same for the table of a row change, which names it by its storage: see pg::storage_of.
+  SourceTable& find(Relation table, std::uint64_t storage);
   // Without the catalog. Null if no change of the table has been seen since it was last invalidated.
-  SourceTable* known_table_of(const ReorderBufferChange& change);
+  SourceTable* known_table_in(std::uint64_t storage);
 
   // Throws unless the capture's user may read a change of the table.
   void check_readable(SourceTable& table, Scn scn) const {
@@ -53,7 +53,7 @@ class SourceTables {
   }
 
   // Forgets invalidated tables once there are many, since dropped ones are among them.
-  void tidy();
+  void prune();
 
  private:
   static void on_table_change(Datum argument, Oid table);
@@ -61,7 +61,7 @@ class SourceTables {
   void describe(Relation table, SourceTable& entry) const;
 
   std::string source_database_;
-  core::RuleBook rules_;
+  rules::RuleBook rules_;
   rules::Evaluator evaluator_;
   bool may_take_tagged_ = true;
   ReadRights rights_;

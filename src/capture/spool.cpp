@@ -20,7 +20,7 @@ std::uint64_t spooled_bytes = 0;
 std::string spool_folder;
 
 void check_room(std::uint64_t more) {
-  const core::DiskSpace disk = pg::disk_space_at(spool_folder.c_str());
+  const DiskSpace disk = pg::disk_space_at(spool_folder.c_str());
   if (disk.has_room_for_transaction(spooled_bytes, more)) return;
   throw Failure(kDiskFull,
                 cat(kCannotSpool, "the disk of \"", spool_folder, "\" has only ", disk.free_bytes >> 20U,
@@ -45,11 +45,6 @@ Spool::~Spool() {
     if (file_ >= 0) pg::call([&] { FileClose(file_); });
   } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): the server removes the file when the process ends
   }
-}
-
-void Spool::add(TransactionId subtransaction, const core::Change& change) {
-  if (seen_.insert(subtransaction).second) savepoints_.push_back({subtransaction, blocks_.size(), chunk_.mark()});
-  chunk_.add(change, make_room_);
 }
 
 void Spool::write(std::string_view records, off_t offset) {
@@ -101,7 +96,7 @@ void Spool::roll_back(TransactionId subtransaction) {
   blocks_.back().summary.change_count = savepoint.mark.change_count;
 }
 
-void Spool::replay(core::BatchWriter& writer) {
+void Spool::replay(format::BatchWriter& writer) {
   write_block();
   std::string records;
   for (const Block& block : blocks_) {

@@ -17,26 +17,31 @@ class Spool {
   // Throws if this process's files should no longer be on their disk.
   static void check_disk();
 
-  void add(TransactionId subtransaction, const core::Change& change);
+  // A change or a control message.
+  template <typename Record>
+  void add(TransactionId subtransaction, const Record& record) {
+    if (seen_.insert(subtransaction).second) savepoints_.push_back({subtransaction, blocks_.size(), chunk_.mark()});
+    chunk_.add(record, make_room_);
+  }
 
-  // Gives back its memory until the transaction's next changes come.
+  // Writes out and frees its buffer, until the transaction's next block.
   void park();
 
   // Drops everything since the subtransaction's first change.
   void roll_back(TransactionId subtransaction);
 
-  void replay(core::BatchWriter& writer);
+  void replay(format::BatchWriter& writer);
 
  private:
   struct Block {
     off_t offset;
     std::size_t bytes;
-    core::ChunkSummary summary;
+    format::ChunkSummary summary;
   };
   struct Savepoint {
     TransactionId subtransaction;
     std::size_t block;
-    core::Chunk::Mark mark;
+    format::Chunk::Mark mark;
   };
 
   void write_block();
@@ -45,7 +50,7 @@ class Spool {
   File file_ = -1;
   // The file is not cut back with its blocks.
   std::uint64_t file_bytes_ = 0;
-  core::Chunk chunk_;
+  format::Chunk chunk_;
   std::function<void()> make_room_ = [this] { write_block(); };
   std::vector<Block> blocks_;
   std::vector<Savepoint> savepoints_;

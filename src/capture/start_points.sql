@@ -51,7 +51,7 @@ BEGIN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('capture %s cannot make its start point: %s', capture.name,
                                  coalesce(capture.error_message, 'pg_streams.enabled is off')),
-                HINT = 'Mend the cause and start the capture, or drop it.';
+                HINT = 'Fix the cause and start the capture, or drop it.';
         ELSIF capture.first_scn IS NULL THEN
             SELECT coalesce('process ' || holder.pid, 'a prepared transaction')
                    || ' to end transaction ' || holder.transactionid

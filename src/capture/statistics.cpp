@@ -9,7 +9,7 @@
 namespace streams::capture {
 namespace {
 
-using Activity = Meter::Activity;
+using Activity = CaptureStatistics::Activity;
 
 constexpr std::array<const char*, runtime::kCaptureActivities> kActivityNames{
     "INITIALIZING", "WAITING FOR REDO", "CAPTURING CHANGES", "ENQUEUING MESSAGE", "PAUSED FOR FLOW CONTROL"};
@@ -24,26 +24,26 @@ std::int64_t elapsed(const runtime::CaptureCounters& counters, Activity activity
 
 }  // namespace
 
-Meter::Meter(runtime::CaptureCounters& counters) : counters_(counters) {
+CaptureStatistics::CaptureStatistics(runtime::CaptureCounters& counters) : counters_(counters) {
   counters_.startup_time = counters_.activity_time = GetCurrentTimestamp();
 }
 
-void Meter::enter(Activity activity) {
+void CaptureStatistics::enter(Activity activity) {
   if (counters_.activity == activity) return;
   const TimestampTz now = GetCurrentTimestamp();
   counters_.elapsed_microseconds.at(index_of(counters_.activity)) += now - counters_.activity_time.exchange(now);
   counters_.activity = activity;
 }
 
-void Meter::note_screened(std::uint64_t changes_of_preparers) {
-  const std::uint64_t changes = screened().changes + changes_of_preparers;
+void CaptureStatistics::note_decoded(std::uint64_t changes_of_preparers) {
+  const std::uint64_t changes = decoded_counts().changes + changes_of_preparers;
   if (counters_.captured == changes) return;
   counters_.captured = changes;
-  counters_.captured_commit_time = screened().commit_time;
+  counters_.captured_commit_time = decoded_counts().commit_time;
   counters_.capture_time = GetCurrentTimestamp();
 }
 
-void Meter::note_enqueued(const core::BatchHeader& header) {
+void CaptureStatistics::note_enqueued(const format::BatchHeader& header) {
   if (header.change_count == 0) return;
   counters_.enqueued += header.change_count;
   counters_.enqueued_bytes += header.length;

@@ -6,15 +6,15 @@
 namespace streams::capture {
 
 // Keeps a capture's counters. It is called for each batch and each read of WAL, never for each change.
-class Meter {
+class CaptureStatistics {
  public:
   using Activity = runtime::CaptureActivity;
 
-  explicit Meter(runtime::CaptureCounters& counters);
+  explicit CaptureStatistics(runtime::CaptureCounters& counters);
 
   void enter(Activity activity);
-  void note_screened(std::uint64_t changes_of_preparers);
-  void note_enqueued(const core::BatchHeader& header);
+  void note_decoded(std::uint64_t changes_of_preparers);
+  void note_enqueued(const format::BatchHeader& header);
 
   std::uint64_t enqueued() const { return counters_.enqueued; }
 

@@ -9,7 +9,7 @@ namespace streams::capture {
 enum class Emptying { Truncate, Reload, Resync };
 
 // The description that a TRUNCATE of the table uses. `description` is the one that its rows use.
-std::shared_ptr<const core::Table> describe_truncate(Relation table, const core::TableDefinition& description,
-                                                     Emptying emptying);
+std::shared_ptr<const format::Table> describe_truncate(Relation table, const format::TableDefinition& description,
+                                                       Emptying emptying);
 
 }  // namespace streams::capture

@@ -1,6 +1,11 @@
--- The comparison package, but for converge.
+-- The comparison package, apart from converge. docs/internals/comparison.md has the details.
 --
--- A call can fill the tables of results from empty, so those that scan keep no plan from one statement to the next.
+-- Two large tables must be compared while both are being written, without sending their rows. Each end hashes ranges of
+-- keys, and only ranges whose hashes differ are split and at last listed. A row counts as different only if it stays so
+-- after the streams have delivered all that they had.
+--
+-- It all runs in the caller's transaction, so an error or a crash leaves nothing. A call can fill the result tables
+-- from empty, so the functions that scan them do not reuse plans.
 
 -- Locks the comparison's row, so that it has one call at a time.
 CREATE FUNCTION streams_catalog.own_comparison(argument text) RETURNS streams_catalog.comparison LANGUAGE plpgsql AS $$

@@ -98,7 +98,7 @@ BEGIN
 END
 $$;
 
--- Puts in doubt the rows that differ in the scans that wait to be listed.
+-- Lists the rows of the scans whose step is LIST, and marks those that differ as in doubt.
 CREATE FUNCTION streams_catalog.list_rows(plan streams_catalog.comparison_plan) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     scans streams_catalog.scan[];
@@ -128,8 +128,9 @@ BEGIN
 END
 $$;
 
--- Reads the rows in doubt at both sides. One is equal if a side now has what the other has or last had. If
--- `is_drained`, the streams have been emptied since the last look, so one that has changed at neither side differs.
+-- Reads the rows in doubt again at both sides. A row is equal if one side now has what the other has, or had at the
+-- last look. With `is_drained` the streams have been emptied since that look, so a row that has changed at neither side
+-- really differs.
 CREATE FUNCTION streams_catalog.look_again(plan streams_catalog.comparison_plan, is_drained boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -173,7 +174,7 @@ BEGIN
 END
 $$;
 
--- Decides every row in doubt. Other calls' rows are never seen in that state, since none commits it.
+-- Decides every row that is in doubt. They all belong to this call, since no call commits a row in that state.
 CREATE FUNCTION streams_catalog.settle_rows(plan streams_catalog.comparison_plan, must_drain boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE

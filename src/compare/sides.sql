@@ -39,13 +39,8 @@ $$;
 
 -- The indexes that tell every row from every other, best first.
 CREATE FUNCTION streams_catalog.row_keys(table_id oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
-    SELECT coalesce(jsonb_agg(jsonb_build_object('index', relname, 'columns', names)
-                              ORDER BY indisprimary DESC, indisreplident DESC, indnkeyatts, relname), '[]')
-    FROM pg_index JOIN pg_class c ON c.oid = indexrelid,
-    LATERAL (SELECT array_agg(attname ORDER BY place), bool_and(streams_catalog.is_never_null(table_id, attnum))
-             FROM unnest(indkey[:indnkeyatts - 1]) WITH ORDINALITY AS part (attnum, place)
-             JOIN pg_attribute USING (attnum) WHERE attrelid = table_id) AS key (names, is_not_null)
-    WHERE indrelid = table_id AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL AND is_not_null
+    SELECT coalesce(jsonb_agg(jsonb_build_object('index', index_name, 'columns', columns) ORDER BY rank), '[]')
+    FROM streams_catalog.unique_keys(table_id)
 $$;
 
 -- Called at both ends. It tells nothing of the table's rows.

@@ -9,7 +9,7 @@ namespace {
 
 using pg::as;
 
-void name_session_user(RoleSpec* role, const core::DdlRecord& record) {
+void name_session_user(RoleSpec* role, const format::DdlRecord& record) {
   if (role == nullptr || role->roletype != ROLESPEC_SESSION_USER || record.logon_user.empty()) return;
   role->roletype = ROLESPEC_CSTRING;
   role->rolename = pstrdup(record.logon_user.c_str());
@@ -50,7 +50,7 @@ AlterTableCmd* backfill(ColumnDef& column, const std::string& literal) {
   return restore;
 }
 
-Node* adapt_steps(AlterTableStmt& statement, const core::DdlRecord& record) {
+Node* adapt_steps(AlterTableStmt& statement, const format::DdlRecord& record) {
   AlterTableStmt* sequel = pg::copy_of(&statement);
   sequel->cmds = NIL;
   for (AlterTableCmd* step : pg::items<AlterTableCmd>(statement.cmds)) {
@@ -84,7 +84,7 @@ PartitionClause partition_clause_of(Node* command) {
 }
 
 // CONCURRENTLY goes, since the statement must commit together with the apply's position.
-Node* adapt(Node* command, const core::DdlRecord& record) {
+Node* adapt(Node* command, const format::DdlRecord& record) {
   const List* roles = NIL;
   if (IsA(command, IndexStmt)) as<IndexStmt>(command)->concurrent = false;
   if (IsA(command, DropStmt)) as<DropStmt>(command)->concurrent = false;

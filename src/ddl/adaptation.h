@@ -1,4 +1,4 @@
-// Changes to a parsed statement that make it do here what it did at the source. Plain server calls.
+// Changes to a parsed statement that make it do here what it did at the source. For use inside pg::call.
 #pragma once
 
 #include "format/ddl_record.h"
@@ -14,6 +14,6 @@ struct PartitionClause {
 PartitionClause partition_clause_of(Node* command);
 
 // Returns a statement to run right after it, or null.
-Node* adapt(Node* command, const core::DdlRecord& record);
+Node* adapt(Node* command, const format::DdlRecord& record);
 
 }  // namespace streams::ddl

@@ -5,6 +5,8 @@
 #include "table_code/code_settings.h"
 #include "ddl/queries.h"
 #include "pg/default_settings.h"
+#include "ddl/subject.h"
+#include "pg/identity.h"
 
 namespace streams::ddl {
 namespace {
@@ -30,25 +32,18 @@ BuiltIndexes::BuiltIndexes(Node* command) {
   const RangeVar* table = table_indexed_by(command);
   if (table == nullptr || has_default_settings()) return;
   table_ = pg::call([&] { return pg::copy_of(table); });
-  older_files_ = oids_now("SELECT file FROM streams_catalog.index_with_code", {});
+  older_files_ = queries::files_of_indexes_with_code();
 }
 
 void BuiltIndexes::rebuild() const {
   if (table_ == nullptr) return;
   const Oid table = pg::call([&] { return RangeVarGetRelid(table_, NoLock, true); });
   if (!OidIsValid(table)) return;
-  std::vector<std::tuple<std::string, Oid, Oid>> indexes;
-  with_catalog_rights([&] {
-    indexes = pg::query<std::string, Oid, Oid>(
-        R"(SELECT id::regclass::text, owner, schema FROM streams_catalog.index_with_code
-           WHERE table_id = ANY ($1::oid[]) AND file <> ALL ($2::oid[]))",
-        oid_array(descendants_of(table, NoLock)), oid_array(older_files_));
-  });
-  for (const auto& [name, owner, schema] : indexes) {
+  for (const auto& [name, owner, schema] : queries::indexes_built_since(descendants_of(table, NoLock), older_files_)) {
     const std::string statement = cat("REINDEX INDEX ", name);
-    const apply::CodeOwner code_owner{owner, schema};
+    const table_code::CodeOwner code_owner{owner, schema};
     pg::run_as(owner, [&] {
-      apply::use_code_settings(code_owner);
+      table_code::use_code_settings(code_owner);
       pg::call([&] {
         SPI_connect();
         SPI_execute(statement.c_str(), false, 0);

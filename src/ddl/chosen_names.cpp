@@ -38,31 +38,26 @@ void ChosenNames::note(Oid catalog, Oid object, bool is_internal) {
 std::vector<ChosenNames::Part> ChosenNames::parts() const {
   const auto made_in = [&](Oid catalog) {
     const auto made = made_by_catalog_.find(catalog);
-    return oid_array(made != made_by_catalog_.end() ? made->second : std::span<const Oid>());
+    return made != made_by_catalog_.end() ? made->second : std::span<const Oid>();
   };
-  std::vector<Part> found;
-  if (made_by_catalog_.empty()) return found;
-  with_catalog_rights([&] {
-    found = pg::query<std::string, std::string, std::string>(
-        "SELECT * FROM streams_catalog.named_parts($1::oid[], $2::oid[], $3::oid[])", made_in(RelationRelationId),
-        made_in(ConstraintRelationId), made_in(StatisticExtRelationId));
-  });
-  return found;
+  if (made_by_catalog_.empty()) return {};
+  return queries::named_parts(made_in(RelationRelationId), made_in(ConstraintRelationId),
+                              made_in(StatisticExtRelationId));
 }
 
-core::DdlRecord::Pairs ChosenNames::list() const {
-  core::DdlRecord::Pairs names;
+format::DdlRecord::Pairs ChosenNames::list() const {
+  format::DdlRecord::Pairs names;
   for (const auto& [definition, name, renaming] : parts()) names.emplace_back(definition, name);
   return names;
 }
 
-std::vector<std::string> ChosenNames::renames_to(const core::DdlRecord::Pairs& wanted) const {
+std::vector<std::string> ChosenNames::renames_to(const format::DdlRecord::Pairs& wanted) const {
   if (wanted.empty()) return {};
   std::multimap<std::string, std::string> unmet(wanted.begin(), wanted.end());
   std::vector<Part> misnamed = parts();
   std::erase_if(misnamed, [&](const Part& part) {
-    const auto [first, last] = unmet.equal_range(std::get<0>(part));
-    const auto same = std::find_if(first, last, [&](const auto& entry) { return entry.second == std::get<1>(part); });
+    const auto [first, last] = unmet.equal_range(part.definition);
+    const auto same = std::find_if(first, last, [&](const auto& entry) { return entry.second == part.name; });
     if (same == last) return false;
     unmet.erase(same);
     return true;

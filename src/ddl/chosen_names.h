@@ -4,6 +4,7 @@
 
 #include "format/ddl_record.h"
 #include "pg/commands.h"
+#include "ddl/queries.h"
 
 namespace streams::ddl {
 
@@ -20,12 +21,11 @@ class ChosenNames {
   static void note(Oid catalog, Oid object, bool is_internal);
 
   // These two after the statement: at the source, and at the destination.
-  core::DdlRecord::Pairs list() const;
-  std::vector<std::string> renames_to(const core::DdlRecord::Pairs& wanted) const;
+  format::DdlRecord::Pairs list() const;
+  std::vector<std::string> renames_to(const format::DdlRecord::Pairs& wanted) const;
 
  private:
-  // The definition, the name, and a statement that lacks only a new name.
-  using Part = std::tuple<std::string, std::string, std::string>;
+  using Part = queries::NamedPart;
 
   std::vector<Part> parts() const;
 

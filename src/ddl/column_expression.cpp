@@ -95,8 +95,7 @@ ColumnExpression judge_expression(const char* column, Node* written, Node* value
     return pg::call([&] { return isAnyTempNamespace(get_func_namespace(function)); });
   });
   result.acts_locally = result.calls_temporary_function || found.has_computed_setting_name ||
-                        (!functions.empty() &&
-                         holds_now("SELECT WHERE streams_catalog.may_act_locally($1::oid[])", {oid_array(functions)}));
+                        (!functions.empty() && queries::may_act_locally(functions));
   for (const char* name : pg::items<char>(found.setting_names)) {
     const char* setting =
         is_applications_setting(name) ? pg::call([&] { return GetConfigOption(name, true, false); }) : nullptr;

@@ -12,7 +12,7 @@ struct ColumnExpression {
   static ColumnExpression of_conversion(Oid table, const AlterTableCmd& step, const char* text);
 
   std::string column;
-  // False only if it is made of built-in immutable functions, and no locale or OID has a say.
+  // False only if it is made of built-in immutable functions, and depends on no locale or OID.
   bool may_differ = false;
   // It is even likely to differ.
   bool is_mutable = false;
@@ -23,7 +23,7 @@ struct ColumnExpression {
   // A destination cannot even parse it.
   bool calls_temporary_function = false;
   // The application's own settings that it reads.
-  core::DdlRecord::Pairs settings;
+  format::DdlRecord::Pairs settings;
 };
 
 }  // namespace streams::ddl

@@ -4,11 +4,11 @@
 
 #include "ddl/queries.h"
 #include "ddl/chosen_names.h"
+#include "pg/identity.h"
 
 namespace streams::ddl {
 namespace {
 
-object_access_hook_type next_access_hook = nullptr;
 Effects* current = nullptr;
 
 // The table whose rows the relation identifies, if it is such an index.
@@ -35,9 +35,7 @@ void set_identity(Oid table, const std::string& identity) {
       SPI_finish();
     });
   });
-  if (identity == "FULL") {
-    with_catalog_rights([&] { pg::execute("INSERT INTO streams_catalog.keyless_table VALUES ($1)", table); });
-  }
+  if (identity == "FULL") queries::set_keyless(table, true);
   if (identity == "FULL" || had_none) {
     pg::report(NOTICE, cat("table ", name, " is captured, so its replica identity is now ", identity));
   }
@@ -45,14 +43,12 @@ void set_identity(Oid table, const std::string& identity) {
 
 void keep_keyed(Oid table) {
   const std::optional<Subject> subject = subject_of_relation(table);
-  if (!subject || subject->relation_kind != RELKIND_RELATION || !are_rows_captured(*subject)) return;
+  if (!subject || subject->relation_kind != RELKIND_RELATION || !queries::are_rows_captured(*subject)) return;
   if (pg::call([&] { return get_rel_persistence(table); }) == RELPERSISTENCE_UNLOGGED) {
     return pg::report(WARNING, cat("the rows of table ", subject->object, " are not captured: it is unlogged"),
                       "Run ALTER TABLE ... SET LOGGED, or exclude it with a negative rule.");
   }
-  std::string identity;
-  with_catalog_rights(
-      [&] { identity = pg::query_value<std::string>("SELECT streams_catalog.needed_identity($1)", table); });
+  const std::string identity = queries::needed_identity(table);
   if (!identity.empty()) set_identity(table, identity);
 }
 
@@ -62,10 +58,7 @@ Effects::Effects() : outer_(std::exchange(current, this)) {}
 
 Effects::~Effects() { current = outer_; }
 
-void Effects::install_hook() { next_access_hook = std::exchange(object_access_hook, on_object_access); }
-
 void Effects::on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument) {
-  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, column, argument);
   if (access == OAT_POST_CREATE && column == 0) {
     const bool is_internal = pg::as<ObjectAccessPostCreate>(argument)->is_internal;
     pg::entry([&] { ChosenNames::note(catalog, object, is_internal); });
@@ -94,14 +87,12 @@ void Effects::add_moved_table(Oid table) {
   for (int i = 0; i < list_length(tables); ++i) tables_to_check_.insert(list_nth_oid(tables, i));
 }
 
-void Effects::settle() {
+void Effects::finish() {
   for (const Oid relation : std::exchange(created_, {})) tables_to_check_.insert({relation, table_keyed_by(relation)});
   for (const Oid table : std::exchange(tables_to_check_, {})) keep_keyed(table);
-  if (has_dropped_names_) with_catalog_rights([] { pg::execute("SELECT streams_catalog.forget_dropped_tables()"); });
+  if (has_dropped_names_) queries::forget_dropped_tables();
 }
 
-void note_chosen_identity(Oid table) {
-  with_catalog_rights([&] { pg::execute("DELETE FROM streams_catalog.keyless_table WHERE table_id = $1", table); });
-}
+void note_chosen_identity(Oid table) { queries::set_keyless(table, false); }
 
 }  // namespace streams::ddl

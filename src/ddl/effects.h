@@ -13,7 +13,7 @@ class Effects {
   Effects& operator=(const Effects&) = delete;
   ~Effects();
 
-  static void install_hook();
+  static void on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument);
 
   // The table, or its partitions, may have come under a rule.
   void add_moved_table(Oid table);
@@ -23,10 +23,9 @@ class Effects {
   const std::vector<Subject>& dropped() const { return dropped_; }
 
   // After the statement. Gives each captured table a key in WAL, and forgets those that are gone.
-  void settle();
+  void finish();
 
  private:
-  static void on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument);
   void note_drop(const ObjectAddress& address, int flags);
 
   Effects* outer_;

@@ -33,7 +33,7 @@ bool EventTriggerWatch::needs_call_hook(Oid function) {
   return is_watched(function) || (next_needs_hook != nullptr && next_needs_hook(function));
 }
 
-// The hook is not shown the event, so it stands in for the function.
+// The hook is not given the trigger's event. So it replaces the function with call_trigger, which is.
 void EventTriggerWatch::on_call(FmgrHookEventType event, FmgrInfo* function, Datum* argument) {
   if (next_call_hook != nullptr) next_call_hook(event, function, argument);
   if (event == FHET_START && is_watched(function->fn_oid)) {

@@ -10,6 +10,7 @@
 #include "ddl/settings.h"
 #include "ddl/subject.h"
 #include "pg/names.h"
+#include "pg/identity.h"
 
 namespace streams::ddl {
 namespace {
@@ -23,24 +24,20 @@ constexpr const char* kHowToMend =
 // The record of the statement that is being executed.
 class RecordScope {
  public:
-  explicit RecordScope(const core::DdlRecord& record) : outer_(std::exchange(innermost, &record)) {}
+  explicit RecordScope(const format::DdlRecord& record) : outer_(std::exchange(innermost, &record)) {}
   RecordScope(const RecordScope&) = delete;
   RecordScope& operator=(const RecordScope&) = delete;
   ~RecordScope() { innermost = outer_; }
 
-  static inline const core::DdlRecord* innermost = nullptr;
+  static inline const format::DdlRecord* innermost = nullptr;
 
  private:
-  const core::DdlRecord* outer_;
+  const format::DdlRecord* outer_;
 };
 
-Oid role_for(const core::DdlRecord& record, Oid user) {
+Oid role_for(const format::DdlRecord& record, Oid user) {
   const Oid role = pg::call([&] { return get_role_oid(record.role.c_str(), true); });
-  bool may_become = false;
-  if (OidIsValid(role)) {
-    with_catalog_rights(
-        [&] { may_become = pg::query_value<bool>("SELECT streams_catalog.can_become($1, $2)", user, role); });
-  }
+  const bool may_become = OidIsValid(role) && queries::can_become(user, role);
   const Oid chosen = may_become ? role : user;
   if (record.is_by_superuser || !pg::call([&] { return superuser_arg(chosen); })) return chosen;
   throw Failure(sqlstate::kInsufficientPrivilege,
@@ -63,7 +60,7 @@ RawStmt* parse(const std::string& text) {
 
 // The text's names are looked up again here, where the same search_path may lead elsewhere.
 void check_subjects(const Statement& statement, Node* command) {
-  const core::DdlRecord& record = statement.record;
+  const format::DdlRecord& record = statement.record;
   for (const Subject& subject : subjects_of(command, record.text.c_str())) {
     if (subject.is_local) {
       throw Failure(
@@ -110,7 +107,7 @@ void run(RawStmt* statement, const char* text, ProcessUtilityContext context) {
 void join_drop(Node* first, Node* next) {
   if (!IsA(first, DropStmt) || !IsA(next, DropStmt) ||
       as<DropStmt>(first)->removeType != as<DropStmt>(next)->removeType) {
-    throw core::damaged_batch("a DROP has the text of another statement");
+    throw damaged_batch("a DROP has the text of another statement");
   }
   DropStmt& joined = *as<DropStmt>(first);
   joined.missing_ok = joined.missing_ok || as<DropStmt>(next)->missing_ok;
@@ -128,7 +125,7 @@ void rename_as_at_source(const std::string& text) {
   }
 }
 
-void run_adapted(RawStmt* parsed, const core::DdlRecord& record) {
+void run_adapted(RawStmt* parsed, const format::DdlRecord& record) {
   const RecordScope scope(record);
   const ChosenNames names(parsed->stmt);
   const BuiltIndexes indexes(parsed->stmt);
@@ -148,15 +145,15 @@ void run_adapted(RawStmt* parsed, const core::DdlRecord& record) {
 
 }  // namespace
 
-const core::DdlRecord* record_being_executed(const char* text) {
-  const core::DdlRecord* record = RecordScope::innermost;
+const format::DdlRecord* record_being_executed(const char* text) {
+  const format::DdlRecord* record = RecordScope::innermost;
   return record != nullptr && record->text.c_str() == text ? record : nullptr;
 }
 
-Statement::Statement(const core::Change& change)
-    : record(core::ddl_record_of(change)),
+Statement::Statement(const format::Change& change)
+    : record(format::ddl_record_of(change)),
       names(pg::local_lineage(*change.table)),
-      is_transformed(core::is_marked_transformed(change)) {
+      is_transformed(format::is_marked_transformed(change)) {
   const int encoding = pg::encoding_of(*change.table);
   record.for_each_string([&](std::string& text) {
     text =
@@ -172,9 +169,10 @@ bool Statement::can_join(const Statement& earlier) const {
 }
 
 void execute(std::span<const Statement> statements, Oid user) {
-  const core::DdlRecord& record = statements.front().record;
+  const format::DdlRecord& record = statements.front().record;
   const Oid role = role_for(record, user);
-  // A script may use temporary tables. What a superuser leaves in the connection gives nobody more than it had.
+  // An extension's script may use temporary tables, which a restricted operation forbids. A superuser's script can run
+  // unrestricted, since nobody can gain rights from it.
   const bool is_trusted = record.object_type == "EXTENSION" && pg::call([&] { return superuser_arg(role); });
   const auto run_all = [&] {
     adopt_settings(record);
@@ -187,25 +185,19 @@ void execute(std::span<const Statement> statements, Oid user) {
 }
 
 void update_instantiations(const Statement& statement, const std::string& source_database, Scn commit_scn) {
-  const core::DdlRecord& record = statement.record;
-  const core::TableName& object = record.object;
+  const format::DdlRecord& record = statement.record;
+  const format::TableName& object = record.object;
   // A partition goes by its parent's SCN.
   const bool is_new =
       record.command_type == "CREATE SCHEMA" || (record.command_type == "CREATE TABLE" && statement.names.size() == 1);
-  with_catalog_rights([&] {
-    if (is_new) {
-      pg::execute("SELECT streams_catalog.instantiate_new($1, $2, nullif($3, ''), $4 - 1)", source_database,
-                  object.schema, object.name, commit_scn);
-    } else if (record.command_type == "DROP TABLE") {
-      pg::execute("SELECT streams_catalog.forget_instantiation($1, $2, $3)", source_database, object.schema,
-                  object.name);
-    }
-    if (record.new_name.schema.empty()) return;
-    for (const core::TableName& name : statement.names) {
-      pg::execute("SELECT streams_catalog.carry_instantiation($1, $2, nullif($3, ''), $4, nullif($5, ''))",
-                  source_database, name.schema, name.name, record.new_name.schema, record.new_name.name);
-    }
-  });
+  if (is_new) {
+    queries::instantiate_new(source_database, object, commit_scn);
+  } else if (record.command_type == "DROP TABLE") {
+    queries::forget_instantiation(source_database, object);
+  }
+  if (record.new_name.schema.empty()) return;
+  for (const format::TableName& name : statement.names)
+    queries::carry_instantiation(source_database, name, record.new_name);
 }
 
 }  // namespace streams::ddl

@@ -8,13 +8,13 @@ namespace streams::ddl {
 
 // A DDL change in this database's encoding. Making one needs a transaction.
 struct Statement {
-  explicit Statement(const core::Change& change);
+  explicit Statement(const format::Change& change);
 
   // Whether both may be parts of one DROP. Such objects can depend on each other, so they must go together.
   bool can_join(const Statement& earlier) const;
 
-  core::DdlRecord record;
-  std::vector<core::TableName> names;
+  format::DdlRecord record;
+  std::vector<format::TableName> names;
   bool is_transformed;
 };
 
@@ -23,7 +23,7 @@ struct Statement {
 void execute(std::span<const Statement> statements, Oid user);
 
 // Null unless `text` is the very string that execute() is running.
-const core::DdlRecord* record_being_executed(const char* text);
+const format::DdlRecord* record_being_executed(const char* text);
 
 // Lets the instantiation SCNs follow a statement that made, renamed or dropped a table or a schema.
 void update_instantiations(const Statement& statement, const std::string& source_database, Scn commit_scn);

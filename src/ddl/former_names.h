@@ -10,12 +10,6 @@
 namespace streams::ddl {
 
 // Those of the tables, and of the schemas of the names. It also works during decoding.
-std::vector<core::TableName> former_names_of(std::span<const Oid> tables, std::span<const core::TableName> names);
-
-void add_former_name(Oid table, const core::TableName& name);
-void add_former_schema_name(Oid schema, const std::string& name);
-
-// For every rename of a schema, replicated or not, since its former names are kept under its present one.
-void follow_schema_rename(const std::string& name, const std::string& new_name);
+std::vector<format::TableName> former_names_of(std::span<const Oid> tables, std::span<const format::TableName> names);
 
 }  // namespace streams::ddl

@@ -16,8 +16,6 @@ namespace {
 
 using pg::as;
 
-ProcessUtility_hook_type next_hook = nullptr;
-
 // The DDL that the statement runs, if any. EXPLAIN ANALYZE runs a CREATE TABLE AS without passing here again.
 Node* ddl_in(Node* statement) {
   if (!IsA(statement, ExplainStmt)) {
@@ -55,7 +53,7 @@ void with_snapshot(Body&& body) {
 
 template <typename Run>
 void record_and_run(Node* command, const PlannedStmt& statement, const char* text, Run&& run) {
-  std::optional<out_of_step::TableWatch> watch;
+  std::optional<TableWatch> watch;
   std::optional<Recording> recording;
   with_snapshot([&] {
     watch.emplace(command);
@@ -76,7 +74,7 @@ void record_and_run(Node* command, const PlannedStmt& statement, const char* tex
 
 // Until the extension is updated, its catalog cannot record a statement, so only one that needs no record may run.
 bool is_catalog_ready(Node* command, const char* text) {
-  const std::optional<Failure> mismatch = catalog::version_mismatch();
+  const std::optional<Failure> mismatch = runtime::version_mismatch();
   if (!mismatch) return true;
   bool needs_record = is_unreplicable(command);
   with_snapshot([&] {
@@ -86,25 +84,14 @@ bool is_catalog_ready(Node* command, const char* text) {
   return false;
 }
 
-void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, ProcessUtilityContext context,
-                ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* receiver,
-                QueryCompletion* completion) {
-  const auto run = [&] {
-    (next_hook != nullptr ? next_hook : standard_ProcessUtility)(statement, text, is_read_only, context, parameters,
-                                                                 environment, receiver, completion);
-  };
-  Node* command = ddl_in(statement->utilityStmt);
-  if (command == nullptr || !may_record(context)) return run();
-  if (!pg::entry([&] { return has_captures() && is_catalog_ready(command, text); })) return run();
-  pg::entry([&] { record_and_run(command, *statement, text, run); });
-}
-
 }  // namespace
 
-void install_hooks() {
-  next_hook = std::exchange(ProcessUtility_hook, on_utility);
-  Effects::install_hook();
-  out_of_step::TableWatch::install_hook();
+void record_statement(const pg::UtilityCall& utility) {
+  Node* command = ddl_in(utility.command());
+  if (command == nullptr || !may_record(utility.context)) return utility.proceed();
+  if (!pg::entry([&] { return queries::has_captures() && is_catalog_ready(command, utility.text); }))
+    return utility.proceed();
+  pg::entry([&] { record_and_run(command, *utility.statement, utility.text, [&] { utility.proceed(); }); });
 }
 
 }  // namespace streams::ddl

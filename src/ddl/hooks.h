@@ -1,7 +1,10 @@
 #pragma once
 
+#include "pg/hooks.h"
+
 namespace streams::ddl {
 
-void install_hooks();
+// The utility step that records a statement for the captures, around running it.
+void record_statement(const pg::UtilityCall& utility);
 
 }  // namespace streams::ddl

@@ -5,13 +5,14 @@
 #include "ddl/queries.h"
 #include "pg/memory.h"
 #include "tag/session_tag.h"
+#include "pg/catalog_access.h"
 
 namespace streams::ddl {
 namespace {
 
 class Journal {
  public:
-  explicit Journal(const char* name) : table_(pg::call([&] { return open_own_table(name, RowExclusiveLock); })) {
+  explicit Journal(const char* name) : table_(pg::call([&] { return pg::open_own_table(name, RowExclusiveLock); })) {
     if (table_ == nullptr) throw Failure(sqlstate::kUndefinedTable, cat("streams_catalog.", name, " does not exist"));
     tag::before_write();
   }
@@ -58,8 +59,8 @@ Datum image_of(TupleTableSlot* row, std::span<const char> is_needed) {
   return heap_copy_tuple_as_datum(heap_form_tuple(shape, row->tts_values, nulls), shape);
 }
 
-std::vector<char> needed_columns(Relation table, core::Command command, const std::set<AttrNumber>& columns) {
-  const bool needs_all = command == core::Command::Insert || table->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
+std::vector<char> needed_columns(Relation table, format::Command command, const std::set<AttrNumber>& columns) {
+  const bool needs_all = command == format::Command::Insert || table->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
   const Bitmapset* key = pg::call([&] { return RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_IDENTITY_KEY); });
   std::vector<char> is_needed;
   for (AttrNumber number = 1; number <= RelationGetNumberOfAttributes(table); ++number) {
@@ -72,14 +73,14 @@ std::vector<char> needed_columns(Relation table, core::Command command, const st
 
 }  // namespace
 
-void log_statement(const Subject& subject, const core::DdlRecord& record) {
-  const auto description = core::describe_ddl(subject.names, subject.former_names, GetDatabaseEncodingName());
+void log_statement(const Subject& subject, const format::DdlRecord& record) {
+  const auto description = format::describe_ddl(subject.names, subject.former_names, GetDatabaseEncodingName());
   Journal journal(kStatementJournal);
   journal.add({pg::Bytes{description->encoded()}, pg::Bytes{record.encode()}});
   journal.close();
 }
 
-void log_rows(Relation table, core::Command command, const std::set<AttrNumber>& columns) {
+void log_rows(Relation table, format::Command command, const std::set<AttrNumber>& columns) {
   const std::vector<AttrNumber> numbers(columns.begin(), columns.end());
   const pg::Argument changed(
       pg::Bytes{{reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(AttrNumber)}});
@@ -87,7 +88,7 @@ void log_rows(Relation table, core::Command command, const std::set<AttrNumber>&
   const auto add = [&](const pg::Argument& image) {
     journal.add({RelationGetRelid(table), static_cast<std::int32_t>(command), changed, image});
   };
-  if (core::is_truncate(command)) {
+  if (format::is_truncate(command)) {
     add(pg::Bytes{""});
     return journal.close();
   }

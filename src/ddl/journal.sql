@@ -13,7 +13,7 @@ CREATE TABLE streams_catalog.former_name (
     object_name text NOT NULL
 ) WITH (user_catalog_table = true);
 
--- Tables whose replica identity became FULL with no one asking for it.
+-- Tables that we gave REPLICA IDENTITY FULL because they had no key.
 CREATE TABLE streams_catalog.keyless_table (table_id regclass NOT NULL);
 CREATE INDEX ON streams_catalog.keyless_table (table_id);
 

@@ -15,7 +15,7 @@ extern "C" {
 namespace streams::ddl {
 namespace {
 
-using core::Command;
+using format::Command;
 using pg::as;
 
 template <typename Body>
@@ -66,14 +66,6 @@ bool may_remove_key(const AlterTableCmd& step, Relation table, Oid named_table) 
       [&] { return OidIsValid(get_constraint_index(get_relation_constraint_oid(named_table, step.name, true))); });
 }
 
-// A change of type checks the foreign keys that refer to the column, so their rows must be there.
-bool is_referred_to(std::span<const Oid> tables, const std::string& column) {
-  return holds_now(R"(SELECT FROM pg_constraint JOIN pg_attribute ON attrelid = confrelid AND attnum = ANY (confkey)
-                      WHERE confrelid = ANY ($1::oid[]) AND conrelid <> ALL ($1::oid[]) AND attname = $2
-                        AND pg_relation_size(conrelid) > 0)",
-                   {oid_array(tables), column});
-}
-
 [[noreturn]] void refuse_referred_column(const std::string& column) {
   throw Failure(sqlstate::kFeatureNotSupported,
                 cat("cannot replicate an ALTER TABLE that converts column ", pg::quoted(column),
@@ -81,7 +73,8 @@ bool is_referred_to(std::span<const Oid> tables, const std::string& column) {
                 "Drop the foreign key before the statement, and add it again after it.");
 }
 
-// On their way, updates could meet the values that the destination has computed. Random UUIDs will not.
+// Whether updating the column row by row could break a unique index, by meeting a value that the destination has
+// computed for another row. Random UUIDs cannot.
 bool may_collide(Relation table, const ColumnExpression& expression) {
   const AttrNumber number = number_of(RelationGetRelid(table), expression.column);
   return expression.is_mutable && TupleDescAttr(RelationGetDescr(table), number - 1)->atttypid != UUIDOID &&
@@ -89,7 +82,7 @@ bool may_collide(Relation table, const ColumnExpression& expression) {
 }
 
 bool has_captured_rows(Relation table) {
-  return RelationIsPermanent(table) && are_rows_captured(*subject_of_relation(RelationGetRelid(table)));
+  return RelationIsPermanent(table) && queries::are_rows_captured(*subject_of_relation(RelationGetRelid(table)));
 }
 
 // By a scan, since row security could hide rows from a query.
@@ -133,7 +126,7 @@ void refuse_to_lose_columns(Oid table, const std::vector<std::string>& resent) {
   });
 }
 
-void refuse_to_lose_rows(Oid table, const core::DdlRecord& record) {
+void refuse_to_lose_rows(Oid table, const format::DdlRecord& record) {
   std::uint64_t rows = 0;
   for (const Oid id : descendants_of(table, AccessShareLock)) rows += count_rows(id);
   if (rows <= record.replaced_rows.value_or(0)) return;
@@ -149,7 +142,7 @@ void refuse_to_lose_rows(Oid table, const core::DdlRecord& record) {
 
 }  // namespace
 
-void refuse_to_lose_data(const AlterTableStmt& statement, const core::DdlRecord& record) {
+void refuse_to_lose_data(const AlterTableStmt& statement, const format::DdlRecord& record) {
   const Oid table = pg::call([&] { return RangeVarGetRelid(statement.relation, NoLock, true); });
   if (!OidIsValid(table)) return;
   if (record.replaced_rows || (!record.local_conversions.empty() && !record.is_users_text)) {
@@ -215,7 +208,7 @@ void NewValues::delete_rows_without_key(AlterTableStmt* statement, std::span<con
                        has_step(AT_SetAccessMethod));
   if (columns.empty() || has_step(AT_SetUnLogged)) return;
   const auto referred = std::ranges::find_if(
-      converted_, [&](const ColumnExpression& each) { return is_referred_to(tables, each.column); });
+      converted_, [&](const ColumnExpression& each) { return queries::is_referred_to(tables, each.column); });
   const bool acts_locally = std::ranges::any_of(columns, &ColumnExpression::acts_locally);
   for (Heap& heap : heaps_) {
     with_table(heap.id, [&](Relation table) {
@@ -245,7 +238,7 @@ void NewValues::with_rows_in_place(const std::function<void()>& body) const {
   log_deleted_rows(Command::Delete);
 }
 
-void NewValues::add_to(core::DdlRecord& record) const {
+void NewValues::add_to(format::DdlRecord& record) const {
   std::set<std::string> columns;
   bool replaces_rows = false;
   for (const Heap& heap : heaps_) {

@@ -10,7 +10,7 @@
 namespace streams::ddl {
 
 // At the destination, once the statement has run. Fails if it costs rows or columns that only this database has.
-void refuse_to_lose_data(const AlterTableStmt& statement, const core::DdlRecord& record);
+void refuse_to_lose_data(const AlterTableStmt& statement, const format::DdlRecord& record);
 
 class NewValues {
  public:
@@ -23,8 +23,8 @@ class NewValues {
   void with_rows_in_place(const std::function<void()>& body) const;
 
   // These after it. Only the last needs the tables to have their replica identities.
-  void add_to(core::DdlRecord& record) const;
-  void send_deleted_rows() const { log_deleted_rows(core::Command::Insert); }
+  void add_to(format::DdlRecord& record) const;
+  void send_deleted_rows() const { log_deleted_rows(format::Command::Insert); }
   void send_other_rows() const;
 
  private:
@@ -42,9 +42,9 @@ class NewValues {
   // Those whose values a destination needs.
   std::vector<ColumnExpression> doubtful_columns(bool with_added) const;
   void delete_rows_without_key(AlterTableStmt* statement, std::span<const Oid> tables);
-  void log_deleted_rows(core::Command command) const;
+  void log_deleted_rows(format::Command command) const;
   std::vector<ColumnExpression> changed_columns(const Heap& before, Relation table) const;
-  std::vector<core::Command> commands_after(const Heap& before, Relation table) const;
+  std::vector<format::Command> commands_after(const Heap& before, Relation table) const;
 
   // The table and its descendants, if they hold rows, as they were.
   std::vector<Heap> heaps_;

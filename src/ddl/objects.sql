@@ -67,9 +67,9 @@ BEGIN
 END
 $$;
 
--- A process that this one holds up, directly or not. One that waits only for its turn to run DDL does not count,
--- unless it has written or holds one of the tables.
-CREATE FUNCTION streams_catalog.process_held_up(tables oid[]) RETURNS int LANGUAGE sql AS $$
+-- A process that waits for this one, directly or not. One that waits only to run DDL does not count, unless it has
+-- written or has locked one of the tables.
+CREATE FUNCTION streams_catalog.process_waiting_for_us(tables oid[]) RETURNS int LANGUAGE sql AS $$
     WITH RECURSIVE locks AS (TABLE pg_locks), held_up (pid) AS (
         SELECT pg_backend_pid()
         UNION

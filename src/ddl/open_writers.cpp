@@ -14,7 +14,7 @@ using pg::as;
 using pg::Clock;
 using pg::Milliseconds;
 
-// Writers that keep overlapping for this long, and this often, are not going to pause.
+// If there is no moment without a writer within this time and this many tries, the statement gives up.
 constexpr Milliseconds kLongestSearch{5000};
 constexpr int kMostTries = 100;
 constexpr Milliseconds kLongestSleep{20};
@@ -68,11 +68,9 @@ std::vector<ChangedObject> changes_to_relation(Node* command, const Subject& sub
   return {};
 }
 
-std::vector<ChangedObject> replaced_functions(const core::TableName& name) {
+std::vector<ChangedObject> replaced_functions(const format::TableName& name) {
   std::vector<ChangedObject> functions;
-  for (const Oid id : oids_now(R"(SELECT p.oid FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
-                                  WHERE nspname = $1::name AND proname = $2::name)",
-                               {name.schema, name.name})) {
+  for (const Oid id : queries::functions_named(name)) {
     functions.push_back({{ProcedureRelationId, id, 0}, false});
   }
   return functions;
@@ -109,13 +107,12 @@ std::vector<ChangedObject> changes_of(Node* command, const Subject& subject) {
 std::vector<Oid> captured_tables_using(std::span<const ChangedObject> objects) {
   std::set<Oid> tables;
   for (const ChangedObject& object : objects) {
-    const std::vector<Oid> found =
-        oids_now("SELECT streams_catalog.tables_using($1, $2)", {object.address.classId, object.address.objectId});
+    const std::vector<Oid> found = queries::tables_using(object.address);
     tables.insert(found.begin(), found.end());
   }
   std::erase_if(tables, [](Oid table) {
     const std::optional<Subject> subject = subject_of_relation(table);
-    return !subject || !are_rows_captured(*subject);
+    return !subject || !queries::are_rows_captured(*subject);
   });
   return {tables.begin(), tables.end()};
 }
@@ -217,13 +214,9 @@ class WriterWait {
     }
     if (Clock::now() - last_look_ < Milliseconds{DeadlockTimeout} / 4) return;
     last_look_ = Clock::now();
-    int held_up = 0;
-    with_catalog_rights([&] {
-      held_up = pg::query_value<int>("SELECT streams_catalog.process_held_up($1::oid[])", oid_array(tables_));
-      if (busy.locktag_type != LOCKTAG_RELATION) return;
-      pg::execute("SELECT streams_catalog.cancel_autovacuum(ARRAY[$1])", Oid{busy.locktag_field2});
-    });
-    if (held_up != 0) throw failure("40P01", busy, cat("Process ", held_up, " waits for this transaction meanwhile."));
+    const std::int32_t waiter = queries::process_waiting_for_us(tables_);
+    if (busy.locktag_type == LOCKTAG_RELATION) queries::cancel_autovacuum(busy.locktag_field2);
+    if (waiter != 0) throw failure("40P01", busy, cat("Process ", waiter, " waits for this transaction meanwhile."));
   }
 
   Failure failure(std::string_view state, const LOCKTAG& busy, std::string detail) const {

@@ -1,4 +1,4 @@
-// The ways in which statements name an object. Plain server calls; each returns null if there is no such object.
+// The ways in which statements name an object. For use inside pg::call. Each returns null if there is no such object.
 #pragma once
 
 #include "ddl/places.h"

@@ -57,7 +57,7 @@ Place* altered_table(const AlterTableStmt& statement) {
   Place* place = existing_relation(statement.relation);
   const auto steps = pg::items<AlterTableCmd>(statement.cmds);
   const bool enables_trigger = place != nullptr && steps.size() == 1 && steps[0]->subtype == AT_EnableAlwaysTrig;
-  return enables_trigger && repack::is_work_on_table(place->table, steps[0]->name) ? local_place() : place;
+  return enables_trigger && is_work_on_table(place->table, steps[0]->name) ? local_place() : place;
 }
 
 Place* renamed(const RenameStmt& statement) {

@@ -1,4 +1,4 @@
-// Finding the objects that a statement names. Everything here is plain server calls: use it inside pg::call.
+// Finding the objects that a statement names. Use all of this inside pg::call.
 #pragma once
 
 #include "pg/commands.h"

@@ -2,115 +2,59 @@
 
 #include "ddl/queries.h"
 
+#include "ddl/settings.h"
 #include "ddl/subject.h"
+#include "pg/catalog_access.h"
 #include "tag/session_tag.h"
 
-namespace streams::ddl {
+namespace streams::ddl::queries {
 namespace {
 
-template <typename Visit>
-void query_now(const char* sql, std::initializer_list<pg::Argument> arguments, std::uint64_t limit, Visit&& visit) {
-  static std::unordered_map<const char*, SPIPlanPtr> plans;
-  SPIPlanPtr& plan = plans[sql];
-  std::vector<Oid> types;
-  std::vector<Datum> values;
-  for (const pg::Argument& argument : arguments) {
-    types.push_back(argument.type);
-    values.push_back(argument.value);
-  }
-  with_catalog_rights([&] {
-    const SPITupleTable* rows = pg::call([&] {
-      SPI_connect();
-      if (plan == nullptr) {
-        SPIPlanPtr prepared = SPI_prepare(sql, static_cast<int>(types.size()), types.data());
-        SPI_keepplan(prepared);
-        plan = prepared;
-      }
-      SPI_execute_snapshot(plan, values.data(), nullptr, GetLatestSnapshot(), InvalidSnapshot, true, false,
-                           static_cast<long>(limit));
-      return SPI_tuptable;
-    });
-    for (std::uint64_t i = 0; i < rows->numvals; ++i) visit(rows->vals[i], rows->tupdesc);
-    pg::call([] { SPI_finish(); });
-  });
+template <typename Column, typename... Arguments>
+Column value(pg::Sql sql, const Arguments&... arguments) {
+  return pg::with_catalog_rights([&] { return pg::query_value<Column>(sql, arguments...); });
 }
 
-pg::Argument array_of(const Subject& subject, std::string core::TableName::*part) {
-  std::vector<Datum> elements;
-  for (const auto* names : {&subject.names, &subject.former_names}) {
-    for (const core::TableName& name : *names) elements.push_back(pg::Argument(name.*part).value);
-  }
-  pg::Argument array(false);
-  array.type = TEXTARRAYOID;
-  array.value = pg::call([&] {
-    return PointerGetDatum(
-        construct_array(elements.data(), static_cast<int>(elements.size()), TEXTOID, -1, false, TYPALIGN_INT));
-  });
-  return array;
+template <typename... Arguments>
+std::vector<Oid> oids(pg::Sql sql, const Arguments&... arguments) {
+  return pg::with_catalog_rights([&] { return pg::query_column<Oid>(sql, arguments...); });
+}
+
+template <auto... Members, typename... Arguments>
+auto rows(pg::Sql sql, const Arguments&... arguments) {
+  return pg::with_catalog_rights([&] { return pg::query<Members...>(sql, arguments...); });
+}
+
+template <typename... Arguments>
+void run(pg::Sql sql, const Arguments&... arguments) {
+  pg::with_catalog_rights([&] { pg::execute(sql, arguments...); });
 }
 
 bool is_captured(const Subject& subject, const char* kind, bool is_tagged) {
-  return !subject.is_local && holds_now("SELECT WHERE streams_catalog.may_be_captured($1, $2, $3, $4)",
-                                        {kind, array_of(subject, &core::TableName::schema),
-                                         array_of(subject, &core::TableName::name), is_tagged});
+  if (subject.is_local) return false;
+  std::vector<std::string> schemas;
+  std::vector<std::string> names;
+  for (const auto* list : {&subject.names, &subject.former_names}) {
+    for (const format::TableName& name : *list) {
+      schemas.push_back(name.schema);
+      names.push_back(name.name);
+    }
+  }
+  return value<bool>(pg::as_of_now("SELECT streams_catalog.may_be_captured($1, $2, $3, $4)"), kind, schemas, names,
+                     is_tagged);
 }
 
 }  // namespace
 
-Relation open_own_table(const char* name, LOCKMODE lock) {
-  const Oid id = get_relname_relid(name, get_namespace_oid("streams_catalog", true));
-  Relation table = OidIsValid(id) ? try_table_open(id, lock) : nullptr;
-  // The extension may have been dropped, and the name taken by somebody else.
-  if (table == nullptr || superuser_arg(table->rd_rel->relowner)) return table;
-  table_close(table, lock);
-  return nullptr;
-}
-
-bool has_own_table(const char* name) {
-  return pg::call([&] {
-    Relation table = open_own_table(name, AccessShareLock);
-    if (table != nullptr) table_close(table, AccessShareLock);
-    return table != nullptr;
-  });
-}
-
-bool holds_now(const char* sql, std::initializer_list<pg::Argument> arguments) {
-  bool holds = false;
-  query_now(sql, arguments, 1, [&](HeapTuple /*row*/, TupleDesc /*shape*/) { holds = true; });
-  return holds;
-}
-
-std::vector<Oid> oids_now(const char* sql, std::initializer_list<pg::Argument> arguments) {
-  std::vector<Oid> ids;
-  query_now(sql, arguments, 0,
-            [&](HeapTuple row, TupleDesc shape) { pg::read_column(row, shape, 1, ids.emplace_back()); });
-  return ids;
-}
-
-std::string text_now(const char* sql, std::initializer_list<pg::Argument> arguments) {
-  std::string text;
-  query_now(sql, arguments, 1, [&](HeapTuple row, TupleDesc shape) { pg::read_column(row, shape, 1, text); });
-  return text;
-}
-
-std::vector<Oid> descendants_of(Oid table, LOCKMODE lock) {
-  return pg::oids_in(pg::call([&] { return find_all_inheritors(table, lock, nullptr); }));
-}
-
-std::string oid_array(std::span<const Oid> ids) {
-  std::string elements;
-  for (const Oid id : ids) elements += cat(elements.empty() ? "" : ",", id);
-  return cat("{", elements, "}");
-}
-
 bool has_captures() {
   return OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); })) &&
-         holds_now("SELECT FROM streams_catalog.capture UNION ALL SELECT FROM streams_catalog.build");
+         value<bool>(
+             pg::as_of_now("SELECT EXISTS (TABLE streams_catalog.capture) OR EXISTS (TABLE streams_catalog.build)"));
 }
 
 bool may_get_earlier_rules() {
-  return holds_now(
-      "SELECT FROM streams_catalog.build UNION ALL SELECT FROM streams_catalog.capture WHERE backdates_rules");
+  return value<bool>(pg::as_of_now(R"(SELECT EXISTS (TABLE streams_catalog.build)
+                                             OR EXISTS (SELECT FROM streams_catalog.capture WHERE backdates_rules))"));
 }
 
 bool is_ddl_captured(const Subject& subject) { return is_captured(subject, "DDL", tag::is_set()); }
@@ -118,9 +62,168 @@ bool is_ddl_captured(const Subject& subject) { return is_captured(subject, "DDL"
 bool are_rows_captured(const Subject& subject) { return is_captured(subject, "DML", false); }
 
 bool has_ddl_rules() {
-  return holds_now(R"(SELECT FROM streams_catalog.capture_scope
-                      WHERE rule_type IS DISTINCT FROM 'DML' AND NOT is_negative AND (include_tagged_lcr OR NOT $1))",
-                   {tag::is_set()});
+  return value<bool>(pg::as_of_now(R"(SELECT EXISTS (
+      SELECT FROM streams_catalog.capture_scope
+      WHERE rule_type IS DISTINCT FROM 'DML' AND NOT is_negative AND (include_tagged_lcr OR NOT $1)))"),
+                     tag::is_set());
 }
 
-}  // namespace streams::ddl
+std::vector<Oid> tables_using(const ObjectAddress& object) {
+  return oids(pg::as_of_now("SELECT streams_catalog.tables_using($1, $2)"), object.classId, object.objectId);
+}
+
+std::vector<Oid> tables_using_type(Oid type) {
+  return oids(pg::as_of_now("SELECT streams_catalog.tables_using_type($1)"), type);
+}
+
+std::vector<Oid> functions_named(const format::TableName& name) {
+  return oids(pg::as_of_now(R"(SELECT p.oid FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+                               WHERE nspname = $1::name AND proname = $2::name)"),
+              name.schema, name.name);
+}
+
+bool is_referred_to(std::span<const Oid> tables, const std::string& column) {
+  return value<bool>(pg::as_of_now(R"(SELECT EXISTS (
+      SELECT FROM pg_constraint JOIN pg_attribute ON attrelid = confrelid AND attnum = ANY (confkey)
+      WHERE confrelid = ANY ($1) AND conrelid <> ALL ($1) AND attname = $2 AND pg_relation_size(conrelid) > 0))"),
+                     tables, column);
+}
+
+bool may_act_locally(std::span<const Oid> functions) {
+  return value<bool>(pg::as_of_now("SELECT streams_catalog.may_act_locally($1)"), functions);
+}
+
+std::int32_t process_waiting_for_us(std::span<const Oid> tables) {
+  return value<std::int32_t>("SELECT streams_catalog.process_waiting_for_us($1)", tables);
+}
+
+void cancel_autovacuum(Oid table) { run("SELECT streams_catalog.cancel_autovacuum(ARRAY[$1])", table); }
+
+std::vector<NamedPart> named_parts(std::span<const Oid> relations, std::span<const Oid> constraints,
+                                   std::span<const Oid> statistics) {
+  return rows<&NamedPart::definition, &NamedPart::name, &NamedPart::renaming>(
+      "SELECT * FROM streams_catalog.named_parts($1, $2, $3)", relations, constraints, statistics);
+}
+
+std::optional<std::string> partition_bound(Oid table) {
+  return pg::with_catalog_rights([&] {
+    print_exactly_in_scope();
+    return pg::query_value<std::optional<std::string>>(
+        "SELECT pg_get_expr(relpartbound, oid) FROM pg_class WHERE oid = $1", table);
+  });
+}
+
+std::string column_fill(Oid table, const std::string& column, bool is_rewritten) {
+  return value<std::string>(pg::as_of_now("SELECT coalesce(streams_catalog.column_fill($1, $2, $3), '{}')::text"),
+                            table, column, is_rewritten);
+}
+
+std::vector<Oid> files_of_indexes_with_code() {
+  return oids(pg::as_of_now("SELECT file FROM streams_catalog.index_with_code"));
+}
+
+std::vector<IndexWithCode> indexes_built_since(std::span<const Oid> tables, std::span<const Oid> older_files) {
+  return rows<&IndexWithCode::name, &IndexWithCode::owner, &IndexWithCode::schema>(
+      R"(SELECT id::regclass::text, owner, schema FROM streams_catalog.index_with_code
+         WHERE table_id = ANY ($1) AND file <> ALL ($2))",
+      tables, older_files);
+}
+
+std::string invalid_indexes(Oid table_or_any) {
+  return value<std::string>(
+      R"(SELECT ARRAY(SELECT indexrelid::regclass FROM pg_index JOIN pg_class ON oid = indexrelid
+                      WHERE NOT indisvalid AND relkind = 'i' AND $1 IN (0, indrelid, pg_partition_root(indrelid))
+                        AND NOT EXISTS (SELECT FROM pg_stat_progress_create_index WHERE relid = indrelid)))",
+      table_or_any);
+}
+
+std::vector<ImpliedStatement> indexes_made_valid(Oid table, const std::string& before) {
+  return rows<&ImpliedStatement::relation, &ImpliedStatement::text>(
+      R"(SELECT indexrelid, regexp_replace(pg_get_indexdef(indexrelid), 'INDEX', 'INDEX IF NOT EXISTS')
+         FROM unnest($2::text[]) AS name JOIN pg_index ON indexrelid = to_regclass(name) WHERE indisvalid)",
+      table, before);
+}
+
+std::string clustered_indexes(Oid table) {
+  return value<std::string>("SELECT ARRAY(SELECT indexrelid FROM pg_index WHERE indisclustered)", table);
+}
+
+std::vector<ImpliedStatement> indexes_made_clustered(Oid table, const std::string& before) {
+  return rows<&ImpliedStatement::relation, &ImpliedStatement::text>(
+      R"(SELECT indrelid, format('ALTER TABLE %s CLUSTER ON %I', indrelid::regclass, relname)
+         FROM pg_index JOIN pg_class ON oid = indexrelid
+         WHERE indisclustered AND indexrelid <> ALL ($2::oid[])
+           AND (indrelid = $1 OR $1 IN (SELECT pg_partition_ancestors(indrelid))))",
+      table, before);
+}
+
+std::string constraints(Oid table) {
+  return value<std::string>("SELECT ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = $1)", table);
+}
+
+std::vector<ImpliedStatement> added_checks(Oid table, const std::string& before) {
+  return rows<&ImpliedStatement::relation, &ImpliedStatement::text>(
+      R"(SELECT conrelid,
+                format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
+         FROM pg_constraint WHERE conrelid = $1 AND contype = 'c' AND oid <> ALL ($2::oid[]))",
+      table, before);
+}
+
+std::string needed_identity(Oid table) {
+  return value<std::string>("SELECT streams_catalog.needed_identity($1)", table);
+}
+
+void set_keyless(Oid table, bool is_keyless) {
+  run(is_keyless ? "INSERT INTO streams_catalog.keyless_table VALUES ($1)"
+                 : "DELETE FROM streams_catalog.keyless_table WHERE table_id = $1",
+      table);
+}
+
+void forget_dropped_tables() { run("SELECT streams_catalog.forget_dropped_tables()"); }
+
+void add_former_name(Oid table, const format::TableName& name) {
+  run("INSERT INTO streams_catalog.former_name VALUES ($1, NULL, $2, $3)", table, name.schema, name.name);
+}
+
+void add_former_schema_name(Oid schema, const std::string& name) {
+  run(R"(INSERT INTO streams_catalog.former_name
+         SELECT NULL, $2, $2, ''
+         UNION ALL
+         SELECT oid, NULL, $2, relname FROM pg_class WHERE relnamespace = $1 AND relkind IN ('r', 'p'))",
+      schema, name);
+}
+
+void follow_schema_rename(const std::string& name, const std::string& new_name) {
+  run("UPDATE streams_catalog.former_name SET present_schema = $2 WHERE present_schema = $1", name, new_name);
+}
+
+void log_table_event(const format::Table& description) {
+  run("SELECT streams_catalog.log_table_event($1)", pg::Bytes{description.encoded()});
+}
+
+void note_trigger_origin(Oid table, const std::string& trigger, bool is_received) {
+  run("SELECT streams_catalog.note_trigger_origin($1, $2, $3)", table, trigger, is_received ? "RECEIVED" : "SENT");
+}
+
+void follow_trigger(Oid table, const std::string& trigger, const std::optional<std::string>& new_name) {
+  run("SELECT streams_catalog.follow_trigger($1, $2, $3)", table, trigger, new_name);
+}
+
+bool can_become(Oid user, Oid role) { return value<bool>("SELECT streams_catalog.can_become($1, $2)", user, role); }
+
+void instantiate_new(const std::string& source_database, const format::TableName& name, Scn commit_scn) {
+  run("SELECT streams_catalog.instantiate_new($1, $2, nullif($3, ''), $4 - 1)", source_database, name.schema, name.name,
+      commit_scn);
+}
+
+void forget_instantiation(const std::string& source_database, const format::TableName& name) {
+  run("SELECT streams_catalog.forget_instantiation($1, $2, $3)", source_database, name.schema, name.name);
+}
+
+void carry_instantiation(const std::string& source_database, const format::TableName& from,
+                         const format::TableName& to) {
+  run("SELECT streams_catalog.carry_instantiation($1, $2, nullif($3, ''), $4, nullif($5, ''))", source_database,
+      from.schema, from.name, to.schema, to.name);
+}
+
+}  // namespace streams::ddl::queries

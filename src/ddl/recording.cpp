@@ -31,7 +31,7 @@ std::vector<std::pair<Subject, bool>> judge_subjects(Node* command, const char* 
     if (subject.is_local || (is_invalid_index(subject) && !IsA(command, DropStmt))) continue;
     // A transaction with an ID is waited for by whoever takes an SCN after adding a rule that this does not see.
     if (!commits_on_its_way(command)) pg::call([] { GetTopTransactionId(); });
-    judged.emplace_back(subject, is_ddl_captured(subject));
+    judged.emplace_back(subject, queries::is_ddl_captured(subject));
   }
   return judged;
 }
@@ -49,14 +49,7 @@ std::vector<std::pair<Subject, bool>> settled_subjects(Node* command, const char
 }
 
 std::optional<std::string> bound_of(const RangeVar* partition) {
-  const Oid id = pg::call([&] { return RangeVarGetRelid(partition, NoLock, true); });
-  std::optional<std::string> bound;
-  with_catalog_rights([&] {
-    print_exactly_in_scope();
-    bound = pg::query_value<std::optional<std::string>>(
-        "SELECT pg_get_expr(relpartbound, oid) FROM pg_class WHERE oid = $1", id);
-  });
-  return bound;
+  return queries::partition_bound(pg::call([&] { return RangeVarGetRelid(partition, NoLock, true); }));
 }
 
 }  // namespace
@@ -88,23 +81,23 @@ bool Recording::add_parts(Node* command, const char* text, std::string_view own_
   bool any_travels = false;
   for (const auto& [subject, travels] : settled_subjects(command, text)) {
     note_identity(command, subject);
-    core::TableName new_name = prepare_rename(command, subject, travels, effects_);
+    format::TableName new_name = prepare_rename(command, subject, travels, effects_);
     if (!travels) {
       warn_of_descendants(command, subject);
-      if (may_get_earlier_rules()) add_part(command, own_text, subject).precedes_its_rule = true;
+      if (queries::may_get_earlier_rules()) add_part(command, own_text, subject).precedes_its_rule = true;
       continue;
     }
     any_travels = true;
     warn_of_local_input(command, subject);
-    core::DdlRecord& record = add_part(command, own_text, subject);
+    format::DdlRecord& record = add_part(command, own_text, subject);
     record.new_name = std::move(new_name);
     record.is_part_of_drop = IsA(command, DropStmt) && list_length(as<DropStmt>(command)->objects) > 1;
   }
   return any_travels;
 }
 
-core::DdlRecord& Recording::add_part(Node* command, std::string_view own_text, const Subject& subject) {
-  core::DdlRecord record = record_of_session();
+format::DdlRecord& Recording::add_part(Node* command, std::string_view own_text, const Subject& subject) {
+  format::DdlRecord record = record_of_session();
   record.command_type = command_type_of(command);
   record.object_type = object_type_of(record.command_type, subject);
   record.object = subject.object;
@@ -131,9 +124,9 @@ void Recording::await_outcome(Node* command, const char* text) {
       return makeRangeVar(get_namespace_name(schema), pstrdup(partition->relname), -1);
     });
   }
-  if (const core::DdlRecord* replayed = record_being_executed(text); replayed != nullptr && ReplayScope::is_open()) {
+  if (const format::DdlRecord* replayed = record_being_executed(text); replayed != nullptr && ReplayScope::is_open()) {
     // The rows follow by themselves, and the next database needs for the text what this one got.
-    core::DdlRecord& record = parts_.front().record;
+    format::DdlRecord& record = parts_.front().record;
     record.backfills = replayed->backfills;
     record.replaced_rows = replayed->replaced_rows;
     record.resent_columns = replayed->resent_columns;
@@ -147,7 +140,7 @@ void Recording::await_outcome(Node* command, const char* text) {
 }
 
 void Recording::add_outcome() {
-  core::DdlRecord& record = parts_.front().record;
+  format::DdlRecord& record = parts_.front().record;
   if (new_values_) new_values_->add_to(record);
   if (partition_ != nullptr) record.partition_bound = bound_of(partition_);
   record.chosen_names = chosen_names_->list();
@@ -161,7 +154,8 @@ void Recording::log_parts() {
 
 void Recording::around_trigger(const EventTriggerData& event, const std::function<void()>& fire) {
   if (sends_script_ && !is_tagged_) {
-    // Its rows are not the script's, and no destination makes them again.
+    // The rows that an event trigger writes are not the extension script's. No destination would make them again, so
+    // they must be captured.
     const tag::Scope untagged("");
     return fire();
   }
@@ -185,9 +179,9 @@ void Recording::finish() {
   log_parts();
   if (implied_) implied_->log();
   warn_of_dropped(effects_.dropped());
-  // Settling may run a statement, whose event triggers may write to the table.
+  // These come first: effects_.finish() may run a statement, whose event triggers may write to the table.
   if (new_values_) new_values_->send_deleted_rows();
-  effects_.settle();
+  effects_.finish();
   if (new_values_) new_values_->send_other_rows();
 }
 

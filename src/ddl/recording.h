@@ -25,12 +25,12 @@ class Recording {
  private:
   struct Part {
     Subject subject;
-    core::DdlRecord record;
+    format::DdlRecord record;
   };
 
   // Returns whether any part travels.
   bool add_parts(Node* command, const char* text, std::string_view own_text);
-  core::DdlRecord& add_part(Node* command, std::string_view own_text, const Subject& subject);
+  format::DdlRecord& add_part(Node* command, std::string_view own_text, const Subject& subject);
   void note_identity(Node* command, const Subject& subject);
   void await_outcome(Node* command, const char* text);
   void add_outcome();

@@ -10,7 +10,7 @@
 namespace streams::ddl {
 namespace {
 
-using core::TableName;
+using format::TableName;
 using pg::as;
 
 std::optional<TableName> new_name_of(Node* command, const Subject& subject) {
@@ -27,7 +27,7 @@ std::optional<TableName> new_name_of(Node* command, const Subject& subject) {
 void warn_of_crossing(const Subject& before, const TableName& new_name) {
   Subject after = before;
   after.names.front() = {new_name.schema, before.names.front().name.empty() ? "" : new_name.name};
-  if (!is_ddl_captured(after)) return;
+  if (!queries::is_ddl_captured(after)) return;
   pg::report(WARNING, cat(label_of(new_name), " comes under a DDL rule, but its definition and rows are not sent"),
              "streams_adm.resync_table creates and copies a table. Create any other object at each destination.");
 }
@@ -43,7 +43,7 @@ void introduce_partition(Subject partition, const Subject& parent) {
   if (partition.relation_kind != RELKIND_RELATION) return;
   partition.names.insert(partition.names.end(), parent.names.begin(), parent.names.end());
   partition.former_names = parent.former_names;
-  core::DdlRecord record = record_of_session();
+  format::DdlRecord record = record_of_session();
   record.command_type = "CREATE TABLE";
   record.object_type = "TABLE";
   record.object = partition.object;
@@ -70,13 +70,13 @@ AlterTableCmd* step_of(Node* command, AlterTableType kind) {
 TableName prepare_rename(Node* command, const Subject& subject, bool travels, Effects& effects) {
   if (const auto attached = partition_in(step_of(command, AT_AttachPartition)); attached && attached->is_table()) {
     effects.add_moved_table(attached->table);
-    if (travels && !is_ddl_captured(*attached)) introduce_partition(*attached, subject);
+    if (travels && !queries::is_ddl_captured(*attached)) introduce_partition(*attached, subject);
   }
   const AlterTableCmd* detach = step_of(command, AT_DetachPartition);
   if (const auto detached = partition_in(detach ? detach : step_of(command, AT_DetachPartitionFinalize));
       detached && travels) {
     for (const auto* names : {&subject.names, &subject.former_names}) {
-      for (const TableName& name : *names) add_former_name(detached->table, name);
+      for (const TableName& name : *names) queries::add_former_name(detached->table, name);
     }
     return detached->object;
   }
@@ -88,11 +88,11 @@ TableName prepare_rename(Node* command, const Subject& subject, bool travels, Ef
   if (!travels) {
     warn_of_crossing(subject, *new_name);
   } else if (subject.is_table()) {
-    add_former_name(subject.table, subject.object);
+    queries::add_former_name(subject.table, subject.object);
   } else if (is_schema) {
-    add_former_schema_name(subject.address.objectId, subject.object.schema);
+    queries::add_former_schema_name(subject.address.objectId, subject.object.schema);
   }
-  if (is_schema) follow_schema_rename(subject.object.schema, new_name->schema);
+  if (is_schema) queries::follow_schema_rename(subject.object.schema, new_name->schema);
   return travels && (subject.is_table() || is_schema) ? *new_name : TableName{};
 }
 

@@ -10,6 +10,6 @@ AlterTableCmd* step_of(Node* command, AlterTableType kind);
 
 // Before the statement runs. If it travels, this keeps the table replicated, and returns the name that needs an
 // instantiation SCN at the destination. If not, it warns of an object that comes under a DDL rule.
-core::TableName prepare_rename(Node* command, const Subject& subject, bool travels, Effects& effects);
+format::TableName prepare_rename(Node* command, const Subject& subject, bool travels, Effects& effects);
 
 }  // namespace streams::ddl

@@ -4,7 +4,7 @@
 
 #include "pg/function.h"
 
-namespace streams::repack {
+namespace streams::ddl {
 namespace {
 
 Oid extension() { return get_extension_oid("pg_repack", true); }
@@ -40,4 +40,4 @@ STREAMS_FUNCTION(is_repack_work_on_table) {
   PG_RETURN_BOOL(pg::call([&] { return is_work_on_table(PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1))); }));
 }
 
-}  // namespace streams::repack
+}  // namespace streams::ddl

@@ -60,8 +60,8 @@ void set_reset_path(const char* path) {
 
 }  // namespace
 
-core::DdlRecord record_of_session() {
-  core::DdlRecord record;
+format::DdlRecord record_of_session() {
+  format::DdlRecord record;
   record.role = pg::call([] { return GetUserNameFromId(GetUserId(), false); });
   record.is_by_superuser = pg::call([] { return superuser(); });
   record.logon_user = pg::call([] { return GetUserNameFromId(GetSessionUserId(), false); });
@@ -77,13 +77,13 @@ core::DdlRecord record_of_session() {
   return record;
 }
 
-void adopt_settings(const core::DdlRecord& record) {
+void adopt_settings(const format::DdlRecord& record) {
   // A body was checked at the source, and may name what only the source has.
   pg::set_in_scope("check_function_bodies", "off");
   for (const auto& setting : record.settings) {
     const std::string& name = setting.first;
     if (std::ranges::count(kSent, name) == 0) {
-      if (name.find('.') == std::string::npos) throw core::damaged_batch("a DDL statement has an unknown setting");
+      if (name.find('.') == std::string::npos) throw damaged_batch("a DDL statement has an unknown setting");
       if (!is_applications_setting(name.c_str())) continue;
     }
     const std::string value = name == "search_path" ? path_for(record.role, setting.second) : setting.second;
@@ -107,10 +107,10 @@ void print_exactly_in_scope() {
   pg::set_in_scope("extra_float_digits", "3");
 }
 
-SourceClock::SourceClock(const core::DdlRecord& record) {
+SourceClock::SourceClock(const format::DdlRecord& record) {
   if (record.transaction_time == 0) return;
   if (!IS_VALID_TIMESTAMP(record.transaction_time) || !IS_VALID_TIMESTAMP(record.statement_time)) {
-    throw core::damaged_batch("a DDL statement's time is out of range");
+    throw damaged_batch("a DDL statement's time is out of range");
   }
   set_start_times(record.transaction_time, record.statement_time);
 }

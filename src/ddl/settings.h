@@ -7,10 +7,10 @@
 namespace streams::ddl {
 
 // A record with only this connection's role and settings.
-core::DdlRecord record_of_session();
+format::DdlRecord record_of_session();
 
 // Until the enclosing run_as ends. Throws for a setting that record_of_session() would not have sent.
-void adopt_settings(const core::DdlRecord& record);
+void adopt_settings(const format::DdlRecord& record);
 
 // Whether it is one such as app.tenant, which no module defines.
 bool is_applications_setting(const char* name);
@@ -21,7 +21,7 @@ void print_exactly_in_scope();
 // While one exists, now(), 'today' and the like give what they gave to the statement at the source.
 class SourceClock {
  public:
-  explicit SourceClock(const core::DdlRecord& record);
+  explicit SourceClock(const format::DdlRecord& record);
   SourceClock(const SourceClock&) = delete;
   SourceClock& operator=(const SourceClock&) = delete;
   ~SourceClock();

@@ -18,8 +18,8 @@ bool is_ours(Oid catalog, Oid object) {
 
 bool is_of_repack(const Place& place) {
   return pg::call([&] {
-    return repack::is_work_schema(place.schema) || (repack::is_work_on_table(place.table, place.name) &&
-                                                    get_relname_relid(place.name, place.schema) != place.table);
+    return is_work_schema(place.schema) ||
+           (is_work_on_table(place.table, place.name) && get_relname_relid(place.name, place.schema) != place.table);
   });
 }
 
@@ -46,7 +46,8 @@ Subject subject_at(const Place& place) {
   subject.table = place.table;
   const char* schema = pg::call([&] { return get_namespace_name(place.schema); });
   const bool is_new_schema = place.address.classId == NamespaceRelationId && !OidIsValid(place.schema);
-  subject.object = is_new_schema ? core::TableName{place.name, ""} : core::TableName{schema ? schema : "", place.name};
+  subject.object =
+      is_new_schema ? format::TableName{place.name, ""} : format::TableName{schema ? schema : "", place.name};
   subject.is_local = is_local(place, subject.object.schema);
   if (subject.is_local) return subject;
   if (place.address.classId == RelationRelationId) {
@@ -75,7 +76,11 @@ std::optional<Subject> subject_of_relation(Oid relation) {
   return place != nullptr ? std::optional(subject_at(*place)) : std::nullopt;
 }
 
-std::string label_of(const core::TableName& object) {
+std::vector<Oid> descendants_of(Oid table, LOCKMODE lock) {
+  return pg::oids_in(pg::call([&] { return find_all_inheritors(table, lock, nullptr); }));
+}
+
+std::string label_of(const format::TableName& object) {
   if (object.schema.empty()) return object.name.empty() ? "the database" : object.name;
   return object.name.empty() ? cat("schema ", object.schema) : cat(object);
 }

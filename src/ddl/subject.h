@@ -14,9 +14,9 @@ struct Subject {
   Oid table = InvalidOid;
   // Zero unless it is an existing relation.
   char relation_kind = '\0';
-  core::TableName object;
-  std::vector<core::TableName> names;
-  std::vector<core::TableName> former_names;
+  format::TableName object;
+  std::vector<format::TableName> names;
+  std::vector<format::TableName> former_names;
   // It never travels: it is temporary, the system's, the cluster's, pg_repack's or ours.
   bool is_local = false;
 };
@@ -25,7 +25,10 @@ Subject subject_at(const Place& place);
 std::vector<Subject> subjects_of(Node* command, const char* text);
 std::optional<Subject> subject_of_relation(Oid relation);
 
+// The table, then its partitions or children at every depth.
+std::vector<Oid> descendants_of(Oid table, LOCKMODE lock);
+
 // What messages call it.
-std::string label_of(const core::TableName& object);
+std::string label_of(const format::TableName& object);
 
 }  // namespace streams::ddl

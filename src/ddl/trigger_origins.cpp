@@ -14,10 +14,8 @@ extern "C" {
 #include "catalog/pg_event_trigger.h"
 }
 
-namespace streams::triggers {
+namespace streams::ddl {
 namespace {
-
-object_access_hook_type next_access_hook = nullptr;
 
 struct Identity {
   // None for an event trigger.
@@ -50,37 +48,32 @@ std::optional<Identity> identity_of(const ObjectAddress& trigger) {
 
 void note_created(const ObjectAddress& trigger, bool is_received) {
   const std::optional<Identity> identity = identity_of(trigger);
-  if (!identity || !has_properties()) return;
+  if (!identity || !table_code::has_properties()) return;
   const ObjectAddress judged =
       OidIsValid(identity->table) ? ObjectAddress{RelationRelationId, identity->table, 0} : trigger;
-  if (!is_received && !(ddl::has_captures() && ddl::is_ddl_captured(ddl::subject_at(
-                                                   *pg::call([&] { return ddl::place_of_address(judged); }))))) {
+  if (!is_received && !(queries::has_captures() &&
+                        queries::is_ddl_captured(subject_at(*pg::call([&] { return place_of_address(judged); }))))) {
     return;
   }
-  ddl::with_catalog_rights([&] {
-    pg::execute("SELECT streams_catalog.note_trigger_origin($1, $2, $3)", identity->table, identity->name,
-                is_received ? "RECEIVED" : "SENT");
-  });
-  if (ApplyScope* scope = ApplyScope::current()) scope->answers.clear();
+  queries::note_trigger_origin(identity->table, identity->name, is_received);
+  if (table_code::ApplyScope* scope = table_code::ApplyScope::current()) scope->answers.clear();
 }
 
 void note_changed(const ObjectAddress& trigger, const Identity& before) {
   const std::optional<Identity> now = identity_of(trigger);
-  if (now == before || !has_properties()) return;
-  ddl::with_catalog_rights([&] {
-    pg::execute("SELECT streams_catalog.follow_trigger($1, $2, $3)", before.table, before.name,
-                now ? std::optional(now->name) : std::nullopt);
-  });
+  if (now == before || !table_code::has_properties()) return;
+  queries::follow_trigger(before.table, before.name, now ? std::optional(now->name) : std::nullopt);
 }
 
 // What this database's own event triggers create during a replay is not the source's.
 bool is_receiving() {
-  const ApplyScope* scope = ApplyScope::current();
-  return (ddl::ReplayScope::is_open() || (scope != nullptr && scope->is_set_up)) && !is_firing();
+  const table_code::ApplyScope* scope = table_code::ApplyScope::current();
+  return (ReplayScope::is_open() || (scope != nullptr && scope->is_set_up)) && !table_code::is_firing();
 }
 
-void on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument) {
-  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, column, argument);
+}  // namespace
+
+void follow_triggers(ObjectAccessType access, Oid catalog, Oid object, int /*column*/, void* /*argument*/) {
   if ((catalog != TriggerRelationId && catalog != EventTriggerRelationId) || IsBinaryUpgrade) return;
   pg::entry([&] {
     const ObjectAddress trigger{catalog, object, 0};
@@ -93,8 +86,4 @@ void on_object_access(ObjectAccessType access, Oid catalog, Oid object, int colu
   });
 }
 
-}  // namespace
-
-void install_origin_hook() { next_access_hook = std::exchange(object_access_hook, on_object_access); }
-
-}  // namespace streams::triggers
+}  // namespace streams::ddl

@@ -1,8 +1,11 @@
 #pragma once
 
-namespace streams::triggers {
+#include "pg/guard.h"
 
-// Has streams_catalog.trigger_property follow the triggers that are created, renamed and dropped.
-void install_origin_hook();
+namespace streams::ddl {
 
-}  // namespace streams::triggers
+// The object access step that keeps streams_catalog.trigger_property in line with created, renamed and dropped
+// triggers.
+void follow_triggers(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument);
+
+}  // namespace streams::ddl

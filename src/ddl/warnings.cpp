@@ -37,7 +37,7 @@ bool is_unreplicable(const Node* command) {
 }
 
 void warn_of_unreplicable(Node* command) {
-  if (!has_ddl_rules()) return;
+  if (!queries::has_ddl_rules()) return;
   pg::report(WARNING, cat(command_type_of(command), " is not replicated"),
              "Run it at each destination too, or use statements that name the objects.");
 }
@@ -60,14 +60,14 @@ void warn_of_descendants(Node* command, const Subject& subject) {
   const List* tables = pg::call([&] { return find_all_inheritors(subject.table, NoLock, nullptr); });
   for (int i = 1; i < list_length(tables); ++i) {
     const std::optional<Subject> descendant = subject_of_relation(list_nth_oid(tables, i));
-    if (!descendant || !is_ddl_captured(*descendant)) continue;
+    if (!descendant || !queries::is_ddl_captured(*descendant)) continue;
     return pg::report(WARNING, cat("this statement is not replicated, but also changes ", descendant->object),
                       cat("Make the same change at each destination, or replicate ", subject.object, "."));
   }
 }
 
 void warn_of_dropped(std::span<const Subject> dropped) {
-  const auto replicated = std::ranges::find_if(dropped, is_ddl_captured);
+  const auto replicated = std::ranges::find_if(dropped, queries::is_ddl_captured);
   if (replicated == dropped.end()) return;
   pg::report(WARNING,
              cat("this statement is not replicated, but has dropped all or part of ", label_of(replicated->object)),

@@ -15,7 +15,7 @@ std::string joined(const List* list, Word&& word) {
   return text;
 }
 
-std::string qualified(const core::TableName& name) { return cat(quoted(name.schema), ".", quoted(name.name)); }
+std::string qualified(const format::TableName& name) { return cat(quoted(name.schema), ".", quoted(name.name)); }
 
 std::string identity_of(const Subject& subject) {
   return pg::call([&] { return getObjectIdentity(&subject.address, false); });

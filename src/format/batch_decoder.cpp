@@ -2,10 +2,19 @@
 
 #include <algorithm>
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 constexpr std::size_t kMaxKnownTableBytes = std::size_t{8} << 20U;
+
+void add_message(Batch& batch, ControlMessage::Kind kind, std::string_view payload) {
+  if (!batch.header.may_have_control_messages) throw damaged_batch("it has a control message that its header denies");
+  if (kind < ControlMessage::Kind::Heartbeat || kind > ControlMessage::Kind::SequenceValues ||
+      payload.size() > kMaxControlMessageBytes) {
+    throw damaged_batch("a control message is not valid");
+  }
+  batch.messages.push_back({kind, payload});
+}
 
 void check_rows(Command command, std::uint8_t code, const Table& table) {
   const bool has_new = (code & record::kHasNewRow) != 0;
@@ -21,6 +30,7 @@ void BatchDecoder::decode(Batch& batch) {
   batch.header = verify_batch(batch.bytes);
   batch.sections.clear();
   batch.changes.clear();
+  batch.messages.clear();
   batch.values.clear();
   batch.large_values.clear();
   change_codes_.clear();
@@ -39,13 +49,18 @@ void BatchDecoder::decode(Batch& batch) {
     } else if (code == record::kPiece) {
       if (!batch.header.has_pieces) throw damaged_batch("it has pieces that its header denies");
       read_piece(in);
+    } else if (code == record::kControlMessage) {
+      const auto kind = in.fixed<ControlMessage::Kind>();
+      add_message(batch, kind, in.counted());
     } else {
       read_change(in, code, batch);
+      if (batch.header.version == 1) convert_old_heartbeat(batch);
     }
   }
   if (!batch.header.is_continued && !waiting_values_.empty()) throw damaged_batch("a value has no change");
   if (!batch.header.is_whole() && batch.sections.size() != 1) throw damaged_batch("a part is not of one transaction");
-  if (batch.changes.size() != batch.header.change_count) throw damaged_batch("its count of changes is wrong");
+  if (batch.changes.size() + batch.messages.size() != batch.header.change_count)
+    throw damaged_batch("its count of changes is wrong");
   link(batch);
 }
 
@@ -87,7 +102,7 @@ void BatchDecoder::read_transaction(WireReader& in, Batch& batch) {
   }
   if (!batch.sections.empty() && !waiting_values_.empty()) throw damaged_batch("a value has no change");
   batch.sections.push_back({transaction, {}});
-  section_starts_.push_back(batch.changes.size());
+  section_starts_.push_back({batch.changes.size(), batch.messages.size()});
 }
 
 void BatchDecoder::read_piece(WireReader& in) {
@@ -113,7 +128,7 @@ void BatchDecoder::read_piece(WireReader& in) {
 
 void BatchDecoder::read_change(WireReader& in, std::uint8_t code, Batch& batch) {
   const auto command = static_cast<Command>(code & record::kCommandMask);
-  if (command < Command::Insert || command > Command::Ddl || code >= 2 * record::kHasTag) {
+  if (command < Command::Insert || command > Command::TableEvent || code >= 2 * record::kHasTag) {
     throw damaged_batch("a record is of no known kind");
   }
   const auto table = batch_tables_.find(in.varint());
@@ -152,6 +167,21 @@ void BatchDecoder::read_row(WireReader& in, const Table& table, Batch& batch) {
   }
 }
 
+// Format 1 has no control messages. It stores one as an insert into this table, of an interval and sequences' values.
+void BatchDecoder::convert_old_heartbeat(Batch& batch) {
+  static const std::vector<TableName> heartbeat{{"streams_catalog", "heartbeat"}};
+  const Change& change = batch.changes.back();
+  if (change.table->lineage != heartbeat || change.command != Command::Insert || change.table->columns.size() != 2)
+    return;
+  const std::span<const Value> row = std::span(batch.values).last(2);
+  const bool has_sequences = row[1].state == Value::State::Present;
+  add_message(batch, has_sequences ? ControlMessage::Kind::SequenceValues : ControlMessage::Kind::Heartbeat,
+              row[has_sequences ? 1 : 0].bytes());
+  batch.values.resize(batch.values.size() - row.size());
+  batch.changes.pop_back();
+  change_codes_.pop_back();
+}
+
 void BatchDecoder::link(Batch& batch) const {
   std::span<Value> values(batch.values);
   for (std::size_t i = 0; i < batch.changes.size(); ++i) {
@@ -165,10 +195,13 @@ void BatchDecoder::link(Batch& batch) const {
     change.new_row = take_row(record::kHasNewRow);
   }
   std::span<Change> changes(batch.changes);
+  std::span<const ControlMessage> messages(batch.messages);
   for (std::size_t i = batch.sections.size(); i-- > 0;) {
-    batch.sections[i].changes = changes.subspan(section_starts_[i]);
-    changes = changes.first(section_starts_[i]);
+    batch.sections[i].changes = changes.subspan(section_starts_[i].change);
+    batch.sections[i].messages = messages.subspan(section_starts_[i].message);
+    changes = changes.first(section_starts_[i].change);
+    messages = messages.first(section_starts_[i].message);
   }
 }
 
-}  // namespace streams::core
+}  // namespace streams::format

@@ -7,7 +7,7 @@
 #include "format/lcr.h"
 #include "format/wire.h"
 
-namespace streams::core {
+namespace streams::format {
 
 // A value that came in pieces.
 struct LargeValue {
@@ -21,6 +21,7 @@ struct Batch {
   struct Section {
     Transaction transaction;
     std::span<Change> changes;
+    std::span<const ControlMessage> messages{};
   };
 
   std::string bytes;
@@ -28,6 +29,7 @@ struct Batch {
   // The batch's transactions, or its part of one.
   std::vector<Section> sections;
   std::vector<Change> changes;
+  std::vector<ControlMessage> messages;
   std::vector<Value> values;
   std::vector<LargeValue> large_values;
 };
@@ -59,6 +61,7 @@ class BatchDecoder {
   void read_piece(WireReader& in);
   void read_change(WireReader& in, std::uint8_t code, Batch& batch);
   void read_row(WireReader& in, const Table& table, Batch& batch);
+  void convert_old_heartbeat(Batch& batch);
   void link(Batch& batch) const;
 
   Purpose purpose_;
@@ -70,7 +73,11 @@ class BatchDecoder {
   std::size_t values_taken_ = 0;
   // The arrays grow while a batch is read, so spans are made last, from these.
   std::vector<std::uint8_t> change_codes_;
-  std::vector<std::size_t> section_starts_;
+  struct SectionStart {
+    std::size_t change;
+    std::size_t message;
+  };
+  std::vector<SectionStart> section_starts_;
 };
 
-}  // namespace streams::core
+}  // namespace streams::format

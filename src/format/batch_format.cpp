@@ -4,11 +4,12 @@
 #include "base/text.h"
 #include "format/wire.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 constexpr std::uint16_t kContinued = 1;
 constexpr std::uint16_t kHasPieces = 2;
+constexpr std::uint16_t kHasControlMessages = 4;
 constexpr std::size_t kCheckedHeaderBytes = kBatchHeaderBytes - sizeof(std::uint32_t);
 
 }  // namespace
@@ -21,6 +22,7 @@ BatchHeader read_header(std::string_view bytes) {
   const auto flags = in.fixed<std::uint16_t>();
   header.is_continued = (flags & kContinued) != 0;
   header.has_pieces = (flags & kHasPieces) != 0;
+  header.may_have_control_messages = (flags & kHasControlMessages) != 0 || header.version == 1;
   header.follows = in.fixed<Scn>();
   header.end_scn = in.fixed<Scn>();
   header.part = in.fixed<std::uint32_t>();
@@ -32,7 +34,7 @@ BatchHeader read_header(std::string_view bytes) {
     throw damaged_batch("the header's checksum is wrong");
   }
   if (header.version < kOldestFormatVersion || header.version > kFormatVersion ||
-      (flags & ~(kContinued | kHasPieces)) != 0) {
+      (flags & ~(kContinued | kHasPieces | kHasControlMessages)) != 0) {
     throw Failure(sqlstate::kFeatureNotSupported, cat("batch format version ", header.version, " is not known here"),
                   "Upgrade pg_streams on this server.");
   }
@@ -53,7 +55,8 @@ void write_header(std::string& batch, const BatchHeader& header) {
   out = put_fixed(out, header.length);
   out = put_fixed(out, header.version);
   out = put_fixed(
-      out, static_cast<std::uint16_t>((header.is_continued ? kContinued : 0) | (header.has_pieces ? kHasPieces : 0)));
+      out, static_cast<std::uint16_t>((header.is_continued ? kContinued : 0) | (header.has_pieces ? kHasPieces : 0) |
+                                      (header.may_have_control_messages ? kHasControlMessages : 0)));
   out = put_fixed(out, header.follows);
   out = put_fixed(out, header.end_scn);
   out = put_fixed(out, header.part);
@@ -64,4 +67,4 @@ void write_header(std::string& batch, const BatchHeader& header) {
   put_fixed(out, crc32c({batch.data(), kCheckedHeaderBytes}));
 }
 
-}  // namespace streams::core
+}  // namespace streams::format

@@ -7,7 +7,7 @@
 
 #include "base/scn.h"
 
-namespace streams::core {
+namespace streams::format {
 
 inline constexpr std::uint16_t kFormatVersion = 2;
 // Queue tables, error queues and held changes outlive an upgrade.
@@ -26,10 +26,13 @@ struct BatchHeader {
   std::uint16_t version = kFormatVersion;
   bool is_continued = false;
   bool has_pieces = false;
+  // Set for every batch of format 1, whose header does not tell.
+  bool may_have_control_messages = false;
   // The batch, or the transaction that it is a part of, has all that committed after `follows` and up to `end_scn`.
   Scn follows = kNoScn;
   Scn end_scn = kNoScn;
   std::uint32_t part = 0;
+  // Control messages count too.
   std::uint32_t change_count = 0;
   std::int64_t last_commit_time = 0;
   std::uint32_t transaction_count = 0;
@@ -47,6 +50,7 @@ void write_header(std::string& batch, const BatchHeader& header);
 
 // A record's first byte is one of these, or a Command with the flags that follow.
 namespace record {
+inline constexpr std::uint8_t kControlMessage = 0x0D;
 inline constexpr std::uint8_t kTransaction = 0x0E;
 inline constexpr std::uint8_t kPiece = 0x0F;
 inline constexpr std::uint8_t kCommandMask = 0x0F;
@@ -59,4 +63,4 @@ inline constexpr std::uint32_t kValueInPieces = 3;
 inline constexpr std::uint32_t kValueInline = 4;
 }  // namespace record
 
-}  // namespace streams::core
+}  // namespace streams::format

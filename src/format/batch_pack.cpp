@@ -2,7 +2,7 @@
 
 #include "base/failure.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 constexpr std::size_t kLengthBytes = 4;
@@ -34,4 +34,4 @@ std::string_view take_batch(std::string_view& pack) {
   return batch;
 }
 
-}  // namespace streams::core
+}  // namespace streams::format

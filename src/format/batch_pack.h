@@ -3,7 +3,7 @@
 
 #include "format/batch_writer.h"
 
-namespace streams::core {
+namespace streams::format {
 
 // Packs changes as one transaction.
 class BatchPacker {
@@ -25,4 +25,4 @@ class BatchPacker {
 // Takes the first batch off a pack, which is not trusted.
 std::string_view take_batch(std::string_view& pack);
 
-}  // namespace streams::core
+}  // namespace streams::format

@@ -5,7 +5,7 @@
 #include "base/checksum.h"
 #include "format/wire.h"
 
-namespace streams::core {
+namespace streams::format {
 
 BatchWriter::BatchWriter(Scn boundary, Sink sink) : sink_(std::move(sink)), sent_(boundary), position_(boundary) {}
 
@@ -24,6 +24,11 @@ void BatchWriter::announce_transaction() {
 void BatchWriter::add(const Change& change) {
   announce_transaction();
   chunk_.add(change, make_room_);
+}
+
+void BatchWriter::add(const ControlMessage& message) {
+  announce_transaction();
+  chunk_.add(message, make_room_);
 }
 
 void BatchWriter::add(std::string_view records, const ChunkSummary& summary) {
@@ -103,6 +108,7 @@ void BatchWriter::send(BatchHeader header, Chunk::Mark end) {
   batch_ += chunk_.records().substr(0, end.bytes);
   header.length = static_cast<std::uint32_t>(batch_.size());
   header.has_pieces = chunk_.summary().has_pieces;
+  header.may_have_control_messages = chunk_.summary().has_control_messages;
   header.follows = sent_;
   header.change_count = end.change_count;
   header.body_checksum = crc32c(std::string_view(batch_).substr(kBatchHeaderBytes));
@@ -122,4 +128,4 @@ void BatchWriter::deliver(std::string& batch, const BatchHeader& header) {
   sink_(batch, header);
 }
 
-}  // namespace streams::core
+}  // namespace streams::format

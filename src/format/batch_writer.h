@@ -3,7 +3,7 @@
 #include "format/batch_format.h"
 #include "format/chunk.h"
 
-namespace streams::core {
+namespace streams::format {
 
 // Packs transactions, given in commit order, into a gapless run of batches. Small ones share a batch; a large one
 // gets batches of its own; one with no changes only moves the position.
@@ -19,6 +19,7 @@ class BatchWriter {
   // May be repeated for each part of a transaction.
   void begin(const Transaction& transaction);
   void add(const Change& change);
+  void add(const ControlMessage& message);
   // Records that another Chunk encoded.
   void add(std::string_view records, const ChunkSummary& summary);
   void commit();
@@ -67,4 +68,4 @@ class BatchWriter {
   std::uint32_t next_part_ = 0;
 };
 
-}  // namespace streams::core
+}  // namespace streams::format

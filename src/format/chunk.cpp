@@ -6,7 +6,7 @@
 #include "format/batch_format.h"
 #include "format/wire.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 // With the widest table's description, these add up to less than kMaxBatchBytes.
@@ -102,11 +102,21 @@ void Chunk::add(const Change& change, const std::function<void()>& make_room) {
   summary_.has_pieces |= has_pieces;
 }
 
+void Chunk::add(const ControlMessage& message, const std::function<void()>& make_room) {
+  if (is_full()) make_room();
+  char* out = put_fixed(reserve(2 + kMaxVarintBytes + message.payload.size()), record::kControlMessage);
+  out = put_varint(put_fixed(out, message.kind), static_cast<std::uint32_t>(message.payload.size()));
+  finish_record(put_bytes(out, message.payload));
+  ++summary_.change_count;
+  summary_.has_control_messages = true;
+}
+
 void Chunk::add(std::string_view records, const ChunkSummary& summary) {
   finish_record(put_bytes(reserve(records.size()), records));
   for (const auto& table : summary.tables) use(*table);
   summary_.change_count += summary.change_count;
   summary_.has_pieces |= summary.has_pieces;
+  summary_.has_control_messages |= summary.has_control_messages;
 }
 
 void Chunk::cut(Mark mark) {
@@ -133,4 +143,4 @@ void Chunk::clear() {
   table_bytes_ = 0;
 }
 
-}  // namespace streams::core
+}  // namespace streams::format

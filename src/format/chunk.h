@@ -6,13 +6,14 @@
 
 #include "format/lcr.h"
 
-namespace streams::core {
+namespace streams::format {
 
 // What must be known of a run of records to frame it as a batch.
 struct ChunkSummary {
   std::vector<std::shared_ptr<const Table>> tables;
   std::uint32_t change_count = 0;
   bool has_pieces = false;
+  bool has_control_messages = false;
 };
 
 // Encoded changes on their way into a batch. Records name tables by Table::id, so they can move between batches.
@@ -32,6 +33,8 @@ class Chunk {
 
   // Large values go ahead of their change, in pieces. `make_room` is called whenever the chunk is full.
   void add(const Change& change, const std::function<void()>& make_room);
+
+  void add(const ControlMessage& message, const std::function<void()>& make_room);
 
   void add(std::string_view records, const ChunkSummary& summary);
 
@@ -57,4 +60,4 @@ class Chunk {
   std::size_t table_bytes_ = 0;
 };
 
-}  // namespace streams::core
+}  // namespace streams::format

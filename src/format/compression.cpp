@@ -5,7 +5,7 @@
 #include "format/batch_format.h"
 #include "base/failure.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 constexpr std::size_t kSmallestWorthTrying = 256;
@@ -35,4 +35,4 @@ void decompress_batch(std::string_view block, std::int64_t length, std::string& 
   }
 }
 
-}  // namespace streams::core
+}  // namespace streams::format

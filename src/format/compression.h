@@ -1,10 +1,10 @@
-// LZ4 for batches on the wire. Queues and tables hold them plain.
+// LZ4 for batches on the wire. Queues and tables keep them uncompressed.
 #pragma once
 
 #include <string>
 #include <string_view>
 
-namespace streams::core {
+namespace streams::format {
 
 // Replaces the batch by its LZ4 block and returns true, unless that would save too little.
 bool compress_batch(std::string& batch);
@@ -13,4 +13,4 @@ bool compress_batch(std::string& batch);
 // many bytes.
 void decompress_batch(std::string_view block, std::int64_t length, std::string& batch);
 
-}  // namespace streams::core
+}  // namespace streams::format

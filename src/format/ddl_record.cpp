@@ -4,7 +4,7 @@
 
 #include "format/wire.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 constexpr std::uint32_t kIsPartOfDrop = 1;
@@ -98,4 +98,4 @@ void mark_transformed(const Change& ddl) { checked_row(ddl).back() = Value::pres
 
 bool is_marked_transformed(const Change& ddl) { return checked_row(ddl).back().bytes() == "t"; }
 
-}  // namespace streams::core
+}  // namespace streams::format

@@ -10,7 +10,7 @@
 
 #include "format/lcr.h"
 
-namespace streams::core {
+namespace streams::format {
 
 struct DdlRecord {
   using Pairs = std::vector<std::pair<std::string, std::string>>;
@@ -92,4 +92,4 @@ std::size_t count_through_ddl(std::span<const Change> changes);
 void mark_transformed(const Change& ddl);
 bool is_marked_transformed(const Change& ddl);
 
-}  // namespace streams::core
+}  // namespace streams::format

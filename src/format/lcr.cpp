@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "format/wire.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 constexpr std::uint8_t kBinary = 1;
@@ -188,10 +188,12 @@ std::string_view command_name(Command command) {
       return "TRUNCATE";
     case Command::Ddl:
       return "DDL";
+    case Command::TableEvent:
+      return "TABLE EVENT";
     case Command::Missed:
       break;
   }
   return "MISSED CHANGE";
 }
 
-}  // namespace streams::core
+}  // namespace streams::format

@@ -1,4 +1,10 @@
-// Logical change records, as every stage sees them.
+// Logical change records (LCRs), as every stage sees them.
+//
+// A change must mean the same on a server of another version, encoding and layout, and years later in an error queue.
+// So it names tables, columns and types instead of using OIDs, and its description travels in the same batch.
+//
+// A Change owns nothing: it points into a batch, a tuple or a rule's memory. A Table never changes once it is made, so
+// caches can use its id. batch_format.h has the encoding.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +16,7 @@
 
 #include "base/scn.h"
 
-namespace streams::core {
+namespace streams::format {
 
 struct TableName {
   std::string schema;
@@ -96,7 +102,7 @@ struct TableDefinition {
   bool has_unvalidated = false;
   // In the description that a TRUNCATE uses. That of rows has `bounds` if other partitions may have the same keys.
   TruncatedRows truncated{};
-  // For Command::Missed, if not empty: what DDL did to the table's rows, as JSON.
+  // For Command::TableEvent: what DDL did to the table's rows, as JSON.
   std::string event{};
 
   bool operator==(const TableDefinition&) const = default;
@@ -152,6 +158,8 @@ enum class Command : std::uint8_t {
   // The transaction changed the table, but had begun before the capture's rules chose it.
   Missed,
   Ddl,
+  // DDL has changed the table's rows with no row change in WAL: see ddl/table_events/table_watch.h.
+  TableEvent,
 };
 
 std::string_view command_name(Command command);
@@ -164,6 +172,7 @@ constexpr bool is_truncate(Command command) {
 struct Change {
   // The value that finds the row. An update that kept its key has no old row.
   const Value& key_value(std::size_t column) const { return old_row.empty() ? new_row[column] : old_row[column]; }
+  bool has_both_rows() const { return !old_row.empty() && !new_row.empty(); }
 
   Command command = Command::Insert;
   const Table* table = nullptr;
@@ -172,6 +181,21 @@ struct Change {
   std::span<Value> old_row{};
   std::span<Value> new_row{};
 };
+
+// What a source sends beside its changes. It has its place in the stream, but no table, and no rule judges it.
+struct ControlMessage {
+  enum class Kind : std::uint8_t {
+    // The payload is the milliseconds until the next one, as text.
+    Heartbeat = 1,
+    // The payload is JSON: see messages/sequences.sql.
+    SequenceValues,
+  };
+
+  Kind kind = Kind::Heartbeat;
+  std::string_view payload;
+};
+
+inline constexpr std::size_t kMaxControlMessageBytes = std::size_t{256} * 1024;
 
 struct Transaction {
   std::uint32_t xid = 0;
@@ -182,4 +206,4 @@ struct Transaction {
   bool operator==(const Transaction&) const = default;
 };
 
-}  // namespace streams::core
+}  // namespace streams::format

@@ -3,7 +3,7 @@
 #include "base/failure.h"
 #include "base/text.h"
 
-namespace streams::core {
+namespace streams::format {
 
 StreamPosition::Fit StreamPosition::advance(const BatchHeader& header) {
   if (header.end_scn <= boundary_) return Fit::Duplicate;
@@ -20,4 +20,4 @@ StreamPosition::Fit StreamPosition::advance(const BatchHeader& header) {
   return fit;
 }
 
-}  // namespace streams::core
+}  // namespace streams::format

@@ -2,7 +2,7 @@
 
 #include "format/batch_format.h"
 
-namespace streams::core {
+namespace streams::format {
 
 // How far a reader has come in a lane. It is the one judge of duplicates, broken-off transactions and gaps.
 class StreamPosition {
@@ -29,4 +29,4 @@ class StreamPosition {
   std::uint32_t next_part_ = 0;
 };
 
-}  // namespace streams::core
+}  // namespace streams::format

@@ -9,7 +9,7 @@
 
 #include "base/failure.h"
 
-namespace streams::core {
+namespace streams::format {
 
 static_assert(std::endian::native == std::endian::little, "numbers are copied to the wire as they lie in memory");
 
@@ -84,4 +84,4 @@ class WireReader {
   std::string_view rest_;
 };
 
-}  // namespace streams::core
+}  // namespace streams::format

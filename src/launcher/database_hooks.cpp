@@ -4,23 +4,19 @@
 
 #include "launcher/launcher.h"
 #include "pg/compat.h"
-#include "pg/identity.h"
 #include "pg/lock.h"
-#include "pg/query.h"
 #include "runtime/announcements.h"
 #include "runtime/registry.h"
+#include "launcher/queries.h"
 
 namespace streams::launcher {
 namespace {
 
 using runtime::registry;
 
-object_access_hook_type next_hook = nullptr;
-ProcessUtility_hook_type next_utility_hook = nullptr;
-
 // Returns whether there were any.
 bool signal_workers_of(Oid database_id) {
-  const pg::HeldLock lock(registry().lock);
+  const pg::LockGuard lock(registry().lock);
   const runtime::DatabaseState* database = registry().find_database(database_id);
   if (database == nullptr) return false;
   bool has_any = database->manager_pid != 0;
@@ -33,40 +29,16 @@ bool signal_workers_of(Oid database_id) {
   return has_any;
 }
 
-// The registry knows neither a worker that has only just connected, nor the far end of a propagation, whose sender
-// tries again. The server waits for their exit.
-void signal_unregistered_in(Oid database) {
-  pg::run_as(BOOTSTRAP_SUPERUSERID, [&] {
-    pg::set_in_scope("search_path", pg::kFixedSearchPath);
-    // The server would warn of a process that has left meanwhile.
-    pg::set_in_scope("client_min_messages", "error");
-    pg::execute("SELECT pg_stat_clear_snapshot()");
-    pg::execute(
-        R"(SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-           WHERE datid = $1 AND pid <> pg_backend_pid()
-             AND (starts_with(backend_type, 'pg_streams ') OR starts_with(application_name, 'pg_streams receiver ')))",
-        database);
-  });
-}
-
 // The caller holds a lock that keeps new workers out. Once that is gone, the launcher brings them all back.
 void stop_workers_of(Oid database) {
   const auto deadline = pg::Clock::now() + std::chrono::seconds(10);
   while (signal_workers_of(database) && pg::Clock::now() < deadline) pg::wait(pg::Milliseconds(5));
-  signal_unregistered_in(database);
+  // The registry knows neither a worker that has only just connected, nor a receiver. The server waits for their exit.
+  queries::terminate_our_backends(database);
 }
 
 bool is_this_extension(Oid extension) {
   return extension == pg::call([] { return get_extension_oid("pg_streams", true); });
-}
-
-void on_object_access(ObjectAccessType access, Oid catalog, Oid object, int sub_object, void* argument) {
-  if (next_hook != nullptr) next_hook(access, catalog, object, sub_object, argument);
-  if (access != OAT_DROP && access != OAT_POST_ALTER) return;
-  pg::entry([&] {
-    if (access == OAT_DROP && catalog == DatabaseRelationId && object != MyDatabaseId) stop_workers_of(object);
-    if (catalog == ExtensionRelationId && is_this_extension(object)) runtime::announce_at_commit();
-  });
 }
 
 const char* option_value(List* options, std::string_view name) {
@@ -92,7 +64,7 @@ const char* database_needed_alone(const Node* command) {
 }
 
 // Returns whether the database has a configuration.
-bool vacate(const char* name) {
+bool stop_workers_in(const char* name) {
   const Oid database = pg::call([&] { return get_database_oid(name, true); });
   if (!OidIsValid(database) || database == MyDatabaseId || IsTransactionBlock() ||
       !pg::call([&] { return pg::owns_database(database); })) {
@@ -100,7 +72,7 @@ bool vacate(const char* name) {
   }
   pg::call([&] { LockSharedObject(DatabaseRelationId, database, 0, ShareLock); });
   stop_workers_of(database);
-  const pg::HeldLock lock(registry().lock);
+  const pg::LockGuard lock(registry().lock);
   return registry().find_database(database) != nullptr;
 }
 
@@ -114,7 +86,7 @@ bool drops_this_extension(const Node* command) {
 }
 
 // A worker may wait for anything while it holds locks on the catalog. The next manager waits for the extension.
-void vacate_extension() {
+void stop_workers_of_extension() {
   const Oid extension = pg::call([] { return get_extension_oid("pg_streams", true); });
   if (!OidIsValid(extension) || !pg::call([] { return superuser() && !RecoveryInProgress(); })) return;
   pg::call([&] { LockDatabaseObject(ExtensionRelationId, extension, 0, AccessExclusiveLock); });
@@ -128,25 +100,25 @@ void visit_clone(const char* name) {
   runtime::announce_at_commit(clone);
 }
 
-void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, ProcessUtilityContext context,
-                ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* receiver,
-                QueryCompletion* completion) {
-  const Node* command = statement->utilityStmt;
+}  // namespace
+
+void stop_workers_for_statement(const pg::UtilityCall& utility) {
+  const Node* command = utility.command();
   const bool is_cloning = pg::entry([&] {
-    if (drops_this_extension(command)) vacate_extension();
+    if (drops_this_extension(command)) stop_workers_of_extension();
     const char* name = database_needed_alone(command);
-    return name != nullptr && vacate(name) && IsA(command, CreatedbStmt);
+    return name != nullptr && stop_workers_in(name) && IsA(command, CreatedbStmt);
   });
-  (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(
-      statement, text, is_read_only, context, parameters, environment, receiver, completion);
+  utility.proceed();
   if (is_cloning) pg::entry([&] { visit_clone(reinterpret_cast<const CreatedbStmt*>(command)->dbname); });
 }
 
-}  // namespace
-
-void install_database_hooks() {
-  next_hook = std::exchange(object_access_hook, on_object_access);
-  next_utility_hook = std::exchange(ProcessUtility_hook, on_utility);
+void stop_workers_for_drop(ObjectAccessType access, Oid catalog, Oid object, int /*column*/, void* /*argument*/) {
+  if (access != OAT_DROP && access != OAT_POST_ALTER) return;
+  pg::entry([&] {
+    if (access == OAT_DROP && catalog == DatabaseRelationId && object != MyDatabaseId) stop_workers_of(object);
+    if (catalog == ExtensionRelationId && is_this_extension(object)) runtime::announce_at_commit();
+  });
 }
 
 }  // namespace streams::launcher

@@ -46,12 +46,12 @@ class Launcher {
     std::erase_if(managers_, [](const auto& manager) { return !manager.second.is_alive(); });
     if (!pg::workers_are_enabled()) return 1h;
     visit_next_database();
-    const std::vector<core::WantedProcess> wanted = databases_without_manager();
+    const std::vector<runtime::WantedProcess> wanted = databases_without_manager();
     std::set<std::int32_t> starting;
     for (const auto& manager : managers_) starting.insert(manager.first);
 
     const std::int64_t now_ms = GetCurrentTimestamp() / 1000;
-    const core::SupervisionOrders orders = supervisor_.decide(wanted, starting, now_ms);
+    const runtime::SupervisionOrders orders = supervisor_.decide(wanted, starting, now_ms);
     for (const std::int32_t database : orders.start) {
       if (!start_manager(database)) return 1s;
     }
@@ -61,7 +61,7 @@ class Launcher {
  private:
   // One at a time, so that many databases cannot use up the background workers.
   void visit_next_database() {
-    const pg::HeldLock lock(registry().lock);
+    const pg::LockGuard lock(registry().lock);
     const DatabaseState* visited = OidIsValid(visiting_) ? registry().find_database(visiting_) : nullptr;
     const bool is_settled = visited == nullptr || visited->mirrored_generation != 0 || pg::Clock::now() > visit_end_;
     if (unvisited_.empty() || !is_settled || registry().add_database(*unvisited_.begin()) == nullptr) return;
@@ -69,15 +69,15 @@ class Launcher {
     visit_end_ = pg::Clock::now() + 5s;
   }
 
-  static std::vector<core::WantedProcess> databases_without_manager() {
+  static std::vector<runtime::WantedProcess> databases_without_manager() {
     std::vector<Oid> unmanaged;
     {
-      const pg::HeldLock lock(registry().lock);
+      const pg::LockGuard lock(registry().lock);
       for (const DatabaseState& database : registry().databases) {
         if (OidIsValid(database.id) && database.manager_pid == 0) unmanaged.push_back(database.id);
       }
     }
-    std::vector<core::WantedProcess> wanted;
+    std::vector<runtime::WantedProcess> wanted;
     const std::set<Oid> connectable = unmanaged.empty() ? std::set<Oid>() : connectable_databases();
     for (const Oid id : unmanaged) {
       if (connectable.contains(id)) {
@@ -91,7 +91,7 @@ class Launcher {
 
   static void forget(Oid id) {
     {
-      const pg::HeldLock lock(registry().lock);
+      const pg::LockGuard lock(registry().lock);
       DatabaseState* database = registry().find_database(id);
       if (database == nullptr || database->users > 0 || database->manager_pid != 0) return;
       database->id = InvalidOid;
@@ -115,7 +115,7 @@ class Launcher {
   Oid visiting_ = InvalidOid;
   pg::Clock::time_point visit_end_;
   std::map<std::int32_t, runtime::ChildWorker> managers_;
-  core::Supervisor supervisor_;
+  runtime::Supervisor supervisor_;
   bool is_short_of_workers_ = false;
 };
 

@@ -1,10 +1,14 @@
 #pragma once
 
+#include "pg/hooks.h"
+
 namespace streams::launcher {
 
 void register_launcher();
 
-// Makes commands that need a database to themselves, and DROP EXTENSION, stop our workers instead of waiting for them.
-void install_database_hooks();
+// These two steps make DROP EXTENSION, and commands that need a database to themselves, stop our workers instead of
+// waiting for them.
+void stop_workers_for_statement(const pg::UtilityCall& utility);
+void stop_workers_for_drop(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument);
 
 }  // namespace streams::launcher

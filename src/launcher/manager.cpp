@@ -16,6 +16,8 @@
 #include "runtime/fault_point.h"
 #include "runtime/worker.h"
 #include "split/splitter.h"
+#include "launcher/queries.h"
+#include "runtime/queries.h"
 
 namespace streams::launcher {
 namespace {
@@ -44,20 +46,16 @@ class Manager {
 
       pg::Milliseconds sleep = std::min(supervise(running), pg::until(next_reload_));
       if (running.empty() && (!pg::workers_are_enabled() || (!has_work_ && try_to_leave()))) return;
-      sleep = std::min(sleep, monitor_.tend());
+      sleep = std::min(sleep, monitor_.run_due_work());
       if (has_work_) sleep = std::min(sleep, run_capture_jobs());
-      if (has_work_ && pg::workers_are_enabled()) sleep = std::min(sleep, splitter_.tend());
+      if (has_work_ && pg::workers_are_enabled()) sleep = std::min(sleep, splitter_.run_due_work());
       pg::call([] { pgstat_report_stat(false); });
       pg::wait(sleep);
     }
   }
 
  private:
-  struct Process {
-    std::string role;
-    TimestampTz status_change_time;
-    TimestampTz retry_time;
-  };
+  using Process = queries::WantedProcess;
 
   void reload() {
     generation_ = database_.generation;
@@ -66,30 +64,22 @@ class Manager {
     has_work_ = false;
     next_capture_jobs_ = pg::Clock::now();
     // Listed before their owners, so that one made meanwhile is not taken for an orphan.
-    std::set<std::string> orphans = idle_slots();
+    // A slot that is still active belongs to a worker that is about to stop, and its exit causes another reload.
+    std::vector<std::string> orphans = queries::idle_slots();
     pg::in_transaction([&] {
       if (!lock_extension()) return;
-      pg::execute("SELECT streams_catalog.giving_way('SELECT streams_catalog.disable_copies()')");
-      if (pg::query_value<bool>(
-              "SELECT streams_catalog.giving_way('SELECT streams_catalog.close_ended_lanes()')::boolean")) {
-        next_reload_ = pg::Clock::now() + kClosingInterval;
-      }
+      queries::disable_copies();
+      if (queries::close_ended_lanes()) next_reload_ = pg::Clock::now() + kClosingInterval;
       record_crashes();
       monitor_.load();
       splitter_.load();
-      for (const auto& [id, role, changed, retry] : pg::query<std::int32_t, std::string, pg::Time, pg::Time>(
-               R"(SELECT process_id, lower(streams_type COLLATE "C"), status_change_time, retry_time
-                  FROM streams_catalog.wanted_process)")) {
-        processes_.emplace(id, Process{role, changed.microseconds, retry.microseconds});
-      }
-      for (const auto& [slot] : pg::query<std::string>("SELECT streams_catalog.owned_slots()")) orphans.erase(slot);
-      has_work_ = pg::query_value<bool>(
-          R"(SELECT EXISTS (SELECT FROM streams_catalog.process) OR EXISTS (SELECT FROM streams_catalog.lane)
-                    OR EXISTS (SELECT FROM streams_catalog.build))");
+      for (const Process& process : queries::wanted_processes()) processes_.emplace(process.id, process);
+      for (const std::string& slot : queries::owned_slots()) std::erase(orphans, slot);
+      has_work_ = queries::has_configuration();
     });
     // After the processes are read, so that no capture's worker starts before this is done.
     pg::in_transaction([&] {
-      if (has_work_ && lock_extension()) pg::execute("SELECT streams_catalog.note_server_start()");
+      if (has_work_ && lock_extension()) queries::note_server_start();
     });
     monitor_.mirror(generation_);
     drop_slots(orphans);
@@ -99,9 +89,7 @@ class Manager {
 
   static void record_crashes() {
     for (const std::int32_t id : runtime::take_crashed_processes()) {
-      const auto changed =
-          pg::query_value<pg::Time>("SELECT status_change_time FROM streams_catalog.process WHERE process_id = $1", id);
-      runtime::record_failure(id, changed.microseconds, runtime::worker_crash());
+      runtime::queries::record_failure(id, queries::status_change_time(id), runtime::worker_crash());
       // The count must outlive the next crash.
       pg::call([] { ForceSyncCommit(); });
     }
@@ -114,23 +102,11 @@ class Manager {
       if (OidIsValid(extension)) LockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock);
       return OidIsValid(extension) && extension == get_extension_oid("pg_streams", true);
     });
-    catalog::check_version();
+    runtime::check_version();
     return exists;
   }
 
-  // A slot that is still active belongs to a worker about to stop, whose end brings us back here.
-  static std::set<std::string> idle_slots() {
-    std::set<std::string> slots;
-    for (const auto& [slot] : pg::query<std::string>(
-             R"(SELECT slot_name FROM pg_replication_slots
-                WHERE datoid = $1 AND NOT active AND starts_with(slot_name, 'pg_streams_' || $1 || '_'))",
-             MyDatabaseId)) {
-      slots.insert(slot);
-    }
-    return slots;
-  }
-
-  static void drop_slots(const std::set<std::string>& slots) {
+  static void drop_slots(const std::vector<std::string>& slots) {
     for (const std::string& slot : slots) {
       // The capture must not come back after a crash to find its slot gone.
       pg::flush_wal();
@@ -143,7 +119,7 @@ class Manager {
     if (pg::Clock::now() < next_capture_jobs_) return pg::until(next_capture_jobs_);
     std::optional<std::int64_t> due_ms;
     pg::in_transaction([&] {
-      if (lock_extension()) due_ms = pg::query_value<decltype(due_ms)>("SELECT streams_catalog.run_capture_jobs()");
+      if (lock_extension()) due_ms = queries::run_capture_jobs();
     });
     next_capture_jobs_ = due_ms ? pg::Clock::now() + pg::Milliseconds(*due_ms) : next_reload_;
     return pg::until(next_capture_jobs_);
@@ -153,7 +129,7 @@ class Manager {
     std::erase_if(children_, [](const auto& child) { return !child.second.is_alive(); });
     std::set<std::int32_t> running;
     for (const auto& child : children_) running.insert(child.first);
-    const pg::HeldLock lock(registry().lock);
+    const pg::LockGuard lock(registry().lock);
     for (const runtime::WorkerState& worker : registry().workers()) {
       if (worker.database == MyDatabaseId) running.insert(worker.process_id);
     }
@@ -161,11 +137,11 @@ class Manager {
   }
 
   pg::Milliseconds supervise(const std::set<std::int32_t>& running) {
-    std::vector<core::WantedProcess> wanted;
+    std::vector<runtime::WantedProcess> wanted;
     wanted.reserve(processes_.size());
-    for (const auto& [id, process] : processes_) wanted.push_back({id, process.retry_time / 1000});
+    for (const auto& [id, process] : processes_) wanted.push_back({id, process.retry_time.microseconds / 1000});
     const std::int64_t now_ms = GetCurrentTimestamp() / 1000;
-    const core::SupervisionOrders orders = supervisor_.decide(wanted, running, now_ms);
+    const runtime::SupervisionOrders orders = supervisor_.decide(wanted, running, now_ms);
     for (const std::int32_t id : orders.stop) stop(id);
     for (const std::int32_t id : orders.start) start(id, processes_.at(id));
     return orders.next_decision_ms ? pg::Milliseconds(*orders.next_decision_ms - now_ms) : kReloadInterval;
@@ -177,7 +153,8 @@ class Manager {
       children_.emplace(id, *child);
       was_running_.insert(id);
     } else {
-      runtime::record_failure(id, process.status_change_time, runtime::no_free_worker(cat("this ", process.role)));
+      runtime::queries::record_failure(id, process.status_change_time,
+                                       runtime::no_free_worker(cat("this ", process.role)));
       next_reload_ = pg::Clock::now();
       pg::wake(pg::this_process());
     }
@@ -185,14 +162,14 @@ class Manager {
 
   void stop(std::int32_t id) const {
     if (const auto child = children_.find(id); child != children_.end()) return child->second.terminate();
-    const pg::HeldLock lock(registry().lock);
+    const pg::LockGuard lock(registry().lock);
     for (const runtime::WorkerState& worker : registry().workers()) {
       if (worker.database == MyDatabaseId && worker.process_id == id) kill(worker.pid, SIGTERM);
     }
   }
 
   bool try_to_leave() {
-    const pg::HeldLock lock(registry().lock);
+    const pg::LockGuard lock(registry().lock);
     if (database_.users > 0 || database_.generation != generation_) return false;
     database_.id = InvalidOid;
     return true;
@@ -200,7 +177,7 @@ class Manager {
 
   DatabaseState& database_;
   queue::Monitor monitor_;
-  core::Supervisor supervisor_;
+  runtime::Supervisor supervisor_;
   split::Splitter splitter_{lock_extension};
   std::uint64_t generation_ = 0;
   pg::Clock::time_point next_reload_;
@@ -214,15 +191,15 @@ class Manager {
 void await_matching_version() {
   for (bool has_warned = false;; has_warned = true) {
     std::optional<Failure> mismatch;
-    pg::in_transaction([&] { mismatch = catalog::version_mismatch(); });
+    pg::in_transaction([&] { mismatch = runtime::version_mismatch(); });
     if (!mismatch) return;
     if (!has_warned) pg::report(WARNING, mismatch->message, mismatch->hint);
     pg::wait(kReloadInterval);
   }
 }
 
-DatabaseState* take_office() {
-  const pg::HeldLock lock(registry().lock);
+DatabaseState* register_manager() {
+  const pg::LockGuard lock(registry().lock);
   DatabaseState* database = registry().find_database(MyDatabaseId);
   if (database == nullptr || database->manager_pid != 0) return nullptr;
   database->manager_pid = MyProcPid;
@@ -230,9 +207,9 @@ DatabaseState* take_office() {
   return database;
 }
 
-void leave_office(int /*code*/, Datum /*argument*/) {
+void unregister_manager(int /*code*/, Datum /*argument*/) {
   AbortOutOfAnyTransaction();
-  const pg::HeldLock lock(registry().lock);
+  const pg::LockGuard lock(registry().lock);
   for (DatabaseState& database : registry().databases) {
     if (database.manager_pid == MyProcPid) database.manager_pid = 0;
   }
@@ -245,8 +222,8 @@ STREAMS_EXPORT void streams_manager_main(Datum /*argument*/) {
   pg::entry([] {
     runtime::connect_worker(runtime::my_arguments().database);
     runtime::reach(runtime::FaultPoint::ManagerAfterConnect);
-    pg::call([] { before_shmem_exit(leave_office, 0); });
-    DatabaseState* database = take_office();
+    pg::call([] { before_shmem_exit(unregister_manager, 0); });
+    DatabaseState* database = register_manager();
     if (database == nullptr) return;
     await_matching_version();
     Manager(*database).run();

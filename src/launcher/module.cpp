@@ -1,4 +1,8 @@
-// What the server does when it loads the library.
+// What the server does when it loads the library: settings, shared memory, hooks and the launcher.
+//
+// A background worker is bound to one database, and a server may have many. So the launcher (launcher.cpp) starts a
+// manager in each database that has a configuration, and the manager (manager.cpp) starts that database's workers.
+// Neither keeps any state that it could not read again from the catalogs after a crash.
 #include "pg/server.h"
 
 #include "apply/table/unlogged_tables.h"
@@ -17,6 +21,11 @@
 #include "table_code/fire_once.h"
 #include "ddl/trigger_origins.h"
 #include "values/dropped_objects.h"
+#include "pg/hooks.h"
+#include "pg/discard.h"
+#include "ddl/effects.h"
+#include "ddl/table_events/table_watch.h"
+#include "table_code/owner_scope.h"
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -26,6 +35,25 @@ PG_MODULE_MAGIC;
 
 namespace streams::launcher {
 namespace {
+
+// Outermost first.
+constexpr auto kUtilitySteps = std::to_array<pg::UtilityStep>({
+    table_code::restrict_owners_statement,
+    pg::run_work_after,
+    apply::refuse_set_unlogged,
+    ddl::record_statement,
+    tag::tag_utility_writes,
+    pg::discard_session_state,
+    stop_workers_for_statement,
+});
+
+constexpr auto kObjectAccessSteps = std::to_array<object_access_hook_type>({
+    stop_workers_for_drop,
+    ddl::Effects::on_object_access,
+    ddl::TableWatch::on_object_access,
+    ddl::follow_triggers,
+    values::note_dropped_object,
+});
 
 shmem_request_hook_type next_request_hook = nullptr;
 shmem_startup_hook_type next_startup_hook = nullptr;
@@ -66,14 +94,10 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   next_startup_hook = std::exchange(shmem_startup_hook, attach_memory);
   runtime::install_commit_hook();
   runtime::map_crash_marks();
-  install_database_hooks();
-  tag::install_hooks();
-  ddl::install_hooks();
-  apply::install_unlogged_table_hook();
-  pg::install_statement_hook();
-  triggers::install_firing_hooks();
-  triggers::install_origin_hook();
-  values::install_drop_hook();
+  pg::install_hooks(kUtilitySteps, kObjectAccessSteps);
+  pg::register_after_statement_callbacks();
+  tag::install_executor_hook();
+  table_code::install_firing_hooks();
   if (!IsBinaryUpgrade) register_launcher();
 }
 

@@ -8,8 +8,8 @@
 
 namespace streams::lcr {
 
-void fill_ddl_fields(const core::Change& change, std::span<Datum> values, std::span<bool> nulls) {
-  const core::DdlRecord record = ddl::Statement(change).record;
+void fill_ddl_fields(const format::Change& change, std::span<Datum> values, std::span<bool> nulls) {
+  const format::DdlRecord record = ddl::Statement(change).record;
   const auto set = [&](Field field, const std::string& text) {
     values[field] = pg::Argument(text).value;
     nulls[field] = text.empty();
@@ -23,10 +23,10 @@ void fill_ddl_fields(const core::Change& change, std::span<Datum> values, std::s
   set(kLogonUser, record.logon_user);
 }
 
-void make_ddl_change(OwnedChange& owned, const DdlFields& fields, const core::Change* original, SqlReader& reader) {
+void make_ddl_change(OwnedChange& owned, const DdlFields& fields, const format::Change* original, SqlReader& reader) {
   std::optional<ddl::Statement> source;
-  if (original != nullptr && original->command == core::Command::Ddl) source.emplace(*original);
-  core::DdlRecord record = source ? source->record : ddl::record_of_session();
+  if (original != nullptr && original->command == format::Command::Ddl) source.emplace(*original);
+  format::DdlRecord record = source ? source->record : ddl::record_of_session();
   if (!source || fields.current_schema != record.current_schema) {
     record.current_schema = fields.current_schema;
     record.settings.emplace_back("search_path", pg::quoted(fields.current_schema));
@@ -36,13 +36,13 @@ void make_ddl_change(OwnedChange& owned, const DdlFields& fields, const core::Ch
   record.text = fields.text;
 
   owned.table = reader.share(
-      *core::describe_ddl(source ? source->names : std::vector<core::TableName>(1), {}, GetDatabaseEncodingName()));
-  const auto row = core::ddl_row(owned.texts.emplace_back(record.encode()));
+      *format::describe_ddl(source ? source->names : std::vector<format::TableName>(1), {}, GetDatabaseEncodingName()));
+  const auto row = format::ddl_row(owned.texts.emplace_back(record.encode()));
   owned.values.assign(row.begin(), row.end());
-  owned.change.command = core::Command::Ddl;
+  owned.change.command = format::Command::Ddl;
   owned.change.table = owned.table.get();
   owned.change.new_row = owned.values;
-  if (source && source->is_transformed && !record.is_users_text) core::mark_transformed(owned.change);
+  if (source && source->is_transformed && !record.is_users_text) format::mark_transformed(owned.change);
 }
 
 }  // namespace streams::lcr

@@ -7,7 +7,7 @@
 namespace streams::lcr {
 
 // Overwrites the fields in which a DDL LCR differs from a row's.
-void fill_ddl_fields(const core::Change& change, std::span<Datum> values, std::span<bool> nulls);
+void fill_ddl_fields(const format::Change& change, std::span<Datum> values, std::span<bool> nulls);
 
 struct DdlFields {
   std::string text;
@@ -15,6 +15,6 @@ struct DdlFields {
 };
 
 // The statement keeps the role and the settings of the original, if that is DDL, and else has this connection's.
-void make_ddl_change(OwnedChange& owned, const DdlFields& fields, const core::Change* original, SqlReader& reader);
+void make_ddl_change(OwnedChange& owned, const DdlFields& fields, const format::Change* original, SqlReader& reader);
 
 }  // namespace streams::lcr

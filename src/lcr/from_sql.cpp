@@ -10,8 +10,8 @@
 namespace streams::lcr {
 namespace {
 
-using core::Command;
-using core::Value;
+using format::Command;
+using format::Value;
 using Row = std::map<std::string, Value>;
 
 [[noreturn]] void refuse(std::string_view cause) {
@@ -34,10 +34,10 @@ void check_name(std::string_view name, std::string_view what) {
   if (name.empty() || name.size() >= NAMEDATALEN) refuse(cat(what, " must have 1 to ", NAMEDATALEN - 1, " bytes"));
 }
 
-Command command_of(Datum lcr, const core::Change* original) {
+Command command_of(Datum lcr, const format::Change* original) {
   const std::string name = text_field(lcr, kCommandType);
   const auto is_named = [&](Command command) {
-    return pg_strcasecmp(name.c_str(), std::string(core::command_name(command)).c_str()) == 0;
+    return pg_strcasecmp(name.c_str(), std::string(format::command_name(command)).c_str()) == 0;
   };
   if (original != nullptr && is_named(original->command)) return original->command;
   for (const Command command : {Command::Insert, Command::Update, Command::Delete, Command::Truncate}) {
@@ -74,15 +74,15 @@ Row row_of(Datum lcr, Field field, std::deque<std::string>& texts) {
 }
 
 // The original's columns keep their order and come first.
-std::vector<core::Column> columns_of(const Row& old_row, const Row& new_row, const core::Table* original) {
+std::vector<format::Column> columns_of(const Row& old_row, const Row& new_row, const format::Table* original) {
   std::set<std::string> names;
   for (const Row* row : {&old_row, &new_row}) {
     for (const auto& entry : *row) names.insert(entry.first);
   }
-  std::vector<core::Column> columns;
+  std::vector<format::Column> columns;
   if (original != nullptr) {
     const int encoding = pg::encoding_of(*original);
-    for (core::Column column : original->columns) {
+    for (format::Column column : original->columns) {
       column.name = pg::local_name(column.name, encoding);
       column.type = {pg::local_name(column.type.schema, encoding), pg::local_name(column.type.name, encoding)};
       column.is_binary = false;
@@ -90,11 +90,11 @@ std::vector<core::Column> columns_of(const Row& old_row, const Row& new_row, con
     }
   }
   for (const std::string& name : names) columns.push_back({.name = name, .type = {"pg_catalog", "text"}});
-  // What is left of a key must not be taken for the whole.
+  // If a key column has been removed, the rest must not be used as a key: it may match other rows.
   const bool has_whole_key =
-      original != nullptr && std::ranges::count(columns, true, &core::Column::is_key) ==
-                                 std::ranges::count(original->columns, true, &core::Column::is_key);
-  for (core::Column& column : columns) {
+      original != nullptr && std::ranges::count(columns, true, &format::Column::is_key) ==
+                                 std::ranges::count(original->columns, true, &format::Column::is_key);
+  for (format::Column& column : columns) {
     if (!has_whole_key) column.is_key = old_row.contains(column.name);
   }
   if (columns.size() > MaxHeapAttributeNumber) refuse("it has too many columns");
@@ -103,17 +103,18 @@ std::vector<core::Column> columns_of(const Row& old_row, const Row& new_row, con
 
 }  // namespace
 
-std::shared_ptr<const core::Table> SqlReader::share(const core::TableDefinition& definition) {
+std::shared_ptr<const format::Table> SqlReader::share(const format::TableDefinition& definition) {
   auto& namesakes = tables_[definition.lineage.front()];
   for (const auto& table : namesakes) {
     if (definition == *table) return table;
   }
-  return namesakes.emplace_back(core::Table::create(definition));
+  return namesakes.emplace_back(format::Table::create(definition));
 }
 
-std::unique_ptr<OwnedChange> SqlReader::read(Datum lcr, const core::Change* original, const core::TableName* shown) {
+std::unique_ptr<OwnedChange> SqlReader::read(Datum lcr, const format::Change* original,
+                                             const format::TableName* shown) {
   auto owned = std::make_unique<OwnedChange>();
-  core::Change& change = owned->change;
+  format::Change& change = owned->change;
   change.tag = owned->texts.emplace_back(text_field(lcr, kTag));
   change.scn = Scn{DatumGetLSN(field_of(lcr, kScn).value_or(0))};
   if (field_of(lcr, kDdlText)) {
@@ -127,11 +128,11 @@ std::unique_ptr<OwnedChange> SqlReader::read(Datum lcr, const core::Change* orig
   const Row old_row = has_old ? row_of(lcr, kOldValues, owned->texts) : Row();
   const Row new_row = has_new ? row_of(lcr, kNewValues, owned->texts) : Row();
 
-  const core::TableName name{text_field(lcr, kObjectOwner), text_field(lcr, kObjectName)};
+  const format::TableName name{text_field(lcr, kObjectOwner), text_field(lcr, kObjectName)};
   check_name(name.schema, "object_owner");
   check_name(name.name, "object_name");
-  const core::Table* source = original != nullptr ? original->table : nullptr;
-  core::TableDefinition definition;
+  const format::Table* source = original != nullptr ? original->table : nullptr;
+  format::TableDefinition definition;
   definition.lineage = {name};
   definition.encoding = GetDatabaseEncodingName();
   definition.columns = columns_of(old_row, new_row, source);
@@ -143,10 +144,10 @@ std::unique_ptr<OwnedChange> SqlReader::read(Datum lcr, const core::Change* orig
       definition.former_names = source->former_names;
       definition.bound_checksum = source->bound_checksum;
     }
-    if (core::is_truncate(change.command)) definition.truncated = pg::local_truncated_rows(*source);
+    if (format::is_truncate(change.command)) definition.truncated = pg::local_truncated_rows(*source);
     // The caller may have changed the values that a partition's constraint tests.
-    if (!core::is_truncate(change.command))
-      definition.truncated.has_other_values = source->truncated != core::TruncatedRows();
+    if (!format::is_truncate(change.command))
+      definition.truncated.has_other_values = source->truncated != format::TruncatedRows();
     // Under another name it has no partitions.
     if (definition.lineage != pg::local_lineage(*source)) definition.truncated.parts = 0;
   }
@@ -155,12 +156,12 @@ std::unique_ptr<OwnedChange> SqlReader::read(Datum lcr, const core::Change* orig
 
   const std::size_t count = definition.columns.size();
   for (const Row* row : {&old_row, &new_row}) {
-    for (const core::Column& column : definition.columns) {
+    for (const format::Column& column : definition.columns) {
       const auto found = row->find(column.name);
       owned->values.push_back(found != row->end() ? found->second : Value{});
     }
   }
-  const auto is_kept_key = [&](const core::Column& column) {
+  const auto is_kept_key = [&](const format::Column& column) {
     const std::size_t i = &column - definition.columns.data();
     return column.is_key ? owned->values[i] == owned->values[count + i] : !owned->values[i].is_known();
   };

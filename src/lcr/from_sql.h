@@ -6,9 +6,9 @@ namespace streams::lcr {
 
 // A change with all that it points at.
 struct OwnedChange {
-  core::Change change;
-  std::shared_ptr<const core::Table> table;
-  std::vector<core::Value> values;
+  format::Change change;
+  std::shared_ptr<const format::Table> table;
+  std::vector<format::Value> values;
   std::deque<std::string> texts;
 };
 
@@ -17,16 +17,16 @@ class SqlReader {
  public:
   // `original` is the change that the LCR was made from, if any, and `shown` the name that it was given: the table
   // keeps its lineage and its key as far as the names still agree. Otherwise the old values are the key.
-  std::unique_ptr<OwnedChange> read(Datum lcr, const core::Change* original = nullptr,
-                                    const core::TableName* shown = nullptr);
+  std::unique_ptr<OwnedChange> read(Datum lcr, const format::Change* original = nullptr,
+                                    const format::TableName* shown = nullptr);
 
   // Equal descriptions are one Table, so that caches by its id work.
-  std::shared_ptr<const core::Table> share(const core::TableDefinition& definition);
+  std::shared_ptr<const format::Table> share(const format::TableDefinition& definition);
 
   std::size_t name_count() const { return tables_.size(); }
 
  private:
-  std::map<core::TableName, std::vector<std::shared_ptr<const core::Table>>> tables_;
+  std::map<format::TableName, std::vector<std::shared_ptr<const format::Table>>> tables_;
 };
 
 }  // namespace streams::lcr

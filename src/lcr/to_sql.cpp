@@ -21,7 +21,7 @@ void push_string(JsonbParseState*& state, JsonbIteratorToken token, std::string_
   });
 }
 
-pg::Argument row_as_json(const core::Table& table, std::span<const core::Value> row, bool is_key_only) {
+pg::Argument row_as_json(const format::Table& table, std::span<const format::Value> row, bool is_key_only) {
   pg::Argument json(std::optional<bool>{});
   if (row.empty()) return json;
   const int encoding = pg::encoding_of(table);
@@ -30,10 +30,10 @@ pg::Argument row_as_json(const core::Table& table, std::span<const core::Value> 
   JsonbParseState* state = nullptr;
   pg::call([&] { pushJsonbValue(&state, WJB_BEGIN_OBJECT, nullptr); });
   for (std::size_t i = 0; i < row.size(); ++i) {
-    const core::Column& column = table.columns[i];
+    const format::Column& column = table.columns[i];
     if (!row[i].is_known() || (is_key_only && !column.is_key)) continue;
     push_string(state, WJB_KEY, names.emplace_back(pg::local_name(column.name, encoding)));
-    if (row[i].state == core::Value::State::Present) {
+    if (row[i].state == format::Value::State::Present) {
       push_string(state, WJB_VALUE, text_of(row[i], column, encoding));
     } else {
       JsonbValue null{};
@@ -51,7 +51,7 @@ bool is_plain_text(Oid type) {
   return type != BYTEAOID && pg::call([&] { return pg::wire_form_of(type); }) == pg::WireForm::String;
 }
 
-Datum receive(const core::Value& value, Oid type, int source_encoding) {
+Datum receive(const format::Value& value, Oid type, int source_encoding) {
   const pg::ClientEncodingScope encoding(source_encoding);
   return pg::call([&] {
     Oid function = InvalidOid;
@@ -74,13 +74,13 @@ Oid sql_type() {
   return type;
 }
 
-core::TableName shown_name(const core::Table& table, core::Command command) {
-  const core::TableName& name = core::is_truncate(command) ? table.lineage.front() : table.lineage.back();
+format::TableName shown_name(const format::Table& table, format::Command command) {
+  const format::TableName& name = format::is_truncate(command) ? table.lineage.front() : table.lineage.back();
   const int encoding = pg::encoding_of(table);
   return {pg::local_name(name.schema, encoding), pg::local_name(name.name, encoding)};
 }
 
-std::string_view text_of(const core::Value& value, const core::Column& column, int source_encoding) {
+std::string_view text_of(const format::Value& value, const format::Column& column, int source_encoding) {
   const Oid type = column.is_binary ? pg::call([&] { return pg::binary_type_of(column); }) : TEXTOID;
   if (!is_plain_text(type)) return pg::text_of(receive(value, type, source_encoding), type);
   const char* converted =
@@ -88,7 +88,7 @@ std::string_view text_of(const core::Value& value, const core::Column& column, i
   return converted == value.data ? value.bytes() : converted;
 }
 
-Datum datum_of(const core::Value& value, const core::Column& column, int source_encoding, Oid type) {
+Datum datum_of(const format::Value& value, const format::Column& column, int source_encoding, Oid type) {
   if (column.is_binary && pg::call([&] { return pg::binary_type_of(column); }) == type) {
     return receive(value, type, source_encoding);
   }
@@ -96,17 +96,17 @@ Datum datum_of(const core::Value& value, const core::Column& column, int source_
   return pg::call([&] { return values::read_text(text.data(), type, -1); });
 }
 
-Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name, Rows wanted) {
+Datum to_sql(const format::Change& change, const Origin& origin, const format::TableName& name, Rows wanted) {
   if (change.table->is_ddl) wanted.old_values = wanted.new_values = false;
   const bool has_kept_key =
-      change.command == core::Command::Update && change.old_row.empty() && !change.table->logs_whole_rows;
-  const std::span<const core::Value> old_row = has_kept_key ? change.new_row : change.old_row;
-  const std::span<const core::Value> no_row;
+      change.command == format::Command::Update && change.old_row.empty() && !change.table->logs_whole_rows;
+  const std::span<const format::Value> old_row = has_kept_key ? change.new_row : change.old_row;
+  const std::span<const format::Value> no_row;
   pg::Argument tag(pg::Bytes{change.tag});
   tag.is_null = change.tag.empty();
   const std::array<pg::Argument, kDdlText> fields{
       origin.source_database,
-      core::command_name(change.command),
+      format::command_name(change.command),
       name.schema,
       name.name,
       tag,

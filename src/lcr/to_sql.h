@@ -1,4 +1,10 @@
-// A change as a streams.lcr. Everything here needs a transaction, and allocates in the current memory context.
+// A change as the SQL value streams.lcr, for rule conditions, transformations and handlers.
+//
+// Users' code cannot read the batch format, so it gets a composite with each row as a jsonb object of texts. Building
+// one costs far more than applying the change, so only the parts that the code reads are built. from_sql.h converts
+// back.
+//
+// Everything here needs a transaction, and allocates in the current memory context.
 #pragma once
 
 #include "format/lcr.h"
@@ -8,7 +14,7 @@ namespace streams::lcr {
 
 struct Origin {
   std::string_view source_database;
-  core::Transaction transaction;
+  format::Transaction transaction;
 };
 
 // The attributes of streams.lcr, from zero.
@@ -34,13 +40,13 @@ enum Field : int {
 Oid sql_type();
 
 // The name that users see, in this database's encoding. A partition's rows go by the topmost table's.
-core::TableName shown_name(const core::Table& table, core::Command command);
+format::TableName shown_name(const format::Table& table, format::Command command);
 
 // A present value's text in this database's encoding, as the current settings have its type print it.
-std::string_view text_of(const core::Value& value, const core::Column& column, int source_encoding);
+std::string_view text_of(const format::Value& value, const format::Column& column, int source_encoding);
 
 // A present value as a datum of the given type.
-Datum datum_of(const core::Value& value, const core::Column& column, int source_encoding, Oid type);
+Datum datum_of(const format::Value& value, const format::Column& column, int source_encoding, Oid type);
 
 // The rows cost most to build. One that is not wanted is NULL.
 struct Rows {
@@ -49,8 +55,8 @@ struct Rows {
 };
 
 // The old values of an update that kept its key are that key.
-Datum to_sql(const core::Change& change, const Origin& origin, const core::TableName& name, Rows wanted = {});
-inline Datum to_sql(const core::Change& change, const Origin& origin) {
+Datum to_sql(const format::Change& change, const Origin& origin, const format::TableName& name, Rows wanted = {});
+inline Datum to_sql(const format::Change& change, const Origin& origin) {
   return to_sql(change, origin, shown_name(*change.table, change.command));
 }
 

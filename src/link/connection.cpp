@@ -62,7 +62,7 @@ void Connection::pin_settings() {
   // A pool makes up the process id that it gives at login.
   backend_pid_ = cat(PQbackendPID(connection_.get()));
   if (!query(kPinSettings, {backend_pid_}).empty()) return;
-  hold_pooled_backend();
+  pin_pooled_backend();
   backend_pid_ = backend_pid();
   query(kPinSettings, {backend_pid_});
 }

@@ -64,7 +64,7 @@ class Connection {
   // These are in far_backend.cpp.
   std::string backend_pid();
   bool shares_backends();
-  void hold_pooled_backend();
+  void pin_pooled_backend();
   bool is_backend_busy() const;
   void note_moving_bytes();
   void note_busy_backend();

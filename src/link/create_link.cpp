@@ -6,7 +6,7 @@
 #include "link/options.h"
 #include "pg/function.h"
 #include "pg/identity.h"
-#include "pg/query.h"
+#include "link/queries.h"
 
 namespace streams::link {
 namespace {
@@ -51,13 +51,9 @@ void create_server_and_mapping(const std::string& name, const PQconninfoOption* 
 }
 
 void create_link(FunctionCallInfo fcinfo) {
-  catalog::check_version();
+  runtime::check_version();
   const auto typed_name = PG_ARGISNULL(0) ? std::string_view() : pg::text_argument(fcinfo, 0);
-  std::string name;
-  pg::run_as(BOOTSTRAP_SUPERUSERID, [&] {
-    pg::set_in_scope("search_path", pg::kFixedSearchPath);
-    name = pg::query_value<std::string>("SELECT streams_catalog.new_link_name($1)", typed_name);
-  });
+  const std::string name = queries::new_link_name(typed_name);
   const std::string conninfo(PG_ARGISNULL(1) ? "" : pg::text_argument(fcinfo, 1));
   // libpq's own message may quote a part of the password.
   const ParsedConninfo options(PQconninfoParse(conninfo.c_str(), nullptr), PQconninfoFree);

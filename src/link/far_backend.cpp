@@ -28,7 +28,8 @@ bool is_from_server(const Failure& failure) {
 
 std::string Connection::backend_pid() { return query("SELECT pg_catalog.pg_backend_pid()").at(0).at(0).value_or(""); }
 
-// Whichever way such a pool picks a backend, one connection gets two of them or two connections get one.
+// Detects a pool that shares backends between transactions. However it picks them, either one connection sees two
+// backends, or two connections see the same one.
 bool Connection::shares_backends() {
   const std::string mine = backend_pid();
   if (backend_pid() != mine) return true;
@@ -43,7 +44,7 @@ bool Connection::shares_backends() {
   return backend_pid() != mine;
 }
 
-void Connection::hold_pooled_backend() {
+void Connection::pin_pooled_backend() {
   if (shares_backends()) {
     throw Failure(sqlstate::kNotReady,
                   cat("database link ", options_.link_name,

@@ -29,7 +29,7 @@ Seconds median_round_trip(Connection& connection) {
 // Counts what has arrived when the time is up, so that a slow link takes no longer than a fast one.
 double bytes_per_second(Connection& connection, Seconds round_trip) {
   connection.prepare("swallow", "SELECT pg_catalog.octet_length($1)", std::array<Oid, 1>{BYTEAOID});
-  // Noise, which a compressing tunnel cannot flatter.
+  // Random bytes, so that a compressing tunnel cannot make the link look faster.
   std::string chunk(kChunkBytes, '\0');
   pg_strong_random(chunk.data(), chunk.size());
 

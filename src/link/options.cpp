@@ -3,7 +3,7 @@
 #include "link/options.h"
 
 #include "pg/function.h"
-#include "pg/query.h"
+#include "link/queries.h"
 
 namespace streams::link {
 namespace {
@@ -51,7 +51,7 @@ bool is_personal_option(std::string_view name) {
 LinkOptions options_of(Oid server_id, Oid role) {
   const ForeignServer* server = pg::call([&] { return GetForeignServer(server_id); });
   LinkOptions options{server->servername, {}, !pg::call([&] { return superuser_arg(role); })};
-  if (!pg::query_value<bool>("SELECT pg_catalog.has_server_privilege($1, $2, 'USAGE')", role, server_id)) {
+  if (!queries::may_use_server(role, server_id)) {
     throw Failure(sqlstate::kInsufficientPrivilege, cat("permission denied for database link ", options.link_name),
                   "Its owner can GRANT USAGE ON FOREIGN SERVER.");
   }
@@ -78,8 +78,7 @@ LinkOptions options_of(Oid server_id, Oid role) {
 }
 
 pg::Milliseconds network_timeout_of(Oid server) {
-  const std::chrono::duration<double> seconds(
-      pg::query_value<double>("SELECT streams_catalog.network_timeout($1)", server));
+  const std::chrono::duration<double> seconds(queries::network_timeout_seconds(server));
   return std::chrono::ceil<pg::Milliseconds>(seconds);
 }
 

@@ -4,35 +4,44 @@
 
 #include "pg/query.h"
 
-namespace streams::heartbeat {
+namespace streams::messages {
+namespace {
 
-const core::Table& beat_table() {
-  static const auto table =
-      core::Table::create({.lineage = {{"streams_catalog", "heartbeat"}},
-                           .encoding = "UTF8",
-                           .columns = {{.name = "every_ms", .type = {"pg_catalog", "int4"}},
-                                       {.name = "sequences", .type = {"pg_catalog", "bytea"}, .is_binary = true}}});
-  return *table;
-}
+using Kind = format::ControlMessage::Kind;
 
-void record_arrival(std::int32_t process_id, const std::string& source_database, const core::Change& beat,
-                    const core::Transaction& transaction) {
-  if (beat.new_row.size() > 1 && beat.new_row[1].state == core::Value::State::Present) {
-    pg::in_transaction([&] {
-      pg::execute("SELECT streams_catalog.advance_sequences($1, $2, $3)", process_id, source_database,
-                  pg::Bytes{beat.new_row[1].bytes()});
-    });
-    return;
-  }
-  // The sender is not trusted: anything but a number counts as a last beat.
+void record_heartbeat(std::int32_t process_id, const std::string& source_database,
+                      const format::Transaction& transaction, std::string_view interval) {
+  // The sender is not trusted. Anything but a number gives zero, which means that no more beats will come.
   std::int32_t every_ms = 0;
-  if (!beat.new_row.empty()) {
-    const std::string_view text = beat.new_row.front().bytes();
-    std::from_chars(text.data(), text.data() + text.size(), every_ms);
-  }
+  std::from_chars(interval.data(), interval.data() + interval.size(), every_ms);
   if (!IS_VALID_TIMESTAMP(transaction.commit_time) || transaction.commit_time <= 0) return;
   pg::execute("SELECT streams_catalog.record_beat($1, $2, $3, $4, $5)", process_id, source_database,
               transaction.commit_scn, pg::Time{transaction.commit_time}, every_ms);
 }
 
-}  // namespace streams::heartbeat
+}  // namespace
+
+std::optional<format::ControlMessage> message_in(HeapTuple row, TupleDesc shape, std::string_view stream_id) {
+  std::string addressee;
+  std::string every_ms;
+  std::optional<std::string> sequences;
+  pg::read_column(row, shape, 1, addressee);
+  if (addressee != stream_id) return std::nullopt;
+  pg::read_column(row, shape, 2, every_ms);
+  pg::read_column(row, shape, 3, sequences);
+  const pg::Argument payload(sequences.value_or(every_ms));
+  return format::ControlMessage{sequences ? Kind::SequenceValues : Kind::Heartbeat, pg::bytes_of(payload.value)};
+}
+
+void deliver(std::int32_t process_id, const std::string& source_database, const format::Batch::Section& section) {
+  for (const format::ControlMessage& message : section.messages) {
+    if (message.kind == Kind::Heartbeat) {
+      record_heartbeat(process_id, source_database, section.transaction, message.payload);
+    } else {
+      pg::execute("SELECT streams_catalog.advance_sequences($1, $2, $3)", process_id, source_database,
+                  pg::Bytes{message.payload});
+    }
+  }
+}
+
+}  // namespace streams::messages

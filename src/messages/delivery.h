@@ -1,20 +1,26 @@
-// A heartbeat on its way. It looks like an insert into a table of a name that no capture sends otherwise, but no
-// rule judges it and no table of that name is written.
+// Control messages: heartbeats, and the values of sequences.
+//
+// Logical decoding shows neither the passing of time nor nextval(). So the manager inserts a row into
+// streams_catalog.heartbeat and deletes it at once. The capture turns that insert into a format::ControlMessage, which
+// then travels in commit order like any change.
+//
+// A message takes effect in the transaction that moves its reader's position. Delivering one twice is harmless, so a
+// crash leaves nothing to repair.
 #pragma once
 
-#include "format/lcr.h"
+#include "format/batch_decoder.h"
 #include "pg/guard.h"
 
-namespace streams::heartbeat {
+namespace streams::messages {
 
-// The description that every beat travels with. Its columns hold the milliseconds until the next beat, and the values
-// of sequences in a beat that is sent for their sake.
-const core::Table& beat_table();
+// The table in streams_catalog whose inserts stand for messages.
+inline constexpr std::string_view kMessageJournal = "heartbeat";
 
-inline bool is_beat(const core::TableDefinition& table) { return table.lineage == beat_table().lineage; }
+// The message that a row of that table stands for, unless it is for another stream. The payload is in the current
+// memory context.
+std::optional<format::ControlMessage> message_in(HeapTuple row, TupleDesc shape, std::string_view stream_id);
 
-// Notes that a beat has reached an apply or a propagation, in the current transaction if there is one.
-void record_arrival(std::int32_t process_id, const std::string& source_database, const core::Change& beat,
-                    const core::Transaction& transaction);
+// The section's messages have reached an apply or a propagation. Runs in the current transaction, if there is one.
+void deliver(std::int32_t process_id, const std::string& source_database, const format::Batch::Section& section);
 
-}  // namespace streams::heartbeat
+}  // namespace streams::messages

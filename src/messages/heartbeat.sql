@@ -9,8 +9,8 @@ CREATE TABLE streams_catalog.heartbeat_job (
 CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OF every ON streams_catalog.heartbeat_job
     FOR EACH ROW EXECUTE FUNCTION streams_catalog.announce_change();
 
--- Always empty. A capture turns each insert that bears its stream_id into a beat. One with `sequences` only
--- carries those, and is no part of the heartbeat.
+-- Always empty. A capture turns each insert with its stream_id into a control message: SequenceValues if `sequences` is
+-- set, and else a heartbeat.
 CREATE TABLE streams_catalog.heartbeat (stream_id uuid, every_ms int NOT NULL DEFAULT 0, sequences bytea);
 ALTER TABLE streams_catalog.heartbeat REPLICA IDENTITY FULL;
 

@@ -2,7 +2,7 @@
 
 #include "pg/function.h"
 
-namespace streams::sequences {
+namespace streams::messages {
 
 // read_sequence(sequence, may_wait): its (last_value, is_called), or NULL if it is gone, or locked and the caller may
 // not wait. Unlike a query it keeps no lock, so any number of sequences can be read in one transaction.
@@ -36,4 +36,4 @@ STREAMS_FUNCTION(read_sequence) {
   return pg::record_result(fcinfo, {last_value, is_called});
 }
 
-}  // namespace streams::sequences
+}  // namespace streams::messages

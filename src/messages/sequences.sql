@@ -1,4 +1,4 @@
--- Sequences. Logical decoding does not see them, so the manager reads their values and sends them in beats.
+-- Sequences. Logical decoding does not see them, so the manager reads their values and sends them as control messages.
 
 -- The propagations whose destination's sequences follow ours.
 CREATE TABLE streams_catalog.sequence_job (
@@ -6,7 +6,7 @@ CREATE TABLE streams_catalog.sequence_job (
     next_look timestamptz NOT NULL DEFAULT pg_catalog.now(),
     -- Unchanged values are sent again then, for a sequence that the destination has got meanwhile.
     next_full_send timestamptz NOT NULL DEFAULT pg_catalog.now(),
-    -- Of the parcels of the last look.
+    -- Of the groups of values that were last read. Only groups that have changed are sent.
     digests bytea[] NOT NULL DEFAULT '{}'
 );
 CREATE TRIGGER announce_change AFTER INSERT ON streams_catalog.sequence_job
@@ -113,7 +113,7 @@ BEGIN
         EXCEPTION WHEN data_exception THEN
             RAISE WARNING 'the sequences of propagation % cannot be sent: %', due.name, SQLERRM;
         END;
-        -- The pause has a bound, since the time taken may have been a wait.
+        -- The pause grows with the time that reading took. It is capped, since that time may have been spent waiting.
         UPDATE streams_catalog.sequence_job
         SET digests = seen,
             next_look = clock_timestamp() + least('30 s', greatest('2 s', (clock_timestamp() - now()) * 50)),
@@ -131,7 +131,7 @@ $$;
 
 -- At the destination.
 
--- A parcel beside the sequences of those names here. `obstacle` says why the role cannot give one its value.
+-- Joins a group of values with the sequences of those names here. `obstacle` says why the role cannot set one.
 CREATE FUNCTION streams_catalog.open_parcel(parcel jsonb, role regrole)
 RETURNS TABLE (name text, sequence_id oid, value bigint, is_used boolean, obstacle text) STABLE LANGUAGE sql AS $$
     SELECT format('%I.%I', item ->> 0, item ->> 1), seqrelid, (item ->> 2)::bigint, (item ->> 3)::boolean,
@@ -145,7 +145,8 @@ RETURNS TABLE (name text, sequence_id oid, value bigint, is_used boolean, obstac
     LEFT JOIN pg_sequence ON seqrelid = c.oid
 $$;
 
--- For a beat that has reached a process. A sequence only moves on, since it may be in use here by now.
+-- For a SequenceValues message that has reached a process. A sequence is only moved forward, since it may be in use
+-- here by now.
 CREATE FUNCTION streams_catalog.advance_sequences(reached_id int, source text, cargo bytea) RETURNS void
 SET jit = off LANGUAGE plpgsql AS $$
 DECLARE
@@ -174,7 +175,8 @@ BEGIN
             RAISE WARNING 'sequence % does not follow %: it %', sent.name, source, sent.obstacle;
         END IF;
     END LOOP;
-    -- A rollback keeps what setval did and frees its locks, of which an apply's transaction could gather too many.
+    -- Rolling back keeps what setval did, but frees its locks. An apply's transaction could otherwise fill the lock
+    -- table.
     RAISE SQLSTATE '55S99';
 EXCEPTION
     WHEN SQLSTATE '55S99' THEN
@@ -254,7 +256,7 @@ BEGIN
     IF findings IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('some sequences cannot be set at %s', streams_catalog.streams_name(destination_database)),
-            DETAIL = findings, HINT = 'The others are set. Mend these, and call sync_sequences again.';
+            DETAIL = findings, HINT = 'The others are set. Fix these, and call sync_sequences again.';
     END IF;
 END
 $$;

@@ -1,7 +1,7 @@
--- health_check. The other 98_health files have its checks.
+-- health_check. The health_of_*.sql files have its checks.
 --
--- Advice is a psql script. Its comments hold no names, since a name may hold a line break. What only the DBA can know
--- is a psql variable, so that the statement fails until it is set.
+-- Advice is a psql script. Its comments contain no names, since a name may contain a line break. What only the DBA can
+-- know is a psql variable, so that the statement fails until it is set.
 
 CREATE TYPE streams_catalog.finding AS (severity text, component text, finding text, advice text);
 
@@ -51,4 +51,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION streams_adm.health_check IS
-    'What is wrong or risky in this database''s streams, each with the statements that mend it';
+    'What is wrong or risky in this database''s streams, each with the statements that fix it';

@@ -31,13 +31,13 @@ CREATE FUNCTION streams_catalog.gap_advice(process streams_catalog.process) RETU
         CASE WHEN NOT EXISTS (TABLE made) AND NOT EXISTS (TABLE capture) THEN '-- Follow the hint in the error.' END)
 $$;
 
--- What has a halted process go on.
+-- The statements that restart a stopped or aborted process.
 CREATE FUNCTION streams_catalog.restart_advice(process streams_catalog.process) RETURNS text STABLE LANGUAGE sql
 RETURN CASE WHEN process.sqlstate = '55S01' AND process.streams_type <> 'APPLY' THEN streams_catalog.gap_advice(process)
             WHEN process.status = 'DISABLED' THEN streams_catalog.start_statement(process)
             WHEN process.status = 'ENABLED' AND process.sqlstate = '55S03'
                 THEN '-- Follow the hint in the error. It then goes on by itself.'
-            ELSE streams_catalog.remark('First mend what the error names.', concat_ws(
+            ELSE streams_catalog.remark('First fix what the error names.', concat_ws(
                 E'\n',
                 -- Later changes to the same rows would be queued behind them, and stop the apply again.
                 (SELECT format('SELECT apply_adm.execute_all_errors(%L);', process.name)
@@ -73,13 +73,13 @@ CREATE FUNCTION streams_catalog.process_findings() RETURNS SETOF streams_catalog
     JOIN streams_catalog.queue q USING (queue_id)
     LEFT JOIN streams_catalog.job USING (job_id),
     streams_catalog.job_obstacle(process_id) AS obstacle
-    -- Starting an aborted propagation mends its broken job.
+    -- Starting an aborted propagation fixes its broken job.
     WHERE obstacle IS NOT NULL AND NOT (status = 'ABORTED' AND job.state IS NOT DISTINCT FROM 'BROKEN')
     UNION ALL
     SELECT 'ERROR', streams_catalog.label(p),
            format('has transactions in the error queue (%s); the first failed with: %s',
                   (SELECT count(*) FROM streams_catalog.apply_error WHERE process_id = p.process_id), first.summary),
-           streams_catalog.remark('First mend what dba_apply_error shows.',
+           streams_catalog.remark('First fix what dba_apply_error shows.',
                                   format('SELECT apply_adm.execute_all_errors(%L);', name))
     FROM streams_catalog.process p,
     LATERAL (SELECT summary FROM streams_catalog.apply_error WHERE process_id = p.process_id
@@ -94,14 +94,14 @@ $$;
 
 CREATE FUNCTION streams_catalog.copy_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
     SELECT 'ERROR', 'table ' || name, format('could not be copied to %s: %s', link_name, error_message),
-           streams_catalog.remark('First mend what the error names.',
+           streams_catalog.remark('First fix what the error names.',
                                   format('SELECT streams_adm.resync_table(%L, %L);', name, link_name))
     FROM streams_catalog.table_copy JOIN streams_catalog.destination USING (propagation_id),
          format('%I.%I', schema_name, object_name) AS name
     WHERE status = 'ERROR'
     UNION ALL
     SELECT 'ERROR', 'set-up of ' || link_name, 'has failed: ' || error_message,
-           streams_catalog.remark('Mend what the error names, and repeat the call that set it up. Then:',
+           streams_catalog.remark('Fix what the error names, and repeat the call that set it up. Then:',
                                   format('SELECT streams_adm.wait_for_sync(%L);', link_name))
     FROM streams_catalog.unfinished_copy WHERE has_aborted
 $$;

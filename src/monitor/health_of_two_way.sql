@@ -12,7 +12,7 @@ WITH sent AS (
     WHERE capture.streams_type = 'CAPTURE' AND link_name IS NOT NULL
       AND destination_database IN (SELECT source_database FROM streams_catalog.apply))
 SELECT table_id, is_top, peer, sender_id,
-       -- Every writer of the table counts them alike, which gives each a number of its own.
+       -- Each writer counts the peers whose names sort before its own, which gives it a distinct offset.
        count(*) FILTER (WHERE peer < streams_catalog.global_name() COLLATE "C") OVER writers AS writer_number,
        count(*) OVER writers + 1 AS writer_count
 FROM (SELECT table_id, peer, bool_or(is_top) AS is_top, min(sender_id) AS sender_id
@@ -20,8 +20,8 @@ FROM (SELECT table_id, peer, bool_or(is_top) AS is_top, min(sender_id) AS sender
       WHERE source_database = peer GROUP BY table_id, peer) AS pair
 WINDOW writers AS (PARTITION BY table_id);
 
--- No rule that sees only values makes both ends agree. With DISCARD at one end and OVERWRITE at the other, a value that
--- both have written hides a conflict from one of them. With no handler, a conflict stops at least one apply.
+-- No method that sees only values always makes both ends agree. With DISCARD at one end and OVERWRITE at the other, a
+-- value that both have written hides a conflict from one of them. With no handler, a conflict stops at least one apply.
 CREATE FUNCTION streams_catalog.conflict_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
     WITH two_way AS (
         SELECT DISTINCT schema_name, object_name, full_name
@@ -112,7 +112,7 @@ BEGIN
         LEFT JOIN streams_catalog.far_sequences(way.sender_id, way.names) AS far USING (name)
         WHERE far.name IS NULL
            OR near.low <= far.high AND far.low <= near.high AND (near.value - far.value) % gcd(near.step, far.step) = 0
-           -- The other end gave this value before its step changed.
+           -- The other end already used this value, before its increment was changed.
            OR near.value = far.start AND far.value <> far.start;
     END LOOP;
 END

@@ -1,4 +1,10 @@
--- dba_streams_status: each stream's stages in this database, and what the next database says of its own.
+-- dba_streams_status.
+--
+-- A stream's stages lie in two databases, and each can look healthy while the data differs. This view puts a stream's
+-- local stages and the next database's own report in one row, and names the stage that holds it up.
+--
+-- It shows OK only if nothing is known that could leave the tables unequal: see status_of_tables.sql. It stores
+-- nothing.
 
 CREATE FUNCTION streams_catalog.seconds_since(moment timestamptz) RETURNS numeric STRICT LANGUAGE sql
 RETURN greatest(0, round(extract(epoch FROM clock_timestamp() - moment), 3));
@@ -120,7 +126,7 @@ LEFT JOIN LATERAL (SELECT * FROM streams_catalog.table_copy c WHERE c.propagatio
 WHERE failed.copy_id IS NOT NULL
    OR d.propagation_id IN (SELECT propagation_id FROM streams_catalog.operation WHERE step <> 'DONE');
 
--- Each lane with each of its readers, and then whatever lacks its other half.
+-- A row for each lane and subscriber, and one for each lane with no subscriber or process with no lane.
 CREATE VIEW streams_catalog.stream AS
 SELECT lane_id, capture_id, process_id AS reader_id
 FROM streams_catalog.open_lane AS lane LEFT JOIN streams_catalog.wanted_subscription USING (lane_id)
@@ -134,7 +140,7 @@ SELECT NULL, NULL, process_id FROM streams_catalog.process
 WHERE streams_type IN ('PROPAGATION', 'APPLY')
   AND process_id NOT IN (SELECT process_id FROM streams_catalog.wanted_subscription);
 
--- What feeds each stream: a capture here, or a sender, of which only its connection and its beats tell.
+-- What feeds each stream: a capture here, or a remote sender, which is known only by its connection and its heartbeats.
 CREATE VIEW streams_catalog.stream_feed AS
 SELECT stream.*, coalesce(lane.source_database, capture.source_database, apply.source_database) AS source_database,
        stage.name AS capture_name, coalesce(stage.state, 'UNKNOWN') AS capture_state,
@@ -152,7 +158,7 @@ SELECT stream.*, coalesce(lane.source_database, capture.source_database, apply.s
             WHEN counters.state IS NULL
                 THEN streams_catalog.seconds_since(coalesce(subscription.update_time, stage.status_change_time))
             WHEN counters.state = 'WAITING FOR REDO' THEN 0
-            -- Busy for so long, or reading transactions that are so old.
+            -- The longer of the time that it has been busy, and the age of the transactions that it is reading.
             ELSE greatest(streams_catalog.seconds_since(state_changed_time),
                           CASE WHEN capture_time > clock_timestamp() - interval '1 s'
                                THEN streams_catalog.seconds_since(captured_commit_time) END) END AS waited

@@ -8,7 +8,7 @@
 CREATE TYPE streams_catalog.sync_report AS (database text, is_end boolean, state text, detail text);
 
 -- The state is FAILED if the process will not go on by itself, and else WAITING.
-CREATE FUNCTION streams_catalog.held_up_at(process streams_catalog.process, database text, is_end boolean, doing text)
+CREATE FUNCTION streams_catalog.stalled_at(process streams_catalog.process, database text, is_end boolean, doing text)
 RETURNS streams_catalog.sync_report STABLE LANGUAGE sql AS $$
     SELECT database, is_end, CASE WHEN process.status = 'ENABLED' AND off IS NULL THEN 'WAITING' ELSE 'FAILED' END,
            format('%s at %s %s', streams_catalog.label(process), streams_catalog.global_name(),
@@ -61,18 +61,18 @@ BEGIN
             WHEN query_canceled THEN
                 RAISE;
             WHEN connection_exception OR operator_intervention OR too_many_connections OR undefined_object THEN
-                RETURN NEXT streams_catalog.held_up_at(sender, next_stop, false, 'cannot be followed: ' || SQLERRM);
+                RETURN NEXT streams_catalog.stalled_at(sender, next_stop, false, 'cannot be followed: ' || SQLERRM);
                 RETURN;
         END;
     END IF;
     reports := ARRAY(SELECT r FROM jsonb_populate_recordset(NULL::streams_catalog.sync_report, answer) AS r);
     IF cardinality(reports) = 0 THEN
-        RETURN NEXT streams_catalog.held_up_at(sender, next_stop, false, 'is connecting');
+        RETURN NEXT streams_catalog.stalled_at(sender, next_stop, false, 'is connecting');
     END IF;
     -- What has not been sent by now will not be, while the job is off.
     IF streams_catalog.job_obstacle(sender.process_id) IS NOT NULL
        AND EXISTS (SELECT FROM unnest(reports) WHERE state <> 'DONE') THEN
-        RETURN NEXT streams_catalog.held_up_at(sender, next_stop, false, NULL);
+        RETURN NEXT streams_catalog.stalled_at(sender, next_stop, false, NULL);
         RETURN;
     END IF;
     RETURN QUERY SELECT * FROM unnest(reports);
@@ -113,7 +113,7 @@ BEGIN
             RETURN QUERY SELECT here, true, CASE WHEN message IS NULL THEN 'DONE' ELSE 'FAILED' END, message
                          FROM streams_catalog.out_of_step_message((subscriber.process).process_id) AS message;
         ELSE
-            RETURN NEXT streams_catalog.held_up_at(
+            RETURN NEXT streams_catalog.stalled_at(
                 subscriber.process, here, true, 'has reached SCN ' || subscriber.scn);
         END IF;
     END LOOP;
@@ -160,7 +160,7 @@ BEGIN
         WHERE wanted IS NULL OR database = wanted
            OR NOT is_end AND NOT EXISTS (SELECT FROM found WHERE database = wanted)
     ), causes AS (
-        SELECT 1 AS stage, held.* FROM relevant, streams_catalog.held_up_at(process, database, false, NULL) AS held
+        SELECT 1 AS stage, held.* FROM relevant, streams_catalog.stalled_at(process, database, false, NULL) AS held
         WHERE relevant.state <> 'DONE' AND ((process).status <> 'ENABLED' OR (process).failures > 0)
           -- A clone that waits for its link will start by itself.
           AND NOT EXISTS (SELECT FROM streams_catalog.live_split

@@ -5,7 +5,6 @@
 namespace streams::pg {
 namespace {
 
-ProcessUtility_hook_type next_statement_hook = nullptr;
 struct WaitingWork {
   SubTransactionId subtransaction = InvalidSubTransactionId;
   std::function<void()> run;
@@ -23,15 +22,6 @@ void run_waiting_work(std::size_t first) {
   call([] { PopActiveSnapshot(); });
 }
 
-void on_statement(PlannedStmt* statement, const char* text, bool is_read_only, ProcessUtilityContext context,
-                  ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* receiver,
-                  QueryCompletion* completion) {
-  const std::size_t first = waiting_work.size();
-  (next_statement_hook != nullptr ? next_statement_hook : standard_ProcessUtility)(
-      statement, text, is_read_only, context, parameters, environment, receiver, completion);
-  if (waiting_work.size() > first) entry([&] { run_waiting_work(first); });
-}
-
 // Not at a commit, since a statement such as DROP INDEX CONCURRENTLY has several.
 void forget_at_abort(XactEvent event, void* /*argument*/) {
   if (event == XACT_EVENT_ABORT) waiting_work.clear();
@@ -44,8 +34,13 @@ void forget_at_rollback(SubXactEvent event, SubTransactionId aborted, SubTransac
 
 }  // namespace
 
-void install_statement_hook() {
-  next_statement_hook = std::exchange(ProcessUtility_hook, on_statement);
+void run_work_after(const UtilityCall& utility) {
+  const std::size_t first = waiting_work.size();
+  utility.proceed();
+  if (waiting_work.size() > first) entry([&] { run_waiting_work(first); });
+}
+
+void register_after_statement_callbacks() {
   RegisterXactCallback(forget_at_abort, nullptr);
   RegisterSubXactCallback(forget_at_rollback, nullptr);
 }

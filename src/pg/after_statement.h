@@ -2,10 +2,13 @@
 #pragma once
 
 #include "pg/guard.h"
+#include "pg/hooks.h"
 
 namespace streams::pg {
 
-void install_statement_hook();
+// The utility step that runs such work.
+void run_work_after(const UtilityCall& utility);
+void register_after_statement_callbacks();
 
 // Runs the work once the present utility statement has succeeded.
 void after_statement(std::function<void()> work);

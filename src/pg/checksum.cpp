@@ -2,7 +2,7 @@
 
 #include "base/checksum.h"
 
-namespace streams::core {
+namespace streams {
 
 std::uint32_t crc32c(std::string_view bytes) {
   pg_crc32c crc = 0;
@@ -12,4 +12,4 @@ std::uint32_t crc32c(std::string_view bytes) {
   return crc;
 }
 
-}  // namespace streams::core
+}  // namespace streams

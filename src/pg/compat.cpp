@@ -2,6 +2,10 @@
 
 #include "pg/compat.h"
 
+extern "C" {
+#include "catalog/pg_constraint.h"
+}
+
 #if PG_VERSION_NUM < 150000
 #error "pg_streams needs PostgreSQL 15 or later"
 #endif
@@ -51,6 +55,17 @@ bool is_never_null(Relation table, int attribute) {
   return TupleDescCompactAttr(RelationGetDescr(table), attribute)->attnullability == ATTNULLABLE_VALID;
 #else
   return TupleDescAttr(RelationGetDescr(table), attribute)->attnotnull;
+#endif
+}
+
+bool is_never_null(Oid table, int attribute) {
+  const auto number = static_cast<AttrNumber>(attribute + 1);
+#if PG_VERSION_NUM >= 180000
+  HeapTuple constraint = findNotNullConstraintAttnum(table, number);
+  return constraint != nullptr && reinterpret_cast<Form_pg_constraint>(GETSTRUCT(constraint))->convalidated;
+#else
+  HeapTuple column = SearchSysCacheCopyAttNum(table, number);
+  return column != nullptr && reinterpret_cast<Form_pg_attribute>(GETSTRUCT(column))->attnotnull;
 #endif
 }
 

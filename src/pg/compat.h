@@ -1,4 +1,4 @@
-// Every difference between server versions. These are plain server calls: use them inside pg::call.
+// Every difference between server versions. They may raise server errors: use them inside pg::call.
 #pragma once
 
 #include "pg/server.h"
@@ -24,6 +24,8 @@ bool walk_expression(Node* node, bool (*walker)(Node*, void*), void* context);
 
 // Whether the attribute, counted from zero, has a NOT NULL constraint that holds for every row.
 bool is_never_null(Relation table, int attribute);
+// The same from the catalog, with no lock on the table.
+bool is_never_null(Oid table, int attribute);
 
 // The executor.
 void init_range_table(EState* estate, Relation table, Bitmapset* written_columns);

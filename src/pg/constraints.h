@@ -7,7 +7,7 @@ namespace streams::pg {
 
 bool has_unvalidated_constraint(Relation table);
 
-// A copy of the table's descriptor that lacks them. A plain server call.
+// A copy of the table's descriptor that lacks them. For use inside pg::call.
 TupleDesc without_unvalidated_constraints(Relation table);
 
 }  // namespace streams::pg

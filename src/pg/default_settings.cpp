@@ -62,7 +62,8 @@ Assignments assignments_for(Oid role) {
   return assignments;
 }
 
-// The server works them out as for a connection: a datestyle may be given by halves, and a bad value is passed over.
+// Lets the server apply the assignments as it would at login: a datestyle may be set in two parts, and a bad value is
+// ignored.
 SettingValues outcome_of(const Assignments& assignments) {
   SettingValues values;
   run_as(BOOTSTRAP_SUPERUSERID, [&] {
@@ -81,7 +82,7 @@ SettingValues outcome_of(const Assignments& assignments) {
 
 }  // namespace
 
-// The server tells nobody of a change to these.
+// No invalidation is sent when these change, so they are read again for each statement.
 const SettingValues& default_settings(Oid role) {
   static std::unordered_map<Oid, KnownDefaults> by_role;
   KnownDefaults& known = by_role[role];

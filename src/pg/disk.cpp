@@ -8,7 +8,7 @@
 
 namespace streams::pg {
 
-core::DiskSpace disk_space_at(const char* path) {
+DiskSpace disk_space_at(const char* path) {
   constexpr std::uint64_t kEndless = std::numeric_limits<std::int64_t>::max();
   struct statvfs disk {};
   if (statvfs(path, &disk) != 0 || disk.f_blocks == 0) return {kEndless, kEndless};

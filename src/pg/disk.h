@@ -5,6 +5,6 @@
 namespace streams::pg {
 
 // Of the file system that has this path, less pg_streams.reserved_disk_space. One that tells no size counts as endless.
-core::DiskSpace disk_space_at(const char* path);
+DiskSpace disk_space_at(const char* path);
 
 }  // namespace streams::pg

@@ -11,13 +11,6 @@
 #include "base/scn.h"
 #include "base/text.h"
 
-namespace streams {
-using core::cat;
-using core::Failure;
-using core::Scn;
-namespace sqlstate = core::sqlstate;
-}  // namespace streams
-
 namespace streams::pg {
 
 // An error that the server raised. entry() raises it again unchanged.

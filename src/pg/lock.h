@@ -5,12 +5,12 @@
 namespace streams::pg {
 
 // Holds a lightweight lock. Nothing that can raise a server error may run meanwhile; exceptions are fine.
-class HeldLock {
+class LockGuard {
  public:
-  explicit HeldLock(LWLock* lock, LWLockMode mode = LW_EXCLUSIVE) : lock_(lock) { LWLockAcquire(lock, mode); }
-  HeldLock(const HeldLock&) = delete;
-  HeldLock& operator=(const HeldLock&) = delete;
-  ~HeldLock() { LWLockRelease(lock_); }
+  explicit LockGuard(LWLock* lock, LWLockMode mode = LW_EXCLUSIVE) : lock_(lock) { LWLockAcquire(lock, mode); }
+  LockGuard(const LockGuard&) = delete;
+  LockGuard& operator=(const LockGuard&) = delete;
+  ~LockGuard() { LWLockRelease(lock_); }
 
  private:
   LWLock* lock_;

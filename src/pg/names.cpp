@@ -7,18 +7,18 @@
 
 namespace streams::pg {
 
-core::TableName name_of_table(Oid table) {
+format::TableName name_of_table(Oid table) {
   const char* schema = call([&] { return get_namespace_name(get_rel_namespace(table)); });
   const char* name = call([&] { return get_rel_name(table); });
   if (schema == nullptr || name == nullptr) throw Failure(sqlstate::kUndefinedTable, cat("no table has OID ", table));
   return {schema, name};
 }
 
-std::vector<core::TableName> lineage_of(Relation table, std::vector<Oid>& ids) {
+std::vector<format::TableName> lineage_of(Relation table, std::vector<Oid>& ids) {
   ids.assign(1, RelationGetRelid(table));
   const List* ancestors = table->rd_rel->relispartition ? call([&] { return get_partition_ancestors(ids[0]); }) : NIL;
   for (int i = 0; i < list_length(ancestors); ++i) ids.push_back(list_nth_oid(ancestors, i));
-  std::vector<core::TableName> lineage;
+  std::vector<format::TableName> lineage;
   lineage.reserve(ids.size());
   for (const Oid id : ids) lineage.push_back(name_of_table(id));
   return lineage;
@@ -33,12 +33,12 @@ std::uint32_t bound_checksum_of(Relation table) {
     const Datum tree = entry != nullptr ? SysCacheGetAttr(RELOID, entry, Anum_pg_class_relpartbound, &is_null) : 0;
     return is_null ? CStringGetTextDatum("") : DirectFunctionCall2(pg_get_expr, tree, ObjectIdGetDatum(InvalidOid));
   });
-  return core::crc32c(bytes_of(bound));
+  return crc32c(bytes_of(bound));
 }
 
-int encoding_of(const core::Table& table) {
+int encoding_of(const format::Table& table) {
   const int encoding = pg_char_to_encoding(table.encoding.c_str());
-  if (!PG_VALID_BE_ENCODING(encoding)) throw core::damaged_batch("a table has an unknown encoding");
+  if (!PG_VALID_BE_ENCODING(encoding)) throw damaged_batch("a table has an unknown encoding");
   return encoding;
 }
 
@@ -65,15 +65,15 @@ std::string local_name(const std::string& name, int encoding) {
   return source;
 }
 
-std::vector<core::TableName> local_names(std::span<const core::TableName> names, int encoding) {
-  std::vector<core::TableName> converted;
+std::vector<format::TableName> local_names(std::span<const format::TableName> names, int encoding) {
+  std::vector<format::TableName> converted;
   converted.reserve(names.size());
   for (const auto& [schema, name] : names)
     converted.push_back({local_name(schema, encoding), local_name(name, encoding)});
   return converted;
 }
 
-std::vector<core::TableName> local_lineage(const core::Table& table) {
+std::vector<format::TableName> local_lineage(const format::Table& table) {
   return local_names(table.lineage, encoding_of(table));
 }
 

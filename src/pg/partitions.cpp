@@ -36,9 +36,9 @@ bool make_portable(Node* node, void* context) {
   return false;
 }
 
-core::RowCondition constraint_within(Relation parent, Oid partition) {
+format::RowCondition constraint_within(Relation parent, Oid partition) {
   List* attributes = NIL;
-  core::RowCondition constraint;
+  format::RowCondition constraint;
   run_as(parent->rd_rel->relowner, [&] {
     constraint.text = call([&] {
       HeapTuple entry = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(partition));
@@ -62,10 +62,10 @@ core::RowCondition constraint_within(Relation parent, Oid partition) {
 
 }  // namespace
 
-std::vector<core::RowCondition> partition_constraints_of(Relation table) {
+std::vector<format::RowCondition> partition_constraints_of(Relation table) {
   std::vector<Oid> lineage;
   lineage_of(table, lineage);
-  std::vector<core::RowCondition> constraints;
+  std::vector<format::RowCondition> constraints;
   for (std::size_t i = 1; i < lineage.size(); ++i) {
     Relation parent = call([&] { return RelationIdGetRelation(lineage[i]); });
     if (parent == nullptr) throw Failure(sqlstate::kUndefinedTable, cat("no table has OID ", lineage[i]));
@@ -86,10 +86,10 @@ Partitioning partitioning_of(Relation table) {
   return {bounds.default_index < 0 && !has_every_remainder, static_cast<std::uint32_t>(partitions->nparts)};
 }
 
-core::TruncatedRows local_truncated_rows(const core::Table& table) {
+format::TruncatedRows local_truncated_rows(const format::Table& table) {
   const int encoding = encoding_of(table);
-  core::TruncatedRows rows = table.truncated;
-  rows.for_each_condition([&](core::RowCondition& condition) {
+  format::TruncatedRows rows = table.truncated;
+  rows.for_each_condition([&](format::RowCondition& condition) {
     condition.text = std::string(call(
         [&] { return pg_any_to_server(condition.text.c_str(), static_cast<int>(condition.text.size()), encoding); }));
     for (std::string& column : condition.columns) column = local_name(column, encoding);

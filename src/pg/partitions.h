@@ -1,4 +1,4 @@
-// What a TRUNCATE says of a table's partitions and rows: see core::TruncatedRows.
+// What a TRUNCATE says of a table's partitions and rows: see format::TruncatedRows.
 #pragma once
 
 #include "format/lcr.h"
@@ -11,7 +11,7 @@ namespace streams::pg {
 
 // The constraint of a partition within its parent, of that within its own, and so on. A hash partition's has zero for
 // its parent's OID, so that equal partitions of two databases have equal constraints.
-std::vector<core::RowCondition> partition_constraints_of(Relation table);
+std::vector<format::RowCondition> partition_constraints_of(Relation table);
 
 // Whether some row would fit none of a partitioned table's partitions, and how many of those it has.
 struct Partitioning {
@@ -21,6 +21,6 @@ struct Partitioning {
 Partitioning partitioning_of(Relation table);
 
 // In this database's encoding.
-core::TruncatedRows local_truncated_rows(const core::Table& table);
+format::TruncatedRows local_truncated_rows(const format::Table& table);
 
 }  // namespace streams::pg

@@ -31,7 +31,7 @@ WireForm wire_form_of(Oid type) {
   return is_binary_array ? WireForm::Binary : WireForm::Text;
 }
 
-Oid binary_type_of(const core::Column& column) {
+Oid binary_type_of(const format::Column& column) {
   const Oid type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(column.type.name.c_str()),
                                    ObjectIdGetDatum(PG_CATALOG_NAMESPACE));
   if (!OidIsValid(type) || wire_form_of(type) == WireForm::Text) {

@@ -23,6 +23,6 @@ enum class WireForm : std::uint8_t {
 WireForm wire_form_of(Oid type);
 
 // The built-in type of a column whose values are binary. Call it inside pg::call.
-Oid binary_type_of(const core::Column& column);
+Oid binary_type_of(const format::Column& column);
 
 }  // namespace streams::pg

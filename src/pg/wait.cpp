@@ -6,10 +6,10 @@
 
 namespace streams::pg {
 
-core::Waiter this_process() { return core::Waiter{static_cast<std::int32_t>(MyProc - ProcGlobal->allProcs)}; }
+Waiter this_process() { return Waiter{static_cast<std::int32_t>(MyProc - ProcGlobal->allProcs)}; }
 
-void wake(core::Waiter waiter) {
-  if (waiter != core::Waiter::None) SetLatch(&ProcGlobal->allProcs[static_cast<std::int32_t>(waiter)].procLatch);
+void wake(Waiter waiter) {
+  if (waiter != Waiter::None) SetLatch(&ProcGlobal->allProcs[static_cast<std::int32_t>(waiter)].procLatch);
 }
 
 bool wait(Milliseconds timeout, pgsocket socket, int socket_events) {

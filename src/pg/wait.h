@@ -1,8 +1,8 @@
 // Clocks, sleeping and waking.
 #pragma once
 
-#include "queue/lane.h"
 #include "pg/guard.h"
+#include "base/waiter.h"
 
 namespace streams::pg {
 
@@ -13,8 +13,8 @@ inline Milliseconds until(Clock::time_point deadline) {
   return std::chrono::ceil<Milliseconds>(deadline - Clock::now());
 }
 
-core::Waiter this_process();
-void wake(core::Waiter waiter);
+Waiter this_process();
+void wake(Waiter waiter);
 
 // Sleeps until this process is woken, the socket is ready or the time is up, then serves interrupts.
 // Returns whether the socket is ready.

@@ -4,30 +4,30 @@
 
 namespace streams::pg {
 
-core::LocalLsn wal_end() {
+LocalLsn wal_end() {
   // At the start of a page the insert position is past the header, where no flush can reach until more is written.
   const XLogRecPtr next = GetXLogInsertRecPtr();
   const XLogRecPtr page = next - next % XLOG_BLCKSZ;
   const bool starts_segment = XLogSegmentOffset(page, wal_segment_size) == 0;
-  return core::LocalLsn{next - page == (starts_segment ? SizeOfXLogLongPHD : SizeOfXLogShortPHD) ? page : next};
+  return LocalLsn{next - page == (starts_segment ? SizeOfXLogLongPHD : SizeOfXLogShortPHD) ? page : next};
 }
 
-core::LocalLsn flush_wal() {
+LocalLsn flush_wal() {
   if (RecoveryInProgress()) {
     throw Failure(sqlstate::kNotReady, "pg_streams does not run on a standby", "Call this on the primary server.");
   }
-  const core::LocalLsn end = wal_end();
+  const LocalLsn end = wal_end();
   call([&] { XLogFlush(raw(end)); });
   return end;
 }
 
-core::LocalLsn flush_later() {
-  const core::LocalLsn end = wal_end();
+LocalLsn flush_later() {
+  const LocalLsn end = wal_end();
   XLogSetAsyncXactLSN(raw(end));
   return end;
 }
 
-core::LocalLsn durable_wal() {
+LocalLsn durable_wal() {
   XLogRecPtr durable = GetFlushRecPtr(nullptr);
   // The setting is this process's, which may not have seen a reload yet; the shared flag is the checkpointer's.
   const bool is_named = SyncRepStandbyNames != nullptr && SyncRepStandbyNames[0] != '\0';
@@ -37,7 +37,7 @@ core::LocalLsn durable_wal() {
     durable = std::min(durable, WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH]);
     LWLockRelease(SyncRepLock);
   }
-  return core::LocalLsn{durable};
+  return LocalLsn{durable};
 }
 
 std::optional<Scn> find_record(Scn from, bool (*is_wanted)(XLogReaderState*)) {

@@ -6,21 +6,21 @@
 namespace streams::pg {
 
 // The end of the last record written.
-core::LocalLsn wal_end();
+LocalLsn wal_end();
 
 // Flushes all WAL and returns its end.
-core::LocalLsn flush_wal();
+LocalLsn flush_wal();
 
 // Has the WAL writer flush all WAL soon, and returns its end.
-core::LocalLsn flush_later();
+LocalLsn flush_later();
 
 // How much WAL is flushed here, and on the synchronous standbys if there are any.
-core::LocalLsn durable_wal();
+LocalLsn durable_wal();
 
 // The start of the first wanted record from the SCN on, if the WAL written so far has one. A slot must hold that WAL.
 std::optional<Scn> find_record(Scn from, bool (*is_wanted)(XLogReaderState*));
 
 // The end of this process's last commit.
-inline core::LocalLsn last_commit() { return core::LocalLsn{XactLastCommitEnd}; }
+inline LocalLsn last_commit() { return LocalLsn{XactLastCommitEnd}; }
 
 }  // namespace streams::pg

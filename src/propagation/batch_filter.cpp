@@ -9,7 +9,7 @@
 
 namespace streams::propagation {
 
-void BatchFilter::set_rules(std::shared_ptr<const core::RuleBook> rules) {
+void BatchFilter::set_rules(std::shared_ptr<const rules::RuleBook> rules) {
   if (rules == rules_) return;
   table_rules_.clear();
   evaluator_.forget();
@@ -17,7 +17,7 @@ void BatchFilter::set_rules(std::shared_ptr<const core::RuleBook> rules) {
   passes_everything_ = rules_->passes_everything();
 }
 
-const core::TableRules& BatchFilter::rules_of(const core::Table& table) {
+const rules::TableRules& BatchFilter::rules_of(const format::Table& table) {
   const auto [entry, is_new] = table_rules_.try_emplace(table.id());
   if (is_new) {
     pg::in_transaction([&, &rules = entry->second] { rules = rules::rules_for(*rules_, table, source_database_); });
@@ -25,31 +25,28 @@ const core::TableRules& BatchFilter::rules_of(const core::Table& table) {
   return entry->second;
 }
 
-bool BatchFilter::passes_whole(const core::Batch& batch) {
+bool BatchFilter::passes_whole(const format::Batch& batch) {
   // It may begin with transactions that the destination has.
   if (batch.header.is_whole() && batch.header.follows < writer_.position()) return false;
   const auto& tables = decoder_.tables_of(batch.bytes);
-  if (std::ranges::any_of(tables, [](const auto& table) { return heartbeat::is_beat(*table.second); })) return false;
+  // Their arrival here is recorded. Format 1 is always written anew, which converts its heartbeats.
+  if (batch.header.may_have_control_messages) return false;
   if (passes_everything_) return true;
-  // Pieces do not say whose they are.
+  // A piece of a large value names no table, so it may belong to one that the rules discard.
   if (batch.header.has_pieces) return false;
   return std::ranges::all_of(tables, [&](const auto& table) { return rules_of(*table.second).passes_all(); });
 }
 
 // Starts a transaction if the rules have code to run. It lasts to the end of the batch.
-void BatchFilter::write(core::Change& change, const core::Transaction& transaction) {
-  if (heartbeat::is_beat(*change.table)) {
-    heartbeat::record_arrival(runtime::my_arguments().process_id, source_database_, change, transaction);
-    return writer_.add(change);
-  }
-  const core::TableRules& rules = rules_of(*change.table);
-  if (!IsTransactionState() && rules.decide(!change.tag.empty()) == core::Decision::Evaluate) pg::begin_transaction();
-  for (const core::Change* result : evaluator_.pass(rules, change, {source_database_, transaction}))
+void BatchFilter::write(format::Change& change, const format::Transaction& transaction) {
+  const rules::TableRules& rules = rules_of(*change.table);
+  if (!IsTransactionState() && rules.decide(!change.tag.empty()) == rules::Decision::Evaluate) pg::begin_transaction();
+  for (const format::Change* result : evaluator_.pass(rules, change, {source_database_, transaction}))
     writer_.add(*result);
-  evaluator_.let_go();
+  evaluator_.release();
 }
 
-void BatchFilter::pass(core::Batch& batch) {
+void BatchFilter::pass(format::Batch& batch) {
   if (batch.header.part == 0) decoder_.start_afresh();
   // A large transaction is exempt from flow control only once all before it is acknowledged, even what rules discarded.
   if (batch.header.part == 0 && batch.header.is_continued) writer_.flush();
@@ -62,10 +59,12 @@ void BatchFilter::pass(core::Batch& batch) {
 
   decoder_.decode(batch);
   const bool was_in_transaction = IsTransactionState();
-  for (const core::Batch::Section& section : batch.sections) {
+  for (const format::Batch::Section& section : batch.sections) {
     if (section.transaction.commit_scn <= writer_.position()) continue;
     writer_.begin(section.transaction);
-    for (core::Change& change : section.changes) write(change, section.transaction);
+    messages::deliver(runtime::my_arguments().process_id, source_database_, section);
+    for (const format::ControlMessage& message : section.messages) writer_.add(message);
+    for (format::Change& change : section.changes) write(change, section.transaction);
     if (!batch.header.is_continued) writer_.commit();
   }
   if (!batch.header.is_continued) writer_.advance(batch.header.end_scn);

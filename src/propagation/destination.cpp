@@ -4,6 +4,7 @@
 
 #include "pg/identity.h"
 #include "pg/query.h"
+#include "propagation/queries.h"
 
 namespace streams::propagation {
 namespace {
@@ -24,19 +25,18 @@ class LinkedDestination final : public Destination {
  public:
   LinkedDestination(const link::LinkOptions& options, const std::string& propagation_name, pg::Milliseconds timeout)
       : connection_(options, cat("pg_streams receiver ", propagation_name), timeout) {
-    connection_.prepare("receive", "SELECT streams_catalog.receive($1, $2, $3, $4)",
-                        std::array<Oid, 4>{INT4OID, INT8OID, BYTEAOID, INT4OID});
+    connection_.prepare("receive", queries::kReceive, std::array<Oid, 4>{INT4OID, INT8OID, BYTEAOID, INT4OID});
   }
 
   std::string call(const char* sql, const Row& parameters) override {
     return only_value(connection_.query(sql, parameters));
   }
 
-  void send(std::int32_t lane_id, std::uint64_t sequence, Parcel parcel) override {
+  void send(std::int32_t lane_id, std::uint64_t sequence, WireBatch batch) override {
     const std::uint32_t lane = pg_hton32(lane_id);
     const std::uint64_t number = pg_hton64(sequence);
-    const std::uint32_t length = pg_hton32(parcel.plain_length);
-    connection_.send("receive", std::array{bytes_of(lane), bytes_of(number), parcel.bytes, bytes_of(length)});
+    const std::uint32_t length = pg_hton32(batch.uncompressed_length);
+    connection_.send("receive", std::array{bytes_of(lane), bytes_of(number), batch.bytes, bytes_of(length)});
   }
 
   bool is_congested() const override { return connection_.is_congested(); }
@@ -80,8 +80,8 @@ class LocalDestination final : public Destination {
     return only_value(std::move(rows));
   }
 
-  void send(std::int32_t lane_id, std::uint64_t sequence, Parcel parcel) override {
-    receipts_.push_back(Receiver::of_lane(lane_id).receive(sequence, parcel));
+  void send(std::int32_t lane_id, std::uint64_t sequence, WireBatch batch) override {
+    receipts_.push_back(Receiver::of_lane(lane_id).receive(sequence, batch));
   }
 
   std::optional<Receipt> poll() override {
@@ -107,18 +107,12 @@ pg::Milliseconds network_timeout(const runtime::Parameters& parameters) {
 }
 
 std::unique_ptr<Destination> Destination::open(std::int32_t propagation_id, pg::Milliseconds timeout) {
-  const auto found = pg::query<std::string, Oid, std::optional<std::string>>(
-      R"(SELECT name, run_as, link_name FROM streams_catalog.process JOIN streams_catalog.propagation USING (process_id)
-         WHERE process_id = $1)",
-      propagation_id);
-  if (found.empty()) throw Failure(sqlstate::kObjectInUse, "the propagation has been dropped");
-  const auto& [name, user, link_name] = found.front();
-  if (!link_name) return std::make_unique<LocalDestination>(user);
+  const std::optional<queries::Sender> sender = queries::sender(propagation_id);
+  if (!sender) throw Failure(sqlstate::kObjectInUse, "the propagation has been dropped");
+  if (!sender->link_name) return std::make_unique<LocalDestination>(sender->user);
   link::LinkOptions options;
-  pg::in_transaction([&, user = user, &link_name = link_name] {
-    options = link::options_of(pg::query_value<Oid>("SELECT streams_catalog.find_link($1)", *link_name), user);
-  });
-  return std::make_unique<LinkedDestination>(options, name, timeout);
+  pg::in_transaction([&] { options = link::options_of(queries::find_link(*sender->link_name), sender->user); });
+  return std::make_unique<LinkedDestination>(options, sender->name, timeout);
 }
 
 }  // namespace streams::propagation

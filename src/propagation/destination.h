@@ -22,7 +22,7 @@ class Destination {
   virtual std::string call(const char* sql, const Row& parameters) = 0;
 
   // Receipts come back in the order of sending.
-  virtual void send(std::int32_t lane_id, std::uint64_t sequence, Parcel parcel) = 0;
+  virtual void send(std::int32_t lane_id, std::uint64_t sequence, WireBatch batch) = 0;
   virtual std::optional<Receipt> poll() = 0;
 
   // Whether to hold back what could be sent, until wait() has returned.

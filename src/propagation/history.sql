@@ -112,8 +112,8 @@ CREATE FUNCTION streams_catalog.newest_received(lane streams_catalog.lane) RETUR
     WHERE scn > lane.floor_start_scn
 $$;
 
--- The same with the SCNs of tables that were loaded by hand before the source's next start. A later one may belong to
--- that start.
+-- As newest_received, but also counting instantiation SCNs that were set by hand before the source's next start. One
+-- set later may belong to that start.
 CREATE FUNCTION streams_catalog.newest_held(lane streams_catalog.lane, request jsonb, token text) RETURNS pg_lsn
 STABLE LANGUAGE sql AS $$
     SELECT greatest(streams_catalog.newest_received(lane), max(scn)) FROM streams_catalog.instantiation
@@ -162,8 +162,9 @@ BEGIN
 END
 $$;
 
--- A source may be set back to before a stream was replaced by another. The old stream then returns, with nothing of its
--- own here to compare. It differs from one that was set up after the gap by beginning before the histories part.
+-- A source may be restored to a time before its stream was replaced by a new one. The old stream then returns, and its
+-- own lane shows nothing wrong. It is recognised by starting before the two histories part, which a stream set up after
+-- the gap does not.
 CREATE FUNCTION streams_catalog.check_other_lanes(lane streams_catalog.lane, request jsonb) RETURNS void
 STABLE LANGUAGE sql AS $$
     SELECT streams_catalog.check_history(other, request)
@@ -188,7 +189,8 @@ BEGIN
         RAISE protocol_violation USING MESSAGE = 'the stream''s history is not valid';
     ELSIF is_other AND NOT is_new THEN
         PERFORM streams_catalog.check_history(lane, request);
-        -- A sender of the old start may still be at work. Only once it is displaced is the lane's end certain.
+        -- A sender of the old start may still be publishing. Attaching displaces it, so that the lane's end no longer
+        -- moves.
         PERFORM streams_catalog.attach_receiver(lane_id, lane.incarnation, streams_catalog.caller())
         FROM streams_catalog.lanes() WHERE lane_id = lane.lane_id;
         PERFORM streams_catalog.check_history(lane, request);

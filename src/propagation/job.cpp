@@ -5,6 +5,7 @@
 #include "pg/function.h"
 #include "pg/identity.h"
 #include "pg/query.h"
+#include "propagation/queries.h"
 
 namespace streams::propagation {
 namespace {
@@ -17,46 +18,40 @@ std::optional<std::int64_t> microseconds_of(std::optional<pg::Time> time) {
 
 void Job::reload() {
   schedule_ = {};
-  for (const auto& [id, is_enabled, start, duration] :
-       pg::query<std::int32_t, bool, std::optional<pg::Time>, std::optional<std::int64_t>>(
-           R"(SELECT job_id, job.state = 'ENABLED', window_start, (duration * 1000000)::bigint
-              FROM streams_catalog.job JOIN streams_catalog.propagation USING (job_id) WHERE process_id = $1)",
-           process_id_)) {
-    job_id_ = id;
-    schedule_ = {is_enabled, microseconds_of(start), duration};
-  }
+  const std::optional<queries::JobRow> row = queries::job(process_id_);
+  if (!row) return;
+  job_id_ = row->id;
+  schedule_ = {row->is_enabled, microseconds_of(row->window_start), row->duration_microseconds};
 }
 
 bool Job::is_open() {
-  verdict_ = core::judge(schedule_, GetCurrentTimestamp());
-  if (verdict_.phase == core::JobPhase::Over) {
+  verdict_ = judge(schedule_, GetCurrentTimestamp());
+  if (verdict_.phase == JobPhase::Over) {
     choose_next_window();
-    verdict_ = core::judge(schedule_, GetCurrentTimestamp());
+    verdict_ = judge(schedule_, GetCurrentTimestamp());
   }
-  return verdict_.phase == core::JobPhase::Open;
+  return verdict_.phase == JobPhase::Open;
 }
 
 void Job::choose_next_window() {
   pg::in_transaction([&] {
-    for (const auto& [next_time] : pg::query<std::optional<pg::Time>>(
-             "SELECT * FROM streams_catalog.end_window($1, $2)", job_id_, pg::Time{*schedule_.window_start})) {
-      const auto start = core::next_window_start(microseconds_of(next_time), GetCurrentTimestamp());
-      pg::execute("UPDATE streams_catalog.job SET window_start = $2 WHERE job_id = $1", job_id_,
-                  pg::Time{start.value_or(0)});
+    if (const auto ended = queries::end_window(job_id_, pg::Time{*schedule_.window_start})) {
+      const auto start = next_window_start(microseconds_of(ended->next_time), GetCurrentTimestamp());
+      queries::set_window_start(job_id_, pg::Time{start.value_or(0)});
     }
     reload();
   });
 }
 
 pg::Milliseconds Job::time_left(pg::Milliseconds limit) const {
-  if (verdict_.phase == core::JobPhase::Over) return {};
+  if (verdict_.phase == JobPhase::Over) return {};
   if (!verdict_.until) return limit;
   const std::chrono::microseconds left(*verdict_.until - GetCurrentTimestamp());
   return std::min(limit, std::chrono::ceil<pg::Milliseconds>(left));
 }
 
 STREAMS_FUNCTION(retry_delay) {
-  return Float8GetDatum(core::retry_delay(PG_GETARG_INT32(0), PG_GETARG_FLOAT8(1), PG_GETARG_FLOAT8(2)));
+  return Float8GetDatum(retry_delay(PG_GETARG_INT32(0), PG_GETARG_FLOAT8(1), PG_GETARG_FLOAT8(2)));
 }
 
 // query_time(query, role, time_zone): the one timestamptz that a query gives, which holds that role's own text.

@@ -23,8 +23,8 @@ class Job {
 
   std::int32_t process_id_;
   std::int32_t job_id_ = 0;
-  core::Schedule schedule_;
-  core::JobVerdict verdict_;
+  Schedule schedule_;
+  JobVerdict verdict_;
 };
 
 }  // namespace streams::propagation

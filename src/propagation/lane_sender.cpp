@@ -22,7 +22,7 @@ constexpr auto kMarkInterval = 100ms;
 constexpr auto kSaveInterval = 250ms;
 constexpr pg::Milliseconds kFirstQuestion = 50ms;
 constexpr pg::Milliseconds kRarestQuestion = 1s;
-// Even with nothing to acknowledge, so that a connection that has silently died is noticed.
+// How often an idle sender asks for a receipt, so that it notices a dead connection.
 constexpr pg::Milliseconds kIdleQuestion = 10s;
 
 }  // namespace
@@ -34,7 +34,7 @@ LaneSender::LaneSender(const runtime::Worker& worker, Destination& destination, 
       token_(std::move(far.token)),
       subscription_(worker, std::move(row)),
       writer_(far.position,
-              [this](std::string& batch, const core::BatchHeader& header) {
+              [this](std::string& batch, const format::BatchHeader& header) {
                 add_to_window(std::exchange(batch, {}), header);
               }),
       filter_(subscription_.row().source_database, writer_) {
@@ -47,16 +47,16 @@ void LaneSender::count_since(TimestampTz since) {
   if (statistics_.since != since) statistics_ = {.since = since};
 }
 
-void LaneSender::add_to_window(std::string batch, const core::BatchHeader& header) {
+void LaneSender::add_to_window(std::string batch, const format::BatchHeader& header) {
   queue::Stopwatch stopwatch;
   const auto length = static_cast<std::int32_t>(batch.size());
-  const bool is_compressed = destination_.wants_compression() && core::compress_batch(batch);
+  const bool is_compressed = destination_.wants_compression() && format::compress_batch(batch);
   statistics_.traffic.pickle_time += stopwatch.lap();
   window_bytes_ += batch.size();
   window_.push_back({std::move(batch), header, is_compressed ? length : 0});
 }
 
-void LaneSender::read(const std::shared_ptr<const core::RuleBook>& rules, bool may_begin) {
+void LaneSender::read(const std::shared_ptr<const rules::RuleBook>& rules, bool may_begin) {
   is_drained_ = false;
   queue::Stopwatch stopwatch;
   for (std::size_t count = 0; window_bytes_ < kWindowBytes && window_.size() < kWindowBatches; ++count) {
@@ -77,7 +77,7 @@ void LaneSender::read(const std::shared_ptr<const core::RuleBook>& rules, bool m
       if (worker_.is_stale()) return;
       filter_.set_rules(rules);
     }
-    if (std::exchange(batch_fit_, std::nullopt) == core::StreamPosition::Fit::Restart) writer_.abandon();
+    if (std::exchange(batch_fit_, std::nullopt) == format::StreamPosition::Fit::Restart) writer_.abandon();
     is_mid_transaction_ = batch_.header.is_continued;
     const std::int64_t pickled_before = statistics_.traffic.pickle_time;
     filter_.pass(batch_);
@@ -87,16 +87,16 @@ void LaneSender::read(const std::shared_ptr<const core::RuleBook>& rules, bool m
   }
 }
 
-// Close ones replace each other, so that a long wait for acknowledgement costs little memory.
-void LaneSender::remember(core::Bookmark boundary) {
+// Bookmarks within a page of each other are merged, so that a long wait for an acknowledgement costs little memory.
+void LaneSender::remember(queue::Bookmark boundary) {
   const std::size_t count = bookmarks_.size();
   if (count > 0 && bookmarks_.back().offset == boundary.offset) return;
-  if (count >= 2 && bookmarks_[count - 1].offset - bookmarks_[count - 2].offset < core::kPageBytes)
+  if (count >= 2 && bookmarks_[count - 1].offset - bookmarks_[count - 2].offset < queue::kPageBytes)
     bookmarks_.pop_back();
   bookmarks_.push_back(boundary);
 }
 
-std::size_t LaneSender::pump(const std::shared_ptr<const core::RuleBook>& rules, bool may_begin, bool may_send) {
+std::size_t LaneSender::pump(const std::shared_ptr<const rules::RuleBook>& rules, bool may_begin, bool may_send) {
   read(rules, may_begin);
   const auto now = pg::Clock::now();
   if (writer_.has_waiting_changes() ? is_drained_ : now >= next_mark_ && writer_.position() > writer_.sent_position()) {
@@ -120,7 +120,7 @@ void LaneSender::send_window() {
   for (std::size_t bytes = 0; sent_ < sendable && bytes < kBytesAtOnce; ++sent_, ++receipts_due_) {
     const Outgoing& batch = window_[sent_];
     runtime::reach(FaultPoint::PropagationBeforeSend);
-    destination_.send(far_lane_, taken_ + sent_, {batch.bytes, batch.plain_length});
+    destination_.send(far_lane_, taken_ + sent_, {batch.bytes, batch.uncompressed_length});
     runtime::reach(FaultPoint::PropagationAfterSend);
     bytes += batch.bytes.size();
   }
@@ -130,7 +130,7 @@ void LaneSender::take(const Receipt& receipt) {
   if (receipt.taken < taken_ || receipt.taken - taken_ > sent_) {
     throw Failure(sqlstate::kProtocolViolation, "the receiver has taken batches that were not sent");
   }
-  const bool has_news = receipt.taken > taken_ || receipt.acknowledged > acknowledged_;
+  const bool has_progress = receipt.taken > taken_ || receipt.acknowledged > acknowledged_;
   for (; taken_ < receipt.taken; ++taken_, --sent_) {
     count_taken(window_.front());
     window_bytes_ -= window_.front().bytes.size();
@@ -141,15 +141,16 @@ void LaneSender::take(const Receipt& receipt) {
   if (sent_ > --receipts_due_) is_refused_ = true;
   if (receipts_due_ == 0) sent_ = 0;
   acknowledged_ = std::max(acknowledged_, std::min(receipt.acknowledged, writer_.sent_position()));
-  question_interval_ = has_news ? kFirstQuestion : std::clamp(2 * question_interval_, kFirstQuestion, kRarestQuestion);
+  question_interval_ =
+      has_progress ? kFirstQuestion : std::clamp(2 * question_interval_, kFirstQuestion, kRarestQuestion);
   const pg::Milliseconds idle_interval = std::min(kIdleQuestion, network_timeout(worker_.parameters()) / 3);
   next_question_ = pg::Clock::now() + (awaits_acknowledgement() || is_refused_ ? question_interval_ : idle_interval);
   if (receipts_due_ == 0) report();
 }
 
 void LaneSender::count_taken(const Outgoing& batch) {
-  core::Traffic& traffic = statistics_.traffic;
-  const std::uint64_t bytes = batch.plain_length != 0 ? batch.plain_length : batch.bytes.size();
+  queue::Traffic& traffic = statistics_.traffic;
+  const std::uint64_t bytes = batch.uncompressed_length != 0 ? batch.uncompressed_length : batch.bytes.size();
   traffic.messages += batch.header.change_count;
   traffic.bytes += bytes;
   traffic.wire_bytes += batch.bytes.size();
@@ -176,7 +177,7 @@ bool LaneSender::is_settled() const {
 void LaneSender::save_progress() {
   const bool has_moved = acknowledged_ > subscription_.committed_scn();
   if (has_moved && pg::Clock::now() < next_save_) return;
-  core::Bookmark saved{std::max(acknowledged_, subscription_.committed_scn()), 0};
+  queue::Bookmark saved{std::max(acknowledged_, subscription_.committed_scn()), 0};
   for (; !bookmarks_.empty() && bookmarks_.front().scn <= saved.scn; bookmarks_.pop_front()) {
     saved.offset = bookmarks_.front().offset;
   }

@@ -16,7 +16,7 @@ class LaneSender {
 
   // Reads and sends what the window allows. Returns how many receipts that will bring. Unless it `may_begin`, it only
   // finishes the transaction that it is in.
-  std::size_t pump(const std::shared_ptr<const core::RuleBook>& rules, bool may_begin, bool may_send);
+  std::size_t pump(const std::shared_ptr<const rules::RuleBook>& rules, bool may_begin, bool may_send);
 
   // Whether pump() has left batches that only a full socket keeps back.
   bool has_more_to_send() const { return !is_refused_ && sent_ < window_.size(); }
@@ -41,16 +41,16 @@ class LaneSender {
  private:
   struct Outgoing {
     std::string bytes;
-    core::BatchHeader header;
-    std::int32_t plain_length = 0;
+    format::BatchHeader header;
+    std::int32_t uncompressed_length = 0;
   };
 
-  void read(const std::shared_ptr<const core::RuleBook>& rules, bool may_begin);
-  void add_to_window(std::string batch, const core::BatchHeader& header);
+  void read(const std::shared_ptr<const rules::RuleBook>& rules, bool may_begin);
+  void add_to_window(std::string batch, const format::BatchHeader& header);
   void send_window();
   void count_taken(const Outgoing& batch);
   void report();
-  void remember(core::Bookmark boundary);
+  void remember(queue::Bookmark boundary);
   bool awaits_acknowledgement() const { return acknowledged_ < writer_.sent_position(); }
 
   const runtime::Worker& worker_;
@@ -58,11 +58,11 @@ class LaneSender {
   std::int32_t far_lane_;
   std::string token_;
   queue::Subscription subscription_;
-  core::BatchWriter writer_;
+  format::BatchWriter writer_;
   BatchFilter filter_;
-  core::Batch batch_;
+  format::Batch batch_;
   // Set while batch_ waits for the rules to be read again.
-  std::optional<core::StreamPosition::Fit> batch_fit_;
+  std::optional<format::StreamPosition::Fit> batch_fit_;
   bool is_drained_ = false;
   bool is_mid_transaction_ = false;
   pg::Clock::time_point next_mark_;
@@ -78,12 +78,12 @@ class LaneSender {
   pg::Clock::time_point next_question_;
   pg::Milliseconds question_interval_{};
 
-  Scn acknowledged_ = core::kNoScn;
-  std::deque<core::Bookmark> bookmarks_;
+  Scn acknowledged_ = kNoScn;
+  std::deque<queue::Bookmark> bookmarks_;
   std::uint64_t saved_offset_ = 0;
   pg::Clock::time_point next_save_;
 
-  core::SenderStatistics statistics_;
+  queue::SenderStatistics statistics_;
   queue::Stopwatch since_report_;
 };
 

@@ -9,6 +9,7 @@
 #include "propagation/job.h"
 #include "propagation/lane_sender.h"
 #include "rules/load_rules.h"
+#include "propagation/queries.h"
 
 namespace streams::propagation {
 namespace {
@@ -85,13 +86,14 @@ class Propagation {
     worker_.refresh();
     job_.reload();
     destination_->configure(worker_.parameters());
-    rules_ = std::make_shared<const core::RuleBook>(rules::load_rules(worker_.id()));
-    const std::vector<queue::SubscriptionRow> rows = queue::load_subscriptions(worker_);
+    rules_ = std::make_shared<const rules::RuleBook>(rules::load_rules(worker_.id()));
+    const std::vector<queue::SubscriptionRow> rows = queue::queries::subscriptions(worker_.id());
     // A forwarded lane is attached anew after each start of its source, so that the next hop checks its history too.
     std::set<std::int64_t> current;
     for (const queue::SubscriptionRow& row : rows) {
       const auto lane = lanes_.find(row.incarnation);
-      if (lane != lanes_.end() && lane->second.token() == token_of(row.lane_id)) current.insert(row.incarnation);
+      if (lane != lanes_.end() && lane->second.token() == queries::history_token(row.lane_id))
+        current.insert(row.incarnation);
     }
     if (current.size() < lanes_.size()) await_receipts();
     std::erase_if(lanes_, [&](const auto& lane) { return !current.contains(lane.first); });
@@ -101,14 +103,13 @@ class Propagation {
       lanes_.try_emplace(row.incarnation, worker_, *destination_, row,
                          attach(worker_, *destination_, queue_identity_, row));
     }
-    // Only now, since a database of another history must not end anybody's lanes.
-    if (std::string streams = list_streams(worker_); streams != told_streams_) {
+    // This comes after attaching, which checks the history. A source of another history must not end any lanes.
+    if (std::string streams = queries::streams(worker_.id()); streams != told_streams_) {
       await_receipts();
       tell_streams(worker_, *destination_, streams);
       told_streams_ = std::move(streams);
     }
-    const auto since = pg::query_value<pg::Time>(
-        "SELECT statistics_since FROM streams_catalog.propagation WHERE process_id = $1", worker_.id());
+    const pg::Time since = queries::sender(worker_.id()).value_or(queries::Sender{}).statistics_since;
     for (auto& [incarnation, lane] : lanes_) lane.count_since(since.microseconds);
   }
 
@@ -117,9 +118,9 @@ class Propagation {
   std::unique_ptr<Destination> destination_;
   std::string queue_identity_;
   std::string told_streams_;
-  std::shared_ptr<const core::RuleBook> rules_;
+  std::shared_ptr<const rules::RuleBook> rules_;
   Lanes lanes_;
-  // Whose each coming receipt is.
+  // For each receipt that is still to come, the lane that it belongs to.
   std::deque<LaneSender*> askers_;
 };
 

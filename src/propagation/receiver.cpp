@@ -13,6 +13,7 @@
 #include "queue/stopwatch.h"
 #include "runtime/fault_point.h"
 #include "runtime/registry.h"
+#include "propagation/queries.h"
 
 namespace streams::propagation {
 namespace {
@@ -25,17 +26,16 @@ std::set<std::int32_t> lanes_awaiting_update;
 // No manager has opened the lane, so this is where one will.
 Scn attach_until_updated(std::int32_t lane_id) {
   lanes_awaiting_update.insert(lane_id);
-  return pg::query_value<Scn>(
-      "SELECT greatest(floor_scn, stored_scn) FROM streams_catalog.lane_outline WHERE lane_id = $1", lane_id);
+  return queries::durable_position(lane_id);
 }
 
 Receipt refuse_until_updated() {
-  if (catalog::version_mismatch()) return {};
+  if (runtime::version_mismatch()) return {};
   throw Failure(sqlstate::kObjectInUse, "pg_streams has been updated here, so the sender must connect again");
 }
 
 std::uint64_t current_generation() {
-  const pg::HeldLock lock(runtime::registry().lock);
+  const pg::LockGuard lock(runtime::registry().lock);
   const runtime::DatabaseState* database = runtime::registry().find_database(MyDatabaseId);
   // A database without an entry has no lanes either, which the publisher will say.
   return database == nullptr ? 0 : database->generation.load();
@@ -45,14 +45,14 @@ std::uint64_t current_generation() {
 
 std::string Receipt::encode() const {
   std::string bytes;
-  core::append_fixed(bytes, taken);
-  core::append_fixed(bytes, acknowledged);
-  core::append_fixed(bytes, core::crc32c(bytes));
+  format::append_fixed(bytes, taken);
+  format::append_fixed(bytes, acknowledged);
+  format::append_fixed(bytes, crc32c(bytes));
   return bytes;
 }
 
 Receipt Receipt::decode(std::string_view bytes) {
-  core::WireReader in(bytes);
+  format::WireReader in(bytes);
   const Receipt receipt{in.fixed<std::uint64_t>(), in.fixed<Scn>()};
   if (receipt.encode() != bytes) throw Failure(sqlstate::kProtocolViolation, "the receiver's answer is damaged");
   return receipt;
@@ -68,46 +68,40 @@ Receiver& Receiver::of_lane(std::int32_t lane_id) {
 void Receiver::check_rights() {
   const std::uint64_t generation = current_generation();
   pg::call([] { AcceptInvalidationMessages(); });
-  if (generation == generation_ && !roles_.has_news()) return;
+  if (generation == generation_ && !roles_.has_changed()) return;
   pg::in_transaction([&] {
     roles_ = {};
-    pg::run_as(BOOTSTRAP_SUPERUSERID, [&] {
-      pg::set_in_scope("search_path", pg::kFixedSearchPath);
-      // The sender chooses the transaction that this runs in, and its snapshot may be from before a revoke.
-      is_queue_started_ = pg::query_value<bool>(
-          "SELECT streams_catalog.as_of_now(format('SELECT streams_catalog.check_sender(%s, %s)', $1, $2))::boolean",
-          lane_id_, sender_);
-    });
+    is_queue_started_ = queries::check_sender(lane_id_, sender_);
   });
   generation_ = generation;
 }
 
-void Receiver::unpack(Parcel parcel) {
+void Receiver::unpack(WireBatch batch) {
   queue::Stopwatch stopwatch;
-  if (parcel.bytes.size() > core::kMaxBatchBytes) throw core::damaged_batch("it is too long");
-  if (parcel.plain_length == 0) {
-    batch_.bytes = parcel.bytes;
+  if (batch.bytes.size() > format::kMaxBatchBytes) throw damaged_batch("it is too long");
+  if (batch.uncompressed_length == 0) {
+    batch_.bytes = batch.bytes;
   } else {
-    core::decompress_batch(parcel.bytes, parcel.plain_length, batch_.bytes);
+    format::decompress_batch(batch.bytes, batch.uncompressed_length, batch_.bytes);
   }
   if (decoder_.has_too_many_tables()) decoder_.forget_tables();
   decoder_.decode(batch_);
-  arrival_ = {.bytes = batch_.bytes.size(), .wire_bytes = parcel.bytes.size(), .pickle_time = stopwatch.lap()};
+  arrival_ = {.bytes = batch_.bytes.size(), .wire_bytes = batch.bytes.size(), .pickle_time = stopwatch.lap()};
 }
 
-Receipt Receiver::receive(std::uint64_t sequence, Parcel parcel) {
+Receipt Receiver::receive(std::uint64_t sequence, WireBatch batch) {
   check_rights();
-  if (!parcel.bytes.empty() && sequence == taken_ && is_queue_started_) {
-    if (!is_holding_) unpack(parcel);
+  if (!batch.bytes.empty() && sequence == taken_ && is_queue_started_) {
+    if (!has_refused_batch_) unpack(batch);
     runtime::reach(runtime::FaultPoint::ReceiverBeforeEnqueue);
-    is_holding_ = !publisher_.offer(batch_.bytes, batch_.header, arrival_);
-    if (!is_holding_) ++taken_;
+    has_refused_batch_ = !publisher_.offer(batch_.bytes, batch_.header, arrival_);
+    if (!has_refused_batch_) ++taken_;
     runtime::reach(runtime::FaultPoint::ReceiverAfterEnqueue);
   }
   return {taken_, publisher_.acknowledged()};
 }
 
-STREAMS_FUNCTION(newest_format) { return Int32GetDatum(core::kFormatVersion); }
+STREAMS_FUNCTION(newest_format) { return Int32GetDatum(format::kFormatVersion); }
 
 // attach_receiver(lane_id, incarnation, sender), for a sender whose privileges have been checked.
 STREAMS_FUNCTION(attach_receiver) {
@@ -117,7 +111,7 @@ STREAMS_FUNCTION(attach_receiver) {
     receivers.clear();
     lanes_awaiting_update.clear();
   });
-  if (catalog::version_mismatch()) return LSNGetDatum(raw(attach_until_updated(lane_id)));
+  if (runtime::version_mismatch()) return LSNGetDatum(raw(attach_until_updated(lane_id)));
   lanes_awaiting_update.erase(lane_id);
   const auto added = receivers.try_emplace(lane_id, lane_id, queue::lane_key(PG_GETARG_INT64(1)), PG_GETARG_OID(2));
   return LSNGetDatum(raw(added.first->second.start()));

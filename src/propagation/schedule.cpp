@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-namespace streams::core {
+namespace streams::propagation {
 
 JobVerdict judge(const Schedule& schedule, std::int64_t now) {
   if (!schedule.is_enabled || !schedule.window_start) return {JobPhase::Off, {}};
@@ -25,4 +25,4 @@ double retry_delay(std::int32_t failures, double first, double longest) {
   return std::min(std::ldexp(first, std::max(failures, 1) - 1), longest);
 }
 
-}  // namespace streams::core
+}  // namespace streams::propagation

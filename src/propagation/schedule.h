@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace streams::core {
+namespace streams::propagation {
 
 struct Schedule {
   bool is_enabled = false;
@@ -38,4 +38,4 @@ std::optional<std::int64_t> next_window_start(std::optional<std::int64_t> next_t
 // The wait after that many failures in a row: `first`, doubling up to `longest`.
 double retry_delay(std::int32_t failures, double first, double longest);
 
-}  // namespace streams::core
+}  // namespace streams::propagation

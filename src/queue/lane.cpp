@@ -6,7 +6,7 @@
 #include "base/failure.h"
 #include "base/text.h"
 
-namespace streams::core {
+namespace streams::queue {
 
 Subscriber* Lane::find_subscriber(std::int32_t subscriber_id) {
   for (Subscriber& subscriber : subscribers()) {
@@ -51,14 +51,15 @@ void Lane::count_spill(std::uint64_t offset) {
 }
 
 Scn Lane::acknowledge(LocalLsn durable) {
-  // Under steady commits the newest is never durable yet, so one is set aside to ripen.
-  if (ripening_lsn <= durable) {
-    acked_scn = std::max(acked_scn, ripening_scn);
-    ripening_scn = std::max(released_scn, stored.scn);
-    ripening_lsn = commit_lsn;
-    if (ripening_lsn <= durable) acked_scn = ripening_scn;
+  // Under steady commits the newest one is never flushed yet. So one position is remembered, and acknowledged once its
+  // own commit is.
+  if (pending_lsn <= durable) {
+    acked_scn = std::max(acked_scn, pending_scn);
+    pending_scn = std::max(released_scn, stored.scn);
+    pending_lsn = commit_lsn;
+    if (pending_lsn <= durable) acked_scn = pending_scn;
   }
   return acked_scn;
 }
 
-}  // namespace streams::core
+}  // namespace streams::queue

@@ -1,7 +1,14 @@
-// A lane: one stream's batches in one queue, and who has come how far in them.
+// Queues. A lane is one stream's batches in one queue, with each subscriber's position in them.
 //
-// The log is only a cache of what lies upstream, and vanishes with the server. So it may be freed as soon as every
-// subscriber has committed past it, while the publisher's acknowledgement waits until those commits are durable.
+// One publisher feeds several subscribers that run at different speeds, in bounded memory, and nothing may be lost in a
+// crash. Writing every batch durably would double the cost of replication, so a lane is only a cache of what its
+// publisher can send again: from WAL, or from the queue before this one.
+//
+// Batches are freed once every subscriber has committed past them. The publisher is told to forget them only when those
+// commits are flushed, or when the batches are in the queue table.
+//
+// A crash empties every lane. The manager opens each again at its slowest subscriber's position, and the publisher
+// refills it from there.
 #pragma once
 
 #include <array>
@@ -9,13 +16,11 @@
 #include "queue/lane_statistics.h"
 #include "queue/paged_log.h"
 #include "format/stream_position.h"
+#include "base/waiter.h"
 
-namespace streams::core {
+namespace streams::queue {
 
 inline constexpr std::size_t kMaxSubscribers = 64;
-
-// A process that sleeps until a lane changes.
-enum class Waiter : std::int32_t { None = -1 };
 
 // A place to read on from: every batch before `offset` ends at or before `scn`.
 struct Bookmark {
@@ -68,7 +73,7 @@ struct Lane {
   std::int32_t id = 0;
   std::int32_t queue_id = 0;
   PagedLog log;
-  StreamPosition position;
+  format::StreamPosition position;
 
   // The part of the log that has been copied to the queue table, and that table's present size.
   Bookmark stored;
@@ -79,8 +84,8 @@ struct Lane {
   // The newest of the commits behind released_scn and `stored`.
   LocalLsn commit_lsn{};
   Scn acked_scn = kNoScn;
-  Scn ripening_scn = kNoScn;
-  LocalLsn ripening_lsn{};
+  Scn pending_scn = kNoScn;
+  LocalLsn pending_lsn{};
 
   // A new publisher displaces the one before.
   std::uint64_t publisher = 0;
@@ -97,4 +102,4 @@ struct Lane {
   std::array<Subscriber, kMaxSubscribers> subscriber_slots;
 };
 
-}  // namespace streams::core
+}  // namespace streams::queue

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace streams::core {
+namespace streams::queue {
 
 void MessageLedger::erase(std::size_t first, std::size_t last) {
   if (first == last) return;
@@ -51,4 +51,4 @@ std::int64_t MessageLedger::time_at(std::uint64_t offset) const {
   return marks_[index].time;
 }
 
-}  // namespace streams::core
+}  // namespace streams::queue

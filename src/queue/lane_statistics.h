@@ -8,7 +8,7 @@
 
 #include "base/scn.h"
 
-namespace streams::core {
+namespace streams::queue {
 
 // Turns a log's offsets into numbers of messages, in fixed space. It marks where batches begin and, when it runs out of
 // marks, gives up the most crowded ones; between marks it estimates.
@@ -80,4 +80,4 @@ struct LaneStatistics {
   Traffic received{};
 };
 
-}  // namespace streams::core
+}  // namespace streams::queue

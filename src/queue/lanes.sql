@@ -30,7 +30,7 @@ LEFT JOIN LATERAL (
 ) AS newest ON true
 WHERE queue_id IN (SELECT queue_id FROM streams_catalog.queue WHERE home = streams_catalog.home());
 
--- Where a new subscriber begins: where the slowest one stands. Call hold_queues() before reading it.
+-- Where a new subscriber begins: where the slowest one stands. Call suspend_queue_release() before reading it.
 CREATE VIEW streams_catalog.lane_start AS
 SELECT lane_id, greatest(outline.floor_scn, live.released_scn) AS scn
 FROM streams_catalog.lane_outline AS outline
@@ -67,7 +67,7 @@ BEGIN
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    PERFORM streams_catalog.hold_queues();
+    PERFORM streams_catalog.suspend_queue_release();
     INSERT INTO streams_catalog.subscription (lane_id, process_id, start_scn, scn)
     SELECT lane_id, process_id, CASE start.scn WHEN lane.floor_scn THEN lane.floor_start_scn ELSE start.scn END, start.scn
     FROM streams_catalog.wanted_subscription
@@ -101,8 +101,8 @@ CREATE TRIGGER subscribe AFTER INSERT OR UPDATE OF source_database ON streams_ca
 CREATE TRIGGER subscribe AFTER INSERT ON streams_catalog.lane
     FOR EACH ROW EXECUTE FUNCTION streams_catalog.on_new_subscriber();
 
--- The last subscriber to leave sets where the next begins. An apply has left its changes in the tables, so its
--- successor has missed no more than it had.
+-- When a lane's last subscriber is dropped, its position becomes the place where the next one begins. An apply's
+-- changes remain in the tables, so a new apply also inherits its start_scn.
 CREATE FUNCTION streams_catalog.leave_floor() RETURNS trigger LANGUAGE streams_admin AS $$
 BEGIN
     -- Of two that leave at once, the second must see that it is the last.

@@ -19,7 +19,7 @@ class Monitor {
   void mirror(std::uint64_t generation);
 
   // Does a bounded amount of work, and returns how soon to call again.
-  pg::Milliseconds tend();
+  pg::Milliseconds run_due_work();
 
  private:
   // What is known of a received lane.
@@ -31,16 +31,16 @@ class Monitor {
     // The log's tail at some moment, kept until every subscriber has passed it.
     std::uint64_t old_tail = 0;
     pg::Clock::time_point old_tail_time = pg::Clock::now();
-    Scn trimmed_scn = core::kNoScn;
+    Scn trimmed_scn = kNoScn;
   };
 
   static bool give_back_disk();
-  static bool is_waiting_too_long(Watch& watch, core::Lane& lane);
-  static bool store(core::LaneKey key, const Watch& watch);
-  static bool trim(core::LaneKey key, Watch& watch, Scn released_scn);
+  static bool is_waiting_too_long(Watch& watch, Lane& lane);
+  static bool store(LaneKey key, const Watch& watch);
+  static bool trim(LaneKey key, Watch& watch, Scn released_scn);
 
   runtime::DatabaseState& database_;
-  std::vector<core::LaneOutline> outlines_;
+  std::vector<LaneOutline> outlines_;
   bool has_lanes_ = false;
   // By incarnation.
   std::map<std::int64_t, Watch> watches_;

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <string>
 
-namespace streams::core {
+namespace streams::queue {
 namespace {
 
 std::uint64_t page_end(std::uint64_t offset) { return (offset / kPageBytes + 1) * kPageBytes; }
@@ -143,4 +143,4 @@ void PagePool::drop_before(PagedLog& log, std::uint64_t offset) {
   log.memory_start = std::max(log.memory_start, offset);
 }
 
-}  // namespace streams::core
+}  // namespace streams::queue

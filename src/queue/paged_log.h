@@ -12,7 +12,7 @@
 #include <span>
 #include <string_view>
 
-namespace streams::core {
+namespace streams::queue {
 
 inline constexpr std::size_t kPageBytes = std::size_t{64} * 1024;
 
@@ -97,4 +97,4 @@ class PagePool {
   SpillStore& store_;
 };
 
-}  // namespace streams::core
+}  // namespace streams::queue

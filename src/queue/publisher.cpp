@@ -13,8 +13,8 @@ namespace {
 
 constexpr auto kOpeningTime = std::chrono::seconds(10);
 
-void count_newest_batch(core::Lane& lane, std::size_t bytes, std::uint32_t messages, const core::Traffic& arrival) {
-  core::LaneStatistics& counted = lane.statistics;
+void count_newest_batch(Lane& lane, std::size_t bytes, std::uint32_t messages, const Traffic& arrival) {
+  LaneStatistics& counted = lane.statistics;
   counted.ledger.append(lane.log.tail - bytes, bytes, messages, GetCurrentTimestamp(), [&](std::uint64_t offset) {
     return std::ranges::any_of(lane.subscribers(), [&](const auto& one) { return one.committed.offset == offset; });
   });
@@ -25,11 +25,11 @@ void count_newest_batch(core::Lane& lane, std::size_t bytes, std::uint32_t messa
 
 }  // namespace
 
-Publisher::Publisher(core::LaneKey lane) : key_(lane) {
+Publisher::Publisher(LaneKey lane) : key_(lane) {
   for (const auto deadline = pg::Clock::now() + kOpeningTime; pg::Clock::now() < deadline && pg::workers_are_enabled();
        pg::wait(pg::Milliseconds(2))) {
     const LockedQueues queues;
-    if (core::Lane* found = queues->find(key_)) {
+    if (Lane* found = queues->find(key_)) {
       token_ = ++found->publisher;
       found->is_paused = false;
       found->statistics.publisher_pid = MyProcPid;
@@ -40,22 +40,22 @@ Publisher::Publisher(core::LaneKey lane) : key_(lane) {
   throw Failure(sqlstate::kConfigurationLimit, "the queue's manager has not opened the stream's lane",
                 cat("Check that pg_streams.enabled is on, that max_worker_processes leaves a worker free, and that the "
                     "server has no more than ",
-                    core::kMaxLanes, " lanes."));
+                    kMaxLanes, " lanes."));
 }
 
-core::Lane& Publisher::my_lane(const LockedQueues& queues) const {
-  core::Lane* lane = queues->find(key_);
+Lane& Publisher::my_lane(const LockedQueues& queues) const {
+  Lane* lane = queues->find(key_);
   if (lane == nullptr) throw Failure(sqlstate::kObjectInUse, "the stream's lane has been removed from its queue");
   if (lane->publisher != token_) throw Failure(sqlstate::kObjectInUse, "another sender has taken over the stream");
   return *lane;
 }
 
-bool Publisher::offer(std::string_view batch, const core::BatchHeader& header, const core::Traffic& arrival) const {
-  using Appended = core::QueuePool::Appended;
+bool Publisher::offer(std::string_view batch, const format::BatchHeader& header, const Traffic& arrival) const {
+  using Appended = QueuePool::Appended;
   Stopwatch stopwatch;
-  for (std::optional<core::DiskSpace> disk;; disk = SpillFiles::disk_space()) {
+  for (std::optional<DiskSpace> disk;; disk = SpillFiles::disk_space()) {
     const LockedQueues queues;
-    core::Lane& lane = my_lane(queues);
+    Lane& lane = my_lane(queues);
     const Appended outcome = queues->append(lane, batch, header, pg::max_spill_bytes(), disk);
     if (outcome == Appended::Again) continue;
     if (outcome == Appended::Yes) count_newest_batch(lane, batch.size(), header.change_count, arrival);
@@ -72,7 +72,7 @@ bool Publisher::has_lane() const {
 }
 
 Scn Publisher::acknowledged() const {
-  const core::LocalLsn durable = pg::durable_wal();
+  const LocalLsn durable = pg::durable_wal();
   const LockedQueues queues;
   return my_lane(queues).acknowledge(durable);
 }

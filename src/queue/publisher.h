@@ -8,14 +8,14 @@ namespace streams::queue {
 class Publisher {
  public:
   // Waits for the manager to open the lane.
-  explicit Publisher(core::LaneKey lane);
+  explicit Publisher(LaneKey lane);
 
   // Where this publisher is to begin.
   Scn start() const { return start_; }
 
   // False if the queue has no room. This process is then woken when there may be.
   // `arrival` is a receiver's account of the batch.
-  bool offer(std::string_view batch, const core::BatchHeader& header, const core::Traffic& arrival = {}) const;
+  bool offer(std::string_view batch, const format::BatchHeader& header, const Traffic& arrival = {}) const;
 
   // False once the lane has been removed, or emptied to be filled anew.
   bool has_lane() const;
@@ -24,11 +24,11 @@ class Publisher {
   Scn acknowledged() const;
 
  private:
-  core::Lane& my_lane(const LockedQueues& queues) const;
+  Lane& my_lane(const LockedQueues& queues) const;
 
-  core::LaneKey key_;
+  LaneKey key_;
   std::uint64_t token_ = 0;
-  Scn start_ = core::kNoScn;
+  Scn start_ = kNoScn;
 };
 
 }  // namespace streams::queue

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace streams::core {
+namespace streams::queue {
 namespace {
 
 bool is_open(const Lane& lane) { return lane.log.serial != 0; }
@@ -42,7 +42,7 @@ Lane* QueuePool::open(const LaneOutline& outline) {
   lane.queue_id = outline.queue_id;
   const std::uint64_t start = outline.stored.offset;
   lane.log = {.serial = ++state_->last_serial, .head = start, .memory_start = start, .tail = start};
-  lane.position = StreamPosition(std::max(outline.floor, outline.stored.scn));
+  lane.position = format::StreamPosition(std::max(outline.floor, outline.stored.scn));
   lane.released_scn = outline.floor;
   return &lane;
 }
@@ -104,11 +104,12 @@ bool QueuePool::spill_for(Lane& lane, const DiskSpace& disk) {
   return true;
 }
 
-QueuePool::Appended QueuePool::append(Lane& lane, std::string_view batch, const BatchHeader& header,
+QueuePool::Appended QueuePool::append(Lane& lane, std::string_view batch, const format::BatchHeader& header,
                                       std::uint64_t max_spill_bytes, const std::optional<DiskSpace>& disk) {
-  StreamPosition position = lane.position;
-  if (position.advance(header) == StreamPosition::Fit::Duplicate) return Appended::Duplicate;
-  // The limit is checked once for a batch, or what it has spilled so far could keep it out.
+  format::StreamPosition position = lane.position;
+  if (position.advance(header) == format::StreamPosition::Fit::Duplicate) return Appended::Duplicate;
+  // The limit is checked only on a batch's first try. Otherwise the pages that it has caused to spill could keep it
+  // out.
   const bool is_full = !disk && !has_room(lane, max_spill_bytes);
   const bool must_spill = !is_full && !fits_in_memory(lane, batch.size());
   if (must_spill && (!disk || spill_for(lane, *disk))) return Appended::Again;
@@ -124,9 +125,9 @@ QueuePool::Appended QueuePool::append(Lane& lane, std::string_view batch, const 
 QueuePool::Read QueuePool::read(const Lane& lane, std::uint64_t offset, std::string& batch) const {
   if (offset < lane.log.head) return Read::InQueueTable;
   if (offset == lane.log.tail) return Read::Nothing;
-  std::array<char, kBatchHeaderBytes> header{};
+  std::array<char, format::kBatchHeaderBytes> header{};
   if (!pages_.read(lane.log, offset, header)) return Read::Again;
-  batch.resize(read_header({header.data(), header.size()}).length);
+  batch.resize(format::read_header({header.data(), header.size()}).length);
   return pages_.read(lane.log, offset, batch) ? Read::Batch : Read::Again;
 }
 
@@ -161,4 +162,4 @@ void QueuePool::free_before(Lane& lane, std::uint64_t offset) {
   }
 }
 
-}  // namespace streams::core
+}  // namespace streams::queue

@@ -11,7 +11,7 @@
 #include "base/disk_space.h"
 #include "queue/lane.h"
 
-namespace streams::core {
+namespace streams::queue {
 
 inline constexpr std::size_t kMaxLanes = 256;
 
@@ -49,7 +49,7 @@ class QueuePool {
   // When memory is short, the largest lane spills. There is no room once the lane's queue has `max_spill_bytes` on
   // disk, except for the lane's oldest transaction, which would otherwise wait for itself. Nor is there if `disk`
   // cannot spare it. Leave that out at first, and measure it after each `Again`.
-  Appended append(Lane& lane, std::string_view batch, const BatchHeader& header, std::uint64_t max_spill_bytes,
+  Appended append(Lane& lane, std::string_view batch, const format::BatchHeader& header, std::uint64_t max_spill_bytes,
                   const std::optional<DiskSpace>& disk);
 
   Read read(const Lane& lane, std::uint64_t offset, std::string& batch) const;
@@ -88,4 +88,4 @@ class QueuePool {
   std::vector<Waiter> woken_;
 };
 
-}  // namespace streams::core
+}  // namespace streams::queue

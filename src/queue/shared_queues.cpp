@@ -12,21 +12,21 @@ namespace {
 constexpr const char* kName = "pg_streams queues";
 
 SpillFiles spill_files;
-std::optional<core::QueuePool> pool;
+std::optional<QueuePool> pool;
 LWLock* pool_lock = nullptr;
 
-std::size_t page_count() { return pg::pool_bytes() / core::kPageBytes; }
+std::size_t page_count() { return pg::pool_bytes() / kPageBytes; }
 
 }  // namespace
 
 void request_queue_memory() {
-  RequestAddinShmemSpace(core::QueuePool::bytes_for(page_count()));
+  RequestAddinShmemSpace(QueuePool::bytes_for(page_count()));
   RequestNamedLWLockTranche(kName, 1);
 }
 
 void attach_queues() {
   bool exists = false;
-  void* memory = ShmemInitStruct(kName, core::QueuePool::bytes_for(page_count()), &exists);
+  void* memory = ShmemInitStruct(kName, QueuePool::bytes_for(page_count()), &exists);
   pool.emplace(memory, page_count(), spill_files);
   pool_lock = &GetNamedLWLockTranche(kName)->lock;
   if (!exists) pool->initialize();
@@ -36,7 +36,7 @@ LockedQueues::LockedQueues() { LWLockAcquire(pool_lock, LW_EXCLUSIVE); }
 
 LockedQueues::~LockedQueues() {
   LWLockRelease(pool_lock);
-  for (const core::Waiter waiter : pool->woken()) pg::wake(waiter);
+  for (const Waiter waiter : pool->woken()) pg::wake(waiter);
   pool->woken().clear();
   spill_files.remove_discarded();
 }
@@ -45,6 +45,6 @@ UnlockedQueues::UnlockedQueues() { LWLockRelease(pool_lock); }
 
 UnlockedQueues::~UnlockedQueues() { LWLockAcquire(pool_lock, LW_EXCLUSIVE); }
 
-core::QueuePool* LockedQueues::operator->() const { return &*pool; }
+QueuePool* LockedQueues::operator->() const { return &*pool; }
 
 }  // namespace streams::queue

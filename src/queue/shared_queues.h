@@ -17,7 +17,7 @@ class LockedQueues {
   LockedQueues& operator=(const LockedQueues&) = delete;
   ~LockedQueues();
 
-  core::QueuePool* operator->() const;
+  QueuePool* operator->() const;
 };
 
 // Inside LockedQueues: gives the lock up for a while.
@@ -29,6 +29,6 @@ class UnlockedQueues {
   ~UnlockedQueues();
 };
 
-inline core::LaneKey lane_key(std::int64_t incarnation) { return {MyDatabaseId, incarnation}; }
+inline LaneKey lane_key(std::int64_t incarnation) { return {MyDatabaseId, incarnation}; }
 
 }  // namespace streams::queue

@@ -15,15 +15,15 @@ namespace streams::queue {
 namespace {
 
 // A multiple of the page size, so that no write spans two.
-constexpr std::uint64_t kSegmentBytes = 64 * core::kPageBytes;
+constexpr std::uint64_t kSegmentBytes = 64 * kPageBytes;
 constexpr const char* kFolder = "base/pgsql_tmp";
 
-std::string segment_path(core::SpillId id, std::uint64_t segment) {
+std::string segment_path(SpillId id, std::uint64_t segment) {
   return cat(kFolder, "/pgsql_tmp.streams.", id.serial, ".", id.round, ".", segment);
 }
 
 template <typename Transfer>
-void transfer(core::SpillId id, std::uint64_t offset, std::size_t count, int flags, Transfer&& call) {
+void transfer(SpillId id, std::uint64_t offset, std::size_t count, int flags, Transfer&& call) {
   const std::string path = segment_path(id, offset / kSegmentBytes);
   pgstat_report_wait_start(flags == O_RDONLY ? WAIT_EVENT_BUFFILE_READ : WAIT_EVENT_BUFFILE_WRITE);
   const int file = open(path.c_str(), flags | O_CLOEXEC, pg_file_create_mode);
@@ -41,16 +41,16 @@ void transfer(core::SpillId id, std::uint64_t offset, std::size_t count, int fla
 
 }  // namespace
 
-core::DiskSpace SpillFiles::disk_space() { return pg::disk_space_at(access(kFolder, F_OK) == 0 ? kFolder : "base"); }
+DiskSpace SpillFiles::disk_space() { return pg::disk_space_at(access(kFolder, F_OK) == 0 ? kFolder : "base"); }
 
-void SpillFiles::write(core::SpillId id, std::uint64_t offset, std::string_view bytes) {
+void SpillFiles::write(SpillId id, std::uint64_t offset, std::string_view bytes) {
   const UnlockedQueues unlocked;
   MakePGDirectory(kFolder);
   transfer(id, offset, bytes.size(), O_WRONLY | O_CREAT,
            [&](int file, off_t at) { return pwrite(file, bytes.data(), bytes.size(), at); });
 }
 
-void SpillFiles::read(core::SpillId id, std::uint64_t offset, std::span<char> out) {
+void SpillFiles::read(SpillId id, std::uint64_t offset, std::span<char> out) {
   const UnlockedQueues unlocked;
   while (!out.empty()) {
     const std::size_t count = std::min<std::size_t>(out.size(), kSegmentBytes - offset % kSegmentBytes);
@@ -60,7 +60,7 @@ void SpillFiles::read(core::SpillId id, std::uint64_t offset, std::span<char> ou
   }
 }
 
-void SpillFiles::discard(core::SpillId id, std::uint64_t from, std::uint64_t to, bool is_all) {
+void SpillFiles::discard(SpillId id, std::uint64_t from, std::uint64_t to, bool is_all) {
   const std::uint64_t end = to / kSegmentBytes + (is_all ? 1 : 0);
   for (std::uint64_t segment = from / kSegmentBytes; segment < end; ++segment) {
     discarded_.push_back(segment_path(id, segment));

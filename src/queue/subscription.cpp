@@ -8,41 +8,28 @@
 
 namespace streams::queue {
 
-std::vector<SubscriptionRow> load_subscriptions(const runtime::Worker& worker) {
-  std::vector<SubscriptionRow> rows;
-  for (const auto& [lane_id, incarnation, source_database, start_scn, scn] :
-       pg::query<std::int32_t, std::int64_t, std::string, Scn, Scn>(
-           R"(SELECT lane_id, incarnation, source_database, start_scn, scn
-              FROM streams_catalog.subscription JOIN streams_catalog.lane USING (lane_id)
-              WHERE process_id = $1 ORDER BY lane_id)",
-           worker.id())) {
-    rows.push_back({lane_id, incarnation, source_database, start_scn, scn});
-  }
-  return rows;
-}
-
 Subscription::Subscription(const runtime::Worker& worker, SubscriptionRow row) : worker_(worker), row_(std::move(row)) {
   rewind();
 }
 
 void Subscription::rewind(Scn skipped) {
-  position_ = core::StreamPosition(std::max(row_.scn, skipped));
+  position_ = format::StreamPosition(std::max(row_.scn, skipped));
   boundary_ = {position_.boundary(), 0};
   offset_.reset();
   stored_.clear();
 }
 
-core::Subscriber* Subscription::find_me(const LockedQueues& queues, core::Lane*& lane) const {
+Subscriber* Subscription::find_me(const LockedQueues& queues, Lane*& lane) const {
   lane = queues->find(lane_key(row_.incarnation));
   return lane == nullptr ? nullptr : lane->find_subscriber(worker_.id());
 }
 
-std::optional<core::StreamPosition::Fit> Subscription::next(std::string& batch, core::BatchHeader& header) {
+std::optional<format::StreamPosition::Fit> Subscription::next(std::string& batch, format::BatchHeader& header) {
   while ((worker_.is_queue_started() || position_.is_inside_transaction()) && fetch(batch)) {
-    header = core::read_header(batch);
+    header = format::read_header(batch);
     const auto fit = position_.advance(header);
     if (!position_.is_inside_transaction() && !header.is_continued) boundary_ = {position_.boundary(), *offset_};
-    if (fit != core::StreamPosition::Fit::Duplicate) {
+    if (fit != format::StreamPosition::Fit::Duplicate) {
       if (*offset_ > counted_until_) unreported_messages_ += header.change_count;
       counted_until_ = std::max(counted_until_, *offset_);
       return fit;
@@ -52,34 +39,34 @@ std::optional<core::StreamPosition::Fit> Subscription::next(std::string& batch, 
   return std::nullopt;
 }
 
-void Subscription::report_reading(core::Subscriber& me) {
+void Subscription::report_reading(Subscriber& me) {
   if (unreported_messages_ == 0) return;
   me.dequeued_messages += std::exchange(unreported_messages_, 0);
   me.last_dequeue_time = GetCurrentTimestamp();
 }
 
-core::SenderStatistics Subscription::sender_statistics() const {
+SenderStatistics Subscription::sender_statistics() const {
   const LockedQueues queues;
-  core::Lane* lane = nullptr;
-  const core::Subscriber* me = find_me(queues, lane);
-  return me == nullptr ? core::SenderStatistics{} : me->sent;
+  Lane* lane = nullptr;
+  const Subscriber* me = find_me(queues, lane);
+  return me == nullptr ? SenderStatistics{} : me->sent;
 }
 
-void Subscription::report(const core::SenderStatistics& statistics) const {
+void Subscription::report(const SenderStatistics& statistics) const {
   const LockedQueues queues;
-  core::Lane* lane = nullptr;
-  if (core::Subscriber* me = find_me(queues, lane)) me->sent = statistics;
+  Lane* lane = nullptr;
+  if (Subscriber* me = find_me(queues, lane)) me->sent = statistics;
 }
 
 bool Subscription::fetch(std::string& batch) {
-  // The last worker may have died between its commit and saying so.
+  // The last worker may have died after its commit, and before it told the lane.
   if (!offset_) publish({row_.scn, 0});
   while (stored_.empty()) {
     std::uint64_t log_head = 0;
     {
       const LockedQueues queues;
-      core::Lane* lane = nullptr;
-      core::Subscriber* me = find_me(queues, lane);
+      Lane* lane = nullptr;
+      Subscriber* me = find_me(queues, lane);
       if (me == nullptr) return false;
       if (!offset_) offset_ = me->committed.offset;
       if (lane->stored_bytes == 0) offset_ = std::max(*offset_, lane->log.head);
@@ -88,12 +75,12 @@ bool Subscription::fetch(std::string& batch) {
       // The publisher may spill more for subscribers that keep up.
       if (lane->is_short_of_disk) queues->woken().push_back(lane->publisher_waiter);
       const auto outcome = queues->read(*lane, *offset_, batch);
-      if (outcome == core::QueuePool::Read::Again) continue;
-      if (outcome == core::QueuePool::Read::Nothing) {
+      if (outcome == QueuePool::Read::Again) continue;
+      if (outcome == QueuePool::Read::Nothing) {
         me->waiter = pg::this_process();
         return false;
       }
-      if (outcome == core::QueuePool::Read::Batch) {
+      if (outcome == QueuePool::Read::Batch) {
         *offset_ += batch.size();
         return true;
       }
@@ -109,10 +96,7 @@ bool Subscription::fetch(std::string& batch) {
 }
 
 void Subscription::fetch_stored(std::uint64_t log_head) {
-  auto rows = pg::query<std::uint64_t, std::string>(
-      R"(SELECT log_offset, batch FROM streams_catalog.stored_batch
-         WHERE lane_id = $1 AND log_offset >= $2 AND log_offset < $3 AND end_scn > $4 ORDER BY log_offset LIMIT 32)",
-      row_.lane_id, *offset_, log_head, position_.boundary());
+  auto rows = queries::stored_batches(row_.lane_id, {position_.boundary(), *offset_}, log_head);
   // What is in neither the table nor the log, every subscriber has had.
   if (rows.empty()) offset_ = log_head;
   stored_.assign(std::make_move_iterator(rows.begin()), std::make_move_iterator(rows.end()));
@@ -121,9 +105,9 @@ void Subscription::fetch_stored(std::uint64_t log_head) {
 Scn Subscription::available_scn() const {
   if (!worker_.is_queue_started()) return position_.boundary();
   const LockedQueues queues;
-  core::Lane* lane = nullptr;
-  core::Subscriber* me = find_me(queues, lane);
-  if (me == nullptr) return core::kNoScn;
+  Lane* lane = nullptr;
+  Subscriber* me = find_me(queues, lane);
+  if (me == nullptr) return kNoScn;
   me->waiter = pg::this_process();
   return lane->position.boundary();
 }
@@ -140,14 +124,14 @@ void Subscription::save(Scn scn, TimestampTz source_commit_time) const {
   stored.close();
 }
 
-void Subscription::publish(core::Bookmark bookmark) { publish(bookmark, pg::last_commit()); }
+void Subscription::publish(Bookmark bookmark) { publish(bookmark, pg::last_commit()); }
 
-void Subscription::publish(core::Bookmark bookmark, core::LocalLsn commit) {
+void Subscription::publish(Bookmark bookmark, LocalLsn commit) {
   const bool is_new = bookmark.scn > row_.scn;
   row_.scn = bookmark.scn;
   const LockedQueues queues;
-  core::Lane* lane = nullptr;
-  core::Subscriber* me = find_me(queues, lane);
+  Lane* lane = nullptr;
+  Subscriber* me = find_me(queues, lane);
   if (me == nullptr) return;
   report_reading(*me);
   if (bookmark.scn > me->committed.scn) {

@@ -2,20 +2,11 @@
 
 #include "queue/shared_queues.h"
 #include "runtime/worker.h"
+#include "queue/queries.h"
 
 namespace streams::queue {
 
-// A subscription as the catalog has it.
-struct SubscriptionRow {
-  std::int32_t lane_id = 0;
-  std::int64_t incarnation = 0;
-  std::string source_database;
-  // The subscriber never got what committed up to here.
-  Scn start_scn = core::kNoScn;
-  Scn scn = core::kNoScn;
-};
-
-std::vector<SubscriptionRow> load_subscriptions(const runtime::Worker& worker);
+using SubscriptionRow = queries::SubscriptionRow;
 
 // One worker's reading of one lane, from the queue table and then from the log.
 class Subscription {
@@ -26,10 +17,10 @@ class Subscription {
 
   // The next batch that is not a duplicate; its body is not yet checked. If there is none, this process is woken when
   // there may be.
-  std::optional<core::StreamPosition::Fit> next(std::string& batch, core::BatchHeader& header);
+  std::optional<format::StreamPosition::Fit> next(std::string& batch, format::BatchHeader& header);
 
   // The last transaction boundary that next() has passed.
-  core::Bookmark boundary() const { return boundary_; }
+  Bookmark boundary() const { return boundary_; }
   Scn committed_scn() const { return row_.scn; }
   bool is_inside_transaction() const { return position_.is_inside_transaction(); }
 
@@ -37,34 +28,34 @@ class Subscription {
   Scn available_scn() const;
 
   // Reads again from what is committed, passing over everything up to `skipped`.
-  void rewind(Scn skipped = core::kNoScn);
+  void rewind(Scn skipped = kNoScn);
 
   // Writes the position in the current transaction. Once that has committed, call publish().
   void save(Scn scn, TimestampTz source_commit_time) const;
-  void publish(core::Bookmark bookmark);
+  void publish(Bookmark bookmark);
   // The same for a position that another process saved, in a commit that ends at `commit`.
-  void publish(core::Bookmark bookmark, core::LocalLsn commit);
+  void publish(Bookmark bookmark, LocalLsn commit);
 
   // A propagation's counters, which the lane keeps for the views and for its next worker.
-  core::SenderStatistics sender_statistics() const;
-  void report(const core::SenderStatistics& statistics) const;
+  SenderStatistics sender_statistics() const;
+  void report(const SenderStatistics& statistics) const;
 
  private:
-  void report_reading(core::Subscriber& me);
+  void report_reading(Subscriber& me);
   bool fetch(std::string& batch);
   void fetch_stored(std::uint64_t log_head);
-  core::Subscriber* find_me(const LockedQueues& queues, core::Lane*& lane) const;
+  Subscriber* find_me(const LockedQueues& queues, Lane*& lane) const;
 
   const runtime::Worker& worker_;
   SubscriptionRow row_;
-  core::StreamPosition position_;
-  core::Bookmark boundary_;
+  format::StreamPosition position_;
+  Bookmark boundary_;
   // Unknown until the manager has put the subscriber in the lane.
   std::optional<std::uint64_t> offset_;
   // The messages read since the lane was last told. What is read again after a rewind counts once.
   std::uint64_t unreported_messages_ = 0;
   std::uint64_t counted_until_ = 0;
-  std::deque<std::tuple<std::uint64_t, std::string>> stored_;
+  std::deque<queries::StoredBatch> stored_;
 };
 
 }  // namespace streams::queue

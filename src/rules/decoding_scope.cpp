@@ -7,7 +7,8 @@ namespace {
 
 ExecutorStart_hook_type next_hook = nullptr;
 
-// Only catalogs can be read as of a change, and the present would give another answer each time.
+// A rule may read no table. A historic snapshot covers only catalogs, and the current rows would give another answer
+// each time that the WAL is decoded.
 void refuse_tables(QueryDesc* query, int flags) {
   if (const List* tables = query->plannedstmt->relationOids; tables != NIL) {
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -26,7 +27,7 @@ DecodingScope::DecodingScope(bool is_in_present) {
       past_ = GetCatalogSnapshot(InvalidOid);
       past_commands_ = HistoricSnapshotGetTupleCids();
       TeardownHistoricSnapshot(false);
-      // The tables' cache must stay in the past, since decoding has one of them open.
+      // The relation cache is left as it is, since decoding has one of its tables open.
       ResetCatalogCaches();
     }
     PushActiveSnapshot(GetCatalogSnapshot(InvalidOid));

@@ -9,14 +9,13 @@
 namespace streams::rules {
 namespace {
 
-using core::Command;
-using core::Rule;
+using format::Command;
 
 constexpr std::size_t kMaxShapes = 50'000;
 
-// A rule for a partitioned table, or for a partition, sees the name that it gave. Any other sees a TRUNCATE under the
-// name that it sees the rows under.
-core::TableName name_for(const Rule& rule, const core::Change& change) {
+// The table name that a rule's code sees. A rule that names a partitioned table or a partition sees that name. Any
+// other sees a TRUNCATE under the same name as the table's rows.
+format::TableName name_for(const Rule& rule, const format::Change& change) {
   const bool is_named = !rule.table.name.empty() && change.command != Command::Ddl;
   return is_named ? rule.table : lcr::shown_name(*change.table, Command::Insert);
 }
@@ -26,17 +25,17 @@ void convert_to(int encoding, std::string& text) {
   text = std::string(pg::call([&] { return pg_server_to_any(text.c_str(), static_cast<int>(text.size()), encoding); }));
 }
 
-core::RowCondition subset_in(int encoding, const Rule& rule) {
-  core::RowCondition subset{rule.condition, rule.condition_columns};
+format::RowCondition subset_in(int encoding, const Rule& rule) {
+  format::RowCondition subset{rule.condition, rule.condition_columns};
   convert_to(encoding, subset.text);
   for (std::string& column : subset.columns) convert_to(encoding, column);
   return subset;
 }
 
-std::vector<core::Step> steps_in(int encoding, std::vector<core::Step> steps) {
+std::vector<Step> steps_in(int encoding, std::vector<Step> steps) {
   const auto convert = [&](std::string& text) { convert_to(encoding, text); };
-  for (core::Step& step : steps) {
-    for (core::TableName* name : {&step.table, &step.new_name, &step.type}) {
+  for (Step& step : steps) {
+    for (format::TableName* name : {&step.table, &step.new_name, &step.type}) {
       convert(name->schema);
       convert(name->name);
     }
@@ -56,63 +55,61 @@ auto Evaluator::blaming(const Rule& rule, Work&& work) {
     if (cause.is_passing()) throw;
     failed_rule_ = &rule;
     Failure failure(cause.sqlstate, cat("rule ", rule.name, " failed: ", cause.message),
-                    cause.hint.empty() ? "Mend the rule or remove it, then start the process." : cause.hint);
+                    cause.hint.empty() ? "Fix the rule or remove it, then start the process." : cause.hint);
     failure.detail = cause.detail;
     throw Failure(failure);
   }
 }
 
-std::span<core::Change* const> Evaluator::pass(const core::TableRules& rules, core::Change& change,
-                                               const lcr::Origin& origin, Scn at) {
+std::span<format::Change* const> Evaluator::pass(const TableRules& rules, format::Change& change,
+                                                 const lcr::Origin& origin, Scn at) {
   results_.clear();
-  const core::Decision decision = rules.decide(!change.tag.empty(), at);
-  if (decision == core::Decision::Pass) results_.push_back(&change);
-  if (decision == core::Decision::Evaluate) evaluate(rules, change, origin, at);
+  const Decision decision = rules.decide(!change.tag.empty(), at);
+  if (decision == Decision::Pass) results_.push_back(&change);
+  if (decision == Decision::Evaluate) evaluate(rules, change, origin, at);
   return results_;
 }
 
-void Evaluator::evaluate(const core::TableRules& rules, core::Change& change, const lcr::Origin& origin, Scn at) {
+void Evaluator::evaluate(const TableRules& rules, format::Change& change, const lcr::Origin& origin, Scn at) {
   scratch_.reset();
   const pg::MemoryScope scope(scratch_);
   const bool is_tagged = !change.tag.empty();
-  if (change.command == Command::Missed) {
+  if (change.command == Command::Missed || change.command == Command::TableEvent) {
     // It has no values to judge, and must reach the apply under the name that the table's changes have.
-    core::Change& missed = make(change).change;
+    format::Change& missed = make(change).change;
     missed.table = &shape_of(rules, *change.table, at);
     return results_.push_back(&missed);
   }
-  if (core::is_truncate(change.command)) return evaluate_truncate(rules, change, origin, at);
+  if (format::is_truncate(change.command)) return evaluate_truncate(rules, change, origin, at);
   const Rule* match =
       rules.first_match(is_tagged, at, [&](const Rule& rule) { return is_true(rule, change, origin, at); });
   if (match != nullptr && match->is_negative) return;
   if (match != nullptr && change.command == Command::Ddl) {
-    if (rules.has_transformed_rows(at)) core::mark_transformed(change);
+    if (rules.has_transformed_rows(at)) format::mark_transformed(change);
     return results_.push_back(&change);
   }
   if (match != nullptr) return transform(*match, change, origin, at);
-  core::migrate(
+  migrate(
       rules, change.command, is_tagged, at,
-      [&](const Rule& rule, core::Row row) {
-        return blaming(rule, [&] { return code_of(rule).contains(change, row, at); });
-      },
+      [&](const Rule& rule, Row row) { return blaming(rule, [&] { return code_of(rule).contains(change, row, at); }); },
       [&](const Rule& rule, Command command) {
-        core::Change* taken = &change;
+        format::Change* taken = &change;
         if (command != change.command) taken = blaming(rule, [&] { return &migrated(change, command); });
         transform(rule, *taken, origin, at);
       });
 }
 
-bool Evaluator::is_true(const Rule& rule, const core::Change& change, const lcr::Origin& origin, Scn at) {
+bool Evaluator::is_true(const Rule& rule, const format::Change& change, const lcr::Origin& origin, Scn at) {
   const auto make_lcr = [&](lcr::Rows rows) { return lcr::to_sql(change, origin, name_for(rule, change), rows); };
   return blaming(rule, [&] { return code_of(rule).is_true(std::cref(make_lcr), at); });
 }
 
-// A TRUNCATE has no rows to judge, so it takes along what the rules would have asked of them: once for each subset. A
-// copy's must make room for whatever rows the copy sends, so no condition on LCRs and no function has a say in it.
-void Evaluator::evaluate_truncate(const core::TableRules& rules, core::Change& change, const lcr::Origin& origin,
-                                  Scn at) {
+// A TRUNCATE has no rows to test. So it is sent once for each subset rule, with that rule's condition. The TRUNCATE of
+// a resync must clear whatever rows the copy will send, so conditions on LCRs and transformation functions are not run
+// for it.
+void Evaluator::evaluate_truncate(const TableRules& rules, format::Change& change, const lcr::Origin& origin, Scn at) {
   const bool is_tagged = !change.tag.empty();
-  core::TruncatedRows passed = change.table->truncated;
+  format::TruncatedRows passed = change.table->truncated;
   const Rule* match = rules.first_match(is_tagged, at, [&](const Rule& rule) {
     if (passed.is_for_copy) return !rule.is_negative;
     if (is_true(rule, change, origin, at)) return true;
@@ -120,12 +117,12 @@ void Evaluator::evaluate_truncate(const core::TableRules& rules, core::Change& c
     return false;
   });
   const auto take = [&](const Rule& rule) {
-    core::TruncatedRows rows = passed;
+    format::TruncatedRows rows = passed;
     if (rule.subset_operation) rows.subsets.push_back(subset_in(pg::encoding_of(*change.table), rule));
     rows.has_other_values |= !rule.transform_function.empty();
     Made& made = make(change);
-    // Shared, since caches go by a description's id, and what is made of it may outlast let_go().
-    made.change.table = reader_.share(*core::describe_truncate(*change.table, std::move(rows))).get();
+    // Shared, since caches go by a description's id, and what is made of it may outlast release().
+    made.change.table = reader_.share(*format::describe_truncate(*change.table, std::move(rows))).get();
     if (!passed.is_for_copy) return transform(rule, made.change, origin, at);
     results_.push_back(&reshaped(rule, made.change));
   };
@@ -140,14 +137,14 @@ void Evaluator::evaluate_truncate(const core::TableRules& rules, core::Change& c
   });
 }
 
-Evaluator::Made& Evaluator::make(const core::Change& like) {
+Evaluator::Made& Evaluator::make(const format::Change& like) {
   if (made_count_ == made_.size()) made_.emplace_back();
   Made& made = made_[made_count_++];
   made.change = like;
   return made;
 }
 
-core::Change& Evaluator::migrated(const core::Change& update, Command command) {
+format::Change& Evaluator::migrated(const format::Change& update, Command command) {
   Made& made = make(update);
   made.change.command = command;
   if (command == Command::Delete) {
@@ -155,13 +152,13 @@ core::Change& Evaluator::migrated(const core::Change& update, Command command) {
     return made.change;
   }
   made.values.clear();
-  for (std::size_t i = 0; i < update.new_row.size(); ++i) made.values.push_back(known_value(update, core::Row::New, i));
+  for (std::size_t i = 0; i < update.new_row.size(); ++i) made.values.push_back(known_value(update, Row::New, i));
   made.change.old_row = {};
   made.change.new_row = made.values;
   return made.change;
 }
 
-const Evaluator::Shape& Evaluator::shape_by(const Rule& rule, const core::Table& table, Command command) {
+const Evaluator::Shape& Evaluator::shape_by(const Rule& rule, const format::Table& table, Command command) {
   Shape& shape = shapes_[{&rule, table.id(), command == Command::Insert}];
   if (shape.table) return shape;
   blaming(rule, [&] { shape.reshaping.emplace(table, steps_in(pg::encoding_of(table), rule.steps), command); });
@@ -169,14 +166,14 @@ const Evaluator::Shape& Evaluator::shape_by(const Rule& rule, const core::Table&
   return shape;
 }
 
-const core::Table& Evaluator::shape_of(const core::TableRules& rules, const core::Table& table, Scn at) {
+const format::Table& Evaluator::shape_of(const TableRules& rules, const format::Table& table, Scn at) {
   const Rule* chooser = rules.find(false, at, [](const Rule& rule) {
     return !rule.is_negative && rule.subset_operation.value_or(Command::Insert) == Command::Insert;
   });
   return chooser == nullptr || chooser->steps.empty() ? table : *shape_by(*chooser, table, Command::Insert).table;
 }
 
-core::Change& Evaluator::reshaped(const Rule& rule, const core::Change& change) {
+format::Change& Evaluator::reshaped(const Rule& rule, const format::Change& change) {
   const Shape& shape = shape_by(rule, *change.table, change.command);
   Made& made = make(change);
   if (shape.reshaping->reads_clock()) {
@@ -189,28 +186,28 @@ core::Change& Evaluator::reshaped(const Rule& rule, const core::Change& change) 
   return made.change;
 }
 
-void Evaluator::transform(const Rule& rule, core::Change& change, const lcr::Origin& origin, Scn at) {
-  core::Change& shaped = rule.steps.empty() ? change : reshaped(rule, change);
+void Evaluator::transform(const Rule& rule, format::Change& change, const lcr::Origin& origin, Scn at) {
+  format::Change& shaped = rule.steps.empty() ? change : reshaped(rule, change);
   if (rule.transform_function.empty()) return results_.push_back(&shaped);
   blaming(rule, [&] {
-    const core::TableName name = lcr::shown_name(*shaped.table, shaped.command);
+    const format::TableName name = lcr::shown_name(*shaped.table, shaped.command);
     code_of(rule).transform(lcr::to_sql(shaped, origin, name), at, [&](Datum result) {
       results_.push_back(&returned_.emplace_back(reader_.read(result, &shaped, &name))->change);
     });
   });
 }
 
-void Evaluator::let_go() {
+void Evaluator::release() {
   made_count_ = 0;
   returned_.clear();
 }
 
-void Evaluator::tidy() {
+void Evaluator::prune() {
   if (shapes_.size() + reader_.name_count() > kMaxShapes) forget();
 }
 
 void Evaluator::forget() {
-  let_go();
+  release();
   code_.clear();
   shapes_.clear();
   reader_ = {};

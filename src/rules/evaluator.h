@@ -11,55 +11,55 @@ namespace streams::rules {
 class Evaluator {
  public:
   // What the change becomes: nothing, itself, or others that borrow from it. The list is valid until the next call, the
-  // changes until let_go(). It needs a transaction if the rules' decision is Evaluate. A Failure names the rule.
-  std::span<core::Change* const> pass(const core::TableRules& rules, core::Change& change, const lcr::Origin& origin,
-                                      Scn at = core::kNoScn);
+  // changes until release(). It needs a transaction if the rules' decision is Evaluate. A Failure names the rule.
+  std::span<format::Change* const> pass(const TableRules& rules, format::Change& change, const lcr::Origin& origin,
+                                        Scn at = kNoScn);
 
   // The table as the declarative steps of the first rule that could choose an insert leave it.
-  const core::Table& shape_of(const core::TableRules& rules, const core::Table& table, Scn at = core::kNoScn);
+  const format::Table& shape_of(const TableRules& rules, const format::Table& table, Scn at = kNoScn);
 
-  void let_go();
+  void release();
   void forget();
   // Forgets if the descriptions that it has made have piled up.
-  void tidy();
+  void prune();
 
   // The rule that the last Failure came from.
-  const core::Rule* failed_rule() const { return failed_rule_; }
+  const Rule* failed_rule() const { return failed_rule_; }
 
  private:
   struct Made {
-    core::Change change;
-    std::vector<core::Value> values;
+    format::Change change;
+    std::vector<format::Value> values;
     std::string clock_seconds;
     std::string clock;
   };
   struct Shape {
-    std::optional<core::Reshaping> reshaping;
-    std::shared_ptr<const core::Table> table;
+    std::optional<Reshaping> reshaping;
+    std::shared_ptr<const format::Table> table;
   };
 
   template <typename Work>
-  auto blaming(const core::Rule& rule, Work&& work);
-  RuleCode& code_of(const core::Rule& rule) { return code_.try_emplace(&rule, rule).first->second; }
-  const Shape& shape_by(const core::Rule& rule, const core::Table& table, core::Command command);
-  Made& make(const core::Change& like);
-  void evaluate(const core::TableRules& rules, core::Change& change, const lcr::Origin& origin, Scn at);
-  bool is_true(const core::Rule& rule, const core::Change& change, const lcr::Origin& origin, Scn at);
-  void evaluate_truncate(const core::TableRules& rules, core::Change& change, const lcr::Origin& origin, Scn at);
-  core::Change& migrated(const core::Change& update, core::Command command);
-  core::Change& reshaped(const core::Rule& rule, const core::Change& change);
-  void transform(const core::Rule& rule, core::Change& change, const lcr::Origin& origin, Scn at);
+  auto blaming(const Rule& rule, Work&& work);
+  RuleCode& code_of(const Rule& rule) { return code_.try_emplace(&rule, rule).first->second; }
+  const Shape& shape_by(const Rule& rule, const format::Table& table, format::Command command);
+  Made& make(const format::Change& like);
+  void evaluate(const TableRules& rules, format::Change& change, const lcr::Origin& origin, Scn at);
+  bool is_true(const Rule& rule, const format::Change& change, const lcr::Origin& origin, Scn at);
+  void evaluate_truncate(const TableRules& rules, format::Change& change, const lcr::Origin& origin, Scn at);
+  format::Change& migrated(const format::Change& update, format::Command command);
+  format::Change& reshaped(const Rule& rule, const format::Change& change);
+  void transform(const Rule& rule, format::Change& change, const lcr::Origin& origin, Scn at);
 
   pg::Arena scratch_;
-  std::unordered_map<const core::Rule*, RuleCode> code_;
-  std::map<std::tuple<const core::Rule*, std::uint32_t, bool>, Shape> shapes_;
+  std::unordered_map<const Rule*, RuleCode> code_;
+  std::map<std::tuple<const Rule*, std::uint32_t, bool>, Shape> shapes_;
   lcr::SqlReader reader_;
-  std::vector<core::Change*> results_;
+  std::vector<format::Change*> results_;
   // The first `made_count_` are in use. The others keep their memory.
   std::deque<Made> made_;
   std::size_t made_count_ = 0;
   std::vector<std::unique_ptr<lcr::OwnedChange>> returned_;
-  const core::Rule* failed_rule_ = nullptr;
+  const Rule* failed_rule_ = nullptr;
 };
 
 }  // namespace streams::rules

@@ -6,7 +6,7 @@
 
 namespace streams::rules {
 
-// Plain server calls, for use inside pg::call. The hooks of `state` say what names and parameters mean.
+// For use inside pg::call. The hooks of `state` say what names and parameters mean.
 Node* parse_expression(ParseState* state, const char* sql);
 Node* parse_condition(ParseState* state, const char* sql);
 Node* make_parameter(int number, Oid type);

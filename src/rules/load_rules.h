@@ -5,9 +5,9 @@
 namespace streams::rules {
 
 // The process's rules; for a capture, all that it has had. Throws if its user may not execute them.
-core::RuleBook load_rules(std::int32_t process_id);
+RuleBook load_rules(std::int32_t process_id);
 
 // The rules that bear on a table's changes, or on a DDL statement. Needs a transaction unless it has our encoding.
-core::TableRules rules_for(const core::RuleBook& book, const core::Table& table, std::string_view source_database);
+TableRules rules_for(const RuleBook& book, const format::Table& table, std::string_view source_database);
 
 }  // namespace streams::rules

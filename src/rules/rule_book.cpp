@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-namespace streams::core {
+namespace streams::rules {
 
 Decision TableRules::decide(bool is_tagged, Scn at) const {
   bool is_in_doubt = false;
@@ -20,7 +20,7 @@ Decision TableRules::decide(bool is_tagged, Scn at) const {
 }
 
 bool TableRules::has_transformed_rows(Scn at) const {
-  return std::ranges::any_of(row_transformers_, [&](const Rule* rule) { return rule->holds_at(at); });
+  return std::ranges::any_of(row_transformers_, [&](const Rule* rule) { return rule->applies_at(at); });
 }
 
 Scn TableRules::passing_since() const {
@@ -44,16 +44,16 @@ RuleBook::RuleBook(std::vector<Rule> rules) {
   for (Rule& rule : rules) {
     change_points_.push_back(rule.valid_from);
     change_points_.push_back(rule.valid_until);
-    TableName table = rule.table;
+    format::TableName table = rule.table;
     rules_.emplace(std::move(table), std::move(rule));
   }
   std::ranges::sort(change_points_);
 }
 
-TableRules RuleBook::for_table(std::span<const TableName> lineage, std::string_view source_database,
+TableRules RuleBook::for_table(std::span<const format::TableName> lineage, std::string_view source_database,
                                RuleKind kind) const {
   TableRules found;
-  const auto collect = [&](const TableName& name) {
+  const auto collect = [&](const format::TableName& name) {
     for (auto [entry, end] = rules_.equal_range(name); entry != end; ++entry) {
       const Rule& rule = entry->second;
       if (!rule.source_database.empty() && rule.source_database != source_database) continue;
@@ -61,7 +61,7 @@ TableRules RuleBook::for_table(std::span<const TableName> lineage, std::string_v
       if (kind == RuleKind::Ddl && rule.transforms() && !rule.is_negative) found.row_transformers_.push_back(&rule);
     }
   };
-  for (const TableName& name : lineage) {
+  for (const format::TableName& name : lineage) {
     collect(name);
     collect({name.schema, ""});
   }
@@ -90,4 +90,4 @@ bool RuleBook::changes_between(Scn from, Scn to) const {
   return next != change_points_.end() && *next <= to;
 }
 
-}  // namespace streams::core
+}  // namespace streams::rules

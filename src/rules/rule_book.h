@@ -1,4 +1,11 @@
-// Which changes a process takes: those that no negative rule matches and some positive rule does.
+// Rules: which changes a process takes.
+//
+// A change passes if no negative rule matches it and some positive rule does. There may be thousands of rules, so a
+// RuleBook finds those for a table once, and most changes are then decided without looking at a name or a value.
+// evaluator.h runs conditions and transformations for the rest.
+//
+// After a crash a capture decodes the same WAL again, and must produce the same LCRs. So each of its rules has the
+// range of WAL to which it applies, and a transaction is judged by the rules in force at its first change.
 #pragma once
 
 #include <map>
@@ -6,18 +13,18 @@
 
 #include "rules/transformation.h"
 
-namespace streams::core {
+namespace streams::rules {
 
 enum class RuleKind : std::uint8_t { Dml, Ddl };
 
 struct Rule {
-  bool holds_at(Scn scn) const { return valid_from <= scn && scn < valid_until; }
+  bool applies_at(Scn scn) const { return valid_from <= scn && scn < valid_until; }
   bool transforms() const { return !steps.empty() || !transform_function.empty(); }
 
   std::string name;
   bool is_negative = false;
   // An empty name matches every table of the schema, and an empty schema every table.
-  TableName table;
+  format::TableName table;
   bool includes_tagged = false;
   // Empty for any.
   std::string source_database;
@@ -30,7 +37,7 @@ struct Rule {
 
   // SQL, or empty. Its parameters are the LCR, or for a subset rule the listed columns.
   std::string condition{};
-  std::optional<Command> subset_operation{};
+  std::optional<format::Command> subset_operation{};
   std::vector<std::string> condition_columns{};
   std::vector<std::string> condition_types{};
   // In the order in which they are taken.
@@ -39,7 +46,7 @@ struct Rule {
   // The role that all of these run as.
   std::uint32_t user = 0;
   // At a capture, transactions that began before here get the rule's functions as they are now.
-  Scn mended_at = kNoScn;
+  Scn fixed_at = kNoScn;
 };
 
 // What can be said of a change without looking at its values.
@@ -60,7 +67,7 @@ class TableRules {
   template <typename Test>
   const Rule* find(bool is_tagged, Scn at, Test&& test) const {
     for (const Rule* rule : rules_) {
-      if (rule->holds_at(at) && (!is_tagged || rule->includes_tagged) && test(*rule)) return rule;
+      if (rule->applies_at(at) && (!is_tagged || rule->includes_tagged) && test(*rule)) return rule;
     }
     return nullptr;
   }
@@ -90,7 +97,7 @@ class RuleBook {
   explicit RuleBook(std::vector<Rule> rules);
 
   // A rule may name any table of the lineage. The result is valid while this book is.
-  TableRules for_table(std::span<const TableName> lineage, std::string_view source_database,
+  TableRules for_table(std::span<const format::TableName> lineage, std::string_view source_database,
                        RuleKind kind = RuleKind::Dml) const;
 
   // Whether every change passes as it is, whatever its table.
@@ -103,8 +110,8 @@ class RuleBook {
   bool changes_between(Scn from, Scn to) const;
 
  private:
-  std::multimap<TableName, Rule> rules_;
+  std::multimap<format::TableName, Rule> rules_;
   std::vector<Scn> change_points_;
 };
 
-}  // namespace streams::core
+}  // namespace streams::rules

@@ -25,11 +25,11 @@ bool holds(Expression& condition) {
 
 }  // namespace
 
-const core::Value& known_value(const core::Change& change, core::Row row, std::size_t column) {
-  const core::Table& table = *change.table;
-  if (row == core::Row::New && change.new_row[column].is_known()) return change.new_row[column];
+const format::Value& known_value(const format::Change& change, Row row, std::size_t column) {
+  const format::Table& table = *change.table;
+  if (row == Row::New && change.new_row[column].is_known()) return change.new_row[column];
   if (!change.old_row.empty() && change.old_row[column].is_known()) return change.old_row[column];
-  const bool has_kept_key = change.command == core::Command::Update && change.old_row.empty() &&
+  const bool has_kept_key = change.command == format::Command::Update && change.old_row.empty() &&
                             table.columns[column].is_key && !table.logs_whole_rows;
   if (has_kept_key && change.new_row[column].is_known()) return change.new_row[column];
   throw Failure(sqlstate::kNotReady,
@@ -42,7 +42,7 @@ const core::Value& known_value(const core::Change& change, core::Row row, std::s
 template <typename Body>
 void RuleCode::run(Scn at, Body&& body) {
   try {
-    const DecodingScope decoding(at < rule_.mended_at);
+    const DecodingScope decoding(at < rule_.fixed_at);
     pg::run_as(rule_.user, body);
   } catch (const Failure&) {
     condition_.reset();
@@ -61,13 +61,13 @@ bool RuleCode::is_true(const LcrMaker& make_lcr, Scn at) {
   return is_true;
 }
 
-const std::vector<std::size_t>& RuleCode::subset_columns(const core::Table& table) {
+const std::vector<std::size_t>& RuleCode::subset_columns(const format::Table& table) {
   if (const auto known = subset_columns_.find(table.id()); known != subset_columns_.end()) return known->second;
   const int encoding = pg::encoding_of(table);
   std::vector<std::size_t> indexes;
   for (const std::string& name : rule_.condition_columns) {
     const auto found = std::ranges::find_if(
-        table.columns, [&](const core::Column& column) { return pg::local_name(column.name, encoding) == name; });
+        table.columns, [&](const format::Column& column) { return pg::local_name(column.name, encoding) == name; });
     if (found == table.columns.end()) {
       throw Failure(sqlstate::kUndefinedColumn, cat("the change has no column \"", name, "\""));
     }
@@ -76,16 +76,16 @@ const std::vector<std::size_t>& RuleCode::subset_columns(const core::Table& tabl
   return subset_columns_[table.id()] = std::move(indexes);
 }
 
-bool RuleCode::contains(const core::Change& change, core::Row row, Scn at) {
+bool RuleCode::contains(const format::Change& change, Row row, Scn at) {
   const std::vector<std::size_t>& columns = subset_columns(*change.table);
   const int encoding = pg::encoding_of(*change.table);
   bool is_inside = false;
   run(at, [&] {
     Expression& condition = compiled(condition_, rule_.condition, rule_.condition_types);
     for (std::size_t i = 0; i < columns.size(); ++i) {
-      const core::Value& value = known_value(change, row, columns[i]);
+      const format::Value& value = known_value(change, row, columns[i]);
       condition.set(i, std::nullopt);
-      if (value.state == core::Value::State::Null) continue;
+      if (value.state == format::Value::State::Null) continue;
       condition.set(i, lcr::datum_of(value, change.table->columns[columns[i]], encoding, condition.types()[i]));
     }
     is_inside = holds(condition);

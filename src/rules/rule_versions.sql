@@ -29,10 +29,10 @@ SELECT version.process_id, version.rule_id, rule_name, is_negative, schema_name,
 FROM streams_catalog.capture_rule version,
      pg_catalog.jsonb_populate_record(NULL::streams_catalog.effective_rule, version.rule);
 
--- The rules that the open transaction has touched, so that dating them costs no more with many. NULL is all.
+-- The rules that the open transaction has changed, so that only those get new versions at its commit. NULL means all.
 CREATE TABLE streams_catalog.touched_rule (process_id int NOT NULL, rule_id int);
 
--- A rule that has stopped a capture, until the capture is started again. Its mend holds from scn.
+-- A rule that has stopped a capture, until the capture is started again. A fix to the rule applies from scn on.
 CREATE TABLE streams_catalog.rule_failure (
     process_id int REFERENCES streams_catalog.capture ON DELETE CASCADE,
     rule_id int,
@@ -55,9 +55,10 @@ BEGIN
 END
 $$;
 
--- What was changed at change_point in the rules for the failed rule's tables counts as its mend. Once the capture is
--- started, so does the failed rule as it is now, since the fault may have been in a function that it calls.
-CREATE FUNCTION streams_catalog.backdate_mend(failure streams_catalog.rule_failure, change_point pg_lsn) RETURNS void
+-- Makes a fix apply to the transaction that failed. Any rule for the failed rule's tables that was changed at
+-- change_point counts as a fix. Once the capture is started, so does the failed rule itself, since the fault may have
+-- been in a function that it calls.
+CREATE FUNCTION streams_catalog.backdate_fix(failure streams_catalog.rule_failure, change_point pg_lsn) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE streams_catalog.capture_rule
@@ -93,7 +94,7 @@ BEGIN
     SELECT backend_xid, format('transaction %s of process %s', backend_xid, pid) FROM pg_stat_activity
     WHERE datname = current_database() AND backend_xid IS NOT NULL AND pid <> pg_backend_pid()
       AND backend_type <> 'autovacuum worker';
-    -- Second, so that a transaction being prepared meanwhile is seen in one or the other.
+    -- Prepared transactions are read second, so that one being prepared meanwhile is seen at least once.
     RETURN QUERY
     SELECT transaction, format('prepared transaction %L', gid) FROM pg_prepared_xacts
     WHERE database = current_database();
@@ -105,7 +106,7 @@ CREATE FUNCTION streams_catalog.date_capture_rules() RETURNS trigger
 SET plan_cache_mode = force_custom_plan SET jit = off LANGUAGE streams_admin AS $$
 DECLARE
     -- The first rules hold from wherever the capture starts.
-    change_point pg_lsn := CASE TG_OP WHEN 'INSERT' THEN '0/0' ELSE streams_catalog.hold_captures() END;
+    change_point pg_lsn := CASE TG_OP WHEN 'INSERT' THEN '0/0' ELSE streams_catalog.suspend_captures() END;
     touched int[];
 BEGIN
     WITH taken AS (DELETE FROM streams_catalog.touched_rule WHERE process_id = NEW.process_id RETURNING rule_id)
@@ -130,7 +131,7 @@ BEGIN
     INSERT INTO streams_catalog.capture_rule (process_id, rule_id, rule, valid_from)
     SELECT process_id, rule_id, rule, change_point
     FROM (TABLE present EXCEPT TABLE kept) AS added, streams_catalog.capture WHERE process_id = NEW.process_id;
-    PERFORM streams_catalog.backdate_mend(f, change_point)
+    PERFORM streams_catalog.backdate_fix(f, change_point)
     FROM streams_catalog.rule_failure f WHERE process_id = NEW.process_id;
 
     UPDATE streams_catalog.capture

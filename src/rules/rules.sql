@@ -11,8 +11,8 @@ CREATE FUNCTION streams_catalog.bind_condition(
     OUT schema_name text, OUT object_name text)
 STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
--- The rule with this condition, or with none if it is empty. `is_whole` means that the condition is all that the rule
--- says, so that it also gives the scope.
+-- The rule with this condition, or with none if it is empty. `is_whole` means that the condition is the entire rule, so
+-- the rule's schema and table are derived from it.
 CREATE FUNCTION streams_catalog.with_condition(rule streams_catalog.rule, condition text, is_whole boolean)
 RETURNS streams_catalog.rule LANGUAGE plpgsql AS $$
 DECLARE

@@ -3,7 +3,7 @@
 
 #include "format/lcr.h"
 
-namespace streams::core {
+namespace streams::rules {
 
 struct Step {
   // Steps that have one number are taken in this order.
@@ -12,35 +12,36 @@ struct Step {
 
   Kind kind = Kind::KeepColumns;
   // A schema has an empty name.
-  TableName table{};
-  TableName new_name{};
+  format::TableName table{};
+  format::TableName new_name{};
   // Those kept; the one deleted or added; or the old name and the new.
   std::vector<std::string> columns{};
   bool changes_old = true;
   bool changes_new = true;
   // Of an added column.
-  TableName type{};
+  format::TableName type{};
   Source source = Source::Constant;
   std::string text{};
 };
 
 // A table's or a schema's name after the steps.
-TableName renamed(std::span<const Step> steps, TableName name);
+format::TableName renamed(std::span<const Step> steps, format::TableName name);
 
 // What steps make of one table's changes of one command.
 class Reshaping {
  public:
   // Throws if two columns would have one name.
-  Reshaping(const TableDefinition& table, std::vector<Step> steps, Command command);
+  Reshaping(const format::TableDefinition& table, std::vector<Step> steps, format::Command command);
   Reshaping(const Reshaping&) = delete;
   Reshaping& operator=(const Reshaping&) = delete;
 
-  const TableDefinition& definition() const { return definition_; }
+  const format::TableDefinition& definition() const { return definition_; }
   bool reads_clock() const { return reads_clock_; }
 
   // Points the change's rows into `values`. They borrow from the rows that it had, from this object and from the two
   // texts of the time.
-  void apply(Change& change, std::vector<Value>& values, std::string_view clock_seconds, std::string_view clock) const;
+  void apply(format::Change& change, std::vector<format::Value>& values, std::string_view clock_seconds,
+             std::string_view clock) const;
 
  private:
   // Where a value comes from: a column, a step that adds it, or neither if it is not sent.
@@ -51,16 +52,16 @@ class Reshaping {
     const Step* step = nullptr;
   };
   struct Entry {
-    Column column;
+    format::Column column;
     Origin origin;
   };
   using Entries = std::vector<Entry>;
 
   static void take(const Step& step, Entries& entries);
-  void join(const Entries& old_entries, const Entries& new_entries, Command command);
+  void join(const Entries& old_entries, const Entries& new_entries, format::Command command);
 
   std::vector<Step> steps_;
-  TableDefinition definition_;
+  format::TableDefinition definition_;
   std::vector<Origin> old_origins_;
   std::vector<Origin> new_origins_;
   // Whether an update that kept its key needs an old row all the same, since the new one no longer holds that key.
@@ -68,4 +69,4 @@ class Reshaping {
   bool reads_clock_ = false;
 };
 
-}  // namespace streams::core
+}  // namespace streams::rules

@@ -19,7 +19,8 @@ BEGIN
 END
 $$;
 
--- A misspelt name would let through what was to be held back, but the step may also be meant for what another makes.
+-- A misspelt name would let through what the step was meant to remove. It is only a warning, since the name may be one
+-- that another step produces.
 CREATE FUNCTION streams_catalog.warn_if_idle(step streams_catalog.transformation, rule streams_catalog.rule)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE

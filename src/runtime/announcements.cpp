@@ -12,16 +12,16 @@ namespace {
 // What the current transaction has done to its database's entry.
 struct OpenChange {
   DatabaseState* database = nullptr;
-  bool holds_queues = false;
-  bool holds_captures = false;
+  bool suspends_release = false;
+  bool suspends_captures = false;
 } open_change;
 
 void finish_change() {
   DatabaseState& database = *open_change.database;
-  // In this order, so that nobody finds both no hold and no news.
+  // The generation moves first. A worker that finds the suspension over is then sure to see the change.
   ++database.generation;
-  if (open_change.holds_queues) --database.queue_holds;
-  if (open_change.holds_captures) --database.capture_holds;
+  if (open_change.suspends_release) --database.release_suspensions;
+  if (open_change.suspends_captures) --database.capture_suspensions;
   open_change = {};
   wake_workers(database.id);
   unpin_database(database);
@@ -61,15 +61,15 @@ STREAMS_FUNCTION(announce_change) {
   return PointerGetDatum(nullptr);
 }
 
-STREAMS_FUNCTION(hold_queues) {
+STREAMS_FUNCTION(suspend_queue_release) {
   announce_at_commit();
-  if (!std::exchange(open_change.holds_queues, true)) ++open_change.database->queue_holds;
+  if (!std::exchange(open_change.suspends_release, true)) ++open_change.database->release_suspensions;
   return pg::kVoid;
 }
 
-STREAMS_FUNCTION(hold_captures) {
+STREAMS_FUNCTION(suspend_captures) {
   announce_at_commit();
-  if (!std::exchange(open_change.holds_captures, true)) ++open_change.database->capture_holds;
+  if (!std::exchange(open_change.suspends_captures, true)) ++open_change.database->capture_suspensions;
   return LSNGetDatum(raw(pg::wal_end()));
 }
 

@@ -20,13 +20,13 @@ struct ServerCounters {
   std::atomic<pid_t> pid = 0;
   std::atomic<ServerActivity> activity = ServerActivity::Initializing;
   // The end of the group in hand, and of the one that it waits for.
-  std::atomic<Scn> commit_scn = core::kNoScn;
-  std::atomic<Scn> awaited_scn = core::kNoScn;
+  std::atomic<Scn> commit_scn = kNoScn;
+  std::atomic<Scn> awaited_scn = kNoScn;
   std::atomic<std::uint64_t> assigned = 0;
   std::atomic<std::uint64_t> rollbacks = 0;
   std::atomic<std::uint64_t> applied_messages = 0;
   std::atomic<TimestampTz> apply_time = 0;
-  std::atomic<Scn> applied_scn = core::kNoScn;
+  std::atomic<Scn> applied_scn = kNoScn;
   std::atomic<TimestampTz> applied_commit_time = 0;
 };
 
@@ -39,7 +39,7 @@ struct ApplyCounters {
   std::atomic<std::uint64_t> dequeued_messages = 0;
   std::atomic<std::uint64_t> dequeued_bytes = 0;
   std::atomic<TimestampTz> dequeue_time = 0;
-  std::atomic<Scn> dequeued_scn = core::kNoScn;
+  std::atomic<Scn> dequeued_scn = kNoScn;
   std::atomic<TimestampTz> dequeued_commit_time = 0;
   std::atomic<std::uint64_t> late_messages = 0;
 

@@ -2,7 +2,7 @@
 
 #include "pg/function.h"
 
-namespace streams::catalog {
+namespace streams::runtime {
 
 // Waiting for workers must see their commits, also in a transaction whose own snapshot is fixed.
 STREAMS_FUNCTION(as_of_now) {
@@ -21,4 +21,4 @@ STREAMS_FUNCTION(as_of_now) {
   });
 }
 
-}  // namespace streams::catalog
+}  // namespace streams::runtime

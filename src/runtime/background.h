@@ -8,9 +8,9 @@ namespace streams::runtime {
 struct WorkerArguments {
   Oid database = InvalidOid;
   std::int32_t process_id = 0;
-  // For a worker that assists another: what they share, and its own place there.
+  // For a helper: see helper_pool.h.
   dsm_handle segment = 0;
-  std::uint32_t seat = 0;
+  std::uint32_t helper_number = 0;
 };
 
 // `role` follows "pg_streams " in backend_type; `entry` is the exported function to run.

@@ -21,7 +21,7 @@ struct CaptureCounters {
   std::atomic<std::uint64_t> enqueued = 0;
   std::atomic<std::uint64_t> enqueued_bytes = 0;
   std::atomic<TimestampTz> enqueue_time = 0;
-  std::atomic<Scn> enqueued_scn = core::kNoScn;
+  std::atomic<Scn> enqueued_scn = kNoScn;
   std::atomic<TimestampTz> enqueued_commit_time = 0;
 };
 

@@ -1,20 +1,17 @@
 #include "pg/server.h"
 
 #include "runtime/parameters.h"
-
-#include "pg/query.h"
+#include "runtime/queries.h"
 
 namespace streams::runtime {
 
 Parameters::Parameters(std::int32_t process_id) {
-  for (const auto& [name, text, number] : pg::query<std::string, std::string, double>(
-           "SELECT parameter, value, number FROM streams_catalog.parameter_value WHERE process_id = $1", process_id)) {
-    values_.emplace(name, Value{text, number});
-  }
+  for (const queries::Parameter& row : queries::parameters(process_id))
+    values_.emplace(row.name, Value{row.text, row.number});
 }
 
 Scn Parameters::scn(const std::string& name) const {
-  return text(name) == "INFINITE" ? core::kEndlessScn : core::parse_scn(text(name));
+  return text(name) == "INFINITE" ? kEndlessScn : parse_scn(text(name));
 }
 
 std::set<std::uint32_t> Parameters::transactions(const std::string& name) const {

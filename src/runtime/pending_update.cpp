@@ -4,7 +4,7 @@
 
 #include "runtime/version.h"
 
-namespace streams::catalog {
+namespace streams::runtime {
 namespace {
 
 constexpr std::string_view kCannotConnectNow = "57P03";
@@ -22,4 +22,4 @@ void check_version_for(Oid routine) {
   throw Failure(*mismatch);
 }
 
-}  // namespace streams::catalog
+}  // namespace streams::runtime

@@ -7,9 +7,9 @@
 
 #include "pg/guard.h"
 
-namespace streams::catalog {
+namespace streams::runtime {
 
 // As check_version(), for a call of the given routine.
 void check_version_for(Oid routine);
 
-}  // namespace streams::catalog
+}  // namespace streams::runtime

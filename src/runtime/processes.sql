@@ -29,16 +29,17 @@ WHERE process_id NOT IN (TABLE streams_catalog.copied_process)
                                           WHERE cloned_capture_id = process.process_id AND status = 'SPLITTING')
           WHEN 'DISABLED' THEN streams_type = 'CAPTURE' AND capture.first_scn IS NULL END;
 
--- Runs a worker's query that locks several catalog rows, and returns its first value. A user's transaction may lock
--- the same rows in any order, so the worker lets go of its own and tries again, long before that counts as a deadlock.
-CREATE FUNCTION streams_catalog.giving_way(template text, VARIADIC arguments text[] DEFAULT '{}') RETURNS text
-SET lock_timeout = '50ms' LANGUAGE plpgsql AS $$
+-- Calls a function that locks several catalog rows, and returns its result. A user's transaction may lock the same rows
+-- in any order. So after a short wait the call is rolled back and repeated, long before it could count as a deadlock.
+CREATE FUNCTION streams_catalog.retry_on_lock_wait(function regproc, VARIADIC arguments text[] DEFAULT '{}')
+RETURNS text SET lock_timeout = '50ms' LANGUAGE plpgsql AS $$
 DECLARE
+    call text := format('SELECT %s(%s)', function, (SELECT string_agg(quote_nullable(a), ', ') FROM unnest(arguments) a));
     result text;
 BEGIN
     LOOP
         BEGIN
-            EXECUTE format(template, VARIADIC arguments) INTO result;
+            EXECUTE call INTO result;
             RETURN result;
         EXCEPTION WHEN lock_not_available THEN
             PERFORM pg_sleep(0.02);

@@ -46,7 +46,7 @@ DatabaseState* Registry::add_database(Oid id) {
 }
 
 DatabaseState& pin_database(Oid id) {
-  const pg::HeldLock lock(registry().lock);
+  const pg::LockGuard lock(registry().lock);
   DatabaseState* database = registry().add_database(id);
   if (database == nullptr) {
     throw Failure(sqlstate::kConfigurationLimit, cat("pg_streams can run in at most ", kMaxDatabases, " databases"));
@@ -56,7 +56,7 @@ DatabaseState& pin_database(Oid id) {
 }
 
 void unpin_database(DatabaseState& database) {
-  const pg::HeldLock lock(registry().lock);
+  const pg::LockGuard lock(registry().lock);
   --database.users;
   wake_manager(database);
 }
@@ -82,7 +82,7 @@ std::string process_name(const WorkerState& worker) {
 }
 
 STREAMS_FUNCTION(is_worker_behind) {
-  const pg::HeldLock lock(registry().lock);
+  const pg::LockGuard lock(registry().lock);
   const DatabaseState* database = registry().find_database(MyDatabaseId);
   return BoolGetDatum(database != nullptr && std::ranges::any_of(registry().workers(), [&](const WorkerState& worker) {
                         return worker.database == MyDatabaseId && worker.process_id == PG_GETARG_INT32(0) &&
@@ -93,7 +93,7 @@ STREAMS_FUNCTION(is_worker_behind) {
 STREAMS_FUNCTION(list_workers) {
   std::vector<std::tuple<std::int32_t, pid_t, std::string, Scn>> found;
   {
-    const pg::HeldLock lock(registry().lock);
+    const pg::LockGuard lock(registry().lock);
     for (const WorkerState& worker : registry().workers()) {
       if (worker.database != MyDatabaseId) continue;
       found.emplace_back(worker.process_id, worker.pid, process_name(worker), worker.scanned_scn.load());

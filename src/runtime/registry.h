@@ -17,19 +17,20 @@ enum class ProcessKind : std::uint8_t { Capture, Propagation, Apply, Instantiati
 
 struct DatabaseState {
   // Whether the queues' subscribers are known to be the catalog's, so that what they all have may go.
-  bool queues_may_release() const { return queue_holds == 0 && mirrored_generation == generation; }
+  bool queues_may_release() const { return release_suspensions == 0 && mirrored_generation == generation; }
 
   Oid id = InvalidOid;
   // The workers and transactions that point here. The entry is freed only by its manager or the launcher.
   int users = 0;
   pid_t manager_pid = 0;
-  core::Waiter manager = core::Waiter::None;
+  Waiter manager = Waiter::None;
   std::atomic<std::uint64_t> generation = 1;
   std::atomic<std::uint64_t> mirrored_generation = 0;
-  // Open transactions that are adding subscribers, and those that are dating a capture's rules.
-  std::atomic<int> queue_holds = 0;
-  std::atomic<int> capture_holds = 0;
-  std::atomic<Scn> requested_mark = core::kNoScn;
+  // Open transactions that are adding subscribers, during which no lane may free a batch; and those that are changing a
+  // capture's rules, during which no capture may read further WAL.
+  std::atomic<int> release_suspensions = 0;
+  std::atomic<int> capture_suspensions = 0;
+  std::atomic<Scn> requested_mark = kNoScn;
 };
 
 struct alignas(PG_CACHE_LINE_SIZE) WorkerState {
@@ -39,11 +40,11 @@ struct alignas(PG_CACHE_LINE_SIZE) WorkerState {
   ProcessKind kind = ProcessKind::Capture;
   // The nn of CPnn.
   int number = 0;
-  core::Waiter waiter = core::Waiter::None;
+  Waiter waiter = Waiter::None;
   // The generation of the configuration that it works by.
   std::atomic<std::uint64_t> generation = 0;
   std::atomic<bool> awaits_commit = false;
-  std::atomic<Scn> scanned_scn = core::kNoScn;
+  std::atomic<Scn> scanned_scn = kNoScn;
   CaptureCounters capture{};
   ApplyCounters apply{};
 };
@@ -56,7 +57,7 @@ struct Registry {
   DatabaseState* add_database(Oid id);
 
   LWLock* lock = nullptr;
-  core::Waiter launcher = core::Waiter::None;
+  Waiter launcher = Waiter::None;
   std::array<DatabaseState, kMaxDatabases> databases;
   WorkerState* worker_slots = nullptr;
 };

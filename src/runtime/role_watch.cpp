@@ -5,7 +5,8 @@
 namespace streams::runtime {
 namespace {
 
-// A reset of all caches may hide a change. But a capture causes one whenever it reads the catalog, so they count late.
+// A reset of all caches may hide a change. But a capture causes one whenever it reads the catalog, so a reset counts
+// only after this delay.
 constexpr auto kResetDelay = std::chrono::seconds(10);
 
 std::uint64_t changes = 0;
@@ -24,7 +25,7 @@ RoleWatch::RoleWatch() : changes_(changes), resets_(resets) {
   });
 }
 
-bool RoleWatch::has_news() const {
+bool RoleWatch::has_changed() const {
   return changes_ != changes || (resets_ != resets && pg::Clock::now() >= made_ + kResetDelay);
 }
 

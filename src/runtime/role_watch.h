@@ -10,7 +10,7 @@ class RoleWatch {
  public:
   RoleWatch();
 
-  bool has_news() const;
+  bool has_changed() const;
 
  private:
   std::uint64_t changes_;

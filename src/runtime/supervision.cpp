@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace streams::core {
+namespace streams::runtime {
 
 SupervisionOrders Supervisor::decide(std::span<const WantedProcess> wanted, const std::set<std::int32_t>& running,
                                      std::int64_t now_ms) {
@@ -29,4 +29,4 @@ SupervisionOrders Supervisor::decide(std::span<const WantedProcess> wanted, cons
   return orders;
 }
 
-}  // namespace streams::core
+}  // namespace streams::runtime

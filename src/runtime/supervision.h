@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-namespace streams::core {
+namespace streams::runtime {
 
 struct WantedProcess {
   std::int32_t id = 0;
@@ -25,7 +25,7 @@ struct SupervisionOrders {
 
 class Supervisor {
  public:
-  // Keeps a worker that dies without a word from being started in a tight loop.
+  // Keeps a worker that exits without recording a failure from being started in a tight loop.
   static constexpr std::int64_t kStartIntervalMs = 200;
 
   SupervisionOrders decide(std::span<const WantedProcess> wanted, const std::set<std::int32_t>& running,
@@ -35,4 +35,4 @@ class Supervisor {
   std::map<std::int32_t, std::int64_t> last_start_ms_;
 };
 
-}  // namespace streams::core
+}  // namespace streams::runtime

@@ -122,7 +122,8 @@ CREATE TABLE streams_catalog.capture_rule (
     rule jsonb NOT NULL,
     valid_from pg_lsn NOT NULL,
     valid_until pg_lsn,
-    -- The end of WAL when the rule was mended after a failure. Older changes get its functions as they are now.
+    -- The end of WAL when the rule was fixed after a failure. For older changes, its functions are read from the
+    -- current catalog.
     mended_at pg_lsn
 );
 CREATE INDEX ON streams_catalog.capture_rule (process_id, rule_id);
@@ -170,7 +171,8 @@ CREATE TABLE streams_catalog.apply (
     -- NULL until the first stream arrives.
     source_database text,
     tag bytea DEFAULT '\x00' CHECK (pg_catalog.length(tag) BETWEEN 1 AND 2000),
-    -- By name, which survives pg_dump and replacing the function.
+    -- Never set: a precommit handler is a row of streams_catalog.handler. Dumps of release 1.0 name these two columns, and
+    -- could not be restored without them.
     precommit_schema text,
     precommit_name text CHECK ((precommit_name IS NULL) = (precommit_schema IS NULL))
 );
@@ -235,7 +237,8 @@ CREATE TABLE streams_catalog.instantiation (
     scn pg_lsn NOT NULL,
     -- Whether a schema or global SCN also stands for the tables that have none of their own.
     is_recursive boolean NOT NULL DEFAULT false,
-    -- Which tells of which start of the source's server the SCN can be. NULL if it came with the stream.
+    -- When it was set by hand, which limits the starts of the source's server that it can belong to. NULL if it came
+    -- with the stream.
     set_time timestamptz,
     UNIQUE NULLS NOT DISTINCT (source_database, schema_name, object_name)
 );

@@ -4,7 +4,7 @@
 
 #include "pg/function.h"
 
-namespace streams::catalog {
+namespace streams::runtime {
 namespace {
 
 // The default_version of pg_streams.control.
@@ -58,4 +58,4 @@ STREAMS_FUNCTION(execute_outside_script) {
   return pg::kVoid;
 }
 
-}  // namespace streams::catalog
+}  // namespace streams::runtime

@@ -2,7 +2,7 @@
 
 #include "pg/guard.h"
 
-namespace streams::catalog {
+namespace streams::runtime {
 
 // Set unless this database's SQL objects are of the library's version. Needs a transaction.
 std::optional<Failure> version_mismatch();
@@ -11,4 +11,4 @@ inline void check_version() {
   if (const auto mismatch = version_mismatch()) throw Failure(*mismatch);
 }
 
-}  // namespace streams::catalog
+}  // namespace streams::runtime

@@ -8,6 +8,7 @@
 #include "pg/settings.h"
 #include "runtime/background.h"
 #include "runtime/crash_marks.h"
+#include "runtime/queries.h"
 
 namespace streams::runtime {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 constexpr std::chrono::seconds kProbationAfterCrash{30};
 
 WorkerState* claim_slot(ProcessKind kind, std::int32_t process_id) {
-  const pg::HeldLock lock(registry().lock);
+  const pg::LockGuard lock(registry().lock);
   const auto workers = registry().workers();
   std::set<int> numbers;
   for (const WorkerState& other : workers) {
@@ -37,7 +38,7 @@ void release_slot(int /*code*/, Datum slot) {
   // The next worker must not start while this one's transaction or replication slot is still in its way.
   AbortOutOfAnyTransaction();
   if (MyReplicationSlot != nullptr) ReplicationSlotRelease();
-  const pg::HeldLock lock(registry().lock);
+  const pg::LockGuard lock(registry().lock);
   new (DatumGetPointer(slot)) WorkerState;
 }
 
@@ -59,7 +60,7 @@ void leave_work() {
   pg::abort_transaction();
   pg::call([] {
     if (MyReplicationSlot != nullptr) ReplicationSlotRelease();
-    // Decoding may have left the caches in the past.
+    // Decoding may have left entries of its historic snapshot in the caches.
     InvalidateSystemCaches();
   });
 }
@@ -111,29 +112,25 @@ void Worker::read_catalog() {
   pg::in_transaction([&] {
     roles_ = {};
     if (!OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); }))) return;
-    if (catalog::version_mismatch()) return;
-    for (const auto& [name, queue_identity, user, failures, last_state, changed] :
-         pg::query<std::string, std::string, Oid, std::int32_t, std::string, pg::Time>(
-             R"(SELECT name, queue_identity, run_as, failures, sqlstate, status_change_time
-                FROM streams_catalog.wanted_process WHERE process_id = $1)",
-             id())) {
-      // The same id in another queue is a process of a new installation.
-      is_wanted = queue_identity_.empty() || queue_identity_ == queue_identity;
-      name_ = name;
-      queue_identity_ = queue_identity;
-      user_ = user;
-      parameters_ = Parameters(id());
-      has_failures_ = failures > 0;
-      has_crashed_ = last_state == sqlstate::kCrash;
-      status_change_time_ = changed.microseconds;
-    }
-    if (is_wanted) is_queue_started_ = pg::query_value<bool>("SELECT streams_catalog.check_queue_use($1)", id());
+    if (version_mismatch()) return;
+    const std::optional<queries::Process> process = queries::wanted_process(id());
+    // The same id in another queue is a process of a new installation.
+    is_wanted = process && (queue_identity_.empty() || queue_identity_ == process->queue_identity);
+    if (!is_wanted) return;
+    name_ = process->name;
+    queue_identity_ = process->queue_identity;
+    user_ = process->user;
+    parameters_ = Parameters(id());
+    has_failures_ = process->failures > 0;
+    has_crashed_ = process->sqlstate == sqlstate::kCrash;
+    status_change_time_ = process->status_change_time;
+    is_queue_started_ = queries::check_queue_use(id());
   });
   if (!is_wanted) proc_exit(0);
 }
 
 void Worker::note_success() {
-  if (std::exchange(has_failures_, false)) pg::execute("SELECT streams_catalog.clear_failures($1)", id());
+  if (std::exchange(has_failures_, false)) queries::clear_failures(id());
 }
 
 void Worker::note_running() {
@@ -145,12 +142,7 @@ void Worker::stop_at_limit(std::string_view parameter, bool stays_down) const {
   pg::report(LOG, cat(name_, " ", cause));
   if (stays_down) {
     leave_work();
-    pg::execute(
-        R"(UPDATE streams_catalog.process
-           SET status = 'DISABLED', status_change_time = clock_timestamp(), error_date = clock_timestamp(),
-               error_message = $3, error_number = NULL, sqlstate = NULL
-           WHERE process_id = $1 AND status_change_time = $2)",
-        id(), pg::Time{status_change_time_}, cause);
+    queries::disable(id(), status_change_time_, cause);
   }
   proc_exit(0);
 }
@@ -163,12 +155,7 @@ void Worker::idle(pg::Milliseconds timeout, pgsocket socket, int socket_events) 
 
 void Worker::record(const Failure& failure) const {
   leave_work();
-  record_failure(id(), status_change_time_, failure);
-}
-
-void record_failure(std::int32_t process_id, TimestampTz status_change_time, const Failure& failure) {
-  pg::execute("SELECT streams_catalog.record_failure($1, $2, $3, $4, $5, $6)", process_id, pg::Time{status_change_time},
-              failure.sqlstate, failure.describe(), failure.oracle_number, failure.is_passing());
+  queries::record_failure(id(), status_change_time_, failure);
 }
 
 }  // namespace streams::runtime

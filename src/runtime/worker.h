@@ -1,10 +1,16 @@
-// The life of a capture, a propagation or an apply. A worker that meets a fault records it and exits; the manager
-// starts another, which begins again from what is durable.
+// The life cycle of a capture, a propagation, an apply or an instantiation.
+//
+// A worker can fail at any point, so restarting is the only recovery. One that meets an error records it in its
+// process's row and exits. The manager starts another, after a back-off, and that begins from what is durable.
+//
+// A process has at most one worker, which the registry enforces. A worker caches its configuration, and must call
+// is_stale() before each piece of work. A crash restarts the whole server and leaves only a mark: see crash_marks.h.
 #pragma once
 
 #include "runtime/parameters.h"
 #include "runtime/registry.h"
 #include "runtime/role_watch.h"
+#include "pg/datum.h"
 
 namespace streams::runtime {
 
@@ -20,7 +26,7 @@ class Worker {
   void name_as(std::string_view code) const;
 
   // Whether the configuration has changed since refresh().
-  bool is_stale() const { return state_.generation != database_.generation || roles_.has_news(); }
+  bool is_stale() const { return state_.generation != database_.generation || roles_.has_changed(); }
 
   // Reads the process's row and parameters again. Exits if the process is no longer to run, and throws if its user
   // may not use the queue. A capture waits here while its queue is stopped.
@@ -31,8 +37,8 @@ class Worker {
 
   // Clears the failures recorded so far. Call it between transactions.
   void note_success();
-  // The same for a worker that has only got going. What crashed the last one may still be on its way, so a crash
-  // stays on record for a while.
+  // The same for a worker that has started but not yet done any work. It may still meet what crashed the last one, so a
+  // crash stays on record for a while.
   void note_running();
 
   // Exits because a parameter's limit is reached. The manager starts the process again unless it is to stay down.
@@ -66,10 +72,7 @@ class Worker {
   bool has_failures_ = false;
   bool has_crashed_ = false;
   pg::Clock::time_point started_ = pg::Clock::now();
-  TimestampTz status_change_time_ = 0;
+  pg::Time status_change_time_{};
 };
-
-// `status_change_time` names the run that failed, so that a failure never overrides a later start or stop.
-void record_failure(std::int32_t process_id, TimestampTz status_change_time, const Failure& failure);
 
 }  // namespace streams::runtime

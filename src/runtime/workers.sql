@@ -3,11 +3,11 @@
 -- Has the workers read the catalog again once this transaction commits.
 CREATE FUNCTION streams_catalog.announce_change() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME';
 
--- Keeps this database's queues from letting anything go until the manager has seen this transaction's outcome.
-CREATE FUNCTION streams_catalog.hold_queues() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+-- Keeps this database's queues from freeing any batch until the manager has seen this transaction's outcome.
+CREATE FUNCTION streams_catalog.suspend_queue_release() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- Returns the end of WAL, and keeps this database's captures before it until this transaction ends.
-CREATE FUNCTION streams_catalog.hold_captures() RETURNS pg_lsn LANGUAGE c AS 'MODULE_PATHNAME';
+CREATE FUNCTION streams_catalog.suspend_captures() RETURNS pg_lsn LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- Flushes all WAL and returns its end.
 CREATE FUNCTION streams_catalog.flush_wal() RETURNS pg_lsn LANGUAGE c AS 'MODULE_PATHNAME';
@@ -18,7 +18,7 @@ CREATE FUNCTION streams_catalog.request_mark(scn pg_lsn) RETURNS void STRICT LAN
 -- Raises, with the line to add, if a server setting rules out capturing.
 CREATE FUNCTION streams_catalog.check_capture_settings() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
--- Whether the process is still at work that it began before the last change of the configuration.
+-- Whether the process's worker has yet to load the latest configuration.
 CREATE FUNCTION streams_catalog.is_worker_behind(process_id int) RETURNS boolean
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 

@@ -7,7 +7,7 @@
 #include "pg/query.h"
 #include "runtime/fault_point.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 namespace {
 
 using namespace std::chrono_literals;
@@ -18,38 +18,38 @@ constexpr auto kLongestOutage = 10min;
 constexpr auto kReportInterval = 250ms;
 // Below this, building the indexes afterwards is not worth dropping them.
 constexpr std::int64_t kLargeTablePages = 128;
-// The destination's state is not that of this attempt.
+// The destination's load belongs to another snapshot, or has lost ranges.
 constexpr std::string_view kAttemptLost = "55S04";
 
 void prepare_steps(link::Connection& connection) {
   const std::array<Oid, 4> types{TEXTOID, TEXTOID, TEXTOID, BYTEAOID};
-  connection.prepare("open", "SELECT streams_catalog.receiver_open_load($1::int, $2::pg_lsn, $3::bool)", types);
-  connection.prepare("range", "SELECT streams_catalog.receiver_load_range($1::int, $2::pg_lsn, $3::int, $4)", types);
-  connection.prepare("close", "SELECT streams_catalog.receiver_close_load($1::int, $2::pg_lsn, $3::int)::text", types);
-  connection.prepare("give up", "SELECT streams_catalog.receiver_give_up_load($1::int)", types);
+  connection.prepare("open", queries::kOpenLoad, types);
+  connection.prepare("range", queries::kLoadRange, types);
+  connection.prepare("close", queries::kCloseLoad, types);
+  connection.prepare("give up", queries::kGiveUpLoad, types);
 }
 
 }  // namespace
 
 Copier::Copier(SetUp& set_up, const CopySnapshot& snapshot, int parallelism)
-    : set_up_(set_up), snapshot_(snapshot), lines_(parallelism) {}
+    : set_up_(set_up), snapshot_(snapshot), channels_(parallelism) {}
 
 void Copier::run(std::vector<TableCopy>& tables) {
   for (TableCopy& table : tables) tables_.push_back(&table);
   while (true) {
     pg::check_interrupts();
     bool has_moved = false;
-    for (Line& line : lines_) {
+    for (Channel& channel : channels_) {
       try {
-        has_moved |= collect(line);
-        if (!line.step && !ready_.empty()) send(line);
+        has_moved |= collect(channel);
+        if (!channel.step && !ready_.empty()) send(channel);
       } catch (const pg::ServerError&) {
         throw;
       } catch (const Failure& failure) {
-        take_failure(line, failure);
+        take_failure(channel, failure);
       }
     }
-    if (!down_since_) set_up_.attend();
+    if (!down_since_) set_up_.prepare_new_operations();
     if (ready_.empty()) has_moved |= plan_step();
     if (tables_.empty()) return;
     if (!has_moved) await_answers();
@@ -66,7 +66,7 @@ bool Copier::plan_step() {
       if (table->stage == Stage::Reading) table->stage = Stage::Closing;
       if (table->stage == Stage::Closing && table->waiting_for.empty()) {
         table->waiting_for = "its indexes, constraints and newest changes";
-        record(*table, "COPYING");
+        record(*table, CopyStatus::Copying);
       }
       ++table->unanswered;
       ready_.push_back({table, table->stage});
@@ -90,14 +90,14 @@ bool Copier::read_range(TableCopy& table) {
   }
   if (outcome == TableReader::Outcome::Changed) {
     table.stage = Stage::Over;
-    record(table, "PENDING");
+    record(table, CopyStatus::Pending);
     return true;
   }
   const bool is_locked = outcome == TableReader::Outcome::Locked;
   const std::string awaited = is_locked ? "an exclusive lock on the table to be released" : "";
   table.bytes += std::ssize(step.pack);
   if (std::exchange(table.waiting_for, awaited) != awaited || (!is_locked && pg::Clock::now() >= table.next_report)) {
-    record(table, "COPYING");
+    record(table, CopyStatus::Copying);
   }
   if (is_locked) return false;
   runtime::reach(runtime::FaultPoint::CopyAfterRangeRead);
@@ -107,17 +107,17 @@ bool Copier::read_range(TableCopy& table) {
   return true;
 }
 
-void Copier::send(Line& line) {
-  if (!line.connection) {
+void Copier::send(Channel& channel) {
+  if (!channel.connection) {
     if (pg::Clock::now() < next_connection_) return;
-    line.connection = set_up_.connect();
-    prepare_steps(*line.connection);
+    channel.connection = set_up_.connect();
+    prepare_steps(*channel.connection);
   }
-  const Step& step = line.step.emplace(std::move(ready_.front()));
+  const Step& step = channel.step.emplace(std::move(ready_.front()));
   ready_.pop_front();
   const auto start = [&](const char* name, const std::string& argument) {
     const std::string scn = cat(snapshot_.scn());
-    line.connection->send(name, std::array<std::string_view, 4>{step.table->load_id, scn, argument, step.pack});
+    channel.connection->send(name, std::array<std::string_view, 4>{step.table->load_id, scn, argument, step.pack});
   };
   switch (step.stage) {
     case Stage::Opening:
@@ -131,13 +131,13 @@ void Copier::send(Line& line) {
   }
 }
 
-bool Copier::collect(Line& line) {
-  if (!line.step) return false;
-  line.connection->set_silence_limit(set_up_.network_timeout());
-  const auto rows = line.connection->poll();
+bool Copier::collect(Channel& channel) {
+  if (!channel.step) return false;
+  channel.connection->set_silence_limit(set_up_.network_timeout());
+  const auto rows = channel.connection->poll();
   if (!rows) return false;
   if (std::exchange(down_since_, std::nullopt)) set_up_.note_waiting("");
-  const Step step = *std::exchange(line.step, std::nullopt);
+  const Step step = *std::exchange(channel.step, std::nullopt);
   take_answer(step, rows->at(0).at(0) == "true");
   return true;
 }
@@ -150,18 +150,18 @@ void Copier::take_answer(const Step& step, bool is_done) {
     table.stage = Stage::Reading;
   } else if (step.stage == Stage::GivingUp) {
     table.stage = Stage::Over;
-    record(table, "ERROR");
+    record(table, CopyStatus::Error);
   } else if (step.stage == Stage::Closing && is_done) {
     runtime::reach(runtime::FaultPoint::CopyAfterTableClosed);
     table.stage = Stage::Over;
-    record(table, "DONE");
+    record(table, CopyStatus::Done);
   }
 }
 
-void Copier::take_failure(Line& line, const Failure& failure) {
+void Copier::take_failure(Channel& channel, const Failure& failure) {
   pg::abort_transaction();
-  line.connection.reset();
-  std::optional<Step> step = std::exchange(line.step, std::nullopt);
+  channel.connection.reset();
+  std::optional<Step> step = std::exchange(channel.step, std::nullopt);
   if (failure.is_passing()) {
     if (step) ready_.push_front(std::move(*step));
     next_connection_ = pg::Clock::now() + 500ms;
@@ -175,36 +175,30 @@ void Copier::take_failure(Line& line, const Failure& failure) {
   if (table.stage == Stage::GivingUp || table.stage == Stage::Over) return;
   if (failure.sqlstate == kAttemptLost) {
     table.stage = Stage::Over;
-    record(table, "PENDING");
+    record(table, CopyStatus::Pending);
   } else {
     table.stage = Stage::GivingUp;
     table.error = failure.describe();
   }
 }
 
-void Copier::record(TableCopy& table, const char* status) const {
+void Copier::record(TableCopy& table, CopyStatus status) const {
   table.next_report = pg::Clock::now() + kReportInterval;
   if (table.stage == Stage::Over) table.waiting_for.clear();
-  pg::execute(
-      R"(UPDATE streams_catalog.table_copy
-         SET status = $2, rows_copied = $3, bytes_copied = $4, pages_copied = $5, pages = $6,
-             scn = CASE WHEN $2 IN ('COPYING', 'DONE') THEN $7 END, waiting_for = nullif($8, ''),
-             error_message = nullif($9, '')
-         WHERE copy_id = $1)",
-      table.copy_id, status, table.reader.rows(), table.bytes, table.reader.pages_read(), table.reader.pages(),
-      snapshot_.scn(), table.waiting_for, table.error);
+  queries::save_progress(table.copy_id, {status, table.reader.rows(), table.bytes, table.reader.pages_read(),
+                                         table.reader.pages(), snapshot_.scn(), table.waiting_for, table.error});
 }
 
 // The server's own waits take one socket. A signal ends this one too.
 void Copier::await_answers() const {
   std::vector<pollfd> sockets;
-  for (const Line& line : lines_) {
-    if (!line.step) continue;
-    const short events = line.connection->is_congested() ? POLLIN | POLLOUT : POLLIN;
-    sockets.push_back({line.connection->socket(), events, 0});
+  for (const Channel& channel : channels_) {
+    if (!channel.step) continue;
+    const short events = channel.connection->is_congested() ? POLLIN | POLLOUT : POLLIN;
+    sockets.push_back({channel.connection->socket(), events, 0});
   }
   poll(sockets.data(), sockets.size(), 50);
   pg::wait(0ms);
 }
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

@@ -9,7 +9,7 @@
 
 #include "setup/set_up.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 
 struct TableCopy {
   enum class Stage { Opening, Reading, Closing, GivingUp, Over };
@@ -41,27 +41,27 @@ class Copier {
     std::string pack{};
   };
 
-  struct Line {
+  struct Channel {
     std::unique_ptr<link::Connection> connection;
     std::optional<Step> step;
   };
 
   bool plan_step();
   bool read_range(TableCopy& table);
-  void send(Line& line);
-  bool collect(Line& line);
+  void send(Channel& channel);
+  bool collect(Channel& channel);
   void take_answer(const Step& step, bool is_done);
-  void take_failure(Line& line, const Failure& failure);
-  void record(TableCopy& table, const char* status) const;
+  void take_failure(Channel& channel, const Failure& failure);
+  void record(TableCopy& table, CopyStatus status) const;
   void await_answers() const;
 
   SetUp& set_up_;
   const CopySnapshot& snapshot_;
-  std::vector<Line> lines_;
+  std::vector<Channel> channels_;
   std::list<TableCopy*> tables_;
   std::deque<Step> ready_;
   std::optional<pg::Clock::time_point> down_since_;
   pg::Clock::time_point next_connection_;
 };
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

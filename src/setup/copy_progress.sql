@@ -74,7 +74,7 @@ BEGIN
     END IF;
     IF failures IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = failures, HINT = 'Mend the cause, then repeat the call that set it up, or call resync_table.';
+            MESSAGE = failures, HINT = 'Fix the cause, then repeat the call that set it up, or call resync_table.';
     END IF;
     RETURN NULL;
 END

@@ -14,7 +14,7 @@ extern "C" {
 #include "utils/json.h"
 }
 
-namespace streams::instantiate {
+namespace streams::setup {
 namespace {
 
 std::string first_of(const char* list) {
@@ -42,10 +42,10 @@ link::LinkOptions own_login(Oid role, Oid server) {
 }
 
 void check_login(const link::LinkOptions& options) {
-  const auto name = pg::query_value<std::string>("SELECT streams_catalog.global_name()");
+  const std::string name = queries::global_name();
   try {
     link::Connection connection(options, "pg_streams");
-    if (connection.query("SELECT streams_catalog.receiver_global_name()").at(0).at(0) == name) return;
+    if (connection.query(queries::kGlobalName).at(0).at(0) == name) return;
     throw Failure(sqlstate::kInvalidParameter, cat("database link ", options.link_name, " leads elsewhere"));
   } catch (const Failure& failure) {
     throw Failure(failure.sqlstate, cat("pg_dump cannot log in to read the definitions: ", failure.message),
@@ -62,7 +62,7 @@ std::string conninfo_item(const std::string& keyword, const std::string& value) 
   return item + "' ";
 }
 
-std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login) {
+std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login, pg::Milliseconds network_timeout) {
   check_login(login);
   std::vector<std::string> environment{"LC_ALL=C",
                                        "PGOPTIONS=-c standard_conforming_strings=on -c quote_all_identifiers=off"};
@@ -80,19 +80,12 @@ std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login
       "--no-subscriptions",
       "--no-publications",
       cat("--encoding=", GetDatabaseEncodingName()),
-      "--snapshot=" + pg::query_value<std::string>("SELECT pg_export_snapshot()"),
+      "--snapshot=" + queries::export_snapshot(),
       "--dbname=" + conninfo,
   };
-  for (const auto& [pattern] : pg::query<std::string>(
-           "SELECT streams_catalog.unwanted_tables(streams_catalog.present_scopes($1))", operation_id)) {
+  for (const std::string& pattern : queries::unwanted_tables(operation_id))
     arguments.push_back("--exclude-table=" + pattern);
-  }
-  const Oid destination = pg::query_value<Oid>(
-      R"(SELECT streams_catalog.find_link(link_name)
-         FROM streams_catalog.destination JOIN streams_catalog.operation USING (propagation_id)
-         WHERE operation_id = $1)",
-      operation_id);
-  return run_client("pg_dump", std::move(arguments), std::move(environment), link::network_timeout_of(destination));
+  return run_client("pg_dump", std::move(arguments), std::move(environment), network_timeout);
 }
 
 // The script may be bracketed by psql's \restrict and \unrestrict, with a random key that no user's text can hold.
@@ -172,17 +165,15 @@ std::string entries_of(const std::string& script) {
 
 }  // namespace
 
-std::string dump_definitions(std::int32_t operation_id, Oid role) {
-  const link::LinkOptions login = own_login(
-      role, pg::query_value<Oid>(
-                "SELECT streams_catalog.own_link(options) FROM streams_catalog.operation WHERE operation_id = $1",
-                operation_id));
+std::string dump_definitions(std::int32_t operation_id, const queries::Route& route) {
+  const link::LinkOptions login = own_login(route.owner, queries::link_to_source(operation_id));
+  const pg::Milliseconds timeout = link::network_timeout_of(queries::link_of(route.propagation_id));
   std::string archive;
   try {
-    archive = archive_of(operation_id, login);
+    archive = archive_of(operation_id, login, timeout);
   } catch (const ProgramFailure&) {
     // Its exit status does not tell a lost connection from a cause that lasts.
-    archive = archive_of(operation_id, login);
+    archive = archive_of(operation_id, login, timeout);
   }
   std::string script = run_program(
       "pg_restore", {"--verbose", "--no-tablespaces", "--no-table-access-method", "--file=-"}, {"LC_ALL=C"}, archive);
@@ -195,4 +186,4 @@ STREAMS_FUNCTION(check_own_login) {
   return pg::kVoid;
 }
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

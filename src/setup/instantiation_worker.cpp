@@ -6,56 +6,44 @@
 #include "pg/query.h"
 #include "pg/wal.h"
 #include "propagation/handshake.h"
+#include "propagation/queries.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 namespace {
 
+// The oldest, but those that only wait for the stream come last: a later operation's load may be holding its changes.
 std::optional<Operation> next_operation(const SetUp& set_up) {
-  for (const auto& [id, mode, step, parallelism] : pg::query<std::int32_t, std::string, std::string, std::int32_t>(
-           R"(SELECT operation_id, mode,
-                     CASE WHEN step = 'COPY' AND NOT EXISTS (
-                              SELECT FROM streams_catalog.table_copy c
-                              WHERE c.operation_id = o.operation_id AND status IN ('PENDING', 'COPYING'))
-                          THEN 'FINISH' ELSE step END,
-                     (options -> 'parallelism')::int
-              FROM streams_catalog.operation o WHERE propagation_id = $1 AND step <> 'DONE'
-              ORDER BY step IN ('FINISH', 'CATCH UP'), operation_id LIMIT 1)",
-           set_up.route().propagation_id)) {
-    return Operation{id, mode, step, parallelism};
-  }
-  return std::nullopt;
+  const std::vector<Operation> open = queries::open_operations(set_up.route().propagation_id);
+  if (open.empty()) return std::nullopt;
+  const auto early = std::ranges::find_if(open, [](const Operation& each) { return each.step < Step::Finish; });
+  return early != open.end() ? *early : open.front();
 }
 
-void lead_back(SetUp& set_up, const std::string& request) {
+void set_up_way_back(SetUp& set_up, const std::string& request) {
   std::string is_first = "true";
-  set_up.await([&] {
-    return set_up.ask("SELECT streams_catalog.receiver_lead_back($1::jsonb, $2::boolean)",
-                      {request, std::exchange(is_first, "false")});
-  });
+  set_up.await([&] { return set_up.ask(queries::kSetUpWayBack, {request, std::exchange(is_first, "false")}); });
 }
 
 void finish(SetUp& set_up, const Operation& operation) {
-  const auto [request, is_two_way] = pg::query<std::string, bool>(
-                                         "SELECT request, (request -> 'bi_directional')::boolean FROM "
-                                         "streams_catalog.operation_request($1) AS request",
-                                         operation.id)
-                                         .at(0);
-  if (is_two_way) lead_back(set_up, request);
-  pg::execute("SELECT streams_catalog.request_mark(streams_catalog.flush_wal())");
+  const std::string request = queries::operation_request(operation.id);
+  if (operation.is_two_way) set_up_way_back(set_up, request);
+  queries::request_mark();
   bool is_catching_up = false;
-  set_up.await([&, &request = request] {
-    auto awaited = set_up.ask("SELECT streams_catalog.receiver_finish($1::jsonb)", {request});
-    if (awaited > "" && !std::exchange(is_catching_up, true)) {
-      pg::execute("UPDATE streams_catalog.operation SET step = 'CATCH UP' WHERE operation_id = $1", operation.id);
-    }
+  set_up.await([&] {
+    auto awaited = set_up.ask(queries::kFinish, {request});
+    if (awaited > "" && !std::exchange(is_catching_up, true)) queries::set_step(operation.id, Step::CatchUp);
     return awaited;
   });
-  pg::execute("SELECT streams_catalog.note_finished($1)", operation.id);
+  pg::in_transaction([&] {
+    queries::set_step(operation.id, Step::Done);
+    queries::start_following_sequences(operation.id);
+  });
 }
 
 bool needs_upgrade(SetUp& set_up) {
   try {
-    return propagation::upgrade_needed(set_up.ask(propagation::kVersionQuery, {}).value_or("")).has_value();
+    return propagation::upgrade_needed(set_up.ask(propagation::queries::kExtensionVersion, {}).value_or(""))
+        .has_value();
   } catch (const Failure& failure) {
     // It has the new library, but has not run ALTER EXTENSION yet.
     if (failure.sqlstate != sqlstate::kVersionMismatch) throw;
@@ -72,16 +60,12 @@ void await_upgrade(SetUp& set_up) {
   }
 }
 
-// Preparing has the apply hold changes back, which a database of another history must not do to the stream.
+// Preparing makes the apply hold changes back. A source of another history must not do that to the real stream.
 void check_history(const SetUp& set_up) {
   const std::int32_t propagation_id = set_up.route().propagation_id;
-  if (!pg::query_value<bool>(
-          "SELECT destination_identity IS NOT NULL FROM streams_catalog.propagation WHERE process_id = $1",
-          propagation_id)) {
-    return;
-  }
+  if (!queries::has_connected(propagation_id)) return;
   try {
-    propagation::check_history_for_copy(propagation_id, core::kNoScn);
+    propagation::check_history_for_copy(propagation_id, kNoScn);
   } catch (const Failure& failure) {
     // Preparing makes a queue that is missing.
     if (failure.sqlstate != sqlstate::kUndefinedObject) throw;
@@ -95,15 +79,15 @@ void instantiation_main(runtime::Worker& worker) {
   check_history(set_up);
   while (true) {
     set_up.await([&]() -> std::optional<std::string> {
-      if (set_up.attend()) return std::nullopt;
-      return pg::query_value<std::string>("SELECT coalesce(streams_catalog.start_blocker(false), 'the capture')");
+      if (set_up.prepare_new_operations()) return std::nullopt;
+      return queries::start_point_blocker().value_or("the capture");
     });
     const std::optional<Operation> operation = next_operation(set_up);
     if (!operation) {
-      if (pg::query_value<bool>("SELECT streams_catalog.retire_worker($1)", worker.id())) return;
-    } else if (operation->step == "DEFINE" || operation->step == "COPY") {
+      if (queries::retire_worker(worker.id())) return;
+    } else if (operation->needs_snapshot()) {
       run_round(set_up, *operation);
-    } else if (operation->step != "PREPARE") {
+    } else if (operation->step != Step::Prepare) {
       finish(set_up, *operation);
     }
   }
@@ -115,4 +99,4 @@ STREAMS_EXPORT void streams_instantiation_main(Datum /*argument*/) {
   pg::entry([] { runtime::Worker::run(runtime::ProcessKind::Instantiation, instantiation_main); });
 }
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

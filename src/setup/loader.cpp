@@ -10,8 +10,9 @@
 #include "pg/query.h"
 #include "pg/settings.h"
 #include "table_code/fire_once.h"
+#include "setup/queries.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 namespace {
 
 using apply::Admission;
@@ -32,18 +33,19 @@ void as_an_apply(Body&& body) {
 
 // The visitor also gets whether another batch follows.
 template <typename Visit>
-void for_each_batch(std::string_view pack, core::BatchDecoder& decoder, Visit&& visit) {
-  core::Batch batch;
+void for_each_batch(std::string_view pack, format::BatchDecoder& decoder, Visit&& visit) {
+  format::Batch batch;
   while (!pack.empty()) {
-    batch.bytes = core::take_batch(pack);
+    batch.bytes = format::take_batch(pack);
     decoder.decode(batch);
     visit(batch, !pack.empty());
   }
 }
 
-void write_pack(std::string_view pack, core::BatchDecoder& decoder, apply::Applier& applier, bool goes_on) {
-  for_each_batch(pack, decoder,
-                 [&](const core::Batch& batch, bool has_next) { applier.apply(batch.sections, goes_on || has_next); });
+void write_pack(std::string_view pack, format::BatchDecoder& decoder, apply::Applier& applier, bool goes_on) {
+  for_each_batch(pack, decoder, [&](const format::Batch& batch, bool has_next) {
+    applier.apply(batch.sections, goes_on || has_next);
+  });
 }
 
 template <typename Body>
@@ -52,14 +54,14 @@ void for_copied_rows(std::int32_t apply_id, Body&& body) {
   Admission admission(context.id, {.source_database = context.source_database});
   admission.reload();
   admission.take_copied_rows();
-  core::BatchDecoder decoder;
+  format::BatchDecoder decoder;
   as_an_apply([&] { body(context, admission, decoder); });
 }
 
 }  // namespace
 
 STREAMS_FUNCTION(write_copied_rows) {
-  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, core::BatchDecoder& decoder) {
+  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, format::BatchDecoder& decoder) {
     apply::Applier applier(admission, context, apply::Pace::Fast);
     write_pack(pg::text_argument(fcinfo, 1), decoder, applier, false);
     applier.finish();
@@ -69,16 +71,16 @@ STREAMS_FUNCTION(write_copied_rows) {
 
 // The source has truncated nothing, so no handler hears of it.
 STREAMS_FUNCTION(remove_replaced_rows) {
-  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, core::BatchDecoder& decoder) {
+  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, format::BatchDecoder& decoder) {
     apply::Truncation truncation;
-    for_each_batch(pg::text_argument(fcinfo, 1), decoder, [&](core::Batch& batch, bool /*has_next*/) {
+    for_each_batch(pg::text_argument(fcinfo, 1), decoder, [&](format::Batch& batch, bool /*has_next*/) {
       std::vector<apply::Admitted> admitted;
-      for (core::Change& change : batch.changes) admission.admit(change, batch.sections[0].transaction, admitted);
+      for (format::Change& change : batch.changes) admission.admit(change, batch.sections[0].transaction, admitted);
       for (const auto& [change, names] : admitted) truncation.add(*change, names);
     });
     const tag::Scope tagged(context.tag);
     tag::before_write();
-    const triggers::ApplyScope fire_once(context.source_database);
+    const table_code::ApplyScope fire_once(context.source_database);
     apply::OpenTables tables;
     if (!truncation.is_empty()) truncation.run(tables, context.policy());
     tables.fire_deferred_triggers();
@@ -89,21 +91,19 @@ STREAMS_FUNCTION(remove_replaced_rows) {
 STREAMS_FUNCTION(write_held_changes) {
   const apply::ApplyContext context(PG_GETARG_INT32(0));
   const std::int32_t load_id = PG_GETARG_INT32(1);
-  // All of one lane, and little enough to keep in memory.
-  const auto held = pg::query<std::int32_t, Scn, Scn, std::string>(
-      "SELECT * FROM streams_catalog.take_held_changes($1, $2)", load_id, PG_GETARG_INT32(2));
+  const std::vector<queries::HeldChange> held = queries::take_held_changes(load_id, PG_GETARG_INT32(2));
   if (held.empty()) return Int32GetDatum(0);
-  Admission admission(context.id, {.lane_id = std::get<0>(held.front()),
+  Admission admission(context.id, {.lane_id = held.front().lane_id,
                                    .source_database = context.source_database,
-                                   .start_scn = std::get<1>(held.front())});
+                                   .start_scn = held.front().lane_start_scn});
   admission.reload();
   admission.take_changes_held_by(load_id);
   as_an_apply([&] {
-    core::BatchDecoder decoder;
-    apply::Applier applier(admission, context, apply::Pace::Careful);
+    format::BatchDecoder decoder;
+    apply::Applier applier(admission, context, apply::Pace::RowByRow);
     for (std::size_t i = 0; i < held.size(); ++i) {
-      const bool goes_on = i + 1 < held.size() && std::get<2>(held[i + 1]) == std::get<2>(held[i]);
-      write_pack(std::get<3>(held[i]), decoder, applier, goes_on);
+      const bool goes_on = i + 1 < held.size() && held[i + 1].commit_scn == held[i].commit_scn;
+      write_pack(held[i].pack, decoder, applier, goes_on);
     }
     applier.finish();
   });
@@ -113,14 +113,14 @@ STREAMS_FUNCTION(write_held_changes) {
 STREAMS_FUNCTION(execute_as) {
   const std::string statement(pg::text_argument(fcinfo, 1));
   std::optional<std::string> value;
-  const triggers::SetUpScope set_up;
+  const table_code::SetUpScope set_up;
   pg::run_as(PG_GETARG_OID(0), [&] {
     // With row security in force, a table could seem empty, or stay partly full.
     pg::set_in_scope("row_security", "off");
     if (PG_GETARG_BOOL(2)) pg::set_in_scope("session_replication_role", "replica");
     const char* text = pg::call([&]() -> const char* {
       SPI_connect();
-      const int outcome = apply::execute_with_code_settings(statement.c_str());
+      const int outcome = table_code::execute_with_code_settings(statement.c_str());
       if (outcome < 0) elog(ERROR, "%s in: %s", SPI_result_code_string(outcome), statement.c_str());
       if (SPI_tuptable == nullptr || SPI_processed == 0) return nullptr;
       return SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
@@ -131,4 +131,4 @@ STREAMS_FUNCTION(execute_as) {
   return pg::result(fcinfo, value);
 }
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

@@ -124,7 +124,7 @@ BEGIN
     IF findings <> '{}' THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format(E'cannot set up the stream to %s:\n- %s', link, array_to_string(findings, E'\n- ')),
-            HINT = 'Nothing has been changed. Mend these and repeat the call.';
+            HINT = 'Nothing has been changed. Fix these and repeat the call.';
     END IF;
     RETURN answer;
 END

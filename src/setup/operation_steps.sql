@@ -16,7 +16,7 @@ CREATE FUNCTION streams_catalog.start_blocker(for_rules boolean) RETURNS text LA
 BEGIN
     RETURN streams_catalog.scn_blocker(for_rules);
 EXCEPTION WHEN object_not_in_prerequisite_state THEN
-    RETURN 'a mend, since ' || SQLERRM;
+    RETURN 'a fix, since ' || SQLERRM;
 END
 $$;
 
@@ -43,16 +43,8 @@ CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb ST
 $$;
 
 -- The caller has locked the destination's row.
-CREATE FUNCTION streams_catalog.note_prepared(prepared int, request jsonb, apply text) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    equal_at pg_lsn := request ->> 'scn';
-    target int;
+CREATE FUNCTION streams_catalog.note_prepared(target int, apply text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE streams_catalog.operation SET step = CASE WHEN equal_at IS NULL THEN 'DEFINE' ELSE 'FINISH' END
-    WHERE operation_id = prepared RETURNING propagation_id INTO target;
-    UPDATE streams_catalog.table_copy SET status = 'DONE', scn = equal_at
-    WHERE operation_id = prepared AND equal_at IS NOT NULL;
     UPDATE streams_catalog.destination SET apply_name = apply WHERE propagation_id = target;
     UPDATE streams_catalog.destination SET is_paused = false
     WHERE propagation_id = target AND is_paused
@@ -112,34 +104,7 @@ RETURNS jsonb STABLE LANGUAGE sql AS $$
     WHERE operation_id = wanted
 $$;
 
--- Starts a table's record afresh for a new snapshot. Returns its ID, or NULL if there is nothing to copy.
-CREATE FUNCTION streams_catalog.note_surveyed(
-    surveyor int, scope streams_catalog.scope, present oid, size bigint, load_state text, done_scn text)
-RETURNS int LANGUAGE plpgsql AS $$
-DECLARE
-    noted int;
-BEGIN
-    IF present = 0 THEN
-        DELETE FROM streams_catalog.table_copy WHERE operation_id = surveyor AND (schema_name, object_name) = scope;
-        RETURN NULL;
-    END IF;
-    -- The destination may have ended a load before this end could record that.
-    UPDATE streams_catalog.table_copy SET status = 'DONE', scn = nullif(done_scn, '')::pg_lsn, waiting_for = NULL
-    WHERE load_state = 'DONE' AND operation_id = surveyor AND (schema_name, object_name) = scope
-      AND status IN ('PENDING', 'COPYING');
-    IF FOUND THEN
-        RETURN NULL;
-    END IF;
-    SELECT streams_catalog.note_table(o, scope, present, size) INTO noted
-    FROM streams_catalog.operation o WHERE operation_id = surveyor;
-    UPDATE streams_catalog.table_copy
-    SET status = 'ERROR', error_message = CASE load_state
-        WHEN 'DONE' THEN 'it has taken the name of a table that was copied already; call resync_table for it'
-        ELSE 'its copy failed, and the cause was lost in a restart' END
-    WHERE copy_id = noted AND load_state <> 'LOADING';
-    RETURN CASE WHEN NOT FOUND THEN noted END;
-END
-$$;
+
 
 CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump jsonb, tables oid[]) RETURNS jsonb
 STABLE LANGUAGE sql AS $$
@@ -159,8 +124,8 @@ STABLE LANGUAGE sql AS $$
     WHERE operation_id = wanted
 $$;
 
-CREATE FUNCTION streams_catalog.note_finished(finished int) RETURNS void LANGUAGE sql AS $$
-    UPDATE streams_catalog.operation SET step = 'DONE' WHERE operation_id = finished;
+-- Once an operation is done.
+CREATE FUNCTION streams_catalog.start_following_sequences(finished int) RETURNS void LANGUAGE sql AS $$
     -- Values sent so far may have come before their sequences, or before the apply's rules.
     UPDATE streams_catalog.sequence_job job SET digests = '{}' FROM streams_catalog.operation
     WHERE operation_id = finished AND job.process_id = propagation_id;

@@ -10,9 +10,9 @@
 
 #include "link/connect.h"
 #include "pg/compat.h"
-#include "pg/query.h"
+#include "setup/queries.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 namespace {
 
 pid_t child = 0;
@@ -67,12 +67,7 @@ std::string progress_of(const std::string& application_name) {
   clockid_t clock{};
   timespec used{};
   if (clock_getcpuclockid(child, &clock) == 0) clock_gettime(clock, &used);
-  pg::execute("SELECT pg_stat_clear_snapshot()");
-  return cat(used.tv_sec, " ", used.tv_nsec, " ",
-             pg::query_value<std::string>(
-                 R"(SELECT max(CASE wait_event_type WHEN 'Client' THEN state_change ELSE clock_timestamp() END)::text
-                    FROM pg_stat_activity WHERE application_name = $1)",
-                 application_name));
+  return cat(used.tv_sec, " ", used.tv_nsec, " ", queries::backend_activity(application_name));
 }
 
 // Calls `watch` often while the program runs.
@@ -131,4 +126,4 @@ std::string run_client(const std::string& name, std::vector<std::string> argumen
   });
 }
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

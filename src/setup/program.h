@@ -2,7 +2,7 @@
 
 #include "pg/wait.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 
 // The program has run, and failed. The transaction can go on.
 struct ProgramFailure : Failure {
@@ -19,4 +19,4 @@ std::string run_program(const std::string& name, std::vector<std::string> argume
 std::string run_client(const std::string& name, std::vector<std::string> arguments,
                        std::vector<std::string> environment, pg::Milliseconds network_timeout);
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

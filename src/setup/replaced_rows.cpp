@@ -1,4 +1,5 @@
-// The source's word on which rows a resync replaces: TRUNCATEs, which pass the same rules as the copy's rows.
+// Tells the destination which rows a resync replaces. It takes the form of TRUNCATEs, which pass the same rules as the
+// copied rows.
 #include "pg/server.h"
 
 #include "capture/truncated_rows.h"
@@ -7,12 +8,12 @@
 #include "pg/function.h"
 #include "pg/names.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 
 STREAMS_FUNCTION(replaced_rows) {
   const Route route{PG_GETARG_INT32(0), PG_GETARG_INT32(1), std::string(pg::text_argument(fcinfo, 2))};
-  const core::Transaction transaction{.commit_scn = Scn{PG_GETARG_LSN(4)}};
-  core::BatchPacker packer(transaction);
+  const format::Transaction transaction{.commit_scn = Scn{PG_GETARG_LSN(4)}};
+  format::BatchPacker packer(transaction);
   RouteFilter filter(route, transaction, packer);
 
   const Oid root = PG_GETARG_OID(3);
@@ -28,18 +29,18 @@ STREAMS_FUNCTION(replaced_rows) {
   for (int i = 0; i < list_length(tree); ++i) {
     std::vector<Oid> lineage{list_nth_oid(tree, i)};
     Relation table = is_in_tree ? pg::call([&] { return try_relation_open(lineage[0], AccessShareLock); }) : nullptr;
-    core::TableDefinition definition;
+    format::TableDefinition definition;
     definition.lineage = table != nullptr ? pg::lineage_of(table, lineage) : std::vector{pg::name_of_table(lineage[0])};
     definition.former_names = ddl::former_names_of(lineage, definition.lineage);
     definition.encoding = GetDatabaseEncodingName();
     const auto description = table != nullptr
                                  ? capture::describe_truncate(table, definition, capture::Emptying::Resync)
-                                 : core::describe_truncate(definition, {.is_reload = true, .is_for_copy = true});
+                                 : format::describe_truncate(definition, {.is_reload = true, .is_for_copy = true});
     if (table != nullptr) pg::call([&] { relation_close(table, NoLock); });
-    core::Change change{.command = core::Command::Truncate, .table = description.get()};
+    format::Change change{.command = format::Command::Truncate, .table = description.get()};
     filter.add(change);
   }
   return pg::result(fcinfo, pg::Bytes{packer.finish()});
 }
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

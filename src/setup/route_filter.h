@@ -2,16 +2,11 @@
 
 #include "format/batch_pack.h"
 #include "rules/evaluator.h"
+#include "setup/queries.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 
-// The processes whose rules a copy's rows pass at the source, and on whose behalf they are read.
-struct Route {
-  std::int32_t capture_id = 0;
-  std::int32_t propagation_id = 0;
-  std::string source_database;
-  Oid owner = InvalidOid;
-};
+using Route = queries::Route;
 
 // One process's rules, as they treat an untagged insert.
 class RuleStage {
@@ -19,39 +14,39 @@ class RuleStage {
   // `at` is the position that picks a capture's rules.
   RuleStage(std::int32_t process_id, std::string source_database, Scn at);
 
-  std::span<core::Change* const> pass(core::Change& change, const core::Transaction& transaction);
-  void let_go() { evaluator_.let_go(); }
+  std::span<format::Change* const> pass(format::Change& change, const format::Transaction& transaction);
+  void release() { evaluator_.release(); }
 
-  core::Decision decision_on(const core::Table& table) { return rules_of(table).decide(false, at_); }
-  const core::Table& shape_of(const core::Table& table) { return evaluator_.shape_of(rules_of(table), table, at_); }
+  rules::Decision decision_on(const format::Table& table) { return rules_of(table).decide(false, at_); }
+  const format::Table& shape_of(const format::Table& table) { return evaluator_.shape_of(rules_of(table), table, at_); }
 
  private:
-  const core::TableRules& rules_of(const core::Table& table);
+  const rules::TableRules& rules_of(const format::Table& table);
 
-  core::RuleBook book_;
+  rules::RuleBook book_;
   std::string source_database_;
   Scn at_;
-  std::map<std::uint32_t, core::TableRules> tables_;
+  std::map<std::uint32_t, rules::TableRules> tables_;
   rules::Evaluator evaluator_;
 };
 
 // Makes of copied rows what the capture and the propagation would make of their inserts. Needs a transaction.
 class RouteFilter {
  public:
-  RouteFilter(const Route& route, const core::Transaction& transaction, core::BatchPacker& packer)
+  RouteFilter(const Route& route, const format::Transaction& transaction, format::BatchPacker& packer)
       : transaction_(transaction),
         packer_(packer),
         capture_(route.capture_id, route.source_database, transaction.commit_scn),
-        propagation_(route.propagation_id, route.source_database, core::kNoScn) {}
+        propagation_(route.propagation_id, route.source_database, kNoScn) {}
 
   // Returns how many rows it has packed.
-  int add(core::Change& change);
+  int add(format::Change& change);
 
  private:
-  core::Transaction transaction_;
-  core::BatchPacker& packer_;
+  format::Transaction transaction_;
+  format::BatchPacker& packer_;
   RuleStage capture_;
   RuleStage propagation_;
 };
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

@@ -4,24 +4,16 @@
 
 #include "pg/query.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 
 using namespace std::chrono_literals;
 
-SetUp::SetUp(runtime::Worker& worker) : worker_(worker) {
-  for (const auto& [capture_id, propagation_id, source] : pg::query<std::int32_t, std::int32_t, std::string>(
-           R"(SELECT capture_id, propagation_id, source_database
-              FROM streams_catalog.destination JOIN streams_catalog.capture ON process_id = capture_id
-              WHERE worker_id = $1)",
-           worker.id())) {
-    route_ = {capture_id, propagation_id, source, worker.user()};
-  }
+SetUp::SetUp(runtime::Worker& worker) : worker_(worker), route_(queries::route(worker.id())) {
+  route_.owner = worker.user();
 }
 
 Oid SetUp::link_server() const {
-  const Oid server = pg::query_value<Oid>(
-      "SELECT streams_catalog.find_link(link_name) FROM streams_catalog.destination WHERE worker_id = $1",
-      worker_.id());
+  const Oid server = queries::link_of(route_.propagation_id);
   if (!OidIsValid(server)) proc_exit(0);
   return server;
 }
@@ -31,13 +23,12 @@ std::unique_ptr<link::Connection> SetUp::connect() {
   pg::in_transaction([&] { options = link::options_of(link_server(), route_.owner); });
   network_timeout_ = options.network_timeout;
   auto connection = std::make_unique<link::Connection>(options, "pg_streams copy", link::Patience::WhileBusyOrBlocked);
-  // A table that counts as done must be on the destination's synchronous standby too.
-  connection->query(R"(SELECT streams.set_tag('\x00'), set_config('synchronous_commit', 'on', false))");
+  connection->query(queries::kBeginSession);
   return connection;
 }
 
 std::optional<std::string> SetUp::ask(const char* sql, const link::Connection::Row& parameters) {
-  // The line may have broken while it lay idle, and starting afresh for that would cost the snapshot.
+  // The connection may have broken while it was idle. Failing for that would cost the snapshot, so it is checked first.
   try {
     if (control_) control_->poll();
   } catch (const Failure&) {
@@ -48,7 +39,7 @@ std::optional<std::string> SetUp::ask(const char* sql, const link::Connection::R
   return control_->query(sql, parameters).at(0).at(0);
 }
 
-bool SetUp::attend() {
+bool SetUp::prepare_new_operations() {
   if (worker_.is_stale()) {
     worker_.refresh();
     is_prepared_ = false;
@@ -60,38 +51,38 @@ bool SetUp::attend() {
 }
 
 bool SetUp::prepare_all() {
-  for (const auto& [operation_id] : pg::query<std::int32_t>("SELECT operation_id FROM streams_catalog.operation WHERE "
-                                                            "propagation_id = $1 AND step = 'PREPARE' ORDER BY 1",
-                                                            route_.propagation_id)) {
-    if (!prepare(operation_id)) return false;
+  for (const Operation& operation : queries::open_operations(route_.propagation_id)) {
+    if (operation.step == Step::Prepare && !prepare(operation.id)) return false;
   }
   return true;
 }
 
 bool SetUp::prepare(std::int32_t operation_id) {
-  ask("SELECT true", {});
-  std::string request;
+  // Connects before any lock is taken.
+  ask(queries::kPing, {});
+  queries::Preparation preparation;
   pg::in_transaction([&] {
     // The lock keeps remove_destination from undoing this before it is done.
-    pg::execute("SELECT FROM streams_catalog.destination WHERE worker_id = $1 FOR UPDATE", worker_.id());
-    request = pg::query_value<std::string>("SELECT streams_catalog.preparation_request($1)", operation_id);
-    if (request.empty()) return;
-    const auto apply_name = ask("SELECT streams_catalog.receiver_prepare($1::jsonb)", {request});
-    pg::execute("SELECT streams_catalog.note_prepared($1, $2::jsonb, $3)", operation_id, request, apply_name);
+    queries::lock_destination(worker_.id());
+    preparation = queries::preparation(operation_id);
+    if (preparation.request.empty()) return;
+    const std::string apply_name = ask(queries::kPrepare, {preparation.request}).value_or("");
+    queries::set_step(operation_id, preparation.equal_at ? Step::Finish : Step::Define);
+    if (preparation.equal_at) queries::mark_all_copied(operation_id, *preparation.equal_at);
+    queries::note_prepared(route_.propagation_id, apply_name);
   });
-  return !request.empty();
+  return !preparation.request.empty();
 }
 
 void SetUp::note_waiting(const std::string& awaited) {
   if (std::exchange(shown_, awaited) == awaited) return;
-  pg::execute("UPDATE streams_catalog.destination SET waiting_for = nullif($2, '') WHERE worker_id = $1", worker_.id(),
-              awaited);
+  queries::set_waiting_for(worker_.id(), awaited);
 }
 
 void SetUp::await(const std::function<std::optional<std::string>()>& awaited) {
   const auto began = pg::Clock::now();
   while (const auto cause = awaited()) {
-    attend();
+    prepare_new_operations();
     if (cause->empty()) continue;
     const auto waited = std::chrono::duration_cast<pg::Milliseconds>(pg::Clock::now() - began);
     if (waited > 100ms) note_waiting(*cause);
@@ -100,4 +91,4 @@ void SetUp::await(const std::function<std::optional<std::string>()>& awaited) {
   note_waiting("");
 }
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

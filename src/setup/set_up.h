@@ -4,9 +4,9 @@
 #include "link/connection.h"
 #include "runtime/worker.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 
-// The stream that an instantiation worker works for, and the worker's line to its destination.
+// The stream that an instantiation worker works for, and the worker's connection to its destination.
 class SetUp {
  public:
   explicit SetUp(runtime::Worker& worker);
@@ -25,7 +25,7 @@ class SetUp {
 
   // Prepares the destination for the operations that have been added, since the stream stands still until then. Call it
   // often, between transactions. Returns false if one has to wait for its capture.
-  bool attend();
+  bool prepare_new_operations();
 
   // Empty for nothing.
   void note_waiting(const std::string& awaited);
@@ -46,4 +46,4 @@ class SetUp {
   bool is_prepared_ = false;
 };
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

@@ -11,7 +11,7 @@ extern "C" {
 #include "replication/snapbuild.h"
 }
 
-namespace streams::instantiate {
+namespace streams::setup {
 namespace {
 
 // A commit is in WAL before others can see it. Reading its rows in between would mark them as aborted.
@@ -26,7 +26,7 @@ void await_decoded_commits(Snapshot snapshot) {
 }
 
 // Nothing more is decoded, so the slot need hold only rows.
-void let_go_of_wal() {
+void release_wal() {
   SpinLockAcquire(&MyReplicationSlot->mutex);
   MyReplicationSlot->data.restart_lsn = InvalidXLogRecPtr;
   SpinLockRelease(&MyReplicationSlot->mutex);
@@ -51,7 +51,7 @@ CopySnapshot::CopySnapshot(const std::function<void(Scn)>& first_look) {
     RestoreTransactionSnapshot(built, MyProc);
     FreeDecodingContext(context);
     scn_ = Scn{MyReplicationSlot->data.confirmed_flush};
-    let_go_of_wal();
+    release_wal();
     PushActiveSnapshot(GetTransactionSnapshot());
     return GetActiveSnapshot();
   });
@@ -68,4 +68,4 @@ void CopySnapshot::release() {
 
 STREAMS_FUNCTION(next_transaction) { return TransactionIdGetDatum(ReadNextTransactionId()); }
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

@@ -2,7 +2,7 @@
 
 #include "pg/guard.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 
 // A view of the database that has exactly the commits up to an SCN, and that outlives transactions. A slot of this
 // process keeps its rows from vacuum, until release() or the process's end.
@@ -20,8 +20,8 @@ class CopySnapshot {
   static void release();
 
  private:
-  Scn scn_ = core::kNoScn;
+  Scn scn_ = kNoScn;
   std::vector<char> serialized_;
 };
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

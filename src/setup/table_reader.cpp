@@ -13,7 +13,7 @@ extern "C" {
 #include "access/heaptoast.h"
 }
 
-namespace streams::instantiate {
+namespace streams::setup {
 namespace {
 
 constexpr std::size_t kRangeBytes = std::size_t{2} << 20U;
@@ -40,10 +40,7 @@ std::optional<std::int64_t> size_if_free(Oid id) {
 }  // namespace
 
 TableReader::TableReader(Oid table) : table_(table) {
-  for (auto& [id, digest, pages] : pg::query<Oid, std::string, std::int32_t>(
-           R"(SELECT oid, streams_catalog.storage_digest(oid), relpages FROM streams_catalog.table_tree($1)
-              WHERE relkind = 'r' ORDER BY oid)",
-           table)) {
+  for (auto& [id, digest, pages] : queries::leaves_of(table)) {
     leaves_.push_back({id, std::move(digest), size_if_free(id).value_or(pages)});
   }
 }
@@ -66,10 +63,9 @@ TableReader::Outcome TableReader::read(const CopySnapshot& snapshot, const Route
     const Leaf& leaf = leaves_[leaf_];
     if (!pg::call([&] { return ConditionalLockRelationOid(leaf.id, AccessShareLock); })) return;
     outcome = Outcome::Changed;
-    if (pg::query_value<std::string>("SELECT streams_catalog.storage_digest($1)", leaf.id) != leaf.digest) return;
+    if (queries::storage_digest(leaf.id) != leaf.digest) return;
     outcome = Outcome::Read;
-    pg::execute("SELECT streams_catalog.check_may_read($1::regrole, streams_catalog.scope_of($2))", route.owner,
-                table_);
+    queries::check_may_read(route.owner, table_);
     Relation table = pg::call([&] { return table_open(leaf.id, NoLock); });
     pack = read_range(table, snapshot, route);
     pg::call([&] { table_close(table, NoLock); });
@@ -78,16 +74,16 @@ TableReader::Outcome TableReader::read(const CopySnapshot& snapshot, const Route
 }
 
 std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot, const Route& route) {
-  core::TableDefinition definition;
+  format::TableDefinition definition;
   std::vector<Oid> lineage;
   definition.lineage = pg::lineage_of(table, lineage);
   definition.former_names = ddl::former_names_of(lineage, definition.lineage);
   definition.bound_checksum = pg::bound_checksum_of(table);
   definition.encoding = GetDatabaseEncodingName();
   capture::RowEncoder encoder(table, definition);
-  const auto description = core::Table::create(std::move(definition));
-  const core::Transaction transaction{.commit_scn = snapshot.scn(), .commit_time = GetCurrentTimestamp()};
-  core::BatchPacker packer(transaction);
+  const auto description = format::Table::create(std::move(definition));
+  const format::Transaction transaction{.commit_scn = snapshot.scn(), .commit_time = GetCurrentTimestamp()};
+  format::BatchPacker packer(transaction);
   RouteFilter filter(route, transaction, packer);
 
   // Pages added since the snapshot have none of its rows, and a busy table would always have more.
@@ -103,7 +99,7 @@ std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot
   TableScanDesc scan = pg::call([&] { return table_beginscan_tidrange(table, view, &first, &last); });
   TupleTableSlot* slot = pg::call([&] { return table_slot_create(table, nullptr); });
   const pg::Arena row_memory;
-  core::Change change{.table = description.get(), .scn = snapshot.scn()};
+  format::Change change{.table = description.get(), .scn = snapshot.scn()};
   position_ = last;
   while (pg::call([&] { return table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot); })) {
     const pg::MemoryScope scope(row_memory);
@@ -126,4 +122,4 @@ std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot
   return packer.finish();
 }
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

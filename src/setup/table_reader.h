@@ -3,7 +3,7 @@
 #include "setup/route_filter.h"
 #include "setup/snapshot.h"
 
-namespace streams::instantiate {
+namespace streams::setup {
 
 // Reads a table's rows range by range, as inserts. It holds a lock only while it reads a range.
 class TableReader {
@@ -40,4 +40,4 @@ class TableReader {
   std::int64_t rows_ = 0;
 };
 
-}  // namespace streams::instantiate
+}  // namespace streams::setup

@@ -143,7 +143,7 @@ BEGIN
     UPDATE streams_catalog.queue SET parent_id = stream.queue_id WHERE queue_id = plan.cloned_queue_id;
     UPDATE streams_catalog.process SET name = plan.cloned_name WHERE process_id = stream.process_id;
 
-    -- Of the past, only the last ten merges are kept.
+    -- Keep the history of the last ten merges.
     DELETE FROM streams_catalog.split
     WHERE process_id = stream.process_id AND split_id NOT IN (
         SELECT split_id FROM streams_catalog.split WHERE process_id = stream.process_id AND status = 'MERGE DONE'

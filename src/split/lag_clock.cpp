@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace streams::core {
+namespace streams::split {
 
 void LagClock::note(Scn head, std::int64_t now_ms) {
   if (!readings_.empty() && (head < readings_.back().head || now_ms < readings_.back().time_ms)) readings_.clear();
@@ -25,4 +25,4 @@ std::optional<std::int64_t> LagClock::passed_at(Scn scn) const {
   return beyond->time_ms;
 }
 
-}  // namespace streams::core
+}  // namespace streams::split

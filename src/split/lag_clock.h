@@ -5,7 +5,7 @@
 
 #include "base/scn.h"
 
-namespace streams::core {
+namespace streams::split {
 
 // Remembers when a lane reached which SCN, and so turns a subscriber's position into a time. Older readings are
 // thinned out, so an answer may be late by an eighth of its age, and a year takes a few hundred readings.
@@ -30,4 +30,4 @@ class LagClock {
   std::vector<Reading> readings_;
 };
 
-}  // namespace streams::core
+}  // namespace streams::split

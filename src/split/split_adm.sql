@@ -170,7 +170,7 @@ BEGIN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('propagation %s cannot be merged: capture %s has aborted: %s',
                                  split.cloned_name, capture.name, capture.error_message),
-                HINT = 'Mend the cause and start that capture, or drop the cloned capture to give up the stream.';
+                HINT = 'Fix the cause and start that capture, or drop the cloned capture to give up the stream.';
         ELSIF capture.process_id = split.cloned_capture_id THEN
             PERFORM streams_catalog.set_status(capture, 'ENABLED');
         END IF;

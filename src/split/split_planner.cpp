@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-namespace streams::core {
+namespace streams::split {
 namespace {
 
 constexpr std::int64_t kLagPrecisionMs = 1'000;
@@ -18,6 +18,22 @@ bool is_joined(const StreamFacts& stream) { return stream.phase <= SplitPhase::R
 
 }  // namespace
 
+std::optional<SplitPhase> phase_after(SplitStep step, SplitPhase phase) {
+  const auto move = [&](SplitPhase from, SplitPhase to) { return phase == from ? std::optional(to) : std::nullopt; };
+  switch (step) {
+    case SplitStep::Detach:
+      return move(SplitPhase::Splitting, SplitPhase::Split);
+    case SplitStep::BeginMerge:
+      return move(SplitPhase::Split, SplitPhase::Merging);
+    case SplitStep::CancelMerge:
+      return move(SplitPhase::Merging, SplitPhase::Split);
+    case SplitStep::Rejoin:
+      return move(SplitPhase::Merging, SplitPhase::Joined);
+    default:
+      return phase;
+  }
+}
+
 void SplitPlanner::observe(const CaptureFacts& capture) {
   clock_.note(capture.head, now_ms_);
   std::erase_if(memories_, [&](const auto& memory) {
@@ -29,7 +45,7 @@ void SplitPlanner::observe(const CaptureFacts& capture) {
   for (const StreamFacts& stream : capture.streams) {
     Memory& memory = memories_[stream.id];
     memory.down_since_ms = since(!stream.is_up, memory.down_since_ms);
-    memory.held_since_ms = since(stream.phase == SplitPhase::Merging, memory.held_since_ms);
+    memory.merging_since_ms = since(stream.phase == SplitPhase::Merging, memory.merging_since_ms);
     // The wall clock may have been set back.
     memory.not_before_ms = std::min(memory.not_before_ms, now_ms_ + kRetryMs);
   }
@@ -89,26 +105,26 @@ std::optional<SplitStep> SplitPlanner::step_while_joined(const CaptureFacts& cap
 }
 
 std::optional<SplitStep> SplitPlanner::step_while_split(const CaptureFacts& capture, const StreamFacts& stream) {
-  // It will abort, and so say what has been lost.
+  // Started without its slot, the clone aborts with an error that tells the user of the gap.
   if (stream.clone == CloneState::StoppedWithoutSlot) return SplitStep::StartClone;
   if (stream.clone == CloneState::Aborted) return std::nullopt;
   // Only a change in the link moves the clone, so that a start or a stop by hand stands.
   if (stream.is_automatic && stream.is_up != stream.was_up) {
     return stream.is_up ? SplitStep::StartClone : SplitStep::StopClone;
   }
-  if (now_ms_ >= memories_.at(stream.id).not_before_ms && may_merge(capture, stream)) return SplitStep::Hold;
+  if (now_ms_ >= memories_.at(stream.id).not_before_ms && may_merge(capture, stream)) return SplitStep::BeginMerge;
   return std::nullopt;
 }
 
-// A hold makes the capture keep changes for the stream, which is what the split was to end.
+// While merging, the capture keeps changes for this stream again. If the stream stalls, the merge is cancelled.
 std::optional<SplitStep> SplitPlanner::step_while_merging(const CaptureFacts& capture, const StreamFacts& stream) {
-  if (stream.scn >= stream.hold_scn) return SplitStep::Rejoin;
+  if (stream.scn >= stream.merge_scn) return SplitStep::Rejoin;
   Memory& memory = memories_.at(stream.id);
-  const bool is_pressing = capture.is_spill_full || bytes_behind(capture, stream.hold_scn) >= capture.split_wal_bytes;
-  const bool has_had_time = now_ms_ - memory.held_since_ms.value_or(now_ms_) >= kHoldGraceMs;
+  const bool is_pressing = capture.is_spill_full || bytes_behind(capture, stream.merge_scn) >= capture.split_wal_bytes;
+  const bool has_had_time = now_ms_ - memory.merging_since_ms.value_or(now_ms_) >= kMergeGraceMs;
   if (stream.is_up && stream.clone == CloneState::Running && !(is_pressing && has_had_time)) return std::nullopt;
   memory.not_before_ms = now_ms_ + kRetryMs;
-  return SplitStep::LetGo;
+  return SplitStep::CancelMerge;
 }
 
 std::vector<SplitOrder> SplitPlanner::decide(const CaptureFacts& capture, std::int64_t now_ms) {
@@ -136,4 +152,4 @@ std::vector<SplitOrder> SplitPlanner::decide(const CaptureFacts& capture, std::i
   return orders;
 }
 
-}  // namespace streams::core
+}  // namespace streams::split

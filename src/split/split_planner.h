@@ -1,9 +1,15 @@
-// The decision when to split a stream off from its capture, and when to merge it back. It knows nothing of the server.
+// Split and merge.
 //
-//   Joined --Begin--> Splitting --Detach--> Split --Hold--> Merging --Rejoin--> Joined
-//      \--Begin--> Refused --Forget--> Joined  \<--LetGo--/
+// Destinations share one capture and its slot, so one that is down would make the others wait once the queue is full.
+// Its stream is therefore moved to a clone of the capture, which has a copy of the slot and produces the same LCRs. It
+// moves back when it has caught up.
 //
-// The phases are durable, and the planner remembers only times. A new planner therefore decides late, never wrongly.
+//   Joined --Begin--> Splitting --Detach--> Split --BeginMerge--> Merging --Rejoin--> Joined
+//      \--Begin--> Refused --Forget--> Joined  \<--CancelMerge--/
+//
+// This file owns that state machine, and needs no server. The manager takes each step in one transaction, so a crash
+// leaves a split in one of these phases. The planner remembers only times, so a new one may decide late, but not
+// wrongly.
 #pragma once
 
 #include <limits>
@@ -11,13 +17,27 @@
 
 #include "split/lag_clock.h"
 
-namespace streams::core {
+namespace streams::split {
 
 inline constexpr double kInfinite = std::numeric_limits<double>::infinity();
 
 enum class SplitPhase : std::uint8_t { Joined, Refused, Splitting, Split, Merging };
 enum class CloneState : std::uint8_t { Stopped, Running, Aborted, StoppedWithoutSlot };
-enum class SplitStep : std::uint8_t { Begin, Forget, Detach, StartClone, StopClone, Hold, LetGo, Rejoin, NoteLag };
+enum class SplitStep : std::uint8_t {
+  Begin,
+  Forget,
+  Detach,
+  StartClone,
+  StopClone,
+  BeginMerge,
+  CancelMerge,
+  Rejoin,
+  NoteLag
+};
+
+// The phase that a step leads to, for a split that has begun. Empty if the step is not for this phase: a user may have
+// changed the split since it was ordered.
+std::optional<SplitPhase> phase_after(SplitStep step, SplitPhase phase);
 
 // One subscriber of a capture, whether it reads the capture's own lane or a clone's.
 struct StreamFacts {
@@ -35,8 +55,8 @@ struct StreamFacts {
   CloneState clone = CloneState::Stopped;
   // What is_up was at the last StartClone or StopClone.
   bool was_up = false;
-  // Where the capture's own lane is held for the stream's return.
-  Scn hold_scn = kNoScn;
+  // While merging: the capture's own lane keeps everything after this SCN, and the stream rejoins once it gets there.
+  Scn merge_scn = kNoScn;
   // As the last NoteLag gave it.
   std::optional<std::int64_t> behind_since_ms;
 };
@@ -59,10 +79,10 @@ struct SplitOrder {
 // One for each capture that is not a clone.
 class SplitPlanner {
  public:
-  // A link that works is never called slow for less: a destination may take seconds to acknowledge.
+  // A stream whose link works is never split for a smaller lag, since a destination may take seconds to acknowledge.
   static constexpr std::int64_t kLeastLagMs = 5'000;
-  // How long a hold may press on the capture before the merge is put off, and the pause before any second attempt.
-  static constexpr std::int64_t kHoldGraceMs = 2'000;
+  // How long a merge may strain the capture before it is cancelled, and the pause before any second attempt.
+  static constexpr std::int64_t kMergeGraceMs = 2'000;
   static constexpr std::int64_t kRetryMs = 5'000;
 
   // At most one order for each stream.
@@ -71,7 +91,7 @@ class SplitPlanner {
  private:
   struct Memory {
     std::optional<std::int64_t> down_since_ms;
-    std::optional<std::int64_t> held_since_ms;
+    std::optional<std::int64_t> merging_since_ms;
     std::int64_t not_before_ms = 0;
   };
 
@@ -90,4 +110,4 @@ class SplitPlanner {
   std::map<std::int32_t, Memory> memories_;
 };
 
-}  // namespace streams::core
+}  // namespace streams::split

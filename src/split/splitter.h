@@ -16,15 +16,17 @@ class Splitter {
   void load();
 
   // Takes the steps that are due, and returns how soon to call again.
-  pg::Milliseconds tend();
+  pg::Milliseconds run_due_work();
 
  private:
-  void take(std::int32_t capture_id, const core::SplitOrder& order) const;
+  void take(std::int32_t capture_id, const SplitOrder& order) const;
+  void record(std::int32_t stream_id, const Failure& failure) const;
+  void in_catalog(const std::function<void()>& body) const;
 
   bool (*lock_extension_)();
   // Empty while no capture has a propagation.
   std::optional<pg::Clock::time_point> next_round_;
-  std::map<std::int32_t, core::SplitPlanner> planners_;
+  std::map<std::int32_t, SplitPlanner> planners_;
 };
 
 }  // namespace streams::split

@@ -1,5 +1,5 @@
--- What the manager reads for core::SplitPlanner, and the steps that it takes. Each step checks its own precondition,
--- so it may be repeated, or come after a user has changed the split.
+-- What the manager reads for the SplitPlanner, and the work of each step. The manager locks the split, checks its phase
+-- and stores the next one: see splitter.cpp.
 
 -- split_threshold = INFINITE also turns off a split_wal_size that nobody chose. A stream must be split off before
 -- the server would give up the slot that all destinations share.
@@ -27,20 +27,20 @@ LATERAL (SELECT CASE WHEN is_automatic THEN number ELSE auto_merge_threshold::fl
          WHERE setting.process_id IN (capture_id, cloned_capture_id) AND parameter = 'MERGE_THRESHOLD'
          ORDER BY set_by_user DESC, setting.process_id = capture_id LIMIT 1) AS chosen (seconds);
 
--- `phase` and `clone_state` are the numbers of core::SplitPhase and core::CloneState.
+-- Each subscriber of a capture or of its clone. `status` is NULL for one that is not split.
 CREATE VIEW streams_catalog.stream_facts AS
 SELECT coalesce(capture.parent_id, capture.process_id) AS capture_id, stream.process_id,
        stream.streams_type = 'PROPAGATION' AS is_propagation,
        coalesce(link.status, stream.status) = 'ENABLED' AND stream.failures = 0 AS is_up, subscription.scn,
-       coalesce(array_position('{NONSPLITTABLE, SPLITTING, SPLIT DONE, MERGING}', split.status), 0) AS phase,
+       split.status,
        is_automatic, is_merge_requested, coalesce(merge_threshold.seconds, -1) AS merge_threshold,
        -- One that is started without a slot is about to abort, and must not be stopped before it has said why.
-       CASE WHEN clone.status IS NULL THEN 0 WHEN clone.status = 'ABORTED' THEN 2
+       CASE WHEN clone.status IS NULL THEN 'STOPPED' WHEN clone.status = 'ABORTED' THEN 'ABORTED'
             WHEN EXISTS (SELECT FROM pg_replication_slots
                          WHERE slot_name = streams_catalog.slot_name(clone.process_id) AND wal_status <> 'lost')
-            THEN (clone.status = 'ENABLED')::int
-            WHEN clone.status = 'ENABLED' THEN 2 ELSE 3 END AS clone_state,
-       was_link_up, (SELECT scn FROM streams_catalog.subscription WHERE process_id = clone.process_id) AS hold_scn,
+            THEN CASE clone.status WHEN 'ENABLED' THEN 'RUNNING' ELSE 'STOPPED' END
+            WHEN clone.status = 'ENABLED' THEN 'ABORTED' ELSE 'STOPPED WITHOUT SLOT' END AS clone_state,
+       was_link_up, (SELECT scn FROM streams_catalog.subscription WHERE process_id = clone.process_id) AS merge_scn,
        behind_since
 FROM streams_catalog.subscription
 JOIN streams_catalog.lane USING (lane_id)
@@ -55,12 +55,19 @@ LEFT JOIN streams_catalog.merge_threshold USING (split_id)
 LEFT JOIN streams_catalog.process AS clone ON clone.process_id = cloned_capture_id
 WHERE stream.streams_type <> 'CAPTURE';
 
-CREATE FUNCTION streams_catalog.split_automatically(parent int, stream streams_catalog.process, since timestamptz)
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.split_automatically(parent int, stream_id int, since timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
-    obstacle record := streams_catalog.split_obstacle(stream);
+    stream streams_catalog.process;
+    obstacle record;
     plan streams_catalog.split;
 BEGIN
+    SELECT * INTO stream FROM streams_catalog.process WHERE process_id = stream_id FOR UPDATE;
+    -- A user may have dropped it, or split it by hand.
+    IF NOT FOUND OR EXISTS (SELECT FROM streams_catalog.live_split WHERE process_id = stream_id AND capture_id = parent) THEN
+        RETURN;
+    END IF;
+    obstacle := streams_catalog.split_obstacle(stream);
     IF obstacle.cause IS NULL THEN
         plan.is_automatic := true;
         plan.behind_since := since;
@@ -95,7 +102,8 @@ BEGIN
 END
 $$;
 
--- The new status_change_time keeps the worker's stumble over its moved subscription from counting as a failure.
+-- The running worker will fail to find its subscription. The new status_change_time keeps that from counting as a
+-- failure.
 CREATE FUNCTION streams_catalog.move_subscription(stream_id int, from_capture int, to_capture int) RETURNS void
 LANGUAGE sql AS $$
     UPDATE streams_catalog.process SET status_change_time = clock_timestamp() WHERE process_id = stream_id;
@@ -128,10 +136,10 @@ BEGIN
 END
 $$;
 
--- Subscribes the clone, which reads nothing, to its parent's lane at the earliest place that the lane still has.
-CREATE FUNCTION streams_catalog.hold_parent_lane(split streams_catalog.split) RETURNS void LANGUAGE plpgsql AS $$
+-- Makes the parent's lane keep its changes for the stream's return. The clone subscribes there, and reads nothing.
+CREATE FUNCTION streams_catalog.reserve_parent_lane(split streams_catalog.split) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM streams_catalog.hold_queues();
+    PERFORM streams_catalog.suspend_queue_release();
     INSERT INTO streams_catalog.subscription (lane_id, process_id, start_scn, scn)
     SELECT lane_id, split.cloned_capture_id, scn, scn
     FROM streams_catalog.lane JOIN streams_catalog.lane_start USING (lane_id) WHERE capture_id = split.capture_id;
@@ -140,7 +148,7 @@ BEGIN
 END
 $$;
 
--- Returns whether the stream has come as far as the hold, from where the parent's lane has everything.
+-- Returns whether the stream has reached the reserved place, from where the parent's lane has everything.
 CREATE FUNCTION streams_catalog.rejoin_stream(split streams_catalog.split) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM streams_catalog.subscription JOIN streams_catalog.lane USING (lane_id)
@@ -156,64 +164,15 @@ BEGIN
 END
 $$;
 
--- The manager serves the whole database, so it waits for no user's transaction.
-CREATE FUNCTION streams_catalog.take_split_step(step text, parent int, stream_id int, since timestamptz) RETURNS void
-SET lock_timeout = '50ms' LANGUAGE plpgsql AS $$
+-- An automatic split's clone runs only while its link works.
+CREATE FUNCTION streams_catalog.set_clone_running(changed int, is_link_up boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    stream streams_catalog.process;
-    split streams_catalog.split;
     clone streams_catalog.process;
 BEGIN
-    IF step = 'begin' THEN
-        SELECT * INTO stream FROM streams_catalog.process WHERE process_id = stream_id FOR UPDATE;
-    END IF;
-    SELECT * INTO split FROM streams_catalog.live_split WHERE process_id = stream_id AND capture_id = parent FOR UPDATE;
-    IF NOT FOUND THEN
-        IF step = 'forget' THEN
-            DELETE FROM streams_catalog.split
-            WHERE (capture_id, process_id, status) = (parent, stream_id, 'NONSPLITTABLE');
-        ELSIF stream.process_id IS NOT NULL THEN
-            PERFORM streams_catalog.split_automatically(parent, stream, since);
-        END IF;
-        RETURN;
-    END IF;
-
-    IF step IN ('start clone', 'stop clone') THEN
-        split.was_link_up := step = 'start clone';
-        SELECT * INTO clone FROM streams_catalog.process WHERE process_id = split.cloned_capture_id FOR NO KEY UPDATE;
-        PERFORM streams_catalog.set_status(clone, CASE WHEN split.was_link_up THEN 'ENABLED' ELSE 'DISABLED' END)
-        WHERE clone.status <> 'ABORTED';
-    ELSIF step = 'detach' AND split.status = 'SPLITTING' THEN
-        PERFORM streams_catalog.detach_stream(split);
-        split.status := 'SPLIT DONE';
-    ELSIF step = 'hold' AND split.status = 'SPLIT DONE' THEN
-        PERFORM streams_catalog.hold_parent_lane(split);
-        split.status := 'MERGING';
-    ELSIF step = 'let go' AND split.status = 'MERGING' THEN
-        DELETE FROM streams_catalog.subscription WHERE process_id = split.cloned_capture_id;
-        split.status := 'SPLIT DONE';
-    ELSIF step = 'rejoin' AND split.status = 'MERGING' THEN
-        IF streams_catalog.rejoin_stream(split) THEN
-            split.status := 'MERGE DONE';
-            split.cloned_capture_id := NULL;
-        END IF;
-    END IF;
-    UPDATE streams_catalog.split AS stored
-    SET status = split.status, cloned_capture_id = split.cloned_capture_id, was_link_up = split.was_link_up,
-        behind_since = since, sqlstate = NULL, error_message = NULL
-    WHERE stored.split_id = split.split_id;
-END
-$$;
-
--- A split that cannot get its slot is undone, which costs nothing: the stream has not left the parent's lane yet.
-CREATE FUNCTION streams_catalog.record_split_failure(stream_id int, state text, message text, is_passing boolean)
-RETURNS void SET lock_timeout = '50ms' LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE streams_catalog.live_split SET sqlstate = state, error_message = message WHERE process_id = stream_id;
-    UPDATE streams_catalog.split SET status = 'ERROR', cloned_capture_id = NULL
-    WHERE process_id = stream_id AND status = 'SPLITTING' AND (state = '53400' OR NOT is_passing);
-EXCEPTION WHEN lock_not_available THEN
-    -- The step will fail again.
-    RETURN;
+    SELECT * INTO clone FROM streams_catalog.process
+    WHERE process_id = (SELECT cloned_capture_id FROM streams_catalog.split WHERE split_id = changed) FOR NO KEY UPDATE;
+    PERFORM streams_catalog.set_status(clone, CASE WHEN is_link_up THEN 'ENABLED' ELSE 'DISABLED' END)
+    WHERE clone.status <> 'ABORTED';
+    UPDATE streams_catalog.split SET was_link_up = is_link_up WHERE split_id = changed;
 END
 $$;

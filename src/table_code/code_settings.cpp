@@ -3,13 +3,13 @@
 #include "table_code/code_settings.h"
 
 #include "table_code/setting_dependence.h"
-#include "apply/mapping/table_plan.h"
 #include "pg/commands.h"
 #include "pg/default_settings.h"
 #include "pg/function.h"
 #include "pg/identity.h"
+#include "table_code/fire_once.h"
 
-namespace streams::apply {
+namespace streams::table_code {
 namespace {
 
 // In order, with pg_catalog and without pg_temp.
@@ -148,4 +148,4 @@ STREAMS_FUNCTION(left_out_schemas) {
   return pg::kVoid;
 }
 
-}  // namespace streams::apply
+}  // namespace streams::table_code

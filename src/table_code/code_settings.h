@@ -10,7 +10,7 @@
 
 #include "pg/server_settings.h"
 
-namespace streams::apply {
+namespace streams::table_code {
 
 // Whose code it is, and the schema of its table.
 struct CodeOwner {
@@ -35,4 +35,4 @@ void use_code_path(std::span<const CodeOwner> owners);
 // For one statement on a list of open tables. It does nothing if none has such code, or a trigger on TRUNCATE.
 void use_code_settings_for_truncating(const List* tables);
 
-}  // namespace streams::apply
+}  // namespace streams::table_code

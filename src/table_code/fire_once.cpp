@@ -4,14 +4,14 @@
 
 #include "table_code/fire_once.h"
 
-#include "ddl/queries.h"
 #include "tag/session_tag.h"
+#include "pg/catalog_access.h"
 
 extern "C" {
 #include "commands/event_trigger.h"
 }
 
-namespace streams::triggers {
+namespace streams::table_code {
 namespace {
 
 needs_fmgr_hook_type next_needs_hook = nullptr;
@@ -32,7 +32,7 @@ bool ask_catalog(const char* sql, const Arguments&... arguments) {
   const ApplyScope* scope = ApplyScope::current();
   const std::string source = scope != nullptr ? scope->source_database : "";
   bool answer = false;
-  if (has_properties()) ddl::with_catalog_rights([&] { answer = pg::query_value<bool>(sql, source, arguments...); });
+  if (has_properties()) pg::with_catalog_rights([&] { answer = pg::query_value<bool>(sql, source, arguments...); });
   return answer;
 }
 
@@ -48,7 +48,7 @@ bool is_skipped(const EventTriggerData& event, Oid function) {
 
 bool is_call_skipped(FunctionCallInfo fcinfo) {
   if (CALLED_AS_TRIGGER(fcinfo)) {
-    return triggers::is_skipped(*reinterpret_cast<TriggerData*>(fcinfo->context)->tg_trigger);
+    return table_code::is_skipped(*reinterpret_cast<TriggerData*>(fcinfo->context)->tg_trigger);
   }
   return CALLED_AS_EVENT_TRIGGER(fcinfo) &&
          is_skipped(*reinterpret_cast<EventTriggerData*>(fcinfo->context), fcinfo->flinfo->fn_oid);
@@ -95,7 +95,20 @@ bool is_skipped(const Trigger& trigger) {
   return fires_once;
 }
 
-bool has_properties() { return ddl::has_own_table("trigger_property"); }
+bool has_properties() { return pg::has_own_table("trigger_property"); }
+
+bool has_firing_trigger(Relation table, TriggerLevel level) {
+  const TriggerDesc* triggers = table->trigdesc;
+  if (triggers == nullptr) return false;
+  const bool is_replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
+  const char in_this_role = is_replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN;
+  return std::any_of(triggers->triggers, triggers->triggers + triggers->numtriggers, [&](const Trigger& trigger) {
+    if (trigger.tgenabled != TRIGGER_FIRES_ALWAYS && trigger.tgenabled != in_this_role) return false;
+    if (level == TriggerLevel::Row) return TRIGGER_FOR_ROW(trigger.tgtype) != 0 && !is_skipped(trigger);
+    // The server evaluates a TRUNCATE trigger's WHEN clause even if its function is then skipped.
+    return TRIGGER_FOR_TRUNCATE(trigger.tgtype) != 0 && (trigger.tgqual != nullptr || !is_skipped(trigger));
+  });
+}
 
 bool is_firing() { return calls_under_way > 0; }
 
@@ -104,4 +117,4 @@ void install_firing_hooks() {
   next_call_hook = std::exchange(fmgr_hook, on_call);
 }
 
-}  // namespace streams::triggers
+}  // namespace streams::table_code

@@ -8,7 +8,7 @@
 
 #include "pg/guard.h"
 
-namespace streams::triggers {
+namespace streams::table_code {
 
 // While one exists, this process writes what another database has sent.
 class ApplyScope {
@@ -45,6 +45,10 @@ class SetUpScope : public ApplyScope {
 // Whether the trigger is enabled ALWAYS, and yet does not fire for what this process is writing.
 bool is_skipped(const Trigger& trigger);
 
+// Whether a trigger of the table fires in the current session_replication_role, on rows or else on TRUNCATE.
+enum class TriggerLevel { Row, Truncate };
+bool has_firing_trigger(Relation table, TriggerLevel level);
+
 // Whether this database has streams_catalog.trigger_property. The hooks also run in those that lack the extension.
 bool has_properties();
 
@@ -53,4 +57,4 @@ bool is_firing();
 
 void install_firing_hooks();
 
-}  // namespace streams::triggers
+}  // namespace streams::table_code

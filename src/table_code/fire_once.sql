@@ -19,7 +19,8 @@ CREATE FUNCTION streams_catalog.root_trigger(id oid) RETURNS SETOF pg_trigger ST
     SELECT * FROM line WHERE tgparentid = 0
 $$;
 
--- A trigger that was sent has fired already for the changes that come back from a destination. A NULL source is any.
+-- Whether an apply must skip the trigger. One that was sent to a destination has fired there already for the changes
+-- that come back. A NULL source means any.
 CREATE FUNCTION streams_catalog.fires_once(its_table oid, its_name name, source text) RETURNS boolean
 STABLE LANGUAGE sql AS $$
     SELECT EXISTS (

@@ -2,19 +2,17 @@
 
 #include "table_code/owner_scope.h"
 
-namespace streams::apply {
+namespace streams::table_code {
 namespace {
 
 using Postponing = DeferringOwnerScope::Postponing;
 
 // Empty outside any scope.
 std::optional<Postponing> current;
-ProcessUtility_hook_type next_hook = nullptr;
+}  // namespace
 
-void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, ProcessUtilityContext context,
-                ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* receiver,
-                QueryCompletion* completion) {
-  const Node* command = statement->utilityStmt;
+void restrict_owners_statement(const pg::UtilityCall& utility) {
+  const Node* command = utility.command();
   if (current == Postponing::Refused && IsA(command, ConstraintsSetStmt) &&
       reinterpret_cast<const ConstraintsSetStmt*>(command)->deferred) {
     ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -26,20 +24,14 @@ void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, Pro
   int flags = 0;
   GetUserIdAndSecContext(&role, &flags);
   if (is_restricted) SetUserIdAndSecContext(role, flags | SECURITY_RESTRICTED_OPERATION);
-  (next_hook != nullptr ? next_hook : standard_ProcessUtility)(statement, text, is_read_only, context, parameters,
-                                                               environment, receiver, completion);
+  utility.proceed();
   // After an error, the abort does it.
   if (is_restricted) SetUserIdAndSecContext(role, flags);
 }
 
-}  // namespace
-
 DeferringOwnerScope::DeferringOwnerScope(Oid owner, Postponing postponing)
-    : role_(owner, pg::RoleScope::Kind::Unrestricted), outer_(std::exchange(current, postponing)) {
-  static bool is_hooked = false;
-  if (!std::exchange(is_hooked, true)) next_hook = std::exchange(ProcessUtility_hook, on_utility);
-}
+    : role_(owner, pg::RoleScope::Kind::Unrestricted), outer_(std::exchange(current, postponing)) {}
 
 DeferringOwnerScope::~DeferringOwnerScope() { current = outer_; }
 
-}  // namespace streams::apply
+}  // namespace streams::table_code

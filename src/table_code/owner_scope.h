@@ -1,8 +1,9 @@
 #pragma once
 
 #include "pg/identity.h"
+#include "pg/hooks.h"
 
-namespace streams::apply {
+namespace streams::table_code {
 
 // Runs a table's triggers as its owner where they must be able to queue deferred ones, which the server forbids in a
 // restricted operation. Their utility statements are restricted all the same: a holdable cursor or a temporary table
@@ -25,4 +26,7 @@ class DeferringOwnerScope {
   std::optional<Postponing> outer_;
 };
 
-}  // namespace streams::apply
+// The utility step that restricts statements inside such a scope.
+void restrict_owners_statement(const pg::UtilityCall& utility);
+
+}  // namespace streams::table_code

@@ -6,7 +6,7 @@
 
 #include "pg/compat.h"
 
-namespace streams::apply {
+namespace streams::table_code {
 namespace {
 
 bool calls_reader(Node* node, void* context) {
@@ -84,4 +84,4 @@ std::vector<Oid> domains_in(Oid type) {
   return pg::oids_in(pg::call([&] { return add_domains(NIL, type); }));
 }
 
-}  // namespace streams::apply
+}  // namespace streams::table_code

@@ -3,9 +3,9 @@
 
 #include "pg/guard.h"
 
-namespace streams::apply {
+namespace streams::table_code {
 
-// Whether the expression calls a user's function that is not IMMUTABLE. A plain server call.
+// Whether the expression calls a user's function that is not IMMUTABLE. For use inside pg::call.
 bool may_read_rows(Node* expression);
 
 bool has_check_that_reads_rows(Relation table);
@@ -18,4 +18,4 @@ bool has_any_domain(Relation table);
 // The type itself if it is a domain, and all the domains that it is made of.
 std::vector<Oid> domains_in(Oid type);
 
-}  // namespace streams::apply
+}  // namespace streams::table_code

@@ -15,7 +15,7 @@ extern "C" {
 #include "catalog/pg_partitioned_table.h"
 }
 
-namespace streams::apply {
+namespace streams::table_code {
 namespace {
 
 // Those that do no more than call functions. Any other, such as a cast through text, may depend on a setting.
@@ -151,7 +151,7 @@ class DependenceFinder {
 };
 
 std::unordered_map<Oid, Dependence> table_dependences;
-// A partition gets an index without a word to its parent, so any change ends these.
+// Indexing a partition sends no invalidation for its parent, so any invalidation clears these.
 std::unordered_map<Oid, Dependence> tree_dependences;
 std::uint64_t forgotten_count = 0;
 
@@ -212,4 +212,4 @@ STREAMS_FUNCTION(code_dependence) {
   return pg::record_result(fcinfo, {found != Dependence::None, found == Dependence::SettingsAndPath});
 }
 
-}  // namespace streams::apply
+}  // namespace streams::table_code

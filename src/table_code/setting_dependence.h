@@ -5,7 +5,7 @@
 
 #include "pg/guard.h"
 
-namespace streams::apply {
+namespace streams::table_code {
 
 enum class Dependence : std::uint8_t {
   None,
@@ -23,4 +23,4 @@ Dependence dependence_of_table(Oid table);
 // The same with all its partitions.
 Dependence dependence_of_tree(Oid table);
 
-}  // namespace streams::apply
+}  // namespace streams::table_code

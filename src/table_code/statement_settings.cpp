@@ -11,7 +11,7 @@ extern "C" {
 #include "parser/analyze.h"
 }
 
-namespace streams::apply {
+namespace streams::table_code {
 namespace {
 
 // Empty for a statement that builds, checks or routes no rows.
@@ -106,4 +106,4 @@ int execute_with_code_settings(const char* sql) {
   }
 }
 
-}  // namespace streams::apply
+}  // namespace streams::table_code

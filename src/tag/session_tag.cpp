@@ -5,6 +5,7 @@
 #include "runtime/version.h"
 #include "pg/discard.h"
 #include "pg/function.h"
+#include "pg/catalog_access.h"
 
 namespace streams::tag {
 namespace {
@@ -19,7 +20,6 @@ struct TransactionState {
 } transaction;
 
 ExecutorStart_hook_type next_executor_hook = nullptr;
-ProcessUtility_hook_type next_utility_hook = nullptr;
 
 // A connection that has an origin of its own keeps it, and the rows alone tell what is tagged.
 void mark_records(bool is_tagged) {
@@ -30,19 +30,15 @@ void mark_records(bool is_tagged) {
 void log_tag() {
   const pg::Argument value(pg::Bytes{session_tag});
   pg::call([&] {
-    const Oid id = get_relname_relid("tag", get_namespace_oid("streams_catalog", true));
-    Relation table = OidIsValid(id) ? try_table_open(id, RowExclusiveLock) : nullptr;
+    Relation table = pg::open_own_table("tag", RowExclusiveLock);
     if (table == nullptr) return;
-    // The extension may have been dropped, and the name taken by somebody else.
-    if (superuser_arg(table->rd_rel->relowner)) {
-      Datum datum = value.value;
-      bool is_null = false;
-      HeapTuple row = heap_form_tuple(RelationGetDescr(table), &datum, &is_null);
-      simple_heap_insert(table, row);
-      CommandCounterIncrement();
-      simple_heap_delete(table, &row->t_self);
-      heap_freetuple(row);
-    }
+    Datum datum = value.value;
+    bool is_null = false;
+    HeapTuple row = heap_form_tuple(RelationGetDescr(table), &datum, &is_null);
+    simple_heap_insert(table, row);
+    CommandCounterIncrement();
+    simple_heap_delete(table, &row->t_self);
+    heap_freetuple(row);
     table_close(table, NoLock);
   });
 }
@@ -52,23 +48,6 @@ void on_executor_start(QueryDesc* query, int flags) {
       query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE || query->dest->mydest == DestIntoRel;
   if (writes && (flags & EXEC_FLAG_EXPLAIN_ONLY) == 0) pg::entry(before_write);
   (next_executor_hook != nullptr ? next_executor_hook : standard_ExecutorStart)(query, flags);
-}
-
-void on_utility(PlannedStmt* statement, const char* text, bool is_read_only, ProcessUtilityContext context,
-                ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* receiver,
-                QueryCompletion* completion) {
-  const Node* command = statement->utilityStmt;
-  const bool discards_all =
-      IsA(command, DiscardStmt) && reinterpret_cast<const DiscardStmt*>(command)->target == DISCARD_ALL;
-  if (IsA(command, TruncateStmt) || (IsA(command, CopyStmt) && reinterpret_cast<const CopyStmt*>(command)->is_from)) {
-    pg::entry(before_write);
-  }
-  (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(
-      statement, text, is_read_only, context, parameters, environment, receiver, completion);
-  if (discards_all) {
-    session_tag.clear();
-    pg::discard_session_state();
-  }
 }
 
 // A marked commit record would hide the transaction's untagged changes too.
@@ -110,21 +89,30 @@ Scope::~Scope() {
 
 bool is_set() { return !session_tag.empty(); }
 
-void install_hooks() {
+void tag_utility_writes(const pg::UtilityCall& utility) {
+  const Node* command = utility.command();
+  if (IsA(command, TruncateStmt) || (IsA(command, CopyStmt) && reinterpret_cast<const CopyStmt*>(command)->is_from)) {
+    pg::entry(before_write);
+  }
+  utility.proceed();
+}
+
+void install_executor_hook() {
   next_executor_hook = std::exchange(ExecutorStart_hook, on_executor_start);
-  next_utility_hook = std::exchange(ProcessUtility_hook, on_utility);
+
   RegisterXactCallback(on_transaction_event, nullptr);
   RegisterSubXactCallback(on_subtransaction_event, nullptr);
 }
 
 STREAMS_FUNCTION(set_tag) {
-  catalog::check_version();
+  runtime::check_version();
   const std::string_view tag = PG_ARGISNULL(0) ? "" : pg::text_argument(fcinfo, 0);
   if (tag.size() > kMaxTagBytes) {
     throw Failure(sqlstate::kInvalidParameter, cat("a tag of ", tag.size(), " bytes is too long"),
                   cat("A tag has at most ", kMaxTagBytes, " bytes."));
   }
   session_tag = tag;
+  pg::at_discard_all([] { session_tag.clear(); });
   // The caller may be in the middle of a statement that writes.
   if (transaction.has_begun_writing) before_write();
   return pg::kVoid;

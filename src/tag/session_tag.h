@@ -6,6 +6,7 @@
 #pragma once
 
 #include "pg/guard.h"
+#include "pg/hooks.h"
 
 namespace streams::tag {
 
@@ -17,7 +18,9 @@ inline constexpr RepOriginId kTaggedOrigin = DoNotReplicateId;
 // Whether the connection has a tag.
 bool is_set();
 
-void install_hooks();
+// Installs the executor hook. TRUNCATE and COPY FROM write without passing it, so they need the utility step.
+void install_executor_hook();
+void tag_utility_writes(const pg::UtilityCall& utility);
 
 // For code that writes without the executor: call it first, and again after a subtransaction has aborted.
 void before_write();

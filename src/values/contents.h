@@ -1,4 +1,4 @@
-// What a type holds, however deep in domains, arrays, composites and ranges. These are plain server calls.
+// What a type holds, however deep in domains, arrays, composites and ranges. For use inside pg::call.
 #pragma once
 
 #include "pg/server.h"
@@ -13,7 +13,7 @@ enum Content : std::uint8_t {
   kLossyText = 1U << 2U,
   kMoney = 1U << 3U,
   kInterval = 1U << 4U,
-  // It can gain attributes, and so any other content, with no word to the tables that use it.
+  // A composite type. It can gain attributes of any kind with no invalidation of the tables that use it.
   kComposite = 1U << 5U,
 };
 

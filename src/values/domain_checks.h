@@ -4,7 +4,7 @@
 
 namespace streams::values {
 
-// Checks values against the domains of one column, also those inside arrays and composites. Plain server calls.
+// Checks values against the domains of one column, also those inside arrays and composites. For use inside pg::call.
 //
 // A constraint that is NOT VALID is left out. The server checks a domain only when a value is cast to it, so an old
 // value can reach the source's newest rows: by INSERT ... SELECT, or by an update that moves it to another partition.

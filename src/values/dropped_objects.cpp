@@ -2,9 +2,9 @@
 
 #include "values/dropped_objects.h"
 
-#include "ddl/queries.h"
 #include "pg/after_statement.h"
 #include "values/references.h"
+#include "pg/catalog_access.h"
 
 namespace streams::values {
 namespace {
@@ -18,7 +18,6 @@ struct Drop {
   ObjectName name;
 };
 
-object_access_hook_type next_access_hook = nullptr;
 // Those of the present statement. The work that is waiting for its end owns them.
 std::weak_ptr<std::vector<Drop>> statement_drops;
 
@@ -30,7 +29,7 @@ Datum attribute_of(Relation table, HeapTuple row, AttrNumber number) {
 // Visits the catalog's rows that have the key, oldest first. Only the systable functions may scan during decoding.
 template <typename Visit>
 void for_each_drop(Oid catalog, const char* index_name, ScanKeyData key, Visit&& visit) {
-  Relation table = ddl::open_own_table("dropped_object", AccessShareLock);
+  Relation table = pg::open_own_table("dropped_object", AccessShareLock);
   if (table == nullptr) return;
   const Oid index = get_relname_relid(index_name, RelationGetNamespace(table));
   SysScanDesc scan = systable_beginscan(table, index, OidIsValid(index), nullptr, 1, &key);
@@ -46,10 +45,10 @@ void for_each_drop(Oid catalog, const char* index_name, ScanKeyData key, Visit&&
 }
 
 void record_drops(const std::vector<Drop>& drops) {
-  if (!ddl::has_own_table("dropped_object")) return;
-  ddl::with_catalog_rights([&] {
+  if (!pg::has_own_table("dropped_object")) return;
+  pg::with_catalog_rights([&] {
     std::set<Oid> catalogs;
-    for (const auto& [type] : pg::query<Oid>("SELECT streams_catalog.stored_reference_types()")) {
+    for (const Oid type : pg::query_column<Oid>("SELECT streams_catalog.stored_reference_types()")) {
       const auto kind = std::ranges::find(reference_types(), type, &ReferenceType::type);
       if (kind != reference_types().end()) catalogs.insert(kind->catalog);
     }
@@ -62,8 +61,9 @@ void record_drops(const std::vector<Drop>& drops) {
   });
 }
 
-void on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument) {
-  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, column, argument);
+}  // namespace
+
+void note_dropped_object(ObjectAccessType access, Oid catalog, Oid object, int column, void* /*argument*/) {
   if (access != OAT_DROP || column != 0 || IsBinaryUpgrade ||
       std::ranges::count(reference_types(), catalog, &ReferenceType::catalog) == 0) {
     return;
@@ -82,10 +82,6 @@ void on_object_access(ObjectAccessType access, Oid catalog, Oid object, int colu
     drops->push_back({catalog, object, *name});
   });
 }
-
-}  // namespace
-
-void install_drop_hook() { next_access_hook = std::exchange(object_access_hook, on_object_access); }
 
 ObjectName name_in(Relation catalog, HeapTuple row) {
   ObjectName name;

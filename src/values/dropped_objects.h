@@ -13,9 +13,10 @@ struct ObjectName {
   NameData name{};
 };
 
-void install_drop_hook();
+// The object access step that records them.
+void note_dropped_object(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument);
 
-// The rest are plain server calls, which also work while changes are decoded.
+// The rest are for use inside pg::call, and also work while changes are decoded.
 ObjectName name_in(Relation catalog, HeapTuple row);
 std::optional<ObjectName> name_of(Oid catalog, Oid object);
 std::optional<ObjectName> name_of_dropped(Oid catalog, Oid object);

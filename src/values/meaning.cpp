@@ -15,7 +15,7 @@ namespace {
 
 using pg::kHasInfiniteIntervals;
 
-// Of the C locale, in which money is read and written as text, and of any that does not say.
+// The fraction digits of money in the C locale, in which its text travels, and in any locale that gives none.
 constexpr int kUsualDigits = 2;
 constexpr int kMostDigits = 10;
 
@@ -36,13 +36,13 @@ bool is_extreme(const Interval& interval) {
 
 }  // namespace
 
-void describe_meaning(Oid type, core::Column& column) {
+void describe_meaning(Oid type, format::Column& column) {
   const unsigned contents = pg::call([&] { return contents_of(type); });
   column.has_finite_intervals = (contents & (kInterval | kComposite)) != 0 && !kHasInfiniteIntervals;
   if ((contents & (kMoney | kComposite)) != 0) column.money_digits = static_cast<std::int8_t>(digits_of_database());
 }
 
-MeaningCheck::MeaningCheck(const core::Column& source, const FormData_pg_attribute& column)
+MeaningCheck::MeaningCheck(const format::Column& source, const FormData_pg_attribute& column)
     : column_name_(column.attname),
       is_money_at_source_(source.is_binary && source.money_digits >= 0),
       money_digits_(source.is_binary && !is_money_at_source_ ? kUsualDigits : source.money_digits) {

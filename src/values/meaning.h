@@ -10,13 +10,13 @@
 namespace streams::values {
 
 // At the source: says what they mean there, for a column of the type.
-void describe_meaning(Oid type, core::Column& column);
+void describe_meaning(Oid type, format::Column& column);
 
 // At the destination, for one column. Use all of this inside pg::call.
 class MeaningCheck {
  public:
   MeaningCheck() = default;
-  MeaningCheck(const core::Column& source, const FormData_pg_attribute& column);
+  MeaningCheck(const format::Column& source, const FormData_pg_attribute& column);
 
   // For a value that is not NULL, as the type that it was sent in and as the column's.
   void check_sent(Datum value, Oid type) const {

@@ -69,7 +69,7 @@ char* write_dangling(const ReferenceType& kind, Oid object) {
                   quote_qualified_identifier(schema[0] != '\0' ? schema : nullptr, NameStr(name->name)));
 }
 
-// The object that stands here for one that the source has dropped. Without DDL it may well be there still.
+// The object here that corresponds to one which the source has dropped. If DDL is not replicated, it may still exist.
 Oid counterpart_of(const ReferenceType& kind, const char* fate) {
   std::array<char, sizeof "replaced"> word{};
   int age = 0;

@@ -28,7 +28,7 @@ struct ReferenceType {
 std::span<const ReferenceType> reference_types();
 bool is_reference(Oid type);
 
-// Plain server calls.
+// For use inside pg::call.
 char* write_reference(Oid object, Oid type);
 Oid read_reference(char* text, Oid type);
 

@@ -29,7 +29,7 @@ Oid exact_type_for(Oid type, std::int32_t modifier) {
 
 }  // namespace
 
-Oid type_for_rounding_check(const core::Column& source, Oid type, std::int32_t modifier) {
+Oid type_for_rounding_check(const format::Column& source, Oid type, std::int32_t modifier) {
   if (type == MONEYOID) return source.type.name == "numeric" || source.type.name.starts_with("float") ? NUMERICOID : 0;
   const Oid element = get_element_type(type);
   const Oid exact = exact_type_for(OidIsValid(element) ? element : type, modifier);

@@ -1,5 +1,5 @@
 // A column with less precision than the source's would round a number or a time without an error. Such a value is
-// refused. These are plain server calls.
+// refused. For use inside pg::call.
 #pragma once
 
 #include "format/lcr.h"
@@ -9,7 +9,7 @@ namespace streams::values {
 
 // For a column of this base type, the type that holds both the source's values and its own exactly. InvalidOid if it
 // rounds none.
-Oid type_for_rounding_check(const core::Column& source, Oid type, std::int32_t modifier);
+Oid type_for_rounding_check(const format::Column& source, Oid type, std::int32_t modifier);
 
 void refuse_if_rounded(char* sent, Datum stored, Oid type, Oid exact_type, const char* column);
 

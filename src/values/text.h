@@ -2,7 +2,7 @@
 //
 // Mostly that is the type's own. But the output of xml drops its declaration, that of tsquery drops parentheses, and
 // references need more than a name (see references.h). The input of a domain checks constraints, which an old value
-// need not meet. So arrays and composites of these are taken apart here. These are plain server calls.
+// need not meet. So arrays and composites of these are taken apart here. For use inside pg::call.
 #pragma once
 
 #include "pg/server.h"

@@ -9,7 +9,7 @@
 #include "format/ddl_record.h"
 #include "base/failure.h"
 
-namespace streams::core {
+namespace streams::format {
 
 // A hostile sender computes right checksums, and a fuzzer cannot.
 std::uint32_t crc32c(std::string_view /*bytes*/) { return 0; }
@@ -69,9 +69,9 @@ void decode(std::string_view input) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::format
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  streams::core::decode({data, size});
+  streams::format::decode({data, size});
   return 0;
 }

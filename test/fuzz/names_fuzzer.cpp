@@ -4,7 +4,7 @@
 #include "base/failure.h"
 #include "base/names.h"
 
-namespace streams::core {
+namespace streams {
 namespace {
 
 void check_stable(const std::string& name) {
@@ -29,9 +29,9 @@ void parse(std::string_view text) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  streams::core::parse({data, size});
+  streams::parse({data, size});
   return 0;
 }

@@ -2,7 +2,7 @@
 
 #include <boost/crc.hpp>
 
-namespace streams::core {
+namespace streams {
 
 std::uint32_t crc32c(std::string_view bytes) {
   boost::crc_optimal<32, 0x1EDC6F41, 0xFFFFFFFF, 0xFFFFFFFF, true, true> crc;
@@ -10,4 +10,4 @@ std::uint32_t crc32c(std::string_view bytes) {
   return crc.checksum();
 }
 
-}  // namespace streams::core
+}  // namespace streams

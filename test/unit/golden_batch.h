@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace streams::core {
+namespace streams::format {
 
 inline std::string from_hex(const std::string& hex) {
   std::string bytes;
@@ -61,4 +61,4 @@ inline std::string golden_batch_of_version_2() {
       "06022001000001000000");                                  // missed
 }
 
-}  // namespace streams::core
+}  // namespace streams::format

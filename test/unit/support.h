@@ -9,7 +9,7 @@
 #include "format/lcr.h"
 #include "base/text.h"
 
-namespace streams::core {
+namespace streams::format {
 
 // Avoids the standard distributions, so that a seed replays the same with any library.
 class Random {
@@ -71,4 +71,4 @@ inline constexpr Value kNotSent{};
 inline constexpr Value kNull{.state = Value::State::Null};
 inline constexpr Value kUnchanged{.state = Value::State::Unchanged};
 
-}  // namespace streams::core
+}  // namespace streams::format

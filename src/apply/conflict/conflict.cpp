@@ -20,7 +20,7 @@ NullableDatum Conflict::value(Side side, int attribute) const {
   if (side == Side::Local) return {local_.values[attribute], local_.nulls[attribute]};
   TablePlan::Column& planned = plan_.columns[attribute];
   const bool is_new = side == Side::New && change_.new_row[planned.source].is_known();
-  const core::Value& sent = (is_new ? change_.new_row : change_.old_row)[planned.source];
+  const format::Value& sent = (is_new ? change_.new_row : change_.old_row)[planned.source];
   NullableDatum result{};
   result.value = pg::call([&] { return planned.reader.read_unchecked(sent, &result.isnull); });
   if (side == Side::New) pg::call([&] { planned.reader.check(result.value, result.isnull); });
@@ -38,7 +38,7 @@ bool Conflict::is_same(int attribute) const {
 }
 
 bool Conflict::detect(std::span<const int> attributes) {
-  const bool is_update = change_.command == core::Command::Update;
+  const bool is_update = change_.command == format::Command::Update;
   const std::set<int>& ignored = is_update ? plan_.settings.ignored_on_update : plan_.settings.ignored_on_delete;
   for (const int attribute : attributes) {
     const int source = plan_.columns[attribute].source;
@@ -137,7 +137,7 @@ std::string Conflict::json_of(Side side, const ConflictList& list) const {
   return row.as_json();
 }
 
-void Conflict::settle(RowValues row) const {
+void Conflict::store_decisions(RowValues row) const {
   for (const auto& [attribute, outcome] : decided_) {
     row.values[attribute] = outcome.value;
     row.nulls[attribute] = outcome.isnull;

@@ -1,7 +1,13 @@
+// Conflicts: the row here is not as the source had it before its change.
+//
+// Writing the change anyway would silently lose a local write. So the old values that the source logged are compared
+// with the row. A difference is an error, unless an update conflict handler decides it.
+//
+// Only the replay resolves conflicts. The decision and its row in dba_apply_conflicts commit with the change.
 #pragma once
 
-#include "apply/table/row_finder.h"
 #include "apply/mapping/table_plan.h"
+#include "apply/mapping/row_values.h"
 
 namespace streams::apply {
 
@@ -19,7 +25,7 @@ struct Resolution {
 // value may run the table's code, so use this as the table's owner.
 class Conflict {
  public:
-  Conflict(TablePlan& plan, Relation table, const core::Change& change, RowValues local)
+  Conflict(TablePlan& plan, Relation table, const format::Change& change, RowValues local)
       : plan_(plan), shape_(RelationGetDescr(table)), change_(change), local_(local) {}
 
   // Whether any of these attributes differs. Of an update, only those that it changed count.
@@ -32,7 +38,7 @@ class Conflict {
   std::optional<std::string> resolve();
 
   // Puts the decided values over those of the updated row.
-  void settle(RowValues row) const;
+  void store_decisions(RowValues row) const;
 
   const std::vector<Resolution>& resolutions() const { return resolutions_; }
 
@@ -50,7 +56,7 @@ class Conflict {
 
   TablePlan& plan_;
   TupleDesc shape_;
-  const core::Change& change_;
+  const format::Change& change_;
   RowValues local_;
   std::vector<int> differing_;
   std::vector<std::pair<int, NullableDatum>> decided_;

@@ -4,10 +4,10 @@
 
 #include "apply/mapping/oracle_numbers.h"
 
-namespace streams::errors {
+namespace streams::apply {
 
 void Attempt::blame(Failure failure, std::int64_t message_number) const {
-  if (failure.activity.empty()) failure.activity = apply::activity_of(transaction_);
+  if (failure.activity.empty()) failure.activity = activity_of(transaction_);
   throw Cause(failure, transaction_.commit_scn, message_number);
 }
 
@@ -15,45 +15,46 @@ void Attempt::blaming(const std::function<void()>& work) {
   try {
     work();
   } catch (const Failure& failure) {
-    if (!Cause::can_be(failure) || !IsTransactionOrTransactionBlock()) throw;
+    if (!is_transactions_fault(failure) || !IsTransactionOrTransactionBlock()) throw;
     blame(failure, applier_.message_number());
   }
 }
 
-// What the rules cannot judge cannot be stored either, so their failures stop the apply.
-void Attempt::admit(std::span<core::Change> changes) {
-  admission_.let_go();
+// Only admitted changes are stored in the error queue. So a rule that fails stops the apply, instead of queuing the
+// transaction.
+void Attempt::admit(std::span<format::Change> changes) {
+  admission_.release();
   admitted_.clear();
   try {
-    for (core::Change& change : changes) admission_.admit(change, transaction_, admitted_);
+    for (format::Change& change : changes) admission_.admit(change, transaction_, admitted_);
   } catch (Failure& failure) {
-    failure.activity = apply::activity_of(transaction_);
-    if (failure.oracle_number != apply::kNoInstantiationScn) throw;
+    failure.activity = activity_of(transaction_);
+    if (failure.oracle_number != kNoInstantiationScn) throw;
     blame(failure, applied_ + std::ssize(admitted_) + 1);
   }
 }
 
 // What follows a DDL statement, and a table event, can be admitted only once all before it has run.
-void Attempt::add(std::span<core::Change> changes) {
-  while (const std::size_t count = out_of_step::count_to_barrier(changes)) {
+void Attempt::add(std::span<format::Change> changes) {
+  while (const std::size_t count = count_to_barrier(changes)) {
     add_stretch(changes.first(count));
     changes = changes.subspan(count);
   }
   add_stretch(changes);
 }
 
-void Attempt::add_stretch(std::span<core::Change> changes) {
-  if (out_of_step::starts_with_table_event(changes)) blaming([&] { applier_.write_pending(); });
+void Attempt::add_stretch(std::span<format::Change> changes) {
+  if (starts_with_table_event(changes)) blaming([&] { applier_.write_pending(); });
   admit(changes);
-  for (const auto& [change, names] : admitted_) held_.note(*change, names);
-  if (const auto hit = held_.look()) {
+  for (const auto& [change, names] : admitted_) blocked_.note(*change, names);
+  if (const auto hit = blocked_.first_blocked()) {
     Failure failure = hit->failure();
-    failure.activity = apply::activity_of(transaction_, admitted_[hit->index].change, admitted_[hit->index].names);
+    failure.activity = activity_of(transaction_, admitted_[hit->index].change, admitted_[hit->index].names);
     blame(failure, applied_ + static_cast<std::int64_t>(hit->index) + 1);
   }
-  apply::refresh_snapshot();
+  refresh_snapshot();
   blaming([&] {
-    for (const apply::Admitted& admitted : admitted_) applier_.apply(++applied_, admitted);
+    for (const Admitted& admitted : admitted_) applier_.apply(++applied_, admitted);
   });
 }
 
@@ -64,4 +65,4 @@ void Attempt::finish(const std::function<void()>& commit) {
   });
 }
 
-}  // namespace streams::errors
+}  // namespace streams::apply

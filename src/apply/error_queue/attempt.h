@@ -4,36 +4,36 @@
 #include "apply/transaction/blocked_rows.h"
 #include "apply/error_queue/numbered_applier.h"
 
-namespace streams::errors {
+namespace streams::apply {
 
-// The try that decides whether a source transaction is applied or queued. It throws a Cause for a failure that is the
-// transaction's own, and any other as it is.
+// The attempt that decides whether a source transaction is applied or queued. A failure that is the transaction's own
+// fault is thrown as a Cause, and any other unchanged.
 class Attempt {
  public:
-  Attempt(apply::Admission& admission, const apply::ApplyContext& context, const core::Transaction& transaction)
+  Attempt(Admission& admission, const ApplyContext& context, const format::Transaction& transaction)
       : admission_(admission),
         transaction_(transaction),
-        held_(context.id),
+        blocked_(context.id),
         applier_(admission, context, transaction) {}
 
-  void add(std::span<core::Change> changes);
+  void add(std::span<format::Change> changes);
 
   // `commit` ends the local transaction, which may run deferred code too.
   void finish(const std::function<void()>& commit);
 
  private:
-  void add_stretch(std::span<core::Change> changes);
-  void admit(std::span<core::Change> changes);
+  void add_stretch(std::span<format::Change> changes);
+  void admit(std::span<format::Change> changes);
   [[noreturn]] void blame(Failure failure, std::int64_t message_number) const;
   void blaming(const std::function<void()>& work);
 
-  apply::Admission& admission_;
-  core::Transaction transaction_;
-  HeldRows held_;
+  Admission& admission_;
+  format::Transaction transaction_;
+  BlockedRows blocked_;
   NumberedApplier applier_;
-  std::vector<apply::Admitted> admitted_;
+  std::vector<Admitted> admitted_;
   // The messages before those in `admitted_`.
   std::int64_t applied_ = 0;
 };
 
-}  // namespace streams::errors
+}  // namespace streams::apply

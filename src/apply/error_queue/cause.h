@@ -2,16 +2,13 @@
 
 #include "pg/guard.h"
 
-namespace streams::errors {
+namespace streams::apply {
 
 // A failure that belongs to one source transaction, which therefore goes to the error queue.
 class Cause : public Failure {
  public:
   Cause(const Failure& failure, Scn scn, std::int64_t number)
       : Failure(failure), commit_scn(scn), message_number(number) {}
-
-  // Not so for what may pass, nor for a fault of the stream or server, which the next transaction would meet too.
-  static bool can_be(const Failure& failure);
 
   // As describe(), but with nothing that could show a value of a row.
   std::string summary() const;
@@ -21,4 +18,4 @@ class Cause : public Failure {
   std::int64_t message_number;
 };
 
-}  // namespace streams::errors
+}  // namespace streams::apply

@@ -1,5 +1,5 @@
 -- A table lacks the changes of a transaction that was deleted from the error queue, until it gets an instantiation SCN
--- that covers them: from a new copy, or from a DBA who has mended it by hand.
+-- that covers them: from a new copy, or from a DBA who has fixed it by hand.
 
 -- The names are the source's. Both are NULL for a transaction that could not be read.
 CREATE TABLE streams_catalog.deleted_change (

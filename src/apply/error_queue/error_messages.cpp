@@ -10,10 +10,10 @@
 #include "pg/settings.h"
 #include "pg/types.h"
 
-namespace streams::errors {
+namespace streams::apply {
 namespace {
 
-using core::Command;
+using format::Command;
 using Message = ErrorReader::Message;
 
 constexpr int kShownBytes = 1000;
@@ -23,8 +23,8 @@ std::string identifier(const std::string& name) {
 }
 
 // The value that failed may well be one that this database's encoding lacks, so text is converted leniently.
-std::string literal(core::Value value, const core::Column& column, int encoding) {
-  if (value.state == core::Value::State::Null) return "NULL";
+std::string literal(format::Value value, const format::Column& column, int encoding) {
+  if (value.state == format::Value::State::Null) return "NULL";
   const Oid type = column.is_binary ? pg::call([&] { return pg::binary_type_of(column); }) : TEXTOID;
   const bool is_string = pg::call([&] { return pg::wire_form_of(type); }) == pg::WireForm::String;
   const bool is_text = type != BYTEAOID && (is_string || type == BPCHAROID || type == JSONOID);
@@ -43,11 +43,11 @@ std::string literal(core::Value value, const core::Column& column, int encoding)
 }
 
 // name = 'value', for each value that was sent.
-std::string values_of(const core::Table& table, std::span<const core::Value> row, bool is_key_only) {
+std::string values_of(const format::Table& table, std::span<const format::Value> row, bool is_key_only) {
   const int encoding = pg::encoding_of(table);
   std::string list;
   for (std::size_t i = 0; i < row.size(); ++i) {
-    const core::Column& column = table.columns[i];
+    const format::Column& column = table.columns[i];
     if (!row[i].is_known() || (is_key_only && !column.is_key)) continue;
     list += cat(list.empty() ? "" : ", ", identifier(pg::local_name(column.name, encoding)), " = ",
                 literal(row[i], column, encoding));
@@ -56,7 +56,7 @@ std::string values_of(const core::Table& table, std::span<const core::Value> row
 }
 
 void add_ddl_message(pg::ResultSet& result, const Message& message) {
-  const core::DdlRecord record = ddl::Statement(*message.change).record;
+  const format::DdlRecord record = ddl::Statement(*message.change).record;
   const auto unless_empty = [](const std::string& name) { return name.empty() ? std::nullopt : std::optional(name); };
   const auto schema = unless_empty(record.object.schema);
   const auto name = unless_empty(record.object.name);
@@ -65,17 +65,18 @@ void add_ddl_message(pg::ResultSet& result, const Message& message) {
 }
 
 void add_message(pg::ResultSet& result, const Message& message) {
-  const core::Change& change = *message.change;
+  const format::Change& change = *message.change;
   if (change.table->is_ddl) return add_ddl_message(result, message);
-  const core::TableName source = lcr::shown_name(*message.source, change.command);
-  const core::TableName name = lcr::shown_name(*change.table, change.command);
+  const format::TableName source = lcr::shown_name(*message.source, change.command);
+  const format::TableName name = lcr::shown_name(*change.table, change.command);
   const std::string key = values_of(*change.table, change.old_row.empty() ? change.new_row : change.old_row, true);
-  std::string text = cat(core::command_name(change.command), " ", identifier(name.schema), ".", identifier(name.name));
+  std::string text =
+      cat(format::command_name(change.command), " ", identifier(name.schema), ".", identifier(name.name));
   if (change.command == Command::TruncateRestartingIdentity) text += " RESTART IDENTITY";
   if (!change.old_row.empty()) text += cat(" OLD (", values_of(*change.table, change.old_row, false), ")");
   if (!change.new_row.empty()) text += cat(" NEW (", values_of(*change.table, change.new_row, false), ")");
   result.add({message.number, source.schema, source.name, name.schema, name.name,
-              key.empty() ? std::nullopt : std::optional(key), change.scn, core::command_name(change.command), text});
+              key.empty() ? std::nullopt : std::optional(key), change.scn, format::command_name(change.command), text});
 }
 
 // Values print alike whoever asks.
@@ -110,4 +111,4 @@ STREAMS_FUNCTION(read_error_message) {
   return found.value_or(0);
 }
 
-}  // namespace streams::errors
+}  // namespace streams::apply

@@ -1,4 +1,4 @@
--- The error queue: source transactions that an apply could not apply, and the rows that they hold back.
+-- The error queue's tables: source transactions that an apply could not apply, and the rows that they block.
 --
 -- A transaction's own row is written last, so the other tables refer to it without a foreign key.
 
@@ -45,8 +45,8 @@ CREATE TABLE streams_catalog.error_batch (
 );
 ALTER TABLE streams_catalog.error_batch ALTER batch SET STORAGE EXTERNAL;
 
--- The tables that a queued transaction touches. key_shape stands for the columns by which held_row knows their rows,
--- and is 0 if the transaction holds the whole table.
+-- The tables that a queued transaction touches. key_shape identifies the key columns from which the hashes in held_row
+-- were made, and is 0 if the transaction blocks the whole table.
 CREATE TABLE streams_catalog.held_table (
     table_hash bigint,
     key_shape bigint CHECK (key_shape >= 0),
@@ -62,32 +62,22 @@ CREATE TABLE streams_catalog.held_row (
 );
 CREATE INDEX ON streams_catalog.held_row (error_id);
 
--- From PostgreSQL 18 on, a NOT NULL constraint can be NOT VALID.
-CREATE FUNCTION streams_catalog.is_never_null(table_id oid, column_number smallint) RETURNS boolean
-STABLE LANGUAGE sql AS $$
-    SELECT attnotnull AND NOT EXISTS (
-        SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'n' AND conkey[1] = attnum AND NOT convalidated)
-    FROM pg_attribute WHERE (attrelid, attnum) = (table_id, column_number)
-$$;
+
 
 -- The columns that name a row of a table here; NULL if there are none, or no such table.
 CREATE FUNCTION streams_catalog.row_key(schema text, name text) RETURNS text[] STABLE LANGUAGE sql AS $$
     SELECT coalesce(
         (SELECT array_agg(column_name) FROM streams_catalog.key_column
          WHERE schema_name = schema AND object_name = row_key.name),
-        (SELECT array_agg(attname::text)
-         FROM pg_index JOIN pg_class c ON c.oid = indrelid JOIN pg_namespace n ON n.oid = relnamespace
-         JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])
-         WHERE nspname = schema::name AND relname = row_key.name::name
-           AND indisunique AND indpred IS NULL AND indexprs IS NULL
-         GROUP BY indexrelid, indisprimary HAVING bool_and(streams_catalog.is_never_null(attrelid, attnum))
-         ORDER BY indisprimary DESC, indexrelid LIMIT 1))
+        (SELECT columns FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, streams_catalog.unique_keys(c.oid)
+         WHERE nspname = schema::name AND relname = row_key.name::name AND rank = 1))
 $$;
 
 -- These tables go from empty to huge in one commit, so their statistics must not choose the plans.
 
--- A transaction whose rows cannot be told from those of this shape, and whether any can.
-CREATE FUNCTION streams_catalog.hold_on_table(wanted bigint, shape bigint, OUT error_id bigint, OUT has_rows boolean)
+-- error_id is a queued transaction that blocks the whole table for keys of this shape. has_rows is whether one blocks
+-- single rows by such keys.
+CREATE FUNCTION streams_catalog.block_on_table(wanted bigint, shape bigint, OUT error_id bigint, OUT has_rows boolean)
 STABLE SET enable_seqscan = off LANGUAGE sql AS $$
     SELECT coalesce(
                (SELECT error_id FROM streams_catalog.held_table
@@ -97,7 +87,7 @@ STABLE SET enable_seqscan = off LANGUAGE sql AS $$
            EXISTS (SELECT FROM streams_catalog.held_table WHERE table_hash = wanted AND key_shape = shape)
 $$;
 
-CREATE FUNCTION streams_catalog.first_held_row(hashes bigint[]) RETURNS TABLE (place bigint, error_id bigint)
+CREATE FUNCTION streams_catalog.first_blocked_row(hashes bigint[]) RETURNS TABLE (place bigint, error_id bigint)
 STABLE SET enable_seqscan = off LANGUAGE sql AS $$
     SELECT place, error_id
     FROM unnest(hashes) WITH ORDINALITY AS wanted (hash, place),
@@ -118,7 +108,8 @@ STABLE SET enable_seqscan = off SET jit = off LANGUAGE sql AS $$
          FROM streams_catalog.held_row mine WHERE error_id = id))
 $$;
 
--- Called by the apply, last before it commits. Stopping in the same commit leaves no crash a way to go past the error.
+-- Called by the apply just before it commits. The apply is stopped in that same commit, so that it cannot run on after
+-- a crash.
 CREATE FUNCTION streams_catalog.queue_error(error streams_catalog.apply_error, stops_apply boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -130,7 +121,7 @@ BEGIN
     IF stops_apply AND apply.status = 'ENABLED' THEN
         PERFORM streams_catalog.record_failure(
             apply.process_id, apply.status_change_time, error.sqlstate,
-            format(E'transaction %s is in the error queue: %s\nHINT: Read its error in dba_apply_error, mend the '
+            format(E'transaction %s is in the error queue: %s\nHINT: Read its error in dba_apply_error, fix the '
                    'cause, call apply_adm.execute_all_errors, and start the apply.', error.error_id, error.summary),
             26714, false);
     END IF;
@@ -145,7 +136,7 @@ CREATE FUNCTION streams_catalog.remove_error(id bigint) RETURNS void SET enable_
     DELETE FROM streams_catalog.held_row WHERE error_id = id;
 $$;
 
--- The queue has the only copy of those transactions, whichever routine would drop their apply.
+-- The error queue has the only copy of its transactions, so no routine may drop their apply.
 CREATE FUNCTION streams_catalog.refuse_to_drop_errors() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM streams_catalog.apply_error WHERE process_id = OLD.process_id) THEN

@@ -1,3 +1,11 @@
+// The error queue: source transactions that could not be applied.
+//
+// Such a transaction must be neither lost nor applied in part, and the source cannot keep its WAL until somebody looks.
+// So it is stored whole, in the commit that moves the apply's position past it. After a crash before that commit it
+// simply fails again.
+//
+// Executing it later must not overwrite newer values. So hashes of its rows' keys are stored with it, and a later
+// transaction that touches one of those rows is queued too: see transaction/blocked_rows.h. retry.cpp executes it.
 #pragma once
 
 #include "format/batch_writer.h"
@@ -6,7 +14,7 @@
 #include "pg/memory.h"
 #include "queue/subscription.h"
 
-namespace streams::errors {
+namespace streams::apply {
 
 // Streams one source transaction into the error queue, in the current local transaction.
 //
@@ -14,21 +22,21 @@ namespace streams::errors {
 // is found without decoding all before it.
 class ErrorWriter {
  public:
-  ErrorWriter(std::int32_t apply_id, const core::Transaction& transaction);
+  ErrorWriter(std::int32_t apply_id, const format::Transaction& transaction);
 
   // `source` is the change's table before the apply's transformations.
-  void add(const core::Table& source, const core::Change& change, std::span<const core::TableName> names);
+  void add(const format::Table& source, const format::Change& change, std::span<const format::TableName> names);
 
   // Returns the transaction's id in the queue.
   std::int64_t finish(const queue::SubscriptionRow& lane, const Cause& cause, bool stops_apply);
 
  private:
   struct Segment {
-    Segment(std::int64_t first, core::BatchWriter::Sink sink)
-        : first_message(first), batches(core::kNoScn, std::move(sink)) {}
+    Segment(std::int64_t first, format::BatchWriter::Sink sink)
+        : first_message(first), batches(kNoScn, std::move(sink)) {}
 
     std::int64_t first_message;
-    core::BatchWriter batches;
+    format::BatchWriter batches;
     std::size_t bytes = 0;
     // For each message, the number of its source table, followed the first time by that table's description.
     std::string sources;
@@ -36,18 +44,18 @@ class ErrorWriter {
     std::vector<std::int64_t> rows;
   };
 
-  void hold(const Touched& touched);
+  void block(const Touched& touched);
   void store_batch(std::string_view batch, std::uint32_t part);
   void close_segment();
 
   std::int32_t apply_id_;
-  core::Transaction transaction_;
+  format::Transaction transaction_;
   std::int64_t error_id_;
   std::int64_t message_count_ = 0;
-  RowKeys keys_;
-  std::set<std::pair<std::int64_t, std::int64_t>> held_tables_;
+  RowHashes keys_;
+  std::set<std::pair<std::int64_t, std::int64_t>> blocked_tables_;
   std::unique_ptr<Segment> segment_;
   pg::Arena memory_;
 };
 
-}  // namespace streams::errors
+}  // namespace streams::apply

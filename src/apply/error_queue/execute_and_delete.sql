@@ -51,7 +51,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     wanted text := streams_catalog.streams_name(argument);
 BEGIN
-    -- own_process refuses well, but its lock would keep the apply from being stopped during a long retry.
+    -- own_process gives the right errors, but its lock would keep the apply from being stopped during a long retry. So
+    -- it is called only to raise one.
     IF wanted IS NOT NULL AND NOT EXISTS (
         SELECT FROM streams_catalog.process p JOIN streams_catalog.queue q USING (queue_id)
         WHERE streams_type = 'APPLY' AND p.name = wanted
@@ -81,7 +82,8 @@ BEGIN
             MESSAGE = 'an error cannot be executed in a transaction that has pending trigger events',
             HINT = 'Commit first.';
     END IF;
-    -- No search_path hides these from the code of other roles that a retry runs, and they can carry the caller's code.
+    -- Temporary objects are found whatever the search_path. Through them, the caller's code could run as the owner of a
+    -- table.
     IF EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema())
        AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = streams_catalog.caller()) THEN
         RAISE object_not_in_prerequisite_state USING
@@ -103,7 +105,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.find_mender(argument text, run_as regrole) RETURNS oid LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.find_user_procedure(argument text, run_as regrole) RETURNS oid LANGUAGE plpgsql AS $$
 DECLARE
     result oid :=
         (streams_catalog.find_handler_function(argument, 'user_procedure', '{streams.lcr,int}', 'streams.lcr')).oid;
@@ -129,7 +131,7 @@ BEGIN
     PERFORM streams_catalog.check_ready_to_retry();
     IF user_procedure !~ '^\s*$' THEN
         PERFORM streams_catalog.check_may_act_as(retry_user);
-        mender := streams_catalog.find_mender(user_procedure, retry_user);
+        mender := streams_catalog.find_user_procedure(user_procedure, retry_user);
     END IF;
     IF ahead IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
@@ -141,7 +143,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION apply_adm.execute_error IS
-    'Applies a transaction of the error queue and removes it; a user procedure may mend or skip each LCR';
+    'Applies a transaction of the error queue and removes it; a user procedure may fix or skip each LCR';
 
 CREATE FUNCTION apply_adm.execute_all_errors(apply_name text DEFAULT NULL, execute_as_user boolean DEFAULT false)
 RETURNS void LANGUAGE streams_admin AS $$

@@ -2,10 +2,10 @@
 
 #include "apply/error_queue/numbered_applier.h"
 
-namespace streams::errors {
+namespace streams::apply {
 
-void NumberedApplier::apply(std::int64_t number, const apply::Admitted& admitted) {
-  const apply::Applier::Step step{admitted.change, admitted.names, &transaction_};
+void NumberedApplier::apply(std::int64_t number, const Admitted& admitted) {
+  const Applier::Step step{admitted.change, admitted.names, &transaction_};
   applier_.run_truncation_before(step);
   message_number_ = number;
   applier_.run(step);
@@ -21,4 +21,4 @@ void NumberedApplier::finish() {
   applier_.finish();
 }
 
-}  // namespace streams::errors
+}  // namespace streams::apply

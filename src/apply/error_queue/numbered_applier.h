@@ -2,15 +2,15 @@
 
 #include "apply/transaction/applier.h"
 
-namespace streams::errors {
+namespace streams::apply {
 
-// Applies one source transaction at the careful pace, and knows which of its messages a failure belongs to.
+// Applies one source transaction row by row, and knows which of its messages a failure belongs to.
 class NumberedApplier {
  public:
-  NumberedApplier(apply::Admission& admission, const apply::ApplyContext& context, const core::Transaction& transaction)
-      : transaction_(transaction), applier_(admission, context, apply::Pace::Careful) {}
+  NumberedApplier(Admission& admission, const ApplyContext& context, const format::Transaction& transaction)
+      : transaction_(transaction), applier_(admission, context, Pace::RowByRow) {}
 
-  void apply(std::int64_t number, const apply::Admitted& admitted);
+  void apply(std::int64_t number, const Admitted& admitted);
 
   // Writes the messages so far, of which some may be waiting to be joined by others.
   void write_pending();
@@ -21,9 +21,9 @@ class NumberedApplier {
   std::int64_t message_number() const { return message_number_; }
 
  private:
-  core::Transaction transaction_;
-  apply::Applier applier_;
+  format::Transaction transaction_;
+  Applier applier_;
   std::int64_t message_number_ = 0;
 };
 
-}  // namespace streams::errors
+}  // namespace streams::apply

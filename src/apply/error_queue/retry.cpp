@@ -14,13 +14,13 @@
 #include "pg/query.h"
 #include "pg/settings.h"
 
-namespace streams::errors {
+namespace streams::apply {
 namespace {
 
 using Message = ErrorReader::Message;
-using Names = std::span<const core::TableName>;
+using Names = std::span<const format::TableName>;
 
-// What applying leaves in a process, and no abort takes away.
+// Cleans up the backend's state that an abort would not: cached table plans and the client encoding.
 class BackendScope {
  public:
   BackendScope() {
@@ -35,7 +35,7 @@ class BackendScope {
   BackendScope(const BackendScope&) = delete;
   BackendScope& operator=(const BackendScope&) = delete;
   ~BackendScope() {
-    apply::TablePlans::forget();
+    TablePlans::forget();
     SetClientEncoding(client_encoding_);
     is_open_ = false;
   }
@@ -47,7 +47,7 @@ class BackendScope {
 
 class Retry {
  public:
-  Retry(ErrorReader& reader, const apply::ApplyContext& context, Oid procedure)
+  Retry(ErrorReader& reader, const ApplyContext& context, Oid procedure)
       : reader_(reader),
         context_(context),
         procedure_(procedure),
@@ -61,15 +61,15 @@ class Retry {
 
  private:
   void take(const Message& message);
-  Names names_of(const core::Table& table, const core::Table& source, Names source_names);
-  std::unique_ptr<lcr::OwnedChange> mend(const Message& message);
+  Names names_of(const format::Table& table, const format::Table& source, Names source_names);
+  std::unique_ptr<lcr::OwnedChange> call_user_procedure(const Message& message);
 
   ErrorReader& reader_;
-  const apply::ApplyContext& context_;
+  const ApplyContext& context_;
   Oid procedure_;
-  apply::Admission admission_;
+  Admission admission_;
   lcr::SqlReader sql_reader_;
-  std::unordered_map<std::uint32_t, std::vector<core::TableName>> own_names_;
+  std::unordered_map<std::uint32_t, std::vector<format::TableName>> own_names_;
   NumberedApplier applier_;
   std::optional<std::int64_t> preparing_;
 };
@@ -77,10 +77,10 @@ class Retry {
 void Retry::run() {
   for (std::int64_t next = 1; next <= reader_.message_count();) {
     const auto after = reader_.read_segment(next, [&](std::span<const Message> messages) {
-      apply::refresh_snapshot();
+      refresh_snapshot();
       for (const Message& message : messages) take(message);
     });
-    if (!after) throw core::damaged_batch("a part of the queued transaction is missing");
+    if (!after) throw damaged_batch("a part of the queued transaction is missing");
     next = *after;
   }
   preparing_.reset();
@@ -92,32 +92,32 @@ void Retry::take(const Message& message) {
   preparing_ = message.number;
   const Names source_names = admission_.names_for_retry(*message.source, reader_.transaction().commit_scn);
   if (source_names.empty()) return;
-  const auto mended = OidIsValid(procedure_) ? mend(message) : nullptr;
-  if (OidIsValid(procedure_) && !mended) return;
-  core::Change* change = mended ? &mended->change : message.change;
+  const auto rewritten = OidIsValid(procedure_) ? call_user_procedure(message) : nullptr;
+  if (OidIsValid(procedure_) && !rewritten) return;
+  format::Change* change = rewritten ? &rewritten->change : message.change;
   const Names names = names_of(*change->table, *message.source, source_names);
   preparing_.reset();
   applier_.apply(message.number, {change, names});
 }
 
 // A table that has been renamed goes by its new names, topmost first.
-Names Retry::names_of(const core::Table& table, const core::Table& source, Names source_names) {
+Names Retry::names_of(const format::Table& table, const format::Table& source, Names source_names) {
   const auto [entry, is_new] = own_names_.try_emplace(table.id());
   if (is_new) {
-    const std::vector<core::TableName> lineage = pg::local_lineage(table);
+    const std::vector<format::TableName> lineage = pg::local_lineage(table);
     entry->second.assign(lineage.rbegin(), lineage.rend());
     if (lineage == pg::local_lineage(source)) entry->second.assign(source_names.begin(), source_names.end());
   }
   return entry->second;
 }
 
-std::unique_ptr<lcr::OwnedChange> Retry::mend(const Message& message) {
+std::unique_ptr<lcr::OwnedChange> Retry::call_user_procedure(const Message& message) {
   const Datum lcr = lcr::to_sql(*message.change, reader_.origin());
   std::optional<Datum> result;
-  apply::refresh_snapshot();
+  refresh_snapshot();
   pg::run_as(context_.user, [&] {
     const Oid schema = pg::call([&] { return get_func_namespace(procedure_); });
-    apply::use_code_settings({context_.user, schema}, pg::SettingEffect::Nothing);
+    table_code::use_code_settings({context_.user, schema}, pg::SettingEffect::Nothing);
     pg::call([&] {
       FmgrInfo function;
       fmgr_info(procedure_, &function);
@@ -134,7 +134,7 @@ std::unique_ptr<lcr::OwnedChange> Retry::mend(const Message& message) {
 
 void run_retry(std::int64_t error_id, Oid user, Oid procedure) {
   ErrorReader reader(error_id);
-  apply::ApplyContext context(reader.apply_id());
+  ApplyContext context(reader.apply_id());
   context.user = user;
   Retry retry(reader, context, procedure);
   try {
@@ -166,4 +166,4 @@ STREAMS_FUNCTION(retry_error) {
 
 STREAMS_FUNCTION(has_pending_triggers) { return BoolGetDatum(AfterTriggerPendingOnRel(PG_GETARG_OID(0))); }
 
-}  // namespace streams::errors
+}  // namespace streams::apply

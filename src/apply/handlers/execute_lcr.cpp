@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t kMaxKnownShapes = 1000;
 
 // LCRs of one table with the same columns share a plan.
-std::unique_ptr<lcr::OwnedChange> read_lcr(Datum lcr, const core::Change* original) {
+std::unique_ptr<lcr::OwnedChange> read_lcr(Datum lcr, const format::Change* original) {
   static lcr::SqlReader reader;
   static std::unordered_set<std::uint32_t> shapes;
   if (shapes.size() >= kMaxKnownShapes) {
@@ -33,18 +33,18 @@ std::unique_ptr<lcr::OwnedChange> read_lcr(Datum lcr, const core::Change* origin
   return owned;
 }
 
-void execute_ddl(const core::Change& change) {
+void execute_ddl(const format::Change& change) {
   const ddl::Statement statement(change);
   ddl::execute({&statement, 1}, GetUserId());
 }
 
 void execute_for_user(Datum lcr, bool resolves_conflicts) {
-  catalog::check_version();
+  runtime::check_version();
   const auto owned = read_lcr(lcr, nullptr);
-  const core::Command command = owned->change.command;
-  if (command == core::Command::Ddl) return execute_ddl(owned->change);
-  if ((command == core::Command::Update || command == core::Command::Delete) &&
-      std::ranges::none_of(owned->table->columns, &core::Column::is_key)) {
+  const format::Command command = owned->change.command;
+  if (command == format::Command::Ddl) return execute_ddl(owned->change);
+  if ((command == format::Command::Update || command == format::Command::Delete) &&
+      std::ranges::none_of(owned->table->columns, &format::Column::is_key)) {
     throw Failure(sqlstate::kInvalidParameter, "invalid LCR: it has no old_values that could find its row",
                   "Give at least the row's key.");
   }
@@ -61,11 +61,11 @@ void execute_for_user(Datum lcr, bool resolves_conflicts) {
 
 void execute_for_handler(Datum lcr, bool resolves_conflicts, HandlerCall& call) {
   const auto owned = read_lcr(lcr, call.change);
-  if (owned->change.command == core::Command::Ddl) {
+  if (owned->change.command == format::Command::Ddl) {
     const ddl::ReplayScope replay;
     return execute_ddl(owned->change);
   }
-  std::span<const core::TableName> names = owned->table->lineage;
+  std::span<const format::TableName> names = owned->table->lineage;
   if (call.change != nullptr && owned->table->lineage == pg::local_lineage(*call.change->table)) names = call.names;
   WritePolicy policy = call.context.policy();
   policy.user = GetUserId();

@@ -88,7 +88,7 @@ void HandlerCall::run(const Handler& handler, std::initializer_list<pg::Argument
   try {
     pg::run_as(context.handlers.user(), [&] {
       // Its own statements run tables' code, but it must read and write an LCR's text as the stream does.
-      use_code_settings({context.handlers.user(), function.pronamespace}, pg::SettingEffect::Nothing);
+      table_code::use_code_settings({context.handlers.user(), function.pronamespace}, pg::SettingEffect::Nothing);
       invoke(function.oid, arguments);
     });
   } catch (Failure& failure) {

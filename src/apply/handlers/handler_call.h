@@ -16,10 +16,10 @@ struct HandlerCall {
 
   const ApplyContext& context;
   DeferredWork& deferred;
-  const core::Transaction& transaction;
+  const format::Transaction& transaction;
   // Null for a precommit handler.
-  const core::Change* change = nullptr;
-  std::span<const core::TableName> names{};
+  const format::Change* change = nullptr;
+  std::span<const format::TableName> names{};
   // The newest failure that the handler has been told of. If it raises that again, its Oracle number is kept.
   std::optional<Failure> known_failure{};
 };

@@ -4,7 +4,6 @@
 
 #include "apply/mapping/oracle_numbers.h"
 #include "apply/table/single_change.h"
-#include "apply/error_queue/cause.h"
 #include "lcr/to_sql.h"
 #include "pg/subtransaction.h"
 
@@ -12,10 +11,10 @@ namespace streams::apply {
 namespace {
 
 // An update does not log a large value that it left alone, but a whole old row has it.
-pg::Argument lcr_for(const Handler& handler, core::Change change, const lcr::Origin& origin) {
-  std::vector<core::Value> new_row(change.new_row.begin(), change.new_row.end());
+pg::Argument lcr_for(const Handler& handler, format::Change change, const lcr::Origin& origin) {
+  std::vector<format::Value> new_row(change.new_row.begin(), change.new_row.end());
   for (std::size_t i = 0; handler.assembles_lobs && i < std::min(new_row.size(), change.old_row.size()); ++i) {
-    if (new_row[i].state == core::Value::State::Unchanged) new_row[i] = change.old_row[i];
+    if (new_row[i].state == format::Value::State::Unchanged) new_row[i] = change.old_row[i];
   }
   change.new_row = new_row;
   pg::Argument argument(false);
@@ -26,14 +25,14 @@ pg::Argument lcr_for(const Handler& handler, core::Change change, const lcr::Ori
 
 }  // namespace
 
-const Handler* Handlers::find(const core::Change& change, std::span<const core::TableName> names, Pace pace) const {
+const Handler* Handlers::find(const format::Change& change, std::span<const format::TableName> names, Pace pace) const {
   const Handler* handler = context_.handlers.find(change.command, names);
   return handler != nullptr && handler->is_error_handler && pace == Pace::Fast ? nullptr : handler;
 }
 
-void Handlers::take(const Handler& handler, const core::Change& change, std::span<const core::TableName> names,
-                    const core::Transaction& transaction) {
-  if (core::is_truncate(change.command) && is_part_of_handled_truncate(handler, change)) return;
+void Handlers::take(const Handler& handler, const format::Change& change, std::span<const format::TableName> names,
+                    const format::Transaction& transaction) {
+  if (format::is_truncate(change.command) && is_part_of_handled_truncate(handler, change)) return;
   const lcr::Origin origin{context_.source_database, transaction};
   HandlerCall call{context_, tables_.deferred(), transaction, &change, names};
   if (!handler.is_error_handler) return run(call, handler, {lcr_for(handler, change, origin)});
@@ -45,31 +44,31 @@ void Handlers::take(const Handler& handler, const core::Change& change, std::spa
 }
 
 // The source logs a truncated table's partitions after it, each as a change of its own.
-bool Handlers::is_part_of_handled_truncate(const Handler& handler, const core::Change& change) {
+bool Handlers::is_part_of_handled_truncate(const Handler& handler, const format::Change& change) {
   if (std::exchange(truncate_scn_, change.scn) != change.scn) truncated_.clear();
-  const std::vector<core::TableName>& lineage = change.table->lineage;
+  const std::vector<format::TableName>& lineage = change.table->lineage;
   truncated_[lineage.front()] = &handler;
   return std::any_of(lineage.begin() + 1, lineage.end(),
-                     [&](const core::TableName& ancestor) { return truncated_[ancestor] == &handler; });
+                     [&](const format::TableName& ancestor) { return truncated_[ancestor] == &handler; });
 }
 
 // The tables that the attempt opens end with its subtransaction, so they are not the Applier's.
-std::optional<Failure> Handlers::attempt(const core::Change& change, std::span<const core::TableName> names,
-                                         const core::Transaction& transaction) {
+std::optional<Failure> Handlers::attempt(const format::Change& change, std::span<const format::TableName> names,
+                                         const format::Transaction& transaction) {
   DeferredWork& deferred = tables_.deferred();
   const std::size_t check_count = deferred.checks.size();
-  std::vector<CodeOwner> trigger_owners = deferred.trigger_owners;
+  std::vector<table_code::CodeOwner> trigger_owners = deferred.trigger_owners;
   auto failure =
       pg::in_subtransaction([&] { apply_single_change(change, names, transaction, context_.policy(), deferred); });
   if (!failure) return failure;
-  if (!errors::Cause::can_be(*failure)) throw Failure(*failure);
+  if (!is_transactions_fault(*failure)) throw Failure(*failure);
   deferred.checks.resize(check_count);
   deferred.trigger_owners = std::move(trigger_owners);
   give_oracle_number(*failure);
   return failure;
 }
 
-void Handlers::end_source_transaction(const core::Transaction& transaction) {
+void Handlers::end_source_transaction(const format::Transaction& transaction) {
   const Handler* handler = context_.handlers.precommit();
   if (!std::exchange(has_changes_, false) || handler == nullptr) return;
   HandlerCall call{context_, tables_.deferred(), transaction};

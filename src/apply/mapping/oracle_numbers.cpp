@@ -4,6 +4,12 @@
 
 namespace streams::apply {
 
+bool is_transactions_fault(const Failure& failure) {
+  // XX000 is not listed, since it is what a function's error has when its author chose no code.
+  return !failure.is_passing() && !failure.is_among({sqlstate::kGap, "58", "XX001", "XX002"}) &&
+         !failure.message.starts_with("damaged batch");
+}
+
 void give_oracle_number(Failure& failure) {
   static const std::map<std::string_view, int> numbers{
       {"22001", 12899},  // a string is too long
@@ -21,7 +27,7 @@ void give_oracle_number(Failure& failure) {
       {"42P01", 942},    // no such table
       {"P0001", 20000},  // RAISE
       {"P0002", 1403},   // no data found
-      {sqlstate::kInsufficientPrivilege, core::kInsufficientPrivileges},
+      {sqlstate::kInsufficientPrivilege, kInsufficientPrivileges},
       {kOldValuesDifferState, kOldValuesDiffer},
       {kTooManyRowsState, kSeveralRows},
   };

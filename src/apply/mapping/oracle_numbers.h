@@ -16,6 +16,10 @@ inline constexpr int kMissingRow = 26787;
 inline constexpr std::string_view kTooManyRowsState = "P0003";
 inline constexpr std::string_view kOldValuesDifferState = "23S01";
 
+// Whether the failure is the fault of the transaction being applied. One that may pass is not, nor is a fault of the
+// stream or the server, which the next transaction would meet too.
+bool is_transactions_fault(const Failure& failure);
+
 // Numbers a failure that the server raised, by its SQLSTATE, if a number corresponds.
 void give_oracle_number(Failure& failure);
 

@@ -20,14 +20,14 @@ bool is_kept_by_key(Relation table, Relation index, const TablePlan& plan) {
     if (!plan.columns[i].is_key) continue;
     const AttrNumber* numbers = definition.indkey.values;
     const auto place = static_cast<int>(std::find(numbers, numbers + definition.indnkeyatts, i + 1) - numbers);
-    if (place == definition.indnkeyatts || !has_plain_equality(table, index, place)) return false;
+    if (place == definition.indnkeyatts || !has_default_equality(table, index, place)) return false;
   }
   return true;
 }
 
 }  // namespace
 
-bool has_plain_equality(Relation table, Relation index, int place) {
+bool has_default_equality(Relation table, Relation index, int place) {
   const Oid collation = index->rd_indcollation[place];
   if (OidIsValid(collation) && !get_collation_isdeterministic(collation)) return false;
   const Oid indexed_type = index->rd_opcintype[place];
@@ -59,19 +59,6 @@ bool draws_from_sequence(const TablePlan& plan) {
   return std::ranges::any_of(plan.columns, [](const TablePlan::Column& column) {
     return pg::call([&] { return contain_volatile_functions(reinterpret_cast<Node*>(column.default_value)); });
   });
-}
-
-std::optional<std::uint64_t> rank_of(const core::Change& change) {
-  if (change.old_row.empty() == change.new_row.empty()) return {};
-  std::uint64_t leading = 0;
-  std::size_t filled = 0;
-  for (std::size_t i = 0; i < change.table->columns.size() && filled < sizeof leading; ++i) {
-    if (!change.table->columns[i].is_key) continue;
-    const core::Value& value = change.key_value(i);
-    if (!value.is_known()) return {};
-    filled += value.bytes().copy(reinterpret_cast<char*>(&leading) + filled, sizeof leading - filled);
-  }
-  return pg_ntoh64(leading);
 }
 
 }  // namespace streams::apply

@@ -6,16 +6,12 @@
 namespace streams::apply {
 
 // Whether the index takes two values of that column for equal only if the column's type does. May raise a server error.
-bool has_plain_equality(Relation table, Relation index, int place);
+bool has_default_equality(Relation table, Relation index, int place);
 
 // Whether two rows whose keys differ in their bytes can never be in each other's way.
 bool are_rows_independent(Relation table, const TablePlan& plan);
 
 // Such a column numbers the rows in the order of their arrival.
 bool draws_from_sequence(const TablePlan& plan);
-
-// The leading bytes of the key: the same for all changes to one row, and mostly in the index's order. A change that
-// moves its row, or names none, has no rank.
-std::optional<std::uint64_t> rank_of(const core::Change& change);
 
 }  // namespace streams::apply

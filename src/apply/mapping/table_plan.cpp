@@ -11,6 +11,7 @@
 #include "pg/identity.h"
 #include "pg/names.h"
 #include "table_code/fire_once.h"
+#include "pg/unique_keys.h"
 
 namespace streams::apply {
 namespace {
@@ -41,7 +42,7 @@ void watch_for_changes() {
   if (std::exchange(is_watching, true)) return;
   pg::call([] {
     CacheRegisterRelcacheCallback(on_table_change, 0);
-    // A domain gets a check without a word to the tables that use it.
+    // Adding a check to a domain sends no invalidation for the tables that use it.
     for (const int cache : {NAMESPACEOID, CONSTROID}) {
       CacheRegisterSyscacheCallback(
           cache, [](Datum argument, int, uint32) { on_table_change(argument, InvalidOid); }, 0);
@@ -50,29 +51,7 @@ void watch_for_changes() {
   });
 }
 
-// The primary key, or else the smallest unique index that allows no NULL, among those made of key columns.
-std::vector<int> unique_part_of_key(Relation table, const std::vector<TablePlan::Column>& columns) {
-  const auto is_usable = [&](int number) {
-    return number > 0 && columns[number - 1].is_key && pg::is_never_null(table, number - 1);
-  };
-  std::vector<int> best;
-  const List* indexes = pg::call([&] { return RelationGetIndexList(table); });
-  for (int i = 0; i < list_length(indexes); ++i) {
-    Relation index = pg::call([&] { return index_open(list_nth_oid(indexes, i), AccessShareLock); });
-    const FormData_pg_index& definition = *index->rd_index;
-    std::vector<int> numbers(definition.indkey.values, definition.indkey.values + definition.indnkeyatts);
-    const bool is_primary = definition.indisprimary;
-    const bool is_unique = definition.indisunique && definition.indimmediate && definition.indisvalid &&
-                           heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);
-    pg::call([&] { index_close(index, AccessShareLock); });
-    if (!is_unique || !std::ranges::all_of(numbers, is_usable)) continue;
-    if (is_primary) return numbers;
-    if (best.empty() || numbers.size() < best.size()) best = numbers;
-  }
-  return best;
-}
-
-// A domain has a say even of a NULL, and may get a default later.
+// A domain checks even a NULL, and may get a default later.
 Node* default_or_null(Relation table, const FormData_pg_attribute& column) {
   Node* value = build_column_default(table, column.attnum);
   if (value != nullptr || get_typtype(column.atttypid) != TYPTYPE_DOMAIN) return value;
@@ -82,8 +61,8 @@ Node* default_or_null(Relation table, const FormData_pg_attribute& column) {
 
 }  // namespace
 
-Relation open_first_of(std::span<const core::TableName> names) {
-  for (const core::TableName& name : names) {
+Relation open_first_of(std::span<const format::TableName> names) {
+  for (const format::TableName& name : names) {
     Relation table = pg::call([&] {
       return relation_openrv_extended(makeRangeVar(pstrdup(name.schema.c_str()), pstrdup(name.name.c_str()), -1),
                                       RowExclusiveLock, true);
@@ -103,21 +82,7 @@ Relation open_first_of(std::span<const core::TableName> names) {
                 "Create it, or exclude it with a negative rule, and retry the transaction.");
 }
 
-bool has_firing_trigger(Relation table, TriggerLevel level) {
-  const TriggerDesc* triggers = table->trigdesc;
-  if (triggers == nullptr) return false;
-  const bool is_replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
-  const char in_this_role = is_replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN;
-  return std::any_of(triggers->triggers, triggers->triggers + triggers->numtriggers, [&](const Trigger& trigger) {
-    return (trigger.tgenabled == TRIGGER_FIRES_ALWAYS || trigger.tgenabled == in_this_role) &&
-           (level == TriggerLevel::Row ? TRIGGER_FOR_ROW(trigger.tgtype) : TRIGGER_FOR_TRUNCATE(trigger.tgtype)) != 0 &&
-
-           // The server still tests the WHEN of a TRUNCATE's trigger that is skipped.
-           ((level == TriggerLevel::Truncate && trigger.tgqual != nullptr) || !triggers::is_skipped(trigger));
-  });
-}
-
-TablePlan::TablePlan(const core::Table& source, Relation table)
+TablePlan::TablePlan(const format::Table& source, Relation table)
     : table_id(RelationGetRelid(table)),
       encoding(pg::encoding_of(source)),
       settings(table),
@@ -129,29 +94,29 @@ TablePlan::TablePlan(const core::Table& source, Relation table)
   }
   for (int i = 0; i < std::ssize(source.columns); ++i) map_column(source, i, table);
   choose_key(table);
-  const bool has_domain = has_any_domain(table);
-  const bool has_code = dependence_of_table(table_id) != Dependence::None;
+  const bool has_domain = table_code::has_any_domain(table);
+  const bool has_code = table_code::dependence_of_table(table_id) != table_code::Dependence::None;
   values_need_settings = has_domain && has_code;
   // Planning folds constants, which runs the owner's functions.
   pg::run_as(table->rd_rel->relowner, [&] {
-    if (values_need_settings) use_code_settings(code_owner_of(table));
+    if (values_need_settings) table_code::use_code_settings(table_code::code_owner_of(table));
     for (int i = 0; i < std::ssize(columns); ++i) plan_default(table, i);
     const pg::MemoryScope lasting(memory_);
-    reads_rows |= has_domain_that_reads_rows(table);
+    reads_rows |= table_code::has_domain_that_reads_rows(table);
   });
   values_run_code = std::ranges::any_of(columns, [](const Column& column) {
     return column.source >= 0 ? column.reader.may_run_checks() : column.default_value != nullptr;
   });
   relies_on_code = values_run_code || has_domain || has_code;
-  reads_rows |= has_check_that_reads_rows(table);
+  reads_rows |= table_code::has_check_that_reads_rows(table);
   allows_merging = check_merging(source, table) && check_indexes_for_merging(source, table);
   has_independent_rows = are_rows_independent(table, *this);
   numbers_rows = draws_from_sequence(*this);
   has_any_trigger = table->rd_rel->relhastriggers;
 }
 
-void TablePlan::map_column(const core::Table& source, int source_index, Relation table) {
-  const core::Column& sent = source.columns[source_index];
+void TablePlan::map_column(const format::Table& source, int source_index, Relation table) {
+  const format::Column& sent = source.columns[source_index];
   const std::string name = pg::local_name(sent.name, encoding);
   const int number = pg::call([&] { return attnameAttNum(table, name.c_str(), false); });
   if (number == InvalidAttrNumber) {
@@ -173,18 +138,34 @@ void TablePlan::map_column(const core::Table& source, int source_index, Relation
       pg::call([&] { return bms_add_member(written_attributes, number - FirstLowInvalidHeapAttributeNumber); });
 }
 
+std::vector<int> TablePlan::key_attributes() const {
+  std::vector<int> attributes;
+  for (int i = 0; i < std::ssize(columns); ++i) {
+    if (columns[i].is_key) attributes.push_back(i);
+  }
+  return attributes;
+}
+
 void TablePlan::choose_key(Relation table) {
-  std::vector<int> numbers;
+  narrow_key(table);
+  std::vector<std::size_t> source_columns;
+  for (const int attribute : key_attributes()) source_columns.push_back(columns[attribute].source);
+  key = format::RowKey(std::move(source_columns));
+}
+
+// So far every column whose old value the source logs counts as part of the key.
+void TablePlan::narrow_key(Relation table) {
+  std::vector<int> chosen;
   for (const std::string& name : settings.key_columns) {
-    const int attribute = attribute_named(table, name);
+    const int attribute = chosen.emplace_back(attribute_named(table, name));
     if (attribute < 0 || !columns[attribute].is_key) unlogged_key_column = name;
-    numbers.push_back(attribute + 1);
   }
   if (!unlogged_key_column.empty()) return;
-  if (numbers.empty()) numbers = unique_part_of_key(table, columns);
-  for (int i = 0; !numbers.empty() && i < std::ssize(columns); ++i) {
-    if (!columns[i].is_key || std::ranges::count(numbers, i + 1) > 0) continue;
-    columns[i].is_key = false;
+  if (chosen.empty()) chosen = pg::unique_key_within(table, key_attributes()).value_or(pg::UniqueKey{}).attributes;
+  if (chosen.empty()) return;
+  for (const int attribute : key_attributes()) {
+    if (std::ranges::count(chosen, attribute) > 0) continue;
+    columns[attribute].is_key = false;
     is_key_whole_row = false;
   }
 }
@@ -195,17 +176,18 @@ void TablePlan::plan_default(Relation table, int index) {
   const pg::MemoryScope lasting(memory_);
   Node* expression = pg::call([&] { return default_or_null(table, attribute); });
   if (expression == nullptr) return;
-  if (dependence_of_expression(expression) != Dependence::None && !std::exchange(values_need_settings, true)) {
-    use_code_settings(code_owner_of(table));
+  if (table_code::dependence_of_expression(expression) != table_code::Dependence::None &&
+      !std::exchange(values_need_settings, true)) {
+    table_code::use_code_settings(table_code::code_owner_of(table));
   }
   pg::call([&] {
     columns[index].default_value = expression_planner(reinterpret_cast<Expr*>(expression));
     auto* planned = reinterpret_cast<Node*>(columns[index].default_value);
-    reads_rows |= contain_volatile_functions_not_nextval(planned) || may_read_rows(planned);
+    reads_rows |= contain_volatile_functions_not_nextval(planned) || table_code::may_read_rows(planned);
   });
 }
 
-bool TablePlan::check_merging(const core::Table& source, Relation table) const {
+bool TablePlan::check_merging(const format::Table& source, Relation table) const {
   const TupleConstr* constraints = RelationGetDescr(table)->constr;
   if (constraints != nullptr && constraints->num_check > 0) return false;
   for (int i = 0; i < std::ssize(columns); ++i) {
@@ -215,40 +197,42 @@ bool TablePlan::check_merging(const core::Table& source, Relation table) const {
   // Each step must meet the checks that these settings ask for.
   if (!settings.key_columns.empty() || !settings.conflict_lists.empty()) return false;
   return !source.logs_whole_rows && !reads_rows && table->rd_rel->relkind == RELKIND_RELATION &&
-         !table->rd_rel->relispartition && !has_firing_trigger(table, TriggerLevel::Row);
+         !table->rd_rel->relispartition && !table_code::has_firing_trigger(table, table_code::TriggerLevel::Row);
 }
 
 // Changes merge by the source's key, so just that must tell the rows apart here.
-bool TablePlan::check_indexes_for_merging(const core::Table& source, Relation table) {
-  const std::vector<int> key = unique_part_of_key(table, columns);
-  if (key.empty() || std::ssize(key) != std::ranges::count_if(source.columns, &core::Column::is_key)) return false;
+bool TablePlan::check_indexes_for_merging(const format::Table& source, Relation table) {
+  if (std::ssize(key.columns()) != std::ranges::count_if(source.columns, &format::Column::is_key) ||
+      !pg::unique_key_within(table, key_attributes())) {
+    return false;
+  }
   return pg::call([&] {
     const List* indexes = RelationGetIndexList(table);
-    bool is_plain = true;
-    for (int i = 0; i < list_length(indexes) && is_plain; ++i) {
+    bool allows = true;
+    for (int i = 0; i < list_length(indexes) && allows; ++i) {
       Relation index = index_open(list_nth_oid(indexes, i), RowExclusiveLock);
       const FormData_pg_index& definition = *index->rd_index;
-      is_plain = !definition.indisexclusion && heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);
-      for (int place = 0; place < definition.indnatts && is_plain; ++place) {
+      allows = !definition.indisexclusion && heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);
+      for (int place = 0; place < definition.indnatts && allows; ++place) {
         const int number = definition.indkey.values[place];
-        is_plain = number > 0;
-        if (is_plain && definition.indisunique && place < definition.indnkeyatts) {
-          is_plain = columns[number - 1].is_key && has_plain_equality(table, index, place);
-        } else if (is_plain && TupleDescAttr(RelationGetDescr(table), number - 1)->attlen < 0) {
+        allows = number > 0;
+        if (allows && definition.indisunique && place < definition.indnkeyatts) {
+          allows = columns[number - 1].is_key && has_default_equality(table, index, place);
+        } else if (allows && TupleDescAttr(RelationGetDescr(table), number - 1)->attlen < 0) {
           longest_hidden_value = std::min(longest_hidden_value, kAlwaysIndexableBytes / definition.indnatts);
         }
       }
       index_close(index, RowExclusiveLock);
     }
-    return is_plain;
+    return allows;
   });
 }
 
-TablePlan& TablePlans::open(const core::Table& source, std::span<const core::TableName> names, Relation& table) {
+TablePlan& TablePlans::open(const format::Table& source, std::span<const format::TableName> names, Relation& table) {
   watch_for_changes();
   std::shared_ptr<TablePlan> plan = plans[source.id()];
   if (plan && plan->is_valid) {
-    // Taking the lock brings the news of any change to the table.
+    // Taking the lock processes pending invalidations, which may end the plan.
     table = pg::call([&] { return try_table_open(plan->table_id, RowExclusiveLock); });
     if (table != nullptr && plan->is_valid) return *plan;
     if (table != nullptr) pg::call([&] { table_close(table, RowExclusiveLock); });

@@ -1,8 +1,17 @@
+// How the rows of a source table map onto a table here.
+//
+// The two may differ in the order, types and number of their columns, and in their keys. Working that out takes many
+// catalog look-ups, so it is done once for each source table and kept in a TablePlan.
+//
+// A plan is valid until the server invalidates its table, or code that the table uses. It also records which shortcuts
+// of the fast path are safe for the table.
 #pragma once
 
 #include "apply/settings/table_settings.h"
 #include "apply/mapping/value_reader.h"
 #include "pg/memory.h"
+#include "format/row_key.h"
+#include "table_code/fire_once.h"
 
 namespace streams::apply {
 
@@ -14,20 +23,23 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
     int source = -1;
     // Whether the source's value is stored. A generated column's is only used to find rows.
     bool is_written = false;
-    // Whether it finds the row here, which need not be so for all of the source's key.
+    // Whether it is part of the plan's key.
     bool is_key = false;
     ValueReader reader;
     // For a column that the source does not have.
     Expr* default_value = nullptr;
   };
 
-  TablePlan(const core::Table& source, Relation table);
+  TablePlan(const format::Table& source, Relation table);
 
   bool allows_sorting() const { return allows_merging && has_independent_rows && !numbers_rows; }
 
   Oid table_id;
   int encoding;
   TableSettings settings;
+  // The source's columns that find a row here: those of set_key_columns, or else the best unique key here that the
+  // source logs, or else all that it logs.
+  format::RowKey key;
   // Whether the key is all that the source's row has. Rows that share it are then interchangeable.
   bool is_key_whole_row;
   // A column of set_key_columns whose old value the source does not log, if there is one.
@@ -55,11 +67,13 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
   bool is_valid = true;
 
  private:
-  void map_column(const core::Table& source, int source_index, Relation table);
+  void map_column(const format::Table& source, int source_index, Relation table);
   void choose_key(Relation table);
+  void narrow_key(Relation table);
+  std::vector<int> key_attributes() const;
   void plan_default(Relation table, int index);
-  bool check_merging(const core::Table& source, Relation table) const;
-  bool check_indexes_for_merging(const core::Table& source, Relation table);
+  bool check_merging(const format::Table& source, Relation table) const;
+  bool check_indexes_for_merging(const format::Table& source, Relation table);
 
   pg::Arena memory_;
 };
@@ -68,23 +82,19 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
 class TablePlans {
  public:
   // Locks and opens the first of the names that exists here, and returns its plan.
-  static TablePlan& open(const core::Table& source, std::span<const core::TableName> names, Relation& table);
+  static TablePlan& open(const format::Table& source, std::span<const format::TableName> names, Relation& table);
 
   // A plan lasts for as long as somebody shares it.
   static void forget();
 };
 
 // Whether an update gives the source's column a value that it is not known to have had.
-inline bool sets_column(const core::Change& update, int column) {
-  const core::Value& value = update.new_row[column];
+inline bool sets_column(const format::Change& update, int column) {
+  const format::Value& value = update.new_row[column];
   return value.is_known() && (update.old_row.empty() || update.old_row[column] != value);
 }
 
 // Locks and opens the first of the names that exists. Throws if there is none, or changes may not go there.
-Relation open_first_of(std::span<const core::TableName> names);
-
-// Whether a trigger of the table fires in the current session_replication_role, on rows or else on TRUNCATE.
-enum class TriggerLevel { Row, Truncate };
-bool has_firing_trigger(Relation table, TriggerLevel level);
+Relation open_first_of(std::span<const format::TableName> names);
 
 }  // namespace streams::apply

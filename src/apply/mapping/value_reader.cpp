@@ -24,7 +24,7 @@ bool takes_any_bits(Oid type) {
 }
 
 // Receive and input functions expect a zero byte at the end.
-char* terminated(const core::Value& value) {
+char* terminated(const format::Value& value) {
   if (value.has_headroom) return const_cast<char*>(value.data);
   auto* copy = static_cast<char*>(palloc(value.size + 1));
   std::memcpy(copy, value.data, value.size);
@@ -34,7 +34,7 @@ char* terminated(const core::Value& value) {
 
 }  // namespace
 
-void ValueReader::initialize(const core::Column& source, int source_encoding, const FormData_pg_attribute& column,
+void ValueReader::initialize(const format::Column& source, int source_encoding, const FormData_pg_attribute& column,
                              MemoryContext lasting) {
   lasting_ = lasting;
   encoding_ = source_encoding;
@@ -76,7 +76,7 @@ void ValueReader::initialize(const core::Column& source, int source_encoding, co
   }
 }
 
-Datum ValueReader::read_string(const core::Value& value) {
+Datum ValueReader::read_string(const format::Value& value) {
   if (!is_bytea_) pg_verify_mbstr(encoding_, value.data, static_cast<int>(value.size), false);
   if (!value.has_headroom) return PointerGetDatum(cstring_to_text_with_len(value.data, static_cast<int>(value.size)));
   if (value.size > MaxAllocSize - VARHDRSZ) refuse_damaged_value();
@@ -90,15 +90,15 @@ Datum ValueReader::read_string(const core::Value& value) {
   return PointerGetDatum(pointer);
 }
 
-Datum ValueReader::receive(const core::Value& value, std::int32_t modifier) {
+Datum ValueReader::receive(const format::Value& value, std::int32_t modifier) {
   StringInfoData bytes{terminated(value), static_cast<int>(value.size), static_cast<int>(value.size) + 1, 0};
   const Datum datum = ReceiveFunctionCall(&receive_, &bytes, receive_argument_, modifier);
   if (bytes.cursor != bytes.len) refuse_damaged_value();
   return datum;
 }
 
-Datum ValueReader::read_unchecked(const core::Value& value, bool* is_null) {
-  *is_null = value.state != core::Value::State::Present;
+Datum ValueReader::read_unchecked(const format::Value& value, bool* is_null) {
+  *is_null = value.state != format::Value::State::Present;
   if (*is_null) return 0;
   Datum datum = 0;
   if (route_ == Route::Number) {
@@ -122,8 +122,8 @@ Datum ValueReader::read_unchecked(const core::Value& value, bool* is_null) {
   return datum;
 }
 
-void ValueReader::refuse_if_rounded(const core::Value& value, Datum datum) {
-  if (value.state != core::Value::State::Present) return;
+void ValueReader::refuse_if_rounded(const format::Value& value, Datum datum) {
+  if (value.state != format::Value::State::Present) return;
   char* sent = route_ == Route::Text ? pg_any_to_server(terminated(value), static_cast<int>(value.size), encoding_)
                                      : values::write_text(receive(value, -1), source_type_);
   values::refuse_if_rounded(sent, datum, base_type_, exact_type_, NameStr(column_name_));

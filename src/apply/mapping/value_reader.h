@@ -12,17 +12,17 @@ namespace streams::apply {
 class ValueReader {
  public:
   // `lasting` is the memory for what outlives the call.
-  void initialize(const core::Column& source, int source_encoding, const FormData_pg_attribute& column,
+  void initialize(const format::Column& source, int source_encoding, const FormData_pg_attribute& column,
                   MemoryContext lasting);
 
   // Allocates in the current memory context. The client encoding must be the source's.
-  Datum read_unchecked(const core::Value& value, bool* is_null);
+  Datum read_unchecked(const format::Value& value, bool* is_null);
 
   // Checks a value that is to be written against the column's domains, which is the table's own code.
   bool has_checks() const { return has_checks_; }
   void check(Datum datum, bool is_null) { domains_.check(datum, is_null, type_, lasting_); }
 
-  Datum read(const core::Value& value, bool* is_null) {
+  Datum read(const format::Value& value, bool* is_null) {
     const Datum datum = read_unchecked(value, is_null);
     if (has_checks_) check(datum, *is_null);
     return datum;
@@ -30,7 +30,7 @@ class ValueReader {
 
   // For a value that is to be written, and the datum that was read from it.
   bool may_round() const { return OidIsValid(exact_type_); }
-  void refuse_if_rounded(const core::Value& value, Datum datum);
+  void refuse_if_rounded(const format::Value& value, Datum datum);
 
   // Whether two of the column's values are stored alike.
   bool is_same(NullableDatum one, NullableDatum other) const;
@@ -44,8 +44,8 @@ class ValueReader {
  private:
   enum class Route : std::uint8_t { Number, String, Binary, BinaryThenText, Text };
 
-  Datum read_string(const core::Value& value);
-  Datum receive(const core::Value& value, std::int32_t modifier);
+  Datum read_string(const format::Value& value);
+  Datum receive(const format::Value& value, std::int32_t modifier);
 
   Route route_ = Route::Text;
   bool is_lossless_ = false;

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <unordered_set>
 
-namespace streams::core {
+namespace streams::apply {
 
-std::uint16_t& Ledger::row_cell(std::uint32_t table_id, std::uint64_t key) {
+std::uint16_t& LastWriters::row_cell(std::uint32_t table_id, std::uint64_t key) {
   constexpr std::uint64_t kSpreader = 0x9E3779B97F4A7C15;
   return rows_[(key + table_id * kSpreader) * kSpreader >> (64 - kRowBits)];
 }
 
-// A group owns a table, and has it to itself, if keys cannot tell which of its rows the group touches.
-std::vector<bool> Ledger::owned_tables(GroupNumber settled, const Footprint& footprint) {
+// A group needs a table to itself if keys cannot tell which of its rows the group touches.
+std::vector<bool> LastWriters::owned_tables(GroupNumber settled, const Footprint& footprint) {
   std::vector<bool> is_owned;
   for (const Footprint::Table& table : footprint.tables) {
     const TableCell& cell = table_cell(table.id);
@@ -23,7 +23,7 @@ std::vector<bool> Ledger::owned_tables(GroupNumber settled, const Footprint& foo
   return is_owned;
 }
 
-Dependencies Ledger::enter(GroupNumber group, GroupNumber settled, const Footprint& footprint) {
+Dependencies LastWriters::enter(GroupNumber group, GroupNumber settled, const Footprint& footprint) {
   const auto if_open = [&](GroupNumber other) { return other > settled && other < group ? other : 0; };
   const std::vector<bool> is_owned = owned_tables(settled, footprint);
   // What each table's changes wait for, from here on.
@@ -35,7 +35,7 @@ Dependencies Ledger::enter(GroupNumber group, GroupNumber settled, const Footpri
 
   Dependencies found;
   found.is_late.reserve(footprint.claims.size());
-  // A late change that moves its row makes the changes of both keys late.
+  // If a delayed change moves its row, later changes to both keys must be delayed too.
   std::unordered_set<const std::uint16_t*> moved;
   for (const Claim& claim : footprint.claims) {
     const Footprint::Table& table = footprint.tables[claim.table];
@@ -56,7 +56,7 @@ Dependencies Ledger::enter(GroupNumber group, GroupNumber settled, const Footpri
   return found;
 }
 
-void Ledger::write(GroupNumber group, const Footprint& footprint, const std::vector<bool>& is_owned) {
+void LastWriters::write(GroupNumber group, const Footprint& footprint, const std::vector<bool>& is_owned) {
   for (std::size_t i = 0; i < footprint.tables.size(); ++i) {
     TableCell& cell = table_cell(footprint.tables[i].id);
     cell.last_writer = group;
@@ -70,4 +70,4 @@ void Ledger::write(GroupNumber group, const Footprint& footprint, const std::vec
   }
 }
 
-}  // namespace streams::core
+}  // namespace streams::apply

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace streams::core {
+namespace streams::apply {
 
 // Groups are numbered from 1, in source order.
 using GroupNumber = std::uint64_t;
@@ -46,7 +46,8 @@ struct Footprint {
 };
 
 struct Dependencies {
-  // The late changes wait until all groups up to this one have committed; 0 if there are none.
+  // The late changes depend on an earlier group. They wait until all groups up to this one have committed; 0 if there
+  // are none.
   GroupNumber awaited = 0;
   // For each claim. The others can go first without changing the outcome.
   std::vector<bool> is_late;
@@ -54,7 +55,7 @@ struct Dependencies {
 
 // The last group to write each row and table. It has no pointers, so it can lie in shared memory. Keys that share a
 // cell only make a change wait that need not.
-class Ledger {
+class LastWriters {
  public:
   // Enter each group once, in order, one at a time. All up to `settled` have ended, and at most kMaxOpenGroups follow.
   Dependencies enter(GroupNumber group, GroupNumber settled, const Footprint& footprint);
@@ -79,4 +80,4 @@ class Ledger {
   std::array<std::uint16_t, std::size_t{1} << kRowBits> rows_{};
 };
 
-}  // namespace streams::core
+}  // namespace streams::apply

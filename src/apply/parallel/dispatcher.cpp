@@ -4,11 +4,11 @@
 
 #include "pg/query.h"
 
-namespace streams::parallel {
+namespace streams::apply {
 namespace {
 
-constexpr std::size_t kGroupBytes = std::size_t{1} << 20U;
-constexpr std::size_t kGroupBatches = 64;
+constexpr std::size_t kServerGroupBytes = std::size_t{1} << 20U;
+constexpr std::size_t kServerGroupBatches = 64;
 // A server holds its group in memory. The coordinator applies a transaction that would make it larger, part by part.
 constexpr std::size_t kMaxGroupBytes = std::size_t{8} << 20U;
 constexpr std::size_t kMaxPenalty = 64;
@@ -17,31 +17,31 @@ constexpr std::size_t kMaxPenalty = 64;
 
 bool Dispatcher::run(pg::Clock::time_point deadline) {
   if (!pool_.is_wanted() || !reader_.early_commits().is_empty()) return false;
-  if (reader_.subscription().committed_scn() < alone_until_) return false;
+  if (reader_.subscription().committed_scn() < serial_until_) return false;
   const Group first = next_group();
   // With nothing behind it, a group is quicker to apply than to hand over.
   if (!first.is_full || reader_.peek(first.batch_count) == nullptr) return false;
-  if (groups_alone_ > 0) {
-    --groups_alone_;
+  if (serial_groups_ > 0) {
+    --serial_groups_;
     return false;
   }
-  if (!pool_.muster()) return false;
+  if (!pool_.ensure_running()) return false;
 
   is_serialized_ = worker_.parameters().text("COMMIT_SERIALIZATION") == "FULL";
   while (!has_failure()) {
     const bool goes_on = limits_.has_time() && pg::Clock::now() < deadline;
-    const auto seat = goes_on ? pool_.free_seat() : std::nullopt;
-    const Group group = seat ? next_group() : Group{};
+    const auto server = goes_on ? pool_.free_server() : std::nullopt;
+    const Group group = server ? next_group() : Group{};
     // Whatever was configured before a batch arrived must apply to it.
-    if (seat && group.batch_count > 0 && (group.is_full || !open_.empty()) && !worker_.is_stale()) {
-      hand_over(*seat, group);
+    if (server && group.batch_count > 0 && (group.is_full || !open_.empty()) && !worker_.is_stale()) {
+      hand_over(*server, group);
     } else if (open_.empty()) {
       return true;
     } else {
       worker_.idle(std::chrono::seconds(1));
       pool_.check_health();
     }
-    settle();
+    retire_committed();
   }
   recover();
   return true;
@@ -51,9 +51,9 @@ Dispatcher::Group Dispatcher::next_group() {
   Group group;
   std::size_t bytes = 0;
   for (std::size_t count = 1; !group.is_full; ++count) {
-    const apply::LaneReader::Arrival* next = reader_.peek(count - 1);
-    if (next == nullptr || (count > 1 && next->fit == core::StreamPosition::Fit::Restart)) break;
-    const core::BatchHeader& header = next->batch.header;
+    const LaneReader::Arrival* next = reader_.peek(count - 1);
+    if (next == nullptr || (count > 1 && next->fit == format::StreamPosition::Fit::Restart)) break;
+    const format::BatchHeader& header = next->batch.header;
     const std::uint64_t transactions = group.transactions + header.transaction_count;
     bytes += header.length;
     // Only the coordinator can cut a batch at a limit.
@@ -61,29 +61,29 @@ Dispatcher::Group Dispatcher::next_group() {
     if (bytes > kMaxGroupBytes || header.has_pieces) break;
     if (header.is_continued) continue;
     group = {count, transactions, next->boundary, std::max(group.commit_time, header.last_commit_time),
-             bytes >= kGroupBytes || count >= kGroupBatches};
+             bytes >= kServerGroupBytes || count >= kServerGroupBatches};
   }
   return group;
 }
 
-void Dispatcher::hand_over(std::size_t seat, Group group) {
+void Dispatcher::hand_over(std::size_t server, Group group) {
   const queue::Subscription& subscription = reader_.subscription();
   const Scn follows = open_.empty() ? subscription.committed_scn() : open_.back().boundary.scn;
-  group.number = pool_.assign(seat, {0, subscription.row().incarnation, follows, group.boundary.scn, group.commit_time,
-                                     group.batch_count, is_serialized_});
-  for (std::size_t i = 0; i < group.batch_count; ++i) pool_.send(seat, reader_.pass().batch.bytes);
-  reader_.let_go();
+  group.number = pool_.assign(server, {0, subscription.row().incarnation, follows, group.boundary.scn,
+                                       group.commit_time, group.batch_count, is_serialized_});
+  for (std::size_t i = 0; i < group.batch_count; ++i) pool_.send(server, reader_.pass().batch.bytes);
+  reader_.release();
   open_.push_back(group);
   open_transactions_ += group.transactions;
 }
 
-void Dispatcher::settle() {
-  Board& board = pool_.board();
-  for (; !open_.empty() && board.group(open_.front().number).stage == Stage::Committed; open_.pop_front()) {
+void Dispatcher::retire_committed() {
+  SharedState& shared = pool_.shared();
+  for (; !open_.empty() && shared.group(open_.front().number).stage == Stage::Committed; open_.pop_front()) {
     const Group& group = open_.front();
     queue::Subscription& subscription = reader_.subscription();
     if (is_serialized_) {
-      subscription.publish(group.boundary, board.group(group.number).commit);
+      subscription.publish(group.boundary, shared.group(group.number).commit);
     } else {
       pg::in_transaction([&] {
         subscription.save(group.boundary.scn, group.commit_time);
@@ -91,8 +91,8 @@ void Dispatcher::settle() {
       });
       subscription.publish(group.boundary);
     }
-    board.counters().taken += board.group(group.number).transactions;
-    board.settled = group.number;
+    shared.counters().taken += shared.group(group.number).transactions;
+    shared.settled = group.number;
     open_transactions_ -= group.transactions;
     penalty_ -= penalty_ > 0 ? 1 : 0;
     worker_.note_success();
@@ -101,29 +101,29 @@ void Dispatcher::settle() {
 
 bool Dispatcher::has_failure() const {
   return std::ranges::any_of(
-      open_, [&](const Group& each) { return pool_.board().group(each.number).stage == Stage::Failed; });
+      open_, [&](const Group& each) { return pool_.shared().group(each.number).stage == Stage::Failed; });
 }
 
 void Dispatcher::recover() {
-  Board& board = pool_.board();
+  SharedState& shared = pool_.shared();
   while (std::ranges::any_of(open_,
-                             [&](const Group& each) { return board.group(each.number).stage < Stage::Committed; })) {
+                             [&](const Group& each) { return shared.group(each.number).stage < Stage::Committed; })) {
     worker_.idle(std::chrono::seconds(1));
     pool_.check_health();
   }
-  settle();
+  retire_committed();
   for (const Group& group : open_) {
-    const Board::Group& outcome = board.group(group.number);
-    if (outcome.stage == Stage::Committed) board.counters().taken += outcome.transactions;
+    const SharedState::Group& outcome = shared.group(group.number);
+    if (outcome.stage == Stage::Committed) shared.counters().taken += outcome.transactions;
   }
-  alone_until_ = open_.back().boundary.scn;
-  board.settled = open_.back().number;
+  serial_until_ = open_.back().boundary.scn;
+  shared.settled = open_.back().number;
   open_.clear();
   open_transactions_ = 0;
-  groups_alone_ = penalty_;
+  serial_groups_ = penalty_;
   penalty_ = std::min(2 * penalty_ + 4, kMaxPenalty);
   reader_.rewind();
   reader_.early_commits().load();
 }
 
-}  // namespace streams::parallel
+}  // namespace streams::apply

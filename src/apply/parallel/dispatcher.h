@@ -3,12 +3,12 @@
 #include "apply/reader/lane_reader.h"
 #include "apply/parallel/server_pool.h"
 
-namespace streams::parallel {
+namespace streams::apply {
 
 // Hands one lane's backlog to the servers, in groups, and moves the lane's position as they commit.
 class Dispatcher {
  public:
-  Dispatcher(runtime::Worker& worker, const apply::Limits& limits, apply::LaneReader& reader, ServerPool& pool)
+  Dispatcher(runtime::Worker& worker, const Limits& limits, LaneReader& reader, ServerPool& pool)
       : worker_(worker), limits_(limits), reader_(reader), pool_(pool) {}
 
   // Returns false if the next group is the coordinator's own to apply. Else it returns when the backlog has gone, a
@@ -20,30 +20,31 @@ class Dispatcher {
   struct Group {
     std::size_t batch_count = 0;
     std::uint64_t transactions = 0;
-    core::Bookmark boundary;
+    queue::Bookmark boundary;
     TimestampTz commit_time = 0;
     bool is_full = false;
     GroupNumber number = 0;
   };
 
   Group next_group();
-  void hand_over(std::size_t seat, Group group);
-  void settle();
+  void hand_over(std::size_t server, Group group);
+  void retire_committed();
   bool has_failure() const;
   void recover();
 
   runtime::Worker& worker_;
-  const apply::Limits& limits_;
-  apply::LaneReader& reader_;
+  const Limits& limits_;
+  LaneReader& reader_;
   ServerPool& pool_;
   bool is_serialized_ = true;
   std::deque<Group> open_;
   std::uint64_t open_transactions_ = 0;
   // After a failure the coordinator applies up to here itself, and then so many more groups.
-  Scn alone_until_ = core::kNoScn;
-  std::size_t groups_alone_ = 0;
-  // It doubles with each failure and shrinks with each success, so that a load which keeps failing loses little.
+  Scn serial_until_ = kNoScn;
+  std::size_t serial_groups_ = 0;
+  // How many groups the coordinator applies itself after a failure. It doubles with each failure and shrinks with each
+  // success, so that a load which keeps failing wastes little work.
   std::size_t penalty_ = 0;
 };
 
-}  // namespace streams::parallel
+}  // namespace streams::apply

@@ -2,7 +2,7 @@
 
 #include "apply/parallel/shared_state.h"
 
-namespace streams::parallel {
+namespace streams::apply {
 
 // Thrown in a server that leaves its group to the coordinator, with no error of its own.
 struct GivenUp {
@@ -11,15 +11,15 @@ struct GivenUp {
 
 // One group's place in the order of groups.
 //
-// A group's server holds two gates, which are heavyweight locks, and opens them when the group is entered and when it
-// has ended. Later groups wait at them, so the deadlock detector sees every wait. They are advisory locks of the
-// session, which outlast a commit or abort until its outcome is on the board.
-class Turn {
+// A group's server takes two heavyweight locks. It releases one when the group is entered, and the other when it has
+// ended. Later groups wait by asking for those locks, so the deadlock detector sees every wait. They are session-level
+// advisory locks, so that they last until the outcome is in the shared state.
+class GroupOrder {
  public:
-  Turn(Board& board, GroupNumber number, runtime::ServerCounters& counters);
+  GroupOrder(SharedState& shared, GroupNumber number, runtime::ServerCounters& counters);
 
   // These two throw GivenUp if a group that they wait for fails.
-  core::Dependencies enter(const core::Footprint& footprint);
+  Dependencies enter(const Footprint& footprint);
   // Waits until all groups up to `last` have committed, and returns whether any had not.
   bool await_commits(GroupNumber last, runtime::ServerActivity activity);
 
@@ -27,14 +27,14 @@ class Turn {
   void end(Stage outcome);
 
  private:
-  LOCKTAG gate(GroupNumber number, Stage stage) const;
+  LOCKTAG stage_lock(GroupNumber number, Stage stage) const;
   bool has_reached(GroupNumber number, Stage stage) const;
   void await(GroupNumber number, Stage stage, runtime::ServerActivity activity);
-  void open(Stage stage) const;
+  void release(Stage stage) const;
 
-  Board& board_;
+  SharedState& shared_;
   GroupNumber number_;
   runtime::ServerCounters& counters_;
 };
 
-}  // namespace streams::parallel
+}  // namespace streams::apply

@@ -3,39 +3,39 @@
 #include "apply/transaction/applier.h"
 #include "apply/parallel/dependencies.h"
 
-namespace streams::parallel {
+namespace streams::apply {
 
 // What a group's steps touch at this database.
-class Survey {
+class RowClaims {
  public:
   // Whether a server may plan the section: it has nothing but changes to rows.
-  static bool has_only_rows(const apply::Section& section);
+  static bool has_only_rows(const Section& section);
 
   // Throws GivenUp if a step runs code that may read any row.
-  Survey(apply::Applier& applier, const apply::ApplyContext& context, std::span<const apply::Applier::Step> steps);
+  RowClaims(Applier& applier, const ApplyContext& context, std::span<const Applier::Step> steps);
 
   // It has a claim for each step that has a change.
-  const core::Footprint& footprint() const { return footprint_; }
+  const Footprint& footprint() const { return footprint_; }
 
-  // Whether a constraint may tie its rows to an earlier group's in a way that keys do not show.
-  bool has_hidden_ties() const { return has_hidden_ties_; }
+  // Whether a constraint may make its rows depend on an earlier group's in a way that their keys do not show.
+  bool has_unkeyed_dependencies() const { return has_unkeyed_dependencies_; }
 
  private:
   // How one source table's changes name their rows.
   struct Keying {
     std::uint32_t table = 0;
-    // The source's columns. With none, rows cannot be told apart.
-    std::vector<int> columns;
-    // Whether not even inserts may pass each other.
-    bool is_one_row = false;
+    // With no columns, rows cannot be told apart.
+    format::RowKey key;
+    // Whether all the table's changes must keep their order, even inserts.
+    bool claims_whole_table = false;
   };
 
-  Keying keying_of(const core::Table& source, const apply::Target& target, const apply::ApplyContext& context);
-  static core::Claim claim_of(const core::Change& change, const Keying& keying);
+  Keying keying_of(const format::Table& source, const Target& target, const ApplyContext& context);
+  static Claim claim_of(const format::Change& change, const Keying& keying);
 
-  core::Footprint footprint_;
+  Footprint footprint_;
   std::unordered_map<Oid, std::uint32_t> table_indexes_;
-  bool has_hidden_ties_ = false;
+  bool has_unkeyed_dependencies_ = false;
 };
 
-}  // namespace streams::parallel
+}  // namespace streams::apply

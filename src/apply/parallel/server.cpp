@@ -10,33 +10,33 @@
 #include "pg/query.h"
 #include "pg/settings.h"
 #include "pg/wal.h"
-#include "runtime/background.h"
 #include "runtime/fault_point.h"
 
-namespace streams::parallel {
+namespace streams::apply {
 namespace {
 
-using apply::Applier;
-using apply::Section;
 using runtime::ServerActivity;
 
 class Server {
  public:
-  Server(runtime::Worker& worker, Board& board, std::size_t seat, shm_mq_handle* queue)
-      : worker_(worker), board_(board), counters_(board.counters_of(seat)), queue_(queue) {}
+  Server(runtime::Worker& worker, const runtime::HelperAttachment& pool)
+      : worker_(worker),
+        shared_(*static_cast<SharedState*>(pool.state)),
+        counters_(shared_.counters_of(pool.number)),
+        queue_(pool.queue) {}
 
   [[noreturn]] void run() {
     counters_.pid = MyProcPid;
     counters_.activity = ServerActivity::Idle;
-    pg::wake(board_.coordinator->waiter);
+    pg::wake(shared_.coordinator->waiter);
     while (true) {
       std::memcpy(&assignment_, receive().data(), sizeof assignment_);
       counters_.commit_scn = assignment_.end_scn;
       counters_.activity = ServerActivity::Executing;
-      Turn turn(board_, assignment_.number, counters_);
+      GroupOrder order(shared_, assignment_.number, counters_);
       batches_.resize(assignment_.batch_count);
-      for (core::Batch& batch : batches_) batch.bytes = receive();
-      turn.end(try_group(turn));
+      for (format::Batch& batch : batches_) batch.bytes = receive();
+      order.end(try_group(order));
       // Only the first few keep their memory, or each would in time hold on to a full batch's.
       batches_.resize(std::min(batches_.size(), kKeptBatches));
     }
@@ -47,27 +47,21 @@ class Server {
 
   // Exits once the coordinator has let this server go.
   std::string_view receive() {
-    while (true) {
-      Size size = 0;
-      void* bytes = nullptr;
-      const pg::MemoryScope lasting(TopMemoryContext);
-      const shm_mq_result result = pg::call([&] { return shm_mq_receive(queue_, &size, &bytes, true); });
-      if (result == SHM_MQ_SUCCESS) return {static_cast<const char*>(bytes), size};
-      if (result == SHM_MQ_DETACHED) proc_exit(0);
-      worker_.idle(std::chrono::seconds(60));
-    }
+    const auto message = queue_.receive([&] { worker_.idle(std::chrono::seconds(60)); });
+    if (!message) proc_exit(0);
+    return *message;
   }
 
   void reload() {
     is_loaded_ = false;
     worker_.refresh();
-    pg::in_transaction([&] { context_ = apply::ApplyContext(worker_.id()); });
+    pg::in_transaction([&] { context_ = ApplyContext(worker_.id()); });
     ignored_ = worker_.parameters().transactions("IGNORE_TRANSACTION");
     admissions_.clear();
-    for (const queue::SubscriptionRow& row : queue::load_subscriptions(worker_)) {
+    for (const queue::SubscriptionRow& row : queue::queries::subscriptions(worker_.id())) {
       admissions_.try_emplace(row.incarnation, worker_.id(), row).first->second.reload();
     }
-    apply::TablePlans::forget();
+    TablePlans::forget();
     is_loaded_ = true;
   }
 
@@ -75,50 +69,50 @@ class Server {
     for (auto& entry : admissions_) entry.second.forget();
   }
 
-  Stage try_group(Turn& turn) {
-    tally_ = {};
+  Stage try_group(GroupOrder& order) {
+    counts_ = {};
     try {
-      apply_group(turn);
+      apply_group(order);
     } catch (const GivenUp& given_up) {
       return give_up(given_up.reason);
     } catch (const Failure& failure) {
-      // The outcome of a commit that failed late is for the next coordinator to find out.
+      // The commit may have happened. The next coordinator finds out from the saved position.
       if (!IsTransactionOrTransactionBlock() && is_committing_) throw;
       return give_up(failure.describe());
     }
     runtime::reach(runtime::FaultPoint::ApplyAfterCommit);
-    Board::Group& group = board_.group(assignment_.number);
+    SharedState::Group& group = shared_.group(assignment_.number);
     group.commit = pg::last_commit();
-    group.transactions = tally_.transactions;
-    board_.counters().ignored += tally_.ignored;
-    counters_.note_commit(assignment_.end_scn, assignment_.commit_time, tally_.messages);
+    group.transactions = counts_.transactions;
+    shared_.counters().ignored += counts_.ignored;
+    counters_.note_commit(assignment_.end_scn, assignment_.commit_time, counts_.messages);
     return Stage::Committed;
   }
 
   Stage give_up(std::string_view reason) {
     pg::abort_transaction();
     forget_verdicts();
-    counters_.rollbacks += tally_.transactions;
+    counters_.rollbacks += counts_.transactions;
     pg::report(DEBUG1, cat("left the transactions up to ", assignment_.end_scn, " to the coordinator: ", reason));
     return Stage::Failed;
   }
 
-  void apply_group(Turn& turn) {
+  void apply_group(GroupOrder& order) {
     is_committing_ = false;
-    std::optional<apply::BriefLockWaits> brief;
+    std::optional<BriefLockWaits> brief;
     if (assignment_.is_serialized) brief.emplace();
     pg::call([] { AcceptInvalidationMessages(); });
     if (!is_loaded_ || worker_.is_stale() || decoder_.has_too_many_tables()) {
       reload();
       decoder_.forget_tables();
     }
-    if (std::exchange(musters_, board_.musters) != board_.musters) forget_verdicts();
+    if (std::exchange(dispatch_rounds_, shared_.dispatch_rounds) != shared_.dispatch_rounds) forget_verdicts();
     const auto lane = admissions_.find(assignment_.lane_incarnation);
     if (lane == admissions_.end()) throw GivenUp{"its stream has been removed"};
     decode();
 
     pg::begin_transaction();
-    write(turn, lane->second);
+    write(order, lane->second);
     save_position(lane->second.lane());
     runtime::reach(runtime::FaultPoint::ApplyBeforeCommit);
     brief.reset();
@@ -128,56 +122,56 @@ class Server {
 
   void decode() {
     sections_.clear();
-    beats_.clear();
-    for (core::Batch& batch : batches_) {
+
+    for (format::Batch& batch : batches_) {
       decoder_.decode(batch);
       const bool is_last_part = !batch.header.is_continued;
       for (const Section& section : batch.sections) {
         if (section.transaction.commit_scn <= assignment_.follows) continue;
         if (ignored_.contains(section.transaction.xid)) {
-          tally_.ignored += is_last_part ? 1 : 0;
+          counts_.ignored += is_last_part ? 1 : 0;
           continue;
         }
-        tally_.add(section, is_last_part);
-        (apply::is_beat(section) ? beats_ : sections_).push_back(section);
+        counts_.add(section, is_last_part);
+        sections_.push_back(section);
       }
     }
-    counters_.assigned += tally_.transactions;
-    if (!std::ranges::all_of(sections_, Survey::has_only_rows)) throw GivenUp{"it changes more than rows"};
+    counters_.assigned += counts_.transactions;
+    if (!std::ranges::all_of(sections_, RowClaims::has_only_rows)) throw GivenUp{"it changes more than rows"};
   }
 
-  void write(Turn& turn, apply::Admission& admission) {
+  void write(GroupOrder& order, Admission& admission) {
     if (std::ranges::any_of(sections_, [&](const Section& each) { return admission.may_read_rows(each.changes); })) {
       throw GivenUp{"a rule may read any row"};
     }
-    Applier applier(admission, context_, apply::Pace::Fast,
-                    apply::lock_share_among(static_cast<std::size_t>(context_.parameters.number("PARALLELISM"))));
+    Applier applier(admission, context_, Pace::Fast,
+                    lock_share_among(static_cast<std::size_t>(context_.parameters.number("PARALLELISM"))));
     const std::span<const Applier::Step> steps = applier.plan(sections_, false);
-    const Survey survey(applier, context_, steps);
-    core::Dependencies dependencies = turn.enter(survey.footprint());
+    const RowClaims claims(applier, context_, steps);
+    Dependencies dependencies = order.enter(claims.footprint());
     std::vector<bool>& is_late = dependencies.is_late;
     if (applier.keeps_order()) std::fill(std::find(is_late.begin(), is_late.end(), true), is_late.end(), true);
     run_steps(applier, steps, dependencies, false);
     if (dependencies.awaited != 0) {
-      board_.counters().late_messages += std::ranges::count(is_late, true);
-      if (turn.await_commits(dependencies.awaited, ServerActivity::WaitingForRows)) ++board_.counters().row_waits;
-      apply::refresh_snapshot();
+      shared_.counters().late_messages += std::ranges::count(is_late, true);
+      if (order.await_commits(dependencies.awaited, ServerActivity::WaitingForRows)) ++shared_.counters().row_waits;
+      refresh_snapshot();
       run_steps(applier, steps, dependencies, true);
     }
+    const bool has_messages =
+        std::ranges::any_of(sections_, [](const Section& each) { return !each.messages.empty(); });
     // A copy that ends applies the changes held back for it, so none of those may pass another.
-    const bool is_in_order = assignment_.is_serialized || survey.has_hidden_ties() || applier.keeps_order() ||
-                             !beats_.empty() || admission.is_holding();
-    if (is_in_order && turn.await_commits(assignment_.number - 1, ServerActivity::WaitingToCommit)) {
-      ++board_.counters().commit_waits;
+    const bool is_in_order = assignment_.is_serialized || claims.has_unkeyed_dependencies() || applier.keeps_order() ||
+                             has_messages || admission.is_holding();
+    if (is_in_order && order.await_commits(assignment_.number - 1, ServerActivity::WaitingToCommit)) {
+      ++shared_.counters().commit_waits;
     }
-    // A beat says that everything before it has arrived.
-    if (beats_.empty()) return;
-    applier.apply(beats_, false);
-    applier.finish();
+    // A heartbeat says that everything before it has arrived, so it comes last.
+    for (const Section& section : sections_) admission.deliver_messages(section);
   }
 
   // Takes the late steps or the others, and ends each source transaction that has one of them.
-  static void run_steps(Applier& applier, std::span<const Applier::Step> steps, const core::Dependencies& dependencies,
+  static void run_steps(Applier& applier, std::span<const Applier::Step> steps, const Dependencies& dependencies,
                         bool are_late) {
     std::size_t claim = 0;
     bool has_written = false;
@@ -192,47 +186,40 @@ class Server {
 
   void save_position(queue::SubscriptionRow lane) const {
     if (!assignment_.is_serialized) {
-      return apply::EarlyCommits(worker_.id(), lane.lane_id).record(assignment_.follows, assignment_.end_scn);
+      return EarlyCommits(worker_.id(), lane.lane_id).record(assignment_.follows, assignment_.end_scn);
     }
     lane.scn = assignment_.follows;
     queue::Subscription(worker_, std::move(lane)).save(assignment_.end_scn, assignment_.commit_time);
   }
 
   runtime::Worker& worker_;
-  Board& board_;
+  SharedState& shared_;
   runtime::ServerCounters& counters_;
-  shm_mq_handle* queue_;
+  runtime::HelperQueue queue_;
 
   bool is_loaded_ = false;
-  std::uint64_t musters_ = 0;
-  apply::ApplyContext context_;
+  std::uint64_t dispatch_rounds_ = 0;
+  ApplyContext context_;
   std::set<std::uint32_t> ignored_;
-  std::map<std::int64_t, apply::Admission> admissions_;
-  core::BatchDecoder decoder_;
+  std::map<std::int64_t, Admission> admissions_;
+  format::BatchDecoder decoder_;
 
   Assignment assignment_{};
-  std::vector<core::Batch> batches_;
+  std::vector<format::Batch> batches_;
   std::vector<Section> sections_;
-  std::vector<Section> beats_;
-  apply::Tally tally_;
+
+  WorkCounts counts_;
   bool is_committing_ = false;
 };
 
 void server_main(runtime::Worker& worker) {
-  const runtime::WorkerArguments arguments = runtime::my_arguments();
   pg::pin_setting("session_replication_role", "replica");
   pg::pin_setting("synchronous_commit", "off");
   const pg::MemoryScope lasting(TopMemoryContext);
-  dsm_segment* segment = pg::call([&] { return dsm_attach(arguments.segment); });
-  if (segment == nullptr) return;
-  Board& board = *static_cast<Board*>(dsm_segment_address(segment));
-  shm_mq_handle* queue = pg::call([&] {
-    auto* mine = static_cast<shm_mq*>(board.queue_of(arguments.seat));
-    shm_mq_set_receiver(mine, MyProc);
-    return shm_mq_attach(mine, segment, nullptr);
-  });
-  worker.name_as(cat(arguments.seat < 9 ? "AS0" : "AS", arguments.seat + 1));
-  Server(worker, board, arguments.seat, queue).run();
+  const auto pool = runtime::HelperAttachment::attach(kServerKind);
+  if (!pool) return;
+  worker.name_as(cat(pool->number < 9 ? "AS0" : "AS", pool->number + 1));
+  Server(worker, *pool).run();
 }
 
 }  // namespace
@@ -241,4 +228,4 @@ STREAMS_EXPORT void streams_apply_server_main(Datum /*argument*/) {
   pg::entry([] { runtime::Worker::assist(runtime::ProcessKind::Apply, server_main); });
 }
 
-}  // namespace streams::parallel
+}  // namespace streams::apply

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "queue/subscription.h"
+#include "apply/queries.h"
 
 namespace streams::apply {
 
-// The stretches of a lane that are applied although its position is still before them. Each is recorded in the
-// transaction that applies it, under commit_serialization DEPENDENT_TRANSACTIONS.
+// Under commit_serialization DEPENDENT_TRANSACTIONS a group may commit before earlier ones, and so before the lane's
+// position can move. It records its range of SCNs in the same commit, so that it is skipped after a restart.
 class EarlyCommits {
  public:
   EarlyCommits(std::int32_t apply_id, std::int32_t lane_id) : apply_id_(apply_id), lane_id_(lane_id) {}
@@ -22,7 +23,7 @@ class EarlyCommits {
  private:
   std::int32_t apply_id_;
   std::int32_t lane_id_;
-  std::vector<std::tuple<Scn, Scn>> stretches_;
+  std::vector<queries::ScnRange> stretches_;
 };
 
 }  // namespace streams::apply

@@ -9,7 +9,7 @@ namespace streams::apply {
 namespace {
 
 // An open transaction holds locks and holds back vacuum, so it does not wait long for a sender that has gone.
-constexpr std::chrono::seconds kPartPatience{10};
+constexpr std::chrono::seconds kPartTimeout{10};
 
 }  // namespace
 
@@ -32,7 +32,7 @@ const LaneReader::Arrival* LaneReader::peek(std::size_t ahead) {
     if (!read_ahead()) return nullptr;
   }
   const Arrival& next = arrivals_[taken_ + ahead];
-  const core::BatchHeader& header = next.batch.header;
+  const format::BatchHeader& header = next.batch.header;
   const bool is_beyond = header.is_whole()
                              ? std::max(header.follows, subscription_.committed_scn()) >= limits_.last_scn()
                              : header.end_scn > limits_.last_scn();
@@ -57,7 +57,7 @@ bool LaneReader::read_ahead() {
   return true;
 }
 
-void LaneReader::count_arrival(const core::BatchHeader& header) {
+void LaneReader::count_arrival(const format::BatchHeader& header) {
   const std::pair place(header.end_scn, header.part);
   if (place <= counted_) return;
   counted_ = place;
@@ -79,23 +79,23 @@ LaneReader::Arrival& LaneReader::take() {
 }
 
 void LaneReader::select_sections(Arrival& arrival) {
-  core::Batch& batch = arrival.batch;
+  format::Batch& batch = arrival.batch;
   const bool is_last_part = !batch.header.is_continued;
   Scn last_scn = std::min(batch.header.end_scn, limits_.last_scn());
   std::size_t kept = 0;
-  for (const core::Batch::Section& section : batch.sections) {
-    const core::Transaction& transaction = section.transaction;
+  for (const format::Batch::Section& section : batch.sections) {
+    const format::Transaction& transaction = section.transaction;
     if (transaction.commit_scn > last_scn) break;
     if (transaction.commit_scn <= subscription_.committed_scn()) continue;
     if (early_commits_.contains(transaction.commit_scn)) continue;
-    Tally& tally = uncommitted_.emplace_back(transaction.commit_scn, Tally{}).second;
+    WorkCounts& counts = uncommitted_.emplace_back(transaction.commit_scn, WorkCounts{}).second;
     if (ignored_.contains(transaction.xid)) {
-      tally.ignored = is_last_part ? 1 : 0;
+      counts.ignored = is_last_part ? 1 : 0;
       continue;
     }
-    tally.add(section, is_last_part);
-    uncommitted_count_ += tally.transactions;
-    counters_.coordinator().assigned += tally.transactions;
+    counts.add(section, is_last_part);
+    uncommitted_count_ += counts.transactions;
+    counters_.coordinator().assigned += counts.transactions;
     if (!limits_.allows(uncommitted_count_ + 1)) last_scn = transaction.commit_scn;
     batch.sections[kept++] = section;
   }
@@ -106,7 +106,7 @@ void LaneReader::select_sections(Arrival& arrival) {
   batch.header.last_commit_time = kept == 0 ? 0 : batch.sections.back().transaction.commit_time;
 }
 
-void LaneReader::let_go() {
+void LaneReader::release() {
   if (taken_ > 0) spare_ = std::move(arrivals_.front());
   spare_.batch.large_values.clear();
   for (; taken_ > 0; --taken_) arrivals_.pop_front();
@@ -114,13 +114,13 @@ void LaneReader::let_go() {
 }
 
 bool LaneReader::await_next_part() {
-  let_go();
-  for (const auto deadline = pg::Clock::now() + kPartPatience; pg::Clock::now() < deadline;) {
+  release();
+  for (const auto deadline = pg::Clock::now() + kPartTimeout; pg::Clock::now() < deadline;) {
     if (peek() == nullptr) {
       pg::wait(pg::until(deadline));
       continue;
     }
-    if (arrivals_.front().fit != core::StreamPosition::Fit::Restart) return true;
+    if (arrivals_.front().fit != format::StreamPosition::Fit::Restart) return true;
     uncommitted_.clear();
     return false;
   }
@@ -138,7 +138,7 @@ void LaneReader::rewind() {
   counters_.coordinator().rollbacks += std::exchange(uncommitted_count_, 0);
 }
 
-void LaneReader::commit(core::Bookmark position, TimestampTz source_commit_time) {
+void LaneReader::commit(queue::Bookmark position, TimestampTz source_commit_time) {
   subscription_.save(position.scn, source_commit_time);
   if (!early_commits_.is_empty()) early_commits_.erase_up_to(position.scn);
   runtime::reach(runtime::FaultPoint::ApplyBeforeCommit);
@@ -151,10 +151,10 @@ void LaneReader::commit(core::Bookmark position, TimestampTz source_commit_time)
 }
 
 void LaneReader::count_commit(Scn position, TimestampTz source_commit_time) {
-  Tally sum;
+  WorkCounts sum;
   for (; !uncommitted_.empty() && uncommitted_.front().first <= position; uncommitted_.pop_front()) {
-    const Tally& tally = uncommitted_.front().second;
-    sum = {sum.transactions + tally.transactions, sum.messages + tally.messages, sum.ignored + tally.ignored};
+    const WorkCounts& counts = uncommitted_.front().second;
+    sum = {sum.transactions + counts.transactions, sum.messages + counts.messages, sum.ignored + counts.ignored};
   }
   uncommitted_count_ -= sum.transactions;
   counters_.taken += sum.transactions;

@@ -1,3 +1,8 @@
+// An apply's reading of one lane.
+//
+// A transaction must be applied exactly once, although batches arrive again after any restart. So the position is a row
+// that commits with the data, and the reader drops every transaction at or before it. After a crash or a rollback,
+// reading starts again from that row.
 #pragma once
 
 #include "apply/reader/early_commits.h"
@@ -6,21 +11,21 @@
 
 namespace streams::apply {
 
-// An apply's reading of one lane: decoded batches, less the transactions that it has committed or is to ignore, and
-// only as far as its limits allow.
+// Gives decoded batches, without the transactions that are committed or to be ignored, and only up to the apply's
+// limits.
 class LaneReader {
  public:
   // A batch that has been read, and the boundary after it.
   struct Arrival {
-    core::Batch batch;
-    core::StreamPosition::Fit fit;
-    core::Bookmark boundary;
+    format::Batch batch;
+    format::StreamPosition::Fit fit;
+    queue::Bookmark boundary;
   };
 
   LaneReader(runtime::Worker& worker, const Limits& limits, queue::SubscriptionRow row);
 
   queue::Subscription& subscription() { return subscription_; }
-  core::BatchDecoder& decoder() { return decoder_; }
+  format::BatchDecoder& decoder() { return decoder_; }
   EarlyCommits& early_commits() { return early_commits_; }
 
   // Between transactions, whenever the configuration has changed.
@@ -29,21 +34,21 @@ class LaneReader {
   // The next batch, or one further ahead, with only its header read; null if there is none yet.
   const Arrival* peek(std::size_t ahead = 0);
 
-  // Decodes the batch that peek() gave. It is valid until let_go() or rewind().
+  // Decodes the batch that peek() gave. It is valid until release() or rewind().
   Arrival& take();
   // The same without decoding it, for another process to apply.
   const Arrival& pass() { return arrivals_[taken_++]; }
-  void let_go();
+  void release();
 
-  // Lets go, and waits for the next part of a large transaction. False if the sender started again or the part did
-  // not come: the open transaction must then be aborted, and reading goes on at a boundary.
+  // Releases the batches taken, and waits for the next part of a large transaction. False if the sender started again
+  // or the part did not come: the open transaction must then be aborted, and reading goes on at a boundary.
   bool await_next_part();
 
   // Reads again from what is committed.
   void rewind();
 
   // Commits the open transaction, with the position.
-  void commit(core::Bookmark position, TimestampTz source_commit_time);
+  void commit(queue::Bookmark position, TimestampTz source_commit_time);
 
   // The end of the last batch taken.
   Scn taken_scn() const { return taken_scn_; }
@@ -54,7 +59,7 @@ class LaneReader {
 
  private:
   bool read_ahead();
-  void count_arrival(const core::BatchHeader& header);
+  void count_arrival(const format::BatchHeader& header);
   void select_sections(Arrival& arrival);
   void count_commit(Scn position, TimestampTz source_commit_time);
 
@@ -63,23 +68,23 @@ class LaneReader {
   runtime::ApplyCounters& counters_ = worker_.state().apply;
   queue::Subscription subscription_;
   EarlyCommits early_commits_;
-  core::BatchDecoder decoder_;
+  format::BatchDecoder decoder_;
   std::set<std::uint32_t> ignored_;
   // The first `taken_` are being applied, and the rest have been read ahead.
   std::deque<Arrival> arrivals_;
   std::size_t taken_ = 0;
-  // Lends its memory to the next batch.
+  // A used arrival, whose buffers the next batch reuses.
   Arrival spare_{};
-  Scn taken_scn_ = core::kNoScn;
-  // Whether a limit has cut the last batch short. Nothing can follow it but a rewind.
+  Scn taken_scn_ = kNoScn;
+  // Whether a limit has dropped the end of the last batch. Reading must then rewind before it goes on.
   bool is_cut_ = false;
   // The transactions taken since the last commit, and how many of them count towards the limit.
-  std::deque<std::pair<Scn, Tally>> uncommitted_;
+  std::deque<std::pair<Scn, WorkCounts>> uncommitted_;
   std::uint64_t uncommitted_count_ = 0;
   // The end and part of the furthest batch read.
   std::pair<Scn, std::uint32_t> counted_{};
-  // A large transaction's parts stopped coming. Reading resumes once the lane has all of it, or a mark: left unread,
-  // that would cost the transaction its exemption from flow control.
+  // Set when a large transaction's parts stopped coming. Reading resumes only once the lane has all of it, or a mark.
+  // The mark must be read, or the transaction would not be the lane's oldest, and so not exempt from flow control.
   bool is_stalled_ = false;
 };
 

@@ -41,7 +41,7 @@ class Limits {
  private:
   const runtime::Worker& worker_;
   pg::Clock::time_point start_ = pg::Clock::now();
-  Scn last_scn_ = core::kNoScn;
+  Scn last_scn_ = kNoScn;
   double transactions_ = 0;
   double seconds_ = 0;
 };

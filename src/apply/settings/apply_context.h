@@ -1,3 +1,7 @@
+// An apply's configuration, read once and then used for many transactions.
+//
+// Workers load it again whenever the configuration's generation has moved. A user's backend loads one too, to execute a
+// queued error or to write copied rows just as the apply would.
 #pragma once
 
 #include "apply/settings/handler_book.h"
@@ -6,8 +10,7 @@
 
 namespace streams::apply {
 
-// What an apply is configured to do, as it was when this was made. Any backend can load one, as a role that may read
-// the catalog.
+// Loading one needs the right to read the catalog.
 struct ApplyContext {
   ApplyContext() = default;
   explicit ApplyContext(std::int32_t apply_id);

@@ -5,6 +5,7 @@
 #include "pg/catalog_access.h"
 #include "pg/function.h"
 #include "pg/names.h"
+#include "apply/queries.h"
 
 namespace streams::apply {
 namespace {
@@ -23,24 +24,14 @@ int attribute_named(Relation table, const std::string& name) {
 }
 
 TableSettings::TableSettings(Relation table) {
-  const core::TableName name = pg::name_of_table(RelationGetRelid(table));
-  with_catalog_rights([&] {
-    for (const auto& [column] : pg::query<std::string>(
-             "SELECT column_name FROM streams_catalog.key_column WHERE schema_name = $1 AND object_name = $2",
-             name.schema, name.name)) {
-      key_columns.push_back(column);
-    }
-    for (const auto& [column, on_update, on_delete] : pg::query<std::string, bool, bool>(
-             R"(SELECT column_name, on_update, on_delete FROM streams_catalog.compared_column
-                WHERE schema_name = $1 AND object_name = $2)",
-             name.schema, name.name)) {
+  const format::TableName name = pg::name_of_table(RelationGetRelid(table));
+  pg::with_catalog_rights([&] {
+    key_columns = queries::key_columns(name);
+    for (const auto& [column, on_update, on_delete] : queries::compared_columns(name)) {
       if (!on_update) ignored_on_update.insert(attribute_named(table, column));
       if (!on_delete) ignored_on_delete.insert(attribute_named(table, column));
     }
-    for (const auto& [resolution, method, column] : pg::query<std::string, std::string, std::string>(
-             R"(SELECT resolution_column, method_name, column_name FROM streams_catalog.conflict_column
-                WHERE schema_name = $1 AND object_name = $2 ORDER BY 1)",
-             name.schema, name.name)) {
+    for (const auto& [resolution, method, column] : queries::conflict_columns(name)) {
       if (conflict_lists.empty() || conflict_lists.back().resolution_column != resolution) {
         conflict_lists.push_back({method_named(method), method, resolution, attribute_named(table, resolution), {}});
       }

@@ -4,8 +4,9 @@
 
 namespace streams::apply {
 
-// Whether work may be saved in ways that make an error hard to place. Only the careful pace resolves conflicts.
-enum class Pace { Fast, Careful };
+// Fast buffers, merges and sorts changes, so an error cannot be blamed on one of them. Only RowByRow resolves
+// conflicts.
+enum class Pace { Fast, RowByRow };
 
 // On whose behalf changes are written, and what counts as a conflict.
 struct WritePolicy {

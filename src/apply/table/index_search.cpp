@@ -3,6 +3,7 @@
 #include "apply/table/index_search.h"
 
 #include "pg/compat.h"
+#include "pg/unique_keys.h"
 
 extern "C" {
 #include "access/amapi.h"
@@ -32,6 +33,7 @@ double distinct_values_in(Relation table, int attribute) {
 
 std::vector<IndexSearch> IndexSearch::all_for(const OpenTable& table, std::span<const int> key_attributes) {
   const ResultRelInfo& info = *table.info();
+  const std::optional<pg::UniqueKey> unique = pg::unique_key_within(table.relation(), key_attributes);
   std::vector<IndexSearch> searches;
   for (int i = 0; i < info.ri_NumIndices; ++i) {
     Relation index = info.ri_IndexRelationDescs[i];
@@ -40,15 +42,18 @@ std::vector<IndexSearch> IndexSearch::all_for(const OpenTable& table, std::span<
       continue;
     }
     IndexSearch search(table.relation(), index, key_attributes);
+    // Other kinds of index may give rows that are only alike.
+    search.is_unique_ = unique && unique->index == RelationGetRelid(index) && index->rd_rel->relam == BTREE_AM_OID;
+    if (search.is_unique_) return {std::move(search)};
     if (!search.attributes_.empty()) searches.push_back(std::move(search));
   }
   const auto rank_of_search = [&](const IndexSearch& search) {
     const double distinct = search.is_whole_ ? 0 : pg::call([&] { return search.distinct_values(table.relation()); });
-    return std::tuple{search.is_unique_, search.is_whole_, search.index_->rd_index->indisprimary && search.is_whole_,
-                      distinct, search.attributes_.size()};
+    return std::tuple{search.is_whole_, search.index_->rd_index->indisprimary && search.is_whole_, distinct,
+                      search.attributes_.size()};
   };
   std::ranges::stable_sort(searches, std::greater(), rank_of_search);
-  if (!searches.empty() && searches.front().is_unique_) searches.erase(searches.begin() + 1, searches.end());
+
   return searches;
 }
 
@@ -63,9 +68,6 @@ IndexSearch::IndexSearch(Relation table, Relation index, std::span<const int> ke
   }
   is_whole_ =
       (definition.indisunique || definition.indisexclusion) && std::ssize(attributes_) == definition.indnkeyatts;
-  // Other kinds of index may give rows that are only alike.
-  is_unique_ = is_whole_ && is_btree && definition.indisunique && definition.indimmediate &&
-               std::ranges::all_of(attributes_, [&](int i) { return pg::is_never_null(table, i); });
 }
 
 // InvalidOid if the index does not know the type's equality.

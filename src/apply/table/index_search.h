@@ -22,8 +22,8 @@ class IndexSearch {
     std::uint64_t entries_read = 0;
   };
 
-  // Offers each visible row in found_row() until `is_wanted` takes one, or it has read `most` entries. Plain server
-  // calls.
+  // Offers each visible row in found_row() until `is_wanted` takes one, or it has read `most` entries. For use
+  // inside pg::call.
   Outcome run(const OpenTable& table, RowValues key, std::uint64_t most, const std::function<bool()>& is_wanted);
   void close();
 

@@ -27,7 +27,7 @@ constexpr std::size_t kBufferBytes = std::size_t{64} * 1024;
 
 }  // namespace
 
-void DeferredWork::expect_triggers_of(CodeOwner owner) {
+void DeferredWork::expect_triggers_of(table_code::CodeOwner owner) {
   // Restricted code cannot queue any.
   if (InSecurityRestrictedOperation()) return;
   if (!trigger_owners.empty() && trigger_owners.front().role != owner.role) fire_triggers();
@@ -36,10 +36,11 @@ void DeferredWork::expect_triggers_of(CodeOwner owner) {
 
 void DeferredWork::fire_triggers() {
   if (trigger_owners.empty()) return;
-  const std::vector<CodeOwner> owners = std::exchange(trigger_owners, {});
-  using Postponing = DeferringOwnerScope::Postponing;
-  const DeferringOwnerScope role(owners.front().role, IsSubTransaction() ? Postponing::Refused : Postponing::Allowed);
-  use_code_settings(owners);
+  const std::vector<table_code::CodeOwner> owners = std::exchange(trigger_owners, {});
+  using Postponing = table_code::DeferringOwnerScope::Postponing;
+  const table_code::DeferringOwnerScope role(owners.front().role,
+                                             IsSubTransaction() ? Postponing::Refused : Postponing::Allowed);
+  table_code::use_code_settings(owners);
   pg::call([] {
     CommandCounterIncrement();
     if (!IsSubTransaction()) return AfterTriggerFireDeferred();
@@ -53,15 +54,16 @@ void DeferredWork::fire_triggers() {
 }
 
 OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred) : deferred_(deferred) {
-  const bool fires = has_firing_trigger(relation, TriggerLevel::Row);
+  const bool fires = table_code::has_firing_trigger(relation, table_code::TriggerLevel::Row);
   // A partitioned table only routes rows, which opens its partitions' indexes.
-  needs_settings_ = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
-                        ? dependence_of_tree(RelationGetRelid(relation)) != Dependence::None
-                        : fires || dependence_of_table(RelationGetRelid(relation)) != Dependence::None;
+  needs_settings_ =
+      relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
+          ? table_code::dependence_of_tree(RelationGetRelid(relation)) != table_code::Dependence::None
+          : fires || table_code::dependence_of_table(RelationGetRelid(relation)) != table_code::Dependence::None;
   has_unvalidated_ = pg::has_unvalidated_constraint(relation);
   const pg::MemoryScope lasting(CurTransactionContext);
   pg::run_as(relation->rd_rel->relowner, [&] {
-    if (needs_settings_) use_code_settings(code_owner_of(relation));
+    if (needs_settings_) table_code::use_code_settings(table_code::code_owner_of(relation));
     pg::call([&] {
       estate_ = CreateExecutorState();
       MemoryContextSwitchTo(estate_->es_query_cxt);
@@ -82,7 +84,7 @@ OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredW
       found_row_ = table_slot_create(relation, &estate_->es_tupleTable);
     });
   });
-  has_reading_check_ = relation->rd_rel->relispartition && has_check_that_reads_rows(relation);
+  has_reading_check_ = relation->rd_rel->relispartition && table_code::has_check_that_reads_rows(relation);
   for (int i = 0; i < info_->ri_NumIndices; ++i) {
     has_deferrable_index_ |= !info_->ri_IndexRelationDescs[i]->rd_index->indimmediate;
   }
@@ -106,7 +108,7 @@ void OpenTable::close() {
 // Runs one change as a query of its own would: the body, and then the AFTER triggers that it queued.
 template <typename Write>
 bool OpenTable::write(CmdType command, Write&& body) {
-  if (has_triggers()) deferred_.expect_triggers_of(code_owner_of(relation()));
+  if (has_triggers()) deferred_.expect_triggers_of(table_code::code_owner_of(relation()));
   const auto run = [&] {
     if (may_observe()) {
       CommandCounterIncrement();
@@ -132,7 +134,7 @@ bool OpenTable::write(CmdType command, Write&& body) {
     role.leave();
     return is_done;
   };
-  return has_deferrable_trigger_ ? run_in(DeferringOwnerScope(owner())) : run_in(pg::RoleScope(owner()));
+  return has_deferrable_trigger_ ? run_in(table_code::DeferringOwnerScope(owner())) : run_in(pg::RoleScope(owner()));
 }
 
 // The expression of a generated column counts among the defaults.

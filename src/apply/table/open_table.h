@@ -15,12 +15,12 @@ struct DeferredWork {
   };
 
   // Deferred triggers run as whoever fires them, so those of one owner fire before another's can be queued.
-  void expect_triggers_of(CodeOwner owner);
+  void expect_triggers_of(table_code::CodeOwner owner);
   void fire_triggers();
 
   std::vector<Check> checks;
   // All have one role.
-  std::vector<CodeOwner> trigger_owners;
+  std::vector<table_code::CodeOwner> trigger_owners;
 };
 
 // The executor's state for one table, for one local transaction. The table's own code (triggers, checks, index
@@ -41,7 +41,7 @@ class OpenTable {
 
   // Gives the table's code its settings, if it needs any, until the enclosing run_as ends.
   void use_settings() const {
-    if (needs_settings_) use_code_settings(code_owner_of(relation()));
+    if (needs_settings_) table_code::use_code_settings(table_code::code_owner_of(relation()));
   }
 
   // Whether the rows written from now on must meet the constraints that are NOT VALID.

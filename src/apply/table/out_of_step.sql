@@ -25,7 +25,7 @@ CREATE FUNCTION streams_catalog.hold_table(event streams_catalog.table_event_fie
     SELECT streams_catalog.hold_table(event.apply_id, event.written, event.scn, event.cause)
 $$;
 
--- True if there was such a note, and its difference was still there.
+-- Deletes a note, and returns whether it existed and its difference was still there.
 CREATE FUNCTION streams_catalog.take_note(event streams_catalog.table_event_fields, kind text, part text)
 RETURNS boolean LANGUAGE sql AS $$
     WITH taken AS (
@@ -35,7 +35,7 @@ RETURNS boolean LANGUAGE sql AS $$
     SELECT EXISTS (SELECT FROM taken WHERE streams_catalog.is_current(note))
 $$;
 
--- What notes call the event's table: nothing, unless it is a partition of theirs.
+-- A note's `part`: NULL, unless the event is about a partition of the noted table.
 CREATE FUNCTION streams_catalog.part_name(event streams_catalog.table_event_fields) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN CASE WHEN event.subject = event.written THEN '' ELSE streams_catalog.scope_name(event.subject) END;
 
@@ -51,7 +51,7 @@ CREATE FUNCTION streams_catalog.has_row_where(table_id oid, condition text) RETU
 SET timezone = 'UTC' SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET bytea_output = 'hex' LANGUAGE c AS 'MODULE_PATHNAME';
 
--- If so, the table here shows neither all that it will have, nor the DDL that is held for it.
+-- While it is, the table here lacks rows, and DDL for it is held too. So its definition says nothing of the event.
 CREATE FUNCTION streams_catalog.is_being_copied(event streams_catalog.table_event_fields) RETURNS boolean
 STABLE LANGUAGE sql AS $$
     SELECT EXISTS (SELECT FROM streams_catalog.load
@@ -98,7 +98,7 @@ DECLARE
     part_name text := streams_catalog.part_name(e);
     here regclass := streams_catalog.counterpart(e);
     former regclass := streams_catalog.target_of(e.apply_id, e.former_name);
-    -- Whether the table here is that of another one that had the name.
+    -- Whether the table here is the copy of an earlier source table with this name.
     is_stale boolean := here IS NOT NULL AND streams_catalog.take_note(e, 'SHED', part_name);
 BEGIN
     UPDATE streams_catalog.table_note SET event = event || '{"is_replicated": true}'
@@ -166,11 +166,12 @@ BEGIN
     IF e.kind = 'NEW COLUMN' THEN
         PERFORM streams_catalog.take_new_column(e, target);
     ELSIF e.kind = 'TYPE' THEN
-        -- The values here have missed a conversion, which the type that they end in does not show.
+        -- An earlier change of type was never made here. The values lack that conversion, even if the final types
+        -- agree.
         PERFORM streams_catalog.hold_table(e) WHERE streams_catalog.take_note(e, 'TYPE', e.column_name);
         PERFORM streams_catalog.note_event(e, 'TYPE', e.column_name);
     ELSIF e.kind = 'LOST COLUMN' THEN
-        -- A difference in the column goes with it, unless it lives on under a new name.
+        -- Notes about the column end when it is dropped. If it was only renamed, its values still differ.
         IF num_nonnulls(nullif(streams_catalog.take_note(e, 'TYPE', e.column_name), false),
                         nullif(streams_catalog.take_note(e, 'NEW COLUMN', e.column_name), false)) > 0 AND e.has_rows THEN
             PERFORM streams_catalog.hold_table(e);

@@ -70,7 +70,7 @@ SELECT DISTINCT ON (apply_id, schema_name, object_name)
        max(scn) OVER (PARTITION BY apply_id, schema_name, object_name) AS scn
 FROM streams_catalog.table_note n
 WHERE CASE WHEN kind NOT IN ('SHED', 'LOST COLUMN') THEN streams_catalog.is_current(n) END
-  -- A copy that is under way will mend it.
+  -- A copy that is under way will fix it.
   AND NOT EXISTS (SELECT FROM streams_catalog.load l
                   WHERE (l.apply_id, l.schema_name, l.object_name) = (n.apply_id, n.schema_name, n.object_name)
                     AND state = 'LOADING' AND l.scn >= n.scn)
@@ -132,7 +132,7 @@ BEGIN
 END
 $$;
 
--- Ends the hold, unless a copy has taken it over.
+-- Stops holding the table's changes, unless a copy is now holding them.
 CREATE FUNCTION streams_catalog.release_table(held_by int, scope streams_catalog.scope, applies_changes boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -150,7 +150,8 @@ BEGIN
 END
 $$;
 
--- The table has the source's rows as of the SCN, by a copy or by the user's word. NULL: it is no longer replicated.
+-- Call this when the table has the source's rows as of the SCN, from a copy or because the user says so. A NULL SCN
+-- means that it is no longer replicated.
 CREATE FUNCTION streams_catalog.settle_table_notes(noted_by int, scope streams_catalog.scope, equal_at pg_lsn)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -179,7 +180,8 @@ BEGIN
 END
 $$;
 
--- For the tables that an instantiation SCN governs. That of a schema which is being copied says nothing of their rows.
+-- Ends the notes of the tables that an instantiation SCN covers. The SCN of a schema that is being copied is ignored:
+-- it says nothing of existing tables' rows.
 CREATE FUNCTION streams_catalog.settle_notes_in(source text, scope streams_catalog.scope, equal_at pg_lsn)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -8,6 +8,7 @@
 #include "pg/compat.h"
 #include "pg/names.h"
 #include "rules/expression.h"
+#include "apply/queries.h"
 
 namespace streams::apply {
 namespace {
@@ -44,7 +45,7 @@ bool has_deferrable_trigger_in(const List* tables) {
 // Returns whether the statement found a row. The apply user's right to pass row security has been checked.
 bool run_on_rows(std::string_view verb, Oid table, std::string_view condition, std::string_view rest,
                  DeferredWork* deferred = nullptr) {
-  const core::TableName name = pg::name_of_table(table);
+  const format::TableName name = pg::name_of_table(table);
   const bool is_partitioned = pg::call([&] { return get_rel_relkind(table); }) == RELKIND_PARTITIONED_TABLE;
   const char* quoted = pg::call([&] { return quote_qualified_identifier(name.schema.c_str(), name.name.c_str()); });
   const std::string statement =
@@ -56,15 +57,15 @@ bool run_on_rows(std::string_view verb, Oid table, std::string_view condition, s
     GetUserIdAndSecContext(&owner, &flags);
     SetUserIdAndSecContext(owner, flags | SECURITY_NOFORCE_RLS);
     pg::call([] { SPI_connect(); });
-    execute_with_code_settings(statement.c_str());
+    table_code::execute_with_code_settings(statement.c_str());
     is_found = SPI_processed > 0;
     pg::call([] { SPI_finish(); });
     role.leave();
   };
-  const CodeOwner owner{owner_of_table(table), pg::call([&] { return get_rel_namespace(table); })};
+  const table_code::CodeOwner owner{owner_of_table(table), pg::call([&] { return get_rel_namespace(table); })};
   if (deferred != nullptr && has_deferrable_trigger_in(lock_tree(table, NoLock))) {
     deferred->expect_triggers_of(owner);
-    run_in(DeferringOwnerScope(owner.role));
+    run_in(table_code::DeferringOwnerScope(owner.role));
   } else {
     run_in(pg::RoleScope(owner.role));
   }
@@ -150,7 +151,7 @@ bool check_calls(Node* node, void* table_owners) {
   return pg::walk_expression(node, check_calls, table_owners);
 }
 
-Node* parse_row_condition(Oid table, const core::RowCondition& condition) {
+Node* parse_row_condition(Oid table, const format::RowCondition& condition) {
   ConditionScope scope{table, condition.columns};
   const object_access_hook_type outer_hook = std::exchange(object_access_hook, refuse_any_call);
   try {
@@ -187,11 +188,11 @@ void delete_rows(Oid table, std::string_view condition, DeferredWork& deferred) 
   for (const Oid part : parts_by_owner(table, RowExclusiveLock)) run_on_rows("DELETE", part, condition, "", &deferred);
 }
 
-Node* expression_for(Oid table, std::span<const core::RowCondition> terms) {
+Node* expression_for(Oid table, std::span<const format::RowCondition> terms) {
   std::set<Oid> owners = owners_in(lock_tree(table, AccessShareLock));
   List* parsed = NIL;
   pg::run_as(owner_of_table(table), [&] {
-    for (const core::RowCondition& term : terms) {
+    for (const format::RowCondition& term : terms) {
       Node* node = parse_row_condition(table, term);
       pg::call([&] {
         check_calls(node, &owners);
@@ -202,7 +203,7 @@ Node* expression_for(Oid table, std::span<const core::RowCondition> terms) {
   return pg::call([&] { return reinterpret_cast<Node*>(make_ands_explicit(parsed)); });
 }
 
-std::string OwnRows::sql_for(std::span<const core::RowCondition> terms) const {
+std::string OwnRows::sql_for(std::span<const format::RowCondition> terms) const {
   try {
     Node* node = expression_for(table, terms);
     return cat("(", pg::call([&] { return deparse_expression(node, deparse_context_for("t", table), false, false); }),
@@ -214,28 +215,12 @@ std::string OwnRows::sql_for(std::span<const core::RowCondition> terms) const {
 }
 
 void OwnRows::refuse_if_shared(std::string_view condition, std::string_view source_database) const {
-  struct Writer {
-    std::string cause;
-    std::string prevention;
-    std::string tables;
-    core::RowCondition subset;
-  };
-  std::map<std::int64_t, Writer> writers;
-  with_catalog_rights([&] {
-    for (auto& [number, cause, prevention, tables, subset, column] :
-         pg::query<std::int64_t, std::string, std::string, std::string, std::string, std::string>(
-             R"(SELECT writer.ordinality, cause, prevention, tables, subset, name
-                FROM streams_catalog.other_writers($1, $2, NOT $3) WITH ORDINALITY AS writer
-                LEFT JOIN unnest(subset_columns) WITH ORDINALITY AS used (name, place) ON true ORDER BY 1, place)",
-             source_database, table, is_for_copy)) {
-      writers.try_emplace(number, Writer{cause, prevention, tables, {subset, {}}})
-          .first->second.subset.columns.push_back(column);
-    }
-  });
+  const std::vector<queries::OtherWriter> writers = queries::other_writers(source_database, table, is_for_copy);
   // No other row may arrive between this look and the removal.
   if (!writers.empty()) lock_tree(table, ExclusiveLock);
-  for (const auto& [number, writer] : writers) {
-    const std::string theirs = writer.subset.text.empty() ? std::string(kEveryRow) : sql_for({&writer.subset, 1});
+  for (const queries::OtherWriter& writer : writers) {
+    const format::RowCondition subset{writer.subset, writer.subset_columns};
+    const std::string theirs = subset.text.empty() ? std::string(kEveryRow) : sql_for({&subset, 1});
     if (has_rows(table, cat("(", condition, ") AND ", theirs, " AND tableoid = ANY ('", writer.tables, "')"))) {
       refuse(writer.cause, writer.prevention);
     }

@@ -17,12 +17,12 @@ void delete_rows(Oid table, std::string_view condition, DeferredWork& deferred);
 
 // An expression over the table's columns that holds where all the terms do. They come from a sender, so it throws
 // unless they call only what always gives the same result, and only code that the table's owner has reason to trust.
-Node* expression_for(Oid table, std::span<const core::RowCondition> terms);
+Node* expression_for(Oid table, std::span<const format::RowCondition> terms);
 
 // The rows that a source's table has in a table here, which are about to go.
 struct OwnRows {
   // expression_for(), as SQL.
-  std::string sql_for(std::span<const core::RowCondition> terms) const;
+  std::string sql_for(std::span<const format::RowCondition> terms) const;
 
   // Throws if a row that meets the condition may have come from elsewhere than this source.
   void refuse_if_shared(std::string_view condition, std::string_view source_database) const;
@@ -30,7 +30,7 @@ struct OwnRows {
   [[noreturn]] void refuse(std::string_view cause, std::string_view prevention = {}) const;
 
   Oid table;
-  core::TableName source_table;
+  format::TableName source_table;
   bool is_for_copy;
 };
 

@@ -1,14 +1,9 @@
 #pragma once
 
 #include "pg/guard.h"
+#include "apply/mapping/row_values.h"
 
 namespace streams::apply {
-
-// A row's values by attribute. Not every one need be set.
-struct RowValues {
-  Datum* values = nullptr;
-  bool* nulls = nullptr;
-};
 
 // Where a table's rows are, by a hash of their stored values. It stands in for an index when many changes must find
 // their rows without a good one, and is made once the searches have cost several times what that does.

@@ -8,21 +8,21 @@
 
 namespace streams::apply {
 
-void apply_single_change(const core::Change& change, std::span<const core::TableName> names,
-                         const core::Transaction& transaction, const WritePolicy& policy, DeferredWork& deferred) {
+void apply_single_change(const format::Change& change, std::span<const format::TableName> names,
+                         const format::Transaction& transaction, const WritePolicy& policy, DeferredWork& deferred) {
   tag::before_write();
   pg::call([] {
     CommandCounterIncrement();
     PushCopiedSnapshot(GetTransactionSnapshot());
   });
   OpenTables tables(deferred);
-  if (core::is_truncate(change.command)) {
+  if (format::is_truncate(change.command)) {
     Truncation truncation;
     truncation.add(change, names);
     truncation.run(tables, policy);
   } else {
     Target target(tables, *change.table, names, policy);
-    target.apply(change, transaction, Pace::Careful);
+    target.apply(change, transaction, Pace::RowByRow);
     target.close();
     tables.close();
   }

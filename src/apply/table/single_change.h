@@ -6,8 +6,8 @@
 
 namespace streams::apply {
 
-// Applies one change at the careful pace, under a snapshot of its own, and leaves no table open.
-void apply_single_change(const core::Change& change, std::span<const core::TableName> names,
-                         const core::Transaction& transaction, const WritePolicy& policy, DeferredWork& deferred);
+// Applies one change, under a snapshot of its own, and leaves no table open.
+void apply_single_change(const format::Change& change, std::span<const format::TableName> names,
+                         const format::Transaction& transaction, const WritePolicy& policy, DeferredWork& deferred);
 
 }  // namespace streams::apply

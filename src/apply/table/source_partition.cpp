@@ -16,7 +16,7 @@ extern "C" {
 namespace streams::apply {
 namespace {
 
-// Plain server calls.
+// For use inside pg::call.
 bool is_partitioned_by_key(const TablePlan& plan, Relation table) {
   PartitionKey key = RelationGetPartitionKey(table);
   Bitmapset* used = nullptr;
@@ -35,19 +35,19 @@ bool is_partitioned_by_key(const TablePlan& plan, Relation table) {
 
 }  // namespace
 
-SourcePartition::SourcePartition(const core::Table& source, Relation target, MemoryContext lasting)
-    : source_(source.truncated != core::TruncatedRows() ? source.shared_from_this() : nullptr),
+SourcePartition::SourcePartition(const format::Table& source, Relation target, MemoryContext lasting)
+    : source_(source.truncated != format::TruncatedRows() ? source.shared_from_this() : nullptr),
       target_(target),
       lasting_(lasting) {}
 
 void SourcePartition::work_out() {
-  const std::shared_ptr<const core::Table> source = std::exchange(source_, nullptr);
+  const std::shared_ptr<const format::Table> source = std::exchange(source_, nullptr);
   if (!source) return;
   const Oid target = RelationGetRelid(target_);
-  const std::vector<core::TableName> lineage = pg::local_lineage(*source);
+  const std::vector<format::TableName> lineage = pg::local_lineage(*source);
   const std::size_t level = std::find(lineage.begin(), lineage.end() - 1, pg::name_of_table(target)) - lineage.begin();
   if (level == 0) return;
-  const core::TruncatedRows rows = pg::local_truncated_rows(*source);
+  const format::TruncatedRows rows = pg::local_truncated_rows(*source);
   is_unknown_ = rows.has_other_values || rows.bounds.size() < level;
   if (is_unknown_) return;
 
@@ -83,7 +83,7 @@ bool SourcePartition::is_unknown() {
   return is_unknown_;
 }
 
-Oid namesake_partition(const core::TableName& name, Oid target, std::size_t level,
+Oid namesake_partition(const format::TableName& name, Oid target, std::size_t level,
                        const std::function<bool(Relation)>& has_same_rows) {
   Relation table = pg::call([&] {
     return relation_openrv_extended(makeRangeVar(pstrdup(name.schema.c_str()), pstrdup(name.name.c_str()), -1),
@@ -97,7 +97,7 @@ Oid namesake_partition(const core::TableName& name, Oid target, std::size_t leve
   return is_equal ? lineage.front() : InvalidOid;
 }
 
-Oid equal_partition(const core::TableName& name, Oid target, std::span<const core::RowCondition> bounds) {
+Oid equal_partition(const format::TableName& name, Oid target, std::span<const format::RowCondition> bounds) {
   return namesake_partition(name, target, bounds.size(), [&](Relation table) {
     return std::equal(bounds.begin(), bounds.end(), pg::partition_constraints_of(table).begin());
   });

@@ -10,7 +10,7 @@ namespace streams::apply {
 class SourcePartition {
  public:
   // `lasting` is the memory for the transaction.
-  SourcePartition(const core::Table& source, Relation target, MemoryContext lasting);
+  SourcePartition(const format::Table& source, Relation target, MemoryContext lasting);
 
   // The table here that holds just those rows, if there is one.
   Oid equal_leaf();
@@ -25,7 +25,7 @@ class SourcePartition {
   void work_out();
 
   // Null once there is nothing to work out.
-  std::shared_ptr<const core::Table> source_;
+  std::shared_ptr<const format::Table> source_;
   Relation target_;
   MemoryContext lasting_;
   Oid equal_leaf_ = InvalidOid;
@@ -34,12 +34,12 @@ class SourcePartition {
 };
 
 // The partition of that name, `level` levels below `target`, if it passes the test. Else InvalidOid.
-Oid namesake_partition(const core::TableName& name, Oid target, std::size_t level,
+Oid namesake_partition(const format::TableName& name, Oid target, std::size_t level,
                        const std::function<bool(Relation)>& has_same_rows);
 
 // The same for one that has the constraints of the source's. `bounds` are those from the source's partition up to the
 // table that `target` stands for.
-Oid equal_partition(const core::TableName& name, Oid target, std::span<const core::RowCondition> bounds);
+Oid equal_partition(const format::TableName& name, Oid target, std::span<const format::RowCondition> bounds);
 
 // Whether the plan's key has every column by which the table, or any partition of it, is partitioned.
 bool has_partitioning_columns(const TablePlan& plan, Relation table);

@@ -11,7 +11,7 @@
 namespace streams::apply {
 namespace {
 
-using core::Command;
+using format::Command;
 
 constexpr std::string_view kSerializationFailure = "40001";
 constexpr std::string_view kHowToLogOldValues =
@@ -53,19 +53,19 @@ void check_table_right(Relation table, Oid user, AclMode right, std::string_view
                 is_granted ? cat("role ", role, " is subject to the row security of table ", pg::name_of_table(id))
                            : cat("role ", role, " lacks the ", command, " privilege on table ", pg::name_of_table(id)),
                 is_granted ? "Give the role BYPASSRLS, and try again." : "Grant it, and try again.",
-                core::kInsufficientPrivileges);
+                kInsufficientPrivileges);
 }
 
-// The body is plain server calls.
+// The body runs inside pg::call.
 template <typename Body>
 void Target::run_value_code(Body&& body) const {
   pg::run_as(table_.owner(), [&] {
-    if (plan_.values_need_settings) use_code_settings(code_owner_of(table_.relation()));
+    if (plan_.values_need_settings) table_code::use_code_settings(table_code::code_owner_of(table_.relation()));
     pg::call(body);
   });
 }
 
-Target::Target(OpenTables& tables, const core::Table& source, std::span<const core::TableName> names,
+Target::Target(OpenTables& tables, const format::Table& source, std::span<const format::TableName> names,
                const WritePolicy& policy)
     : tables_(tables),
       policy_(policy),
@@ -96,13 +96,13 @@ RowValues Target::allocate_row(std::size_t attributes) const {
 void Target::check_rights(Command command) {
   const AclMode right = right_for(command);
   if ((checked_rights_ & right) != 0) return;
-  check_table_right(table_.relation(), policy_.user, right, core::command_name(command));
+  check_table_right(table_.relation(), policy_.user, right, format::command_name(command));
   // An update that merges into an insert never comes to a leaf.
   if (plan_.allows_merging && command != Command::Insert) check_identity(router_.route(key_), command);
   checked_rights_ |= right;
 }
 
-void Target::apply(const core::Change& change, const core::Transaction& transaction, Pace pace) {
+void Target::apply(const format::Change& change, const format::Transaction& transaction, Pace pace) {
   check_rights(change.command);
   if (plan_.reads_rows) {
     tables_.flush();
@@ -117,9 +117,9 @@ void Target::apply(const core::Change& change, const core::Transaction& transact
 }
 
 // An update writes only the columns that it changed, so that it keeps what was changed here in the others.
-void Target::read_new_values(const core::Change& change) {
+void Target::read_new_values(const format::Change& change) {
   const bool is_insert = change.command == Command::Insert;
-  // As in the server, a domain has no say in a value that stays as it is.
+  // As in the server, a domain does not check a value that the update leaves as it is.
   List* to_check = NIL;
   const auto read = [&] {
     for (int i = 0; i < std::ssize(plan_.columns); ++i) {
@@ -168,11 +168,11 @@ void Target::prepare_to_write(Leaf& leaf) {
   if (policy_.keeps_order) tables_.turn_to(*leaf.table);
 }
 
-void Target::insert(const core::Change& change, Pace pace) {
+void Target::insert(const format::Change& change, Pace pace) {
   read_new_values(change);
   Leaf& leaf = router_.route(row_);
   prepare_to_write(leaf);
-  const bool is_large = std::ranges::any_of(change.new_row, &core::Value::has_headroom);
+  const bool is_large = std::ranges::any_of(change.new_row, &format::Value::has_headroom);
   if (pace == Pace::Fast && leaf.table->can_buffer() && !plan_.reads_rows && !is_large) {
     leaf.store(row_, leaf.table->next_buffered_row());
     leaf.table->keep_buffered_row();
@@ -183,16 +183,16 @@ void Target::insert(const core::Change& change, Pace pace) {
   leaf.table->insert(slot);
 }
 
-void Target::read_key(const core::Change& change, int attribute) {
+void Target::read_key(const format::Change& change, int attribute) {
   TablePlan::Column& column = plan_.columns[attribute];
-  const core::Value& value = change.key_value(column.source);
+  const format::Value& value = change.key_value(column.source);
   if (!value.is_known()) refuse_missing_key();
   pg::run_as_if(column.reader.may_run_checks(), table_.owner(), [&] {
     key_.values[attribute] = pg::call([&] { return column.reader.read_unchecked(value, &key_.nulls[attribute]); });
   });
 }
 
-void Target::prepare_to_search(Leaf& leaf, const core::Change& change) {
+void Target::prepare_to_search(Leaf& leaf, const format::Change& change) {
   std::vector<int> key_attributes;
   for (int i = 0; i < std::ssize(leaf.target_attributes); ++i) {
     if (leaf.target_attributes[i] >= 0 && plan_.columns[leaf.target_attributes[i]].is_key) key_attributes.push_back(i);
@@ -210,7 +210,7 @@ void Target::prepare_to_search(Leaf& leaf, const core::Change& change) {
   }
 }
 
-bool Target::find_in(Leaf& leaf, const core::Change& change, bool is_lenient) {
+bool Target::find_in(Leaf& leaf, const format::Change& change, bool is_lenient) {
   if (!leaf.finder) prepare_to_search(leaf, change);
   for (const int attribute : leaf.finder->needed_attributes()) {
     const int target_attribute = leaf.target_attributes[attribute];
@@ -226,7 +226,7 @@ bool Target::find_in(Leaf& leaf, const core::Change& change, bool is_lenient) {
   return true;
 }
 
-Leaf* Target::find(const core::Change& change, bool is_lenient) {
+Leaf* Target::find(const format::Change& change, bool is_lenient) {
   for (int i = 0; router_.is_partitioned() && i < std::ssize(plan_.columns); ++i) {
     if (plan_.columns[i].is_key) read_key(change, i);
   }
@@ -244,7 +244,7 @@ Leaf* Target::find(const core::Change& change, bool is_lenient) {
   return found;
 }
 
-void Target::check_old_values_are_logged(const core::Change& change) const {
+void Target::check_old_values_are_logged(const format::Change& change) const {
   const bool is_update = change.command == Command::Update;
   const bool has_old_row = !change.old_row.empty() || change.table->columns.empty();
   if (!has_old_row && (!is_update || change.table->logs_whole_rows)) refuse_missing_key();
@@ -261,7 +261,7 @@ void Target::check_old_values_are_logged(const core::Change& change) const {
 }
 
 // The snapshot is refreshed only when it proves too old, so that most changes share a command and cost no memory.
-void Target::update_or_delete(const core::Change& change, const core::Transaction& transaction, Pace pace) {
+void Target::update_or_delete(const format::Change& change, const format::Transaction& transaction, Pace pace) {
   check_old_values_are_logged(change);
   for (int misses = 0, races = 0;; refresh_snapshot()) {
     Leaf* leaf = find(change, misses == 2);
@@ -293,9 +293,9 @@ void Target::update_or_delete(const core::Change& change, const core::Transactio
   }
 }
 
-void Target::check_old_values(const core::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace) {
+void Target::check_old_values(const format::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace) {
   if (change.old_row.empty() || policy_.compares_key_only) return;
-  const bool may_resolve = change.command == Command::Update && pace == Pace::Careful && policy_.resolves_conflicts;
+  const bool may_resolve = change.command == Command::Update && pace == Pace::RowByRow && policy_.resolves_conflicts;
   std::optional<std::string> obstacle;
   pg::run_as(table_.owner(), [&] {
     if (conflict.detect(leaf.compared)) obstacle = may_resolve ? conflict.resolve() : "";
@@ -310,13 +310,13 @@ void Target::check_old_values(const core::Change& change, const Leaf& leaf, Conf
   throw Failure(failure);
 }
 
-bool Target::change_found_row(const core::Change& change, Leaf& leaf, const Conflict& conflict) {
+bool Target::change_found_row(const format::Change& change, Leaf& leaf, const Conflict& conflict) {
   prepare_to_write(leaf);
   check_identity(leaf, change.command);
   if (change.command == Command::Delete) return leaf.table->remove();
 
   read_new_values(change);
-  conflict.settle(row_);
+  conflict.store_decisions(row_);
   Leaf& home = router_.route(row_);
   TupleTableSlot* slot = home.table->new_row();
   home.store(row_, slot);
@@ -328,7 +328,7 @@ bool Target::change_found_row(const core::Change& change, Leaf& leaf, const Conf
   return true;
 }
 
-ShownRow Target::key_of(const core::Change& change) {
+ShownRow Target::key_of(const format::Change& change) {
   ShownRow key;
   for (int i = 0; i < std::ssize(plan_.columns); ++i) {
     if (!plan_.columns[i].is_key || !change.key_value(plan_.columns[i].source).is_known()) continue;
@@ -338,11 +338,11 @@ ShownRow Target::key_of(const core::Change& change) {
   return key;
 }
 
-std::string Target::place_of(const core::Change& change) {
+std::string Target::place_of(const format::Change& change) {
   return cat("key ", key_of(change).as_key(), " in table ", pg::name_of_table(plan_.table_id));
 }
 
-void Target::refuse_duplicates(const core::Change& change) {
+void Target::refuse_duplicates(const format::Change& change) {
   throw Failure(kTooManyRowsState, cat("several rows have ", place_of(change)),
                 partition_.is_unknown()
                     ? "They may belong to different partitions at the source. Give those REPLICA IDENTITY FULL, and "

@@ -1,3 +1,11 @@
+// Writing row changes to a table, through the executor and without SQL.
+//
+// Planning a statement for each change would cost more than the write. A Target keeps the executor's state for one
+// table until the local transaction ends. It uses a Router to find the partition, a RowFinder to find the row, and an
+// OpenTable to write it.
+//
+// The apply user's rights are checked first, and the table's own code then runs as its owner. An update or a delete
+// must find exactly its row, or it fails. After any error the transaction must abort, which frees everything here.
 #pragma once
 
 #include "apply/conflict/conflict.h"
@@ -11,7 +19,7 @@ namespace streams::apply {
 // Applies one source table's row changes to its table here, for one local transaction.
 class Target {
  public:
-  Target(OpenTables& tables, const core::Table& source, std::span<const core::TableName> names,
+  Target(OpenTables& tables, const format::Table& source, std::span<const format::TableName> names,
          const WritePolicy& policy);
   void close() { router_.close(); }
 
@@ -23,35 +31,35 @@ class Target {
   }
 
   // apply() does this too.
-  void check_rights(core::Command command);
+  void check_rights(format::Command command);
 
   // Allocates in the current memory context, which the caller resets afterwards.
-  void apply(const core::Change& change, const core::Transaction& transaction, Pace pace);
+  void apply(const format::Change& change, const format::Transaction& transaction, Pace pace);
 
  private:
   template <typename Body>
   void run_value_code(Body&& body) const;
-  void insert(const core::Change& change, Pace pace);
-  void check_old_values_are_logged(const core::Change& change) const;
-  void update_or_delete(const core::Change& change, const core::Transaction& transaction, Pace pace);
-  void check_old_values(const core::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace);
-  bool change_found_row(const core::Change& change, Leaf& leaf, const Conflict& conflict);
-  void prepare_to_search(Leaf& leaf, const core::Change& change);
+  void insert(const format::Change& change, Pace pace);
+  void check_old_values_are_logged(const format::Change& change) const;
+  void update_or_delete(const format::Change& change, const format::Transaction& transaction, Pace pace);
+  void check_old_values(const format::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace);
+  bool change_found_row(const format::Change& change, Leaf& leaf, const Conflict& conflict);
+  void prepare_to_search(Leaf& leaf, const format::Change& change);
   bool refuses_duplicates() {
     return (!policy_.allows_duplicate_rows || partition_.is_unknown()) && !plan_.is_key_whole_row;
   }
-  Leaf* find(const core::Change& change, bool is_lenient);
-  bool find_in(Leaf& leaf, const core::Change& change, bool is_lenient);
-  void read_key(const core::Change& change, int attribute);
-  void read_new_values(const core::Change& change);
+  Leaf* find(const format::Change& change, bool is_lenient);
+  bool find_in(Leaf& leaf, const format::Change& change, bool is_lenient);
+  void read_key(const format::Change& change, int attribute);
+  void read_new_values(const format::Change& change);
   void check_domains(const List* attributes);
   void evaluate_defaults();
   void prepare_to_write(Leaf& leaf);
   RowValues allocate_row(std::size_t attributes) const;
-  ShownRow key_of(const core::Change& change);
+  ShownRow key_of(const format::Change& change);
   // "key (id)=(1) in table public.t"
-  std::string place_of(const core::Change& change);
-  [[noreturn]] void refuse_duplicates(const core::Change& change);
+  std::string place_of(const format::Change& change);
+  [[noreturn]] void refuse_duplicates(const format::Change& change);
 
   OpenTables& tables_;
   WritePolicy policy_;
@@ -60,7 +68,7 @@ class Target {
   Relation opened_ = nullptr;
   TablePlan& plan_;
   // A handler may cause the plan to be replaced while this uses it.
-  std::shared_ptr<TablePlan> held_plan_ = plan_.shared_from_this();
+  std::shared_ptr<TablePlan> shared_plan_ = plan_.shared_from_this();
   OpenTable& table_;
   Router router_;
   SourcePartition partition_;

@@ -22,7 +22,7 @@ Oid role_for(const List* tables) {
   Oid role = InvalidOid;
   for (int i = 0; i < list_length(tables); ++i) {
     auto* table = static_cast<Relation>(list_nth(tables, i));
-    if (!has_firing_trigger(table, TriggerLevel::Truncate)) continue;
+    if (!table_code::has_firing_trigger(table, table_code::TriggerLevel::Truncate)) continue;
     if (OidIsValid(role) && role != table->rd_rel->relowner) {
       throw Failure(sqlstate::kFeatureNotSupported, "one TRUNCATE would fire the triggers of several tables' owners",
                     "Give the tables one owner, or disable a trigger, and retry the transaction.");
@@ -45,7 +45,7 @@ void truncate_together(OpenTables& tables, List* ids, bool restarts_identity) {
     });
   }
   pg::run_as(role_for(opened), [&] {
-    use_code_settings_for_truncating(opened);
+    table_code::use_code_settings_for_truncating(opened);
     pg::call([&] { pg::truncate_tables(opened, ids, logged, restarts_identity); });
   });
   for (int i = 0; i < list_length(opened); ++i) {
@@ -73,7 +73,7 @@ bool is_empty_but_for(Oid table, const List* emptied) {
 
 }  // namespace
 
-void Truncation::add(const core::Change& change, std::span<const core::TableName> names) {
+void Truncation::add(const format::Change& change, std::span<const format::TableName> names) {
   command_ = change.command;
   requests_.push_back({pg::local_lineage(*change.table),
                        {names.begin(), names.end()},
@@ -109,7 +109,7 @@ std::vector<const Truncation::Request*> Truncation::without_repeats(std::vector<
 
 // The target's partition that has the name of the source's, if it holds the same rows.
 Oid Truncation::find_equal_partition(const Request& request) {
-  const core::TableName& name = request.lineage.front();
+  const format::TableName& name = request.lineage.front();
   if (request.rows.bounds.size() >= request.level) {
     return equal_partition(name, request.target, std::span(request.rows.bounds).first(request.level));
   }
@@ -122,7 +122,7 @@ Oid Truncation::find_equal_partition(const Request& request) {
 
 // Adds to what goes from a table or a partition here.
 void Truncation::find_rows(const Request& request, std::map<Oid, std::string>& conditions) {
-  const core::TruncatedRows& rows = request.rows;
+  const format::TruncatedRows& rows = request.rows;
   const Oid equal = request.level == 0 ? request.target : find_equal_partition(request);
   const Oid table = OidIsValid(equal) ? equal : request.target;
   if (OidIsValid(equal) && rows.subsets.empty() && !rows.has_unknown_rows) {
@@ -134,7 +134,7 @@ void Truncation::find_rows(const Request& request, std::map<Oid, std::string>& c
   const OwnRows own{table, request.lineage.front(), rows.is_for_copy};
   if (rows.has_unknown_rows) own.refuse("a negative rule tests their values, or a subset's condition is too long");
   if (rows.has_other_values) own.refuse("a transformation drops or may change the values that tell them");
-  std::vector<core::RowCondition> terms = rows.subsets;
+  std::vector<format::RowCondition> terms = rows.subsets;
   if (!OidIsValid(equal)) {
     if (rows.bounds.size() < request.level) own.refuse("the partition's constraint did not come with it");
     terms.insert(terms.end(), rows.bounds.begin(), rows.bounds.begin() + static_cast<int>(request.level));
@@ -164,7 +164,7 @@ void Truncation::run(OpenTables& tables, const WritePolicy& policy) {
   }
   std::map<Oid, std::string> conditions;
   for (const Request* request : without_repeats(requests)) find_rows(*request, conditions);
-  if (policy.is_from_stream && !is_for_copy) out_of_step::check_spares_detached(policy.source_database, conditions);
+  if (policy.is_from_stream && !is_for_copy) check_spares_detached(policy.source_database, conditions);
 
   List* truncated = NIL;
   List* touched = NIL;
@@ -194,7 +194,7 @@ void Truncation::run(OpenTables& tables, const WritePolicy& policy) {
       if (list_member_oid(truncated, table)) delete_rows(table, kEveryRow, tables.deferred());
     }
   } else if (truncated != NIL) {
-    truncate_together(tables, truncated, command_ == core::Command::TruncateRestartingIdentity);
+    truncate_together(tables, truncated, command_ == format::Command::TruncateRestartingIdentity);
   }
   refresh_snapshot();
 }

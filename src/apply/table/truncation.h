@@ -12,18 +12,18 @@ namespace streams::apply {
 class Truncation {
  public:
   bool is_empty() const { return requests_.empty(); }
-  bool can_take(const core::Change& change) const { return is_empty() || change.command == command_; }
+  bool can_take(const format::Change& change) const { return is_empty() || change.command == command_; }
 
-  void add(const core::Change& change, std::span<const core::TableName> names);
+  void add(const format::Change& change, std::span<const format::TableName> names);
 
   // No table may be open in `tables`.
   void run(OpenTables& tables, const WritePolicy& policy);
 
  private:
   struct Request {
-    std::vector<core::TableName> lineage;
-    std::vector<core::TableName> names;
-    core::TruncatedRows rows;
+    std::vector<format::TableName> lineage;
+    std::vector<format::TableName> names;
+    format::TruncatedRows rows;
     std::uint32_t bound_checksum;
     // The table here, and its place in the lineage.
     Oid target = InvalidOid;
@@ -34,7 +34,7 @@ class Truncation {
   static Oid find_equal_partition(const Request& request);
   static void find_rows(const Request& request, std::map<Oid, std::string>& conditions);
 
-  core::Command command_ = core::Command::Truncate;
+  format::Command command_ = format::Command::Truncate;
   std::vector<Request> requests_;
 };
 

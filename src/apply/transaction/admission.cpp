@@ -7,13 +7,13 @@
 #include "ddl/subject.h"
 #include "messages/delivery.h"
 #include "pg/names.h"
-#include "pg/query.h"
 #include "rules/load_rules.h"
+#include "apply/queries.h"
 
 namespace streams::apply {
 namespace {
 
-[[noreturn]] void refuse_overtaken_ddl(const core::TableName& table) {
+[[noreturn]] void refuse_overtaken_ddl(const format::TableName& table) {
   throw Failure(sqlstate::kNotReady,
                 cat("DDL on table ", table, " had not been applied when resync_table replaced its rows"),
                 "Give the table the source's definition, call resync_table again, and retry any queued transaction.",
@@ -26,52 +26,48 @@ void Admission::reload() {
   forget();
   evaluator_.forget();
   rules_ = rules::load_rules(apply_id_);
-  reading_rules_.clear();
-  for (const auto& [rule_id] : pg::query<std::int32_t>(
-           R"(SELECT rule_id
-              FROM streams_catalog.dated_rule,
-                   unnest(condition_functions || (transform_function || '(streams.lcr)')) AS signature
-              WHERE process_id = $1
-                AND (SELECT provolatile FROM pg_proc WHERE oid = to_regprocedure(signature)) <> 'i')",
-           apply_id_)) {
-    reading_rules_.insert(rule_id);
-  }
+  const std::vector<std::int32_t> reading = queries::rules_that_may_read(apply_id_);
+  reading_rules_ = {reading.begin(), reading.end()};
 }
 
 void Admission::forget() {
   verdicts_.clear();
   events_ = {};
-  evaluator_.tidy();
+  evaluator_.prune();
 }
 
-Admission::Verdict& Admission::verdict_of(const core::Table& table) {
+Admission::Verdict& Admission::verdict_of(const format::Table& table) {
   if (const auto known = verdicts_.find(table.id()); known != verdicts_.end()) return known->second;
   Verdict verdict;
-  verdict.is_beat = heartbeat::is_beat(table);
+
   verdict.is_ddl = table.is_ddl;
   verdict.lineage = pg::local_lineage(table);
   verdict.former_names = pg::local_names(table.former_names, pg::encoding_of(table));
   verdict.rules = rules::rules_for(rules_, table, lane_.source_database);
-  const auto reads = [&](const core::Rule& rule) { return reading_rules_.contains(rule.id); };
-  verdict.may_read_rows = verdict.rules.find(false, core::kNoScn, reads) != nullptr;
+  const auto reads = [&](const rules::Rule& rule) { return reading_rules_.contains(rule.id); };
+  verdict.may_read_rows = verdict.rules.find(false, kNoScn, reads) != nullptr;
   return verdicts_[table.id()] = std::move(verdict);
 }
 
-bool Admission::may_read_rows(std::span<const core::Change> changes) {
-  const auto reads = [&](const core::Change& change) { return verdict_of(*change.table).may_read_rows; };
+bool Admission::may_read_rows(std::span<const format::Change> changes) {
+  const auto reads = [&](const format::Change& change) { return verdict_of(*change.table).may_read_rows; };
   return !reading_rules_.empty() && std::ranges::any_of(changes, reads);
+}
+
+void Admission::deliver_messages(const format::Batch::Section& section) const {
+  messages::deliver(apply_id_, lane_.source_database, section);
 }
 
 bool Admission::is_holding() const {
   return std::ranges::any_of(verdicts_, [](const auto& entry) { return entry.second.load_id > 0; });
 }
 
-void Admission::admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,
+void Admission::admit(format::Change& change, const format::Transaction& transaction, std::vector<Admitted>& admitted,
                       Uninstantiated uninstantiated) {
   const Scn commit_scn = transaction.commit_scn;
   Verdict& verdict = verdict_of(*change.table);
-  if (verdict.is_beat) return heartbeat::record_arrival(apply_id_, lane_.source_database, change, transaction);
-  if (out_of_step::is_table_event(change)) return take_event(verdict, change, transaction);
+
+  if (is_table_event(change)) return take_event(verdict, change, transaction);
   const bool passes = verdict.rules.passes(!change.tag.empty());
   if (is_held(verdict, change, transaction)) {
     if (verdict.is_ddl && passes) events_.note_statement(change, commit_scn);
@@ -79,10 +75,10 @@ void Admission::admit(core::Change& change, const core::Transaction& transaction
   }
   if (!passes) return;
   if (is_covered(verdict, commit_scn)) {
-    if (!verdict.is_ddl || !has_scn_of_resync(apply_id_, verdict.lineage.back())) return;
+    if (!verdict.is_ddl || !queries::has_scn_of_resync(apply_id_, verdict.lineage.back())) return;
     if (uninstantiated == Uninstantiated::Refuse) refuse_overtaken_ddl(verdict.lineage.back());
   }
-  if (change.command == core::Command::Missed) {
+  if (change.command == format::Command::Missed) {
     refuse_gap(verdict,
                cat("a transaction that had begun before the capture's rule changed it, and committed at ", commit_scn));
   }
@@ -90,34 +86,34 @@ void Admission::admit(core::Change& change, const core::Transaction& transaction
   if (results.empty()) return;
   if (verdict.is_ddl) events_.note_statement(change, commit_scn);
   if (verdict.instantiation_scn || uninstantiated == Uninstantiated::Refuse) check_complete(verdict, *change.table);
-  for (core::Change* result : results) {
+  for (format::Change* result : results) {
     admitted.push_back(
         {result, result->table == change.table ? verdict.target_names : names_of(*result->table, verdict)});
   }
 }
 
-// An event is never held, since it may begin or end a hold.
-void Admission::take_event(Verdict& verdict, core::Change& event, const core::Transaction& transaction) {
+// A table event is never held, since it is what starts or stops the holding of its table's changes.
+void Admission::take_event(Verdict& verdict, format::Change& event, const format::Transaction& transaction) {
   if (!verdict.rules.passes(!event.tag.empty()) || is_covered(verdict, transaction.commit_scn)) return;
-  for (const core::Change* result : evaluator_.pass(verdict.rules, event, {lane_.source_database, transaction})) {
+  for (const format::Change* result : evaluator_.pass(verdict.rules, event, {lane_.source_database, transaction})) {
     events_.take(apply_id_, *result, names_of(*result->table, verdict), transaction.commit_scn);
   }
   expire();
 }
 
-std::span<const core::TableName> Admission::names_of(const core::Table& transformed, Verdict& verdict) {
-  std::vector<core::TableName>& names = verdict.transformed_names[transformed.id()];
+std::span<const format::TableName> Admission::names_of(const format::Table& transformed, Verdict& verdict) {
+  std::vector<format::TableName>& names = verdict.transformed_names[transformed.id()];
   if (!names.empty()) return names;
-  const std::vector<core::TableName> lineage = pg::local_lineage(transformed);
+  const std::vector<format::TableName> lineage = pg::local_lineage(transformed);
   if (lineage == verdict.lineage) return names = verdict.target_names;
   // A renamed table's rows must not fall back on a table that has one of the old names.
   std::copy_if(lineage.rbegin(), lineage.rend(), std::back_inserter(names),
-               [&](const core::TableName& name) { return std::ranges::count(verdict.lineage, name) == 0; });
+               [&](const format::TableName& name) { return std::ranges::count(verdict.lineage, name) == 0; });
   if (names.empty()) names.push_back(lineage.back());
   return names;
 }
 
-std::span<const core::TableName> Admission::names_for_retry(const core::Table& source, Scn commit_scn) {
+std::span<const format::TableName> Admission::names_for_retry(const format::Table& source, Scn commit_scn) {
   Verdict& verdict = verdict_of(source);
   if (is_covered(verdict, commit_scn)) return {};
   if (!verdict.load_id) check_not_loading(apply_id_, verdict.lineage);
@@ -126,10 +122,10 @@ std::span<const core::TableName> Admission::names_for_retry(const core::Table& s
   return verdict.target_names;
 }
 
-bool Admission::is_held(Verdict& verdict, const core::Change& change, const core::Transaction& transaction) const {
+bool Admission::is_held(Verdict& verdict, const format::Change& change, const format::Transaction& transaction) const {
   while (!takes_copied_rows_) {
     if (!verdict.load_id) verdict.load_id = load_of(apply_id_, verdict.lineage, released_load_);
-    if (verdict.load_id == 0 || (verdict.is_ddl && out_of_step::lets_ddl_pass(*verdict.load_id))) break;
+    if (verdict.load_id == 0 || (verdict.is_ddl && queries::lets_ddl_pass(*verdict.load_id))) break;
     if (hold(*verdict.load_id, lane_, change, transaction)) return true;
     verdict.load_id.reset();
   }
@@ -141,43 +137,27 @@ bool Admission::is_covered(Verdict& verdict, Scn commit_scn) const {
   return !takes_copied_rows_ && verdict.instantiation_scn && commit_scn <= *verdict.instantiation_scn;
 }
 
-// The nearest SCN, and its distance. A schema's or the global one always governs DDL, but rows only if it is recursive.
-// Each distance has a look-up of its own: joined by OR, they would read all the source's rows for each table.
-std::optional<std::pair<std::int32_t, Scn>> Admission::find_instantiation(const core::TableName& name,
-                                                                          bool is_ddl) const {
-  const auto found = pg::query<std::int32_t, Scn>(
-      R"(WITH own AS NOT MATERIALIZED (SELECT * FROM streams_catalog.instantiation WHERE source_database = $1)
-         SELECT 0, scn FROM own WHERE schema_name = $2 AND object_name = $3
-         UNION ALL
-         SELECT 1, scn FROM own WHERE schema_name = $2 AND object_name IS NULL AND (is_recursive OR $4)
-         UNION ALL
-         SELECT 2, scn FROM own WHERE schema_name IS NULL AND object_name IS NULL AND (is_recursive OR $4)
-         ORDER BY 1 LIMIT 1)",
-      lane_.source_database, name.schema, name.name, is_ddl);
-  if (found.empty()) return {};
-  return std::make_from_tuple<std::pair<std::int32_t, Scn>>(found.front());
-}
-
-// The SCN nearest to the table counts. The target is the topmost name with an SCN of its own, else the topmost.
+// The most specific instantiation SCN counts. Changes are written to the topmost table of the lineage that has an SCN
+// of its own, or else to the topmost.
 void Admission::load_instantiation(Verdict& verdict) const {
-  std::vector<core::TableName> others;
-  std::optional<std::pair<std::int32_t, Scn>> nearest;
-  for (const core::TableName& name : verdict.lineage) {
-    const auto found = find_instantiation(name, verdict.is_ddl);
-    if (found && (!nearest || found->first < nearest->first)) nearest = found;
-    auto& list = found && found->first == 0 ? verdict.target_names : others;
+  std::vector<format::TableName> others;
+  std::optional<queries::Instantiation> nearest;
+  for (const format::TableName& name : verdict.lineage) {
+    const auto found = queries::instantiation(lane_.source_database, name, verdict.is_ddl);
+    if (found && (!nearest || found->distance < nearest->distance)) nearest = found;
+    auto& list = found && found->distance == 0 ? verdict.target_names : others;
     list.insert(list.begin(), name);
   }
   // A partition that is being detached concurrently has left its parent before the statement arrives.
-  for (const core::TableName& name : verdict.former_names) {
-    if (!nearest) nearest = find_instantiation(name, verdict.is_ddl);
+  for (const format::TableName& name : verdict.former_names) {
+    if (!nearest) nearest = queries::instantiation(lane_.source_database, name, verdict.is_ddl);
   }
   verdict.target_names.insert(verdict.target_names.end(), others.begin(), others.end());
-  if (nearest) verdict.instantiation_scn = nearest->second;
+  if (nearest) verdict.instantiation_scn = nearest->scn;
 }
 
 // Every change after the instantiation SCN must arrive, and only once.
-void Admission::check_complete(Verdict& verdict, const core::Table& table) const {
+void Admission::check_complete(Verdict& verdict, const format::Table& table) const {
   if (verdict.is_route_checked || takes_copied_rows_ || (verdict.is_ddl && verdict.instantiation_scn)) return;
   if (verdict.is_ddl) {
     throw Failure(sqlstate::kNotReady,
@@ -202,14 +182,8 @@ void Admission::check_complete(Verdict& verdict, const core::Table& table) const
 }
 
 void Admission::check_route(const Verdict& verdict) const {
-  const core::TableName& name = verdict.lineage.front();
-  const auto lane_id = pg::query_value<std::int32_t>(
-      R"(WITH added AS (INSERT INTO streams_catalog.table_route VALUES ($1, $2, $3, $4)
-                        ON CONFLICT DO NOTHING RETURNING lane_id)
-         SELECT coalesce((TABLE added), (SELECT lane_id FROM streams_catalog.table_route
-                                         WHERE (process_id, schema_name, object_name) = ($1, $2, $3)), $4))",
-      apply_id_, name.schema, name.name, lane_.lane_id);
-  if (lane_id == lane_.lane_id) return;
+  const format::TableName& name = verdict.lineage.front();
+  if (queries::claim_route(apply_id_, name, lane_.lane_id) == lane_.lane_id) return;
   throw Failure(sqlstate::kNotReady, cat("table ", name, " of ", lane_.source_database, " arrives by a second route"),
                 "Its changes would be applied twice. Remove one of the routes. If a new capture has replaced the old, "
                 "copy the table again and set its instantiation SCN.");
@@ -219,7 +193,7 @@ void Admission::refuse_gap(const Verdict& verdict, std::string_view cause) const
   const std::string state = verdict.instantiation_scn ? cat("instantiation SCN ", *verdict.instantiation_scn, ", but ")
                                                       : "no instantiation SCN, and ";
   Failure failure =
-      core::gap(cat("table ", verdict.target_names.front(), " of ", lane_.source_database, " has ", state, cause));
+      gap(cat("table ", verdict.target_names.front(), " of ", lane_.source_database, " has ", state, cause));
   failure.hint =
       "Take an SCN at the source with streams.get_system_change_number(), bring the table to that state, set it as the "
       "table's instantiation SCN, and start the apply.";

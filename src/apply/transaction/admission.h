@@ -3,13 +3,14 @@
 #include "apply/table/out_of_step.h"
 #include "queue/subscription.h"
 #include "rules/evaluator.h"
+#include "format/batch_decoder.h"
 
 namespace streams::apply {
 
 // A change to apply, and the names under which its table may exist here, best first.
 struct Admitted {
-  core::Change* change;
-  std::span<const core::TableName> names;
+  format::Change* change;
+  std::span<const format::TableName> names;
 };
 
 // What to do with the changes of a table that has no instantiation SCN.
@@ -26,66 +27,70 @@ class Admission {
   // Reads the rules again. Call it between transactions, before the first use too.
   void reload();
 
-  // It asks the catalog once for each table, in the apply's transaction, so it must forget after an abort.
+  // Drops what it has cached for each table. That was read in the apply's transaction, so call this after an abort.
   void forget();
 
-  // For a copy. Its rows are older than any instantiation SCN, and what a load has held back is not held by it again.
+  // For a copy. Copied rows are taken whatever the instantiation SCN, and changes that a load has held are not held by
+  // it again.
   void take_copied_rows() { takes_copied_rows_ = true; }
   void take_changes_held_by(std::int32_t load_id) { released_load_ = load_id; }
 
-  // A copy is newer than every queued change to its table, so it waits behind none.
+  // A copy replaces the effect of every queued change to its table, so the error queue does not block it.
   bool is_for_copy() const { return takes_copied_rows_ || released_load_ != 0; }
 
   // Adds what the change becomes, if anything. Throws if the table's changes cannot be applied exactly.
   // A table event is taken here, so all that precedes it must have been written.
-  void admit(core::Change& change, const core::Transaction& transaction, std::vector<Admitted>& admitted,
+  void admit(format::Change& change, const format::Transaction& transaction, std::vector<Admitted>& admitted,
              Uninstantiated uninstantiated = Uninstantiated::Refuse);
+
+  // Gives effect to the section's control messages, which no rule judges.
+  void deliver_messages(const format::Batch::Section& section) const;
 
   // Whether a rule of one of the changes calls a function that may read tables, and so must see all earlier
   // transactions applied.
-  bool may_read_rows(std::span<const core::Change> changes);
+  bool may_read_rows(std::span<const format::Change> changes);
 
   // Whether admit() may have held changes back for a copy.
   bool is_holding() const;
 
   // As admit(), but with no rule: the names of the source's table here, or none if its instantiation SCN covers the
   // commit. Needs no reload().
-  std::span<const core::TableName> names_for_retry(const core::Table& source, Scn commit_scn);
+  std::span<const format::TableName> names_for_retry(const format::Table& source, Scn commit_scn);
 
-  // What admit() has given is no longer needed.
-  void let_go() {
-    evaluator_.let_go();
+  // Frees what admit() has returned.
+  void release() {
+    evaluator_.release();
     expired_.clear();
   }
 
-  // Forgets after DDL, but what admit() has given stays valid until let_go().
+  // Like forget(), for use after DDL: what admit() has returned stays valid until release().
   void expire() { expired_.push_back(std::exchange(verdicts_, {})); }
 
  private:
   struct Verdict {
-    core::TableRules rules;
-    std::vector<core::TableName> lineage;
-    std::vector<core::TableName> target_names;
+    rules::TableRules rules;
+    std::vector<format::TableName> lineage;
+    std::vector<format::TableName> target_names;
     // By the id of each description that transformations have made of the table's.
-    std::map<std::uint32_t, std::vector<core::TableName>> transformed_names;
+    std::map<std::uint32_t, std::vector<format::TableName>> transformed_names;
     std::optional<Scn> instantiation_scn;
     // The load that holds the table's changes back; zero for none.
     std::optional<std::int32_t> load_id;
     bool is_route_checked = false;
-    bool is_beat = false;
+
     bool may_read_rows = false;
     bool is_ddl = false;
-    std::vector<core::TableName> former_names;
+    std::vector<format::TableName> former_names;
   };
 
-  Verdict& verdict_of(const core::Table& table);
-  static std::span<const core::TableName> names_of(const core::Table& transformed, Verdict& verdict);
-  void take_event(Verdict& verdict, core::Change& event, const core::Transaction& transaction);
-  bool is_held(Verdict& verdict, const core::Change& change, const core::Transaction& transaction) const;
+  Verdict& verdict_of(const format::Table& table);
+  static std::span<const format::TableName> names_of(const format::Table& transformed, Verdict& verdict);
+  void take_event(Verdict& verdict, format::Change& event, const format::Transaction& transaction);
+  bool is_held(Verdict& verdict, const format::Change& change, const format::Transaction& transaction) const;
   bool is_covered(Verdict& verdict, Scn commit_scn) const;
-  std::optional<std::pair<std::int32_t, Scn>> find_instantiation(const core::TableName& name, bool is_ddl) const;
+
   void load_instantiation(Verdict& verdict) const;
-  void check_complete(Verdict& verdict, const core::Table& table) const;
+  void check_complete(Verdict& verdict, const format::Table& table) const;
   void check_route(const Verdict& verdict) const;
   [[noreturn]] void refuse_gap(const Verdict& verdict, std::string_view cause) const;
 
@@ -93,11 +98,11 @@ class Admission {
   queue::SubscriptionRow lane_;
   bool takes_copied_rows_ = false;
   std::int32_t released_load_ = 0;
-  core::RuleBook rules_;
+  rules::RuleBook rules_;
   // The ids of those that call a function that is not IMMUTABLE.
   std::set<std::int32_t> reading_rules_;
   rules::Evaluator evaluator_;
-  out_of_step::TableEvents events_;
+  TableEvents events_;
   std::unordered_map<std::uint32_t, Verdict> verdicts_;
   std::deque<std::unordered_map<std::uint32_t, Verdict>> expired_;
 };

@@ -10,8 +10,8 @@ namespace streams::apply {
 namespace {
 
 template <typename Work>
-void with_activity(const core::Transaction& transaction, const core::Change* change,
-                   std::span<const core::TableName> names, Work&& work) {
+void with_activity(const format::Transaction& transaction, const format::Change* change,
+                   std::span<const format::TableName> names, Work&& work) {
   try {
     work();
   } catch (Failure& failure) {
@@ -23,14 +23,15 @@ void with_activity(const core::Transaction& transaction, const core::Change* cha
 
 }  // namespace
 
-std::string activity_of(const core::Transaction& transaction, const core::Change* change,
-                        std::span<const core::TableName> names) {
+std::string activity_of(const format::Transaction& transaction, const format::Change* change,
+                        std::span<const format::TableName> names) {
   std::string activity = cat("source transaction ", transaction.xid, " at SCN ", transaction.commit_scn);
-  if (!names.empty()) activity += cat(", ", core::command_name(change->command), " on ", ddl::label_of(names.front()));
+  if (!names.empty())
+    activity += cat(", ", format::command_name(change->command), " on ", ddl::label_of(names.front()));
   return activity;
 }
 
-Target& Applier::target_of(const core::Change& change, std::span<const core::TableName> names) {
+Target& Applier::target_of(const format::Change& change, std::span<const format::TableName> names) {
   if (tables_.open_indexes() > lock_share_) close_targets();
   check_locks_of_group();
   if (const auto known = targets_.find(change.table->id()); known != targets_.end()) return known->second;
@@ -52,26 +53,29 @@ const Handler* Applier::handler_of(const Step& step) const {
   return step.change == nullptr ? nullptr : handlers_.find(*step.change, step.names, pace_);
 }
 
-// What follows a DDL statement can be planned only once that has run, and so with a change whose rule may read rows,
-// and with a table event.
+// Planning reads the tables, so it stops at three kinds of barrier and runs the steps so far: after DDL, before a table
+// event, and before a change whose rule may read rows.
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
   std::vector<Section> stretch;
   const auto run_stretch = [&](bool goes_on) {
     for (const Step& step : plan(stretch, goes_on)) run(step);
     stretch.clear();
   };
-  for (auto [transaction, rest] : sections) {
-    const auto write_pending = [&, &next = transaction] {
-      if (!stretch.empty()) run_stretch(stretch.back().transaction == next);
+  for (const Section& section : sections) {
+    const format::Transaction& transaction = section.transaction;
+    std::span<format::Change> rest = section.changes;
+    admission_.deliver_messages(section);
+    const auto write_pending = [&] {
+      if (!stretch.empty()) run_stretch(stretch.back().transaction == transaction);
       tables_.flush();
     };
     if (admission_.may_read_rows(rest)) write_pending();
     for (;;) {
-      if (out_of_step::starts_with_table_event(rest)) {
+      if (starts_with_table_event(rest)) {
         write_pending();
         run_truncation_before({nullptr, {}, &transaction});
       }
-      const std::size_t count = out_of_step::count_to_barrier(rest);
+      const std::size_t count = count_to_barrier(rest);
       if (count == 0) break;
       stretch.push_back({transaction, rest.first(count)});
       rest = rest.subspan(count);
@@ -86,7 +90,7 @@ std::span<const Applier::Step> Applier::plan(std::span<const Section> sections, 
   refresh_snapshot();
   steps_.clear();
   settled_steps_ = 0;
-  admission_.let_go();
+  admission_.release();
   net_effect_.barrier();
   for (const Section& section : sections) {
     plan(section);
@@ -96,7 +100,7 @@ std::span<const Applier::Step> Applier::plan(std::span<const Section> sections, 
     // Deferred triggers fire here, and must not see the updates of later transactions.
     if (std::exchange(may_have_deferred_, false)) net_effect_.barrier();
   }
-  if (const auto hit = held_.look()) throw hit->failure();
+  if (const auto hit = blocked_.first_blocked()) throw hit->failure();
   sort_steps();
   return steps_;
 }
@@ -106,32 +110,33 @@ void Applier::run(const Step& step) {
 }
 
 void Applier::plan(const Section& section) {
-  if (first_scn_ == core::kNoScn) first_scn_ = section.transaction.commit_scn;
+  if (first_scn_ == kNoScn) first_scn_ = section.transaction.commit_scn;
   is_group_ |= pace_ == Pace::Fast && section.transaction.commit_scn != first_scn_;
-  for (core::Change& change : section.changes) {
+  for (format::Change& change : section.changes) {
     with_activity(section.transaction, &change, {}, [&] {
       admitted_.clear();
       admission_.admit(change, section.transaction, admitted_);
       for (const auto& [taken, names] : admitted_) {
-        if (!admission_.is_for_copy()) held_.note(*taken, names);
+        if (!admission_.is_for_copy()) blocked_.note(*taken, names);
         add(*taken, names, section.transaction);
       }
     });
   }
 }
 
-void Applier::add(core::Change& change, std::span<const core::TableName> names, const core::Transaction& transaction) {
+void Applier::add(format::Change& change, std::span<const format::TableName> names,
+                  const format::Transaction& transaction) {
   const TablePlan* table = pace_ == Pace::Fast && !keeps_order_ ? unobserved_table_of(change, names) : nullptr;
   if (table == nullptr) {
     may_have_deferred_ = true;
     net_effect_.barrier();
   } else if (!table->allows_merging) {
     net_effect_.barrier(table->table_id);
-  } else if (net_effect_.absorb(change, table->table_id, table->longest_hidden_value)) {
+  } else if (net_effect_.absorb(change, table->key, table->table_id, table->longest_hidden_value)) {
     return;
   }
   const bool is_sortable = table != nullptr && table->allows_sorting() && !shares_a_table_;
-  if (const std::optional<std::uint64_t> rank = is_sortable ? rank_of(change) : std::nullopt) {
+  if (const std::optional<std::uint64_t> rank = is_sortable ? table->key.sort_prefix(change) : std::nullopt) {
     steps_.push_back({&change, names, &transaction, {table->table_id, *rank}});
     return;
   }
@@ -140,9 +145,9 @@ void Applier::add(core::Change& change, std::span<const core::TableName> names, 
 }
 
 // Null if the change may run code that reads other rows, or changes more than a row.
-const TablePlan* Applier::unobserved_table_of(const core::Change& change, std::span<const core::TableName> names) {
+const TablePlan* Applier::unobserved_table_of(const format::Change& change, std::span<const format::TableName> names) {
   // A table whose changes a handler takes need not exist here.
-  if (core::is_truncate(change.command) || change.table->is_ddl || handlers_.find(change, names, pace_) != nullptr) {
+  if (format::is_truncate(change.command) || change.table->is_ddl || handlers_.find(change, names, pace_) != nullptr) {
     return nullptr;
   }
   Target& target = target_of(change, names);

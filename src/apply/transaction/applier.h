@@ -1,3 +1,11 @@
+// Applying source transactions inside one local transaction.
+//
+// Most of an apply's time would go on work that a group of transactions can share. So the Applier first plans a list of
+// steps, and then runs them. At the fast pace, planning merges the updates of one row and sorts changes by table and
+// key. Row by row, it keeps the source's order.
+//
+// The two paces must give the same rows. So a change is merged or moved only where no trigger, handler, constraint or
+// onward stream could tell. The caller commits, together with its position.
 #pragma once
 
 #include "apply/transaction/admission.h"
@@ -15,23 +23,24 @@
 
 namespace streams::apply {
 
-using Section = core::Batch::Section;
+using Section = format::Batch::Section;
 
 // What a failure says was being done.
-std::string activity_of(const core::Transaction& transaction, const core::Change* change = nullptr,
-                        std::span<const core::TableName> names = {});
+std::string activity_of(const format::Transaction& transaction, const format::Change* change = nullptr,
+                        std::span<const format::TableName> names = {});
 
 // Writes source transactions in the current local transaction. After an exception it may only be destroyed.
 class Applier {
  public:
   struct Step {
-    bool is_truncate() const { return change != nullptr && core::is_truncate(change->command); }
+    bool is_truncate() const { return change != nullptr && format::is_truncate(change->command); }
 
-    // Null at the end of a source transaction. One whose steps may all be sorted has nothing to do there, and no end.
-    const core::Change* change;
-    std::span<const core::TableName> names;
-    const core::Transaction* transaction;
-    // The table and the rank of the key, if the step may be sorted.
+    // Null for the step that ends a source transaction. That step is left out if all the transaction's changes may be
+    // sorted, since nothing can then be deferred.
+    const format::Change* change;
+    std::span<const format::TableName> names;
+    const format::Transaction* transaction;
+    // The table and the key's sort prefix, if the step may be sorted.
     std::pair<Oid, std::uint64_t> place{};
   };
 
@@ -42,18 +51,20 @@ class Applier {
   // The last section may be a part of a transaction that goes on. At the fast pace the sections' rows are overwritten.
   void apply(std::span<const Section> sections, bool is_continued);
 
-  // The two halves of apply(), for a caller that takes the steps in an order of its own. Not for DDL.
+  // The two halves of apply(), for a caller that takes the steps in an order of its own. They handle neither DDL nor
+  // control messages.
   std::span<const Step> plan(std::span<const Section> sections, bool is_continued);
   void run(const Step& step);
 
-  // A TRUNCATE or a DROP waits for a step that cannot join it. Calling this first tells its failure from that step's.
+  // The parts of a TRUNCATE or a DROP are collected, and run when another kind of step comes. run() does that by
+  // itself. A caller that must know which of the two has failed calls this first.
   void run_truncation_before(const Step& step);
 
-  // Null unless a handler has a say in the step's change. If one has, the table need not exist here.
+  // The handler that takes the step's change, or null. With one, the table need not exist here.
   const Handler* handler_of(const Step& step) const;
 
   // The target lasts until the next call.
-  Target& target_of(const core::Change& change, std::span<const core::TableName> names);
+  Target& target_of(const format::Change& change, std::span<const format::TableName> names);
 
   // Whether the steps must be taken in their order, even where no code or constraint here could tell.
   bool keeps_order() const { return keeps_order_; }
@@ -63,8 +74,8 @@ class Applier {
 
  private:
   void plan(const Section& section);
-  void add(core::Change& change, std::span<const core::TableName> names, const core::Transaction& transaction);
-  const TablePlan* unobserved_table_of(const core::Change& change, std::span<const core::TableName> names);
+  void add(format::Change& change, std::span<const format::TableName> names, const format::Transaction& transaction);
+  const TablePlan* unobserved_table_of(const format::Change& change, std::span<const format::TableName> names);
   void add_in_order(const Step& step);
   void sort_steps();
   void take(const Step& step);
@@ -81,12 +92,12 @@ class Applier {
   std::size_t lock_share_;
   std::size_t statement_locks_ = 0;
   // Of the first source transaction that was planned, and whether another has followed at the fast pace.
-  Scn first_scn_ = core::kNoScn;
+  Scn first_scn_ = kNoScn;
   bool is_group_ = false;
   bool keeps_order_ = context_.is_passed_on();
   tag::Scope tag_{context_.tag};
-  triggers::ApplyScope fire_once_{context_.source_database};
-  errors::HeldRows held_{context_.id};
+  table_code::ApplyScope fire_once_{context_.source_database};
+  BlockedRows blocked_{context_.id};
   OpenTables tables_;
   Handlers handlers_{context_, tables_};
   std::unordered_map<std::uint32_t, Target> targets_;
@@ -94,15 +105,16 @@ class Applier {
   std::unordered_map<Oid, std::uint32_t> sources_;
   Truncation truncation_;
   DdlRun ddl_;
-  core::NetEffect net_effect_;
+  NetEffect net_effect_;
   // Whether the source transaction being planned runs code, which may leave some for its end.
   bool may_have_deferred_ = false;
   bool needs_end_ = false;
-  // Whether two source tables have one table here. Their keys may be ranked differently.
+  // Whether two source tables are written to one table here. Their keys' bytes may then not be comparable, so nothing
+  // is sorted.
   bool shares_a_table_ = false;
   std::vector<Admitted> admitted_;
   std::vector<Step> steps_;
-  // No later step may pass these.
+  // How many steps are in their final order. Sorting moves only those after them.
   std::size_t settled_steps_ = 0;
   pg::Arena row_memory_;
 };

@@ -7,11 +7,11 @@
 
 namespace streams::apply {
 
-bool DdlRun::can_take(const core::Change& change) const {
-  return change.command == core::Command::Ddl && ddl::Statement(change).can_join(statements_.back());
+bool DdlRun::can_take(const format::Change& change) const {
+  return change.command == format::Command::Ddl && ddl::Statement(change).can_join(statements_.back());
 }
 
-bool DdlRun::add(const core::Change& change, Scn commit_scn) {
+bool DdlRun::add(const format::Change& change, Scn commit_scn) {
   commit_scn_ = commit_scn;
   return statements_.emplace_back(change).record.is_part_of_drop;
 }

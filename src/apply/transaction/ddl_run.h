@@ -9,17 +9,17 @@ namespace streams::apply {
 class DdlRun {
  public:
   bool is_empty() const { return statements_.empty(); }
-  bool can_take(const core::Change& change) const;
+  bool can_take(const format::Change& change) const;
 
   // Returns whether more parts may follow.
-  bool add(const core::Change& change, Scn commit_scn);
+  bool add(const format::Change& change, Scn commit_scn);
 
   // No table may be open.
   void run(const ApplyContext& context);
 
  private:
   std::vector<ddl::Statement> statements_;
-  Scn commit_scn_ = core::kNoScn;
+  Scn commit_scn_ = kNoScn;
 };
 
 }  // namespace streams::apply

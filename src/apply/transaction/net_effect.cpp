@@ -4,17 +4,17 @@
 #include <functional>
 #include <utility>
 
-namespace streams::core {
+namespace streams::apply {
 namespace {
 
-bool can_merge(const Change& earlier, const Change& later, std::size_t longest_hidden) {
-  if (earlier.command == Command::Delete) return false;
+bool can_merge(const format::Change& earlier, const format::Change& later, std::size_t longest_hidden) {
+  if (earlier.command == format::Command::Delete) return false;
   for (std::size_t i = 0; i < later.new_row.size(); ++i) {
-    const Value& before = earlier.new_row[i];
-    const Value& after = later.new_row[i];
+    const format::Value& before = earlier.new_row[i];
+    const format::Value& after = later.new_row[i];
     if (later.table->columns[i].is_key && before != after) return false;
     // The destination may refuse the NULL that merging would hide.
-    if (before.state == Value::State::Null && after.state == Value::State::Present) return false;
+    if (before.state == format::Value::State::Null && after.state == format::Value::State::Present) return false;
     if (before.size > longest_hidden && after.is_known() && before != after) return false;
   }
   return true;
@@ -22,15 +22,7 @@ bool can_merge(const Change& earlier, const Change& later, std::size_t longest_h
 
 }  // namespace
 
-std::uint64_t hash_key(const Change& change) {
-  std::uint64_t hash = 0;
-  for (std::size_t i = 0; i < change.table->columns.size(); ++i) {
-    if (change.table->columns[i].is_key) hash = hash * 31 + std::hash<std::string_view>{}(change.key_value(i).bytes());
-  }
-  return hash;
-}
-
-std::pair<std::uint64_t, Change*>& NetEffect::find_cell(Target& target, std::uint64_t hash) {
+std::pair<std::uint64_t, format::Change*>& NetEffect::find_cell(Target& target, std::uint64_t hash) {
   const std::size_t mask = target.cells.size() - 1;
   std::size_t index = hash & mask;
   while (target.cells[index].second != nullptr && target.cells[index].first != hash) index = (index + 1) & mask;
@@ -42,12 +34,14 @@ void NetEffect::forget(Target& target) {
   target.used = 0;
 }
 
-bool NetEffect::absorb(Change& change, std::uint32_t target_id, std::size_t longest_hidden) {
+bool NetEffect::absorb(format::Change& change, const format::RowKey& key, std::uint32_t target_id,
+                       std::size_t longest_hidden) {
   Target& target = targets_[target_id];
   if (target.table != change.table) forget(target);
   target.table = change.table;
-  // An update that moves its row to another key ends every run, since it touches two.
-  if (change.command == Command::Update ? !change.old_row.empty() : change.old_row.empty() && change.new_row.empty()) {
+  // An update that may move its row touches two keys, and a change that names no row may touch any.
+  const auto row = change.has_both_rows() ? std::nullopt : key.hash(change);
+  if (!row) {
     forget(target);
     return false;
   }
@@ -59,10 +53,10 @@ bool NetEffect::absorb(Change& change, std::uint32_t target_id, std::size_t long
     }
   }
 
-  const std::uint64_t hash = hash_key(change);
+  const std::uint64_t hash = row->before;
   auto& cell = find_cell(target, hash);
-  Change* earlier = cell.second;
-  if (earlier != nullptr && change.command == Command::Update && can_merge(*earlier, change, longest_hidden)) {
+  format::Change* earlier = cell.second;
+  if (earlier != nullptr && change.command == format::Command::Update && can_merge(*earlier, change, longest_hidden)) {
     for (std::size_t i = 0; i < change.new_row.size(); ++i) {
       if (change.new_row[i].is_known()) earlier->new_row[i] = change.new_row[i];
     }
@@ -77,4 +71,4 @@ void NetEffect::barrier() {
   if (!targets_.empty()) targets_.clear();
 }
 
-}  // namespace streams::core
+}  // namespace streams::apply

@@ -3,10 +3,11 @@
 
 #include "format/lcr.h"
 #include "pg/datum.h"
+#include "format/row_key.h"
 
-namespace streams::errors {
+namespace streams::apply {
 
-// The shape of a change that cannot be pinned to rows.
+// The shape of a change that names no row, and so may touch any.
 inline constexpr std::int64_t kWholeTable = 0;
 
 // What a change touches. Rows' hashes compare only under one shape, which stands for the key's columns and types.
@@ -18,23 +19,22 @@ struct Touched {
 };
 
 // For one transaction, since it asks the catalog once for each table.
-class RowKeys {
+class RowHashes {
  public:
-  explicit RowKeys(std::int32_t apply_id) : apply_id_(apply_id) {}
+  explicit RowHashes(std::int32_t apply_id) : apply_id_(apply_id) {}
 
   // `names` are those under which the change's table may exist here.
-  Touched of(const core::Change& change, std::span<const core::TableName> names);
+  Touched of(const format::Change& change, std::span<const format::TableName> names);
 
  private:
   struct Key {
     std::int64_t table = 0;
     std::int64_t shape = kWholeTable;
-    std::vector<std::size_t> columns;
+    format::RowKey columns;
   };
 
-  Key key_of(const core::Table& table, std::span<const core::TableName> names);
-  std::optional<std::int64_t> hash_row(const Key& key, std::span<const core::Value> row,
-                                       std::span<const core::Value> earlier_row);
+  Key key_of(const format::Table& table, std::span<const format::TableName> names);
+
   std::int64_t hash(std::int64_t seed, std::string_view bytes);
 
   std::int32_t apply_id_;
@@ -42,7 +42,4 @@ class RowKeys {
   std::string buffer_;
 };
 
-// As a bigint[], in the current memory context.
-pg::Argument hash_array(std::span<const std::int64_t> hashes);
-
-}  // namespace streams::errors
+}  // namespace streams::apply

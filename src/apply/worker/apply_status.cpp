@@ -5,7 +5,7 @@
 #include "pg/lock.h"
 #include "runtime/registry.h"
 
-namespace streams::parallel {
+namespace streams::apply {
 namespace {
 
 constexpr auto kActivityNames =
@@ -14,7 +14,7 @@ constexpr auto kActivityNames =
 // The counters are read with no lock, so a worker that ends meanwhile may show zeros.
 std::vector<runtime::WorkerState*> running_applies() {
   std::vector<runtime::WorkerState*> found;
-  const pg::HeldLock lock(runtime::registry().lock);
+  const pg::LockGuard lock(runtime::registry().lock);
   for (runtime::WorkerState& worker : runtime::registry().workers()) {
     if (worker.database == MyDatabaseId && worker.kind == runtime::ProcessKind::Apply) found.push_back(&worker);
   }
@@ -53,4 +53,4 @@ STREAMS_FUNCTION(list_apply_servers) {
   return pg::kVoid;
 }
 
-}  // namespace streams::parallel
+}  // namespace streams::apply

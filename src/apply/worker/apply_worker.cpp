@@ -8,7 +8,7 @@ namespace streams::apply {
 namespace {
 
 // How long one lane keeps the servers while another may be waiting.
-constexpr std::chrono::seconds kTurn{1};
+constexpr std::chrono::seconds kTimeSlice{1};
 
 class Coordinator {
  public:
@@ -26,7 +26,7 @@ class Coordinator {
       limits_.enforce();
       bool has_worked = false;
       for (auto& [incarnation, lane] : lanes_) {
-        has_worked |= lane.step(lanes_.size() > 1 ? pg::Clock::now() + kTurn : pg::Clock::time_point::max());
+        has_worked |= lane.step(lanes_.size() > 1 ? pg::Clock::now() + kTimeSlice : pg::Clock::time_point::max());
       }
       if (!has_worked) worker_.note_running();
       if (is_at_maximum() && !worker_.is_stale()) worker_.stop_at_limit("maximum_scn", true);
@@ -40,7 +40,7 @@ class Coordinator {
     worker_.refresh();
     limits_.reload();
     servers_.reload();
-    const std::vector<queue::SubscriptionRow> rows = queue::load_subscriptions(worker_);
+    const std::vector<queue::SubscriptionRow> rows = queue::queries::subscriptions(worker_.id());
     std::erase_if(lanes_, [&](const auto& lane) {
       return std::ranges::count(rows, lane.first, &queue::SubscriptionRow::incarnation) == 0;
     });
@@ -57,7 +57,7 @@ class Coordinator {
 
   runtime::Worker& worker_;
   Limits limits_{worker_};
-  parallel::ServerPool servers_{worker_};
+  ServerPool servers_{worker_};
   std::map<std::int64_t, LaneApplier> lanes_;
 };
 

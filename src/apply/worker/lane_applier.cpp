@@ -26,14 +26,14 @@ void LaneApplier::reload() {
 
 bool LaneApplier::step(pg::Clock::time_point deadline) {
   if (reader_.peek() == nullptr) return false;
-  const bool is_careful = reader_.subscription().committed_scn() < careful_until_;
-  if (!is_careful && dispatcher_.run(deadline)) return true;
+  const bool is_replaying = reader_.subscription().committed_scn() < replay_until_;
+  if (!is_replaying && dispatcher_.run(deadline)) return true;
   // Whatever was configured before this batch arrived must apply to it.
-  if (!worker_.is_stale()) apply_alone(is_careful);
+  if (!worker_.is_stale()) apply_serially(is_replaying);
   return true;
 }
 
-void LaneApplier::apply_alone(bool is_careful) {
+void LaneApplier::apply_serially(bool is_replaying) {
   if (reader_.decoder().has_too_many_tables()) {
     TablePlans::forget();
     admission_.forget();
@@ -41,10 +41,10 @@ void LaneApplier::apply_alone(bool is_careful) {
   }
   runtime::ServerCounters& counters = worker_.state().apply.coordinator();
   counters.activity = runtime::ServerActivity::Executing;
-  is_careful ? replay_.step() : try_fast_path();
-  reader_.let_go();
+  is_replaying ? replay_.step() : try_fast_path();
+  reader_.release();
   counters.activity = runtime::ServerActivity::Idle;
-  counters.commit_scn = core::kNoScn;
+  counters.commit_scn = kNoScn;
 }
 
 void LaneApplier::try_fast_path() {
@@ -57,7 +57,7 @@ void LaneApplier::try_fast_path() {
     if (can_shrink) {
       group_batches_ = reader_.taken_count() / 2;
     } else {
-      careful_until_ = reader_.taken_scn();
+      replay_until_ = reader_.taken_scn();
     }
     pg::abort_transaction();
     reader_.rewind();
@@ -70,7 +70,7 @@ void LaneApplier::apply_large_transaction() {
   Applier applier(admission_, context_, Pace::Fast);
   do {
     const LaneReader::Arrival& part = reader_.take();
-    const core::BatchHeader& header = part.batch.header;
+    const format::BatchHeader& header = part.batch.header;
     write_sections(applier, part.batch.sections, header.is_continued);
     if (!header.is_continued) return reader_.commit(part.boundary, header.last_commit_time);
   } while (reader_.await_next_part());
@@ -81,7 +81,7 @@ void LaneApplier::apply_large_transaction() {
 void LaneApplier::apply_group() {
   pg::begin_transaction();
   std::vector<Section> sections;
-  core::Bookmark boundary;
+  queue::Bookmark boundary;
   TimestampTz commit_time = 0;
   std::size_t bytes = 0;
   for (std::size_t count = 1;; ++count) {

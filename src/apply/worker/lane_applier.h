@@ -1,3 +1,10 @@
+// The coordinator's work on one lane: the fast path, and the replay.
+//
+// The fast path applies many source transactions in one local one, here or in the apply's servers. That is several
+// times as fast, but an error then belongs to no one transaction, and may even be caused by the grouping.
+//
+// So the fast path never decides. After any error the group is rolled back, and Replay applies the same transactions
+// one at a time. Only an error there is handled or queued. A crash loses only the open local transaction.
 #pragma once
 
 #include "apply/worker/replay.h"
@@ -5,13 +12,11 @@
 
 namespace streams::apply {
 
-// Applies one lane, committing its progress with the data.
+// Applies one lane, and commits its position with the data.
 //
-// Under a backlog many source transactions share a local one, at the fast pace, here or in the apply's servers. That
-// may fail but never decides: after any error they are replayed.
 class LaneApplier {
  public:
-  LaneApplier(runtime::Worker& worker, const Limits& limits, parallel::ServerPool& servers, queue::SubscriptionRow row)
+  LaneApplier(runtime::Worker& worker, const Limits& limits, ServerPool& servers, queue::SubscriptionRow row)
       : worker_(worker),
         reader_(worker, limits, row),
         admission_(worker.id(), std::move(row)),
@@ -29,7 +34,7 @@ class LaneApplier {
  private:
   static constexpr std::size_t kGroupBatches = 256;
 
-  void apply_alone(bool is_careful);
+  void apply_serially(bool is_replaying);
   void try_fast_path();
   void apply_group();
   // It commits nothing if the parts stop coming.
@@ -39,10 +44,10 @@ class LaneApplier {
   LaneReader reader_;
   Admission admission_;
   ApplyContext context_;
-  parallel::Dispatcher dispatcher_;
+  Dispatcher dispatcher_;
   Replay replay_{worker_, reader_, admission_};
   // Transactions up to here go one at a time.
-  Scn careful_until_ = core::kNoScn;
+  Scn replay_until_ = kNoScn;
   // The most batches in a group. They are fewer for a while after one has locked too many tables.
   std::size_t group_batches_ = kGroupBatches;
 };

@@ -6,6 +6,7 @@
 #include "apply/error_queue/error_writer.h"
 #include "pg/query.h"
 #include "pg/wait.h"
+#include "apply/queries.h"
 
 namespace streams::apply {
 
@@ -15,7 +16,7 @@ void Replay::step() {
   do {
     try {
       replay_batch();
-    } catch (const errors::Cause& cause) {
+    } catch (const Cause& cause) {
       cause_ = cause;
       pg::abort_transaction();
       admission_.forget();
@@ -29,36 +30,24 @@ void Replay::step() {
   } while (cause_ && reader_.peek() != nullptr && !worker_.is_stale());
 }
 
-// An index build computes its expressions for deleted rows too, while any snapshot may see them. The source's did not,
-// if it was concurrent or came later.
-bool Replay::may_be_of_deleted_rows(const errors::Cause& cause) const {
-  const auto is_of_class = [&](std::string_view prefix) { return cause.sqlstate.starts_with(prefix); };
+// An index build also computes its expressions for deleted rows that an old snapshot can still see. It may fail on one
+// of those, although the source's build never saw it. Such a failure gets a second try.
+bool Replay::may_be_of_deleted_rows(const Cause& cause) const {
   return ddl_scn_ == cause.commit_scn && retried_scn_ != cause.commit_scn &&
-         std::ranges::any_of(std::array{"22", "38", "54", "P0", "XX"}, is_of_class);
+         cause.is_among({"22", "38", "54", "P0", "XX"});
 }
 
 void Replay::outlast_older_snapshots() {
   constexpr std::chrono::seconds kLongestWait{30};
   pg::report(LOG, cat(worker_.name(), " tries a failed statement again once older snapshots have ended"));
-  std::string next_id;
-  pg::in_transaction(
-      [&] { next_id = pg::query_value<std::string>("SELECT pg_snapshot_xmax(pg_current_snapshot())::text"); });
+  const std::string next_id = queries::next_transaction_id();
   const auto deadline = pg::Clock::now() + kLongestWait;
-  for (bool have_ended = false; !worker_.is_stale() && pg::Clock::now() < deadline; pg::wait(pg::Milliseconds(50))) {
-    pg::in_transaction([&] {
-      have_ended = pg::query_value<bool>(
-          R"(SELECT pg_snapshot_xmin(pg_current_snapshot()) >= $1::xid8 AND NOT EXISTS (
-                 SELECT FROM pg_stat_activity
-                 WHERE datname = current_database() AND backend_type <> 'autovacuum worker'
-                   AND age(backend_xmin) > age(xid($1::xid8))))",
-          next_id);
-    });
-    if (have_ended) return;
-  }
+  while (!worker_.is_stale() && pg::Clock::now() < deadline && !queries::is_horizon_past(next_id))
+    pg::wait(pg::Milliseconds(50));
 }
 
 Replay::Part Replay::part_of(const LaneReader::Arrival& arrival) {
-  const core::Batch& batch = arrival.batch;
+  const format::Batch& batch = arrival.batch;
   return {batch.sections.empty() ? nullptr : &batch.sections.back(), batch.header.is_continued, arrival.boundary,
           batch.header.last_commit_time};
 }
@@ -67,7 +56,7 @@ void Replay::replay_batch() {
   const LaneReader::Arrival& arrival = reader_.take();
   const Part last = part_of(arrival);
   for (const Section& section : arrival.batch.sections) {
-    const core::Transaction& transaction = section.transaction;
+    const format::Transaction& transaction = section.transaction;
     if (&section == last.section) break;
     if (!replay({&section, false, {transaction.commit_scn, 0}, transaction.commit_time})) return;
   }
@@ -91,10 +80,10 @@ bool Replay::replay(Part part) {
 
 bool Replay::try_to_apply(Part part) {
   const auto commit = [&] { reader_.commit(part.boundary, part.commit_time); };
-  std::optional<errors::Attempt> attempt;
+  std::optional<Attempt> attempt;
   if (part.section != nullptr) attempt.emplace(admission_, context_, part.section->transaction);
   const auto add = [&](const Section& section) {
-    const auto is_ddl = [](const core::Change& change) { return change.command == core::Command::Ddl; };
+    const auto is_ddl = [](const format::Change& change) { return change.command == format::Command::Ddl; };
     if (std::ranges::any_of(section.changes, is_ddl)) ddl_scn_ = section.transaction.commit_scn;
     attempt.value().add(section.changes);
   };
@@ -104,12 +93,12 @@ bool Replay::try_to_apply(Part part) {
 }
 
 bool Replay::queue(Part part) {
-  errors::ErrorWriter writer(context_.id, part.section->transaction);
+  ErrorWriter writer(context_.id, part.section->transaction);
   std::vector<Admitted> admitted;
   const bool is_whole = read_to_end(part, [&](const Section& section) {
-    admission_.let_go();
-    for (core::Change& change : section.changes) {
-      const core::Table& source = *change.table;
+    admission_.release();
+    for (format::Change& change : section.changes) {
+      const format::Table& source = *change.table;
       admitted.clear();
       admission_.admit(change, section.transaction, admitted, Uninstantiated::Admit);
       for (const auto& [taken, names] : admitted) writer.add(source, *taken, names);
@@ -128,7 +117,10 @@ bool Replay::queue(Part part) {
 // Leaves `part` at the transaction's last.
 bool Replay::read_to_end(Part& part, const std::function<void(const Section&)>& take) {
   for (;; part = part_of(reader_.take())) {
-    if (part.section != nullptr) take(*part.section);
+    if (part.section != nullptr) {
+      admission_.deliver_messages(*part.section);
+      take(*part.section);
+    }
     if (!part.is_continued) return true;
     if (!reader_.await_next_part()) return false;
   }

@@ -24,12 +24,12 @@ class Replay {
   struct Part {
     const Section* section;
     bool is_continued;
-    core::Bookmark boundary;
+    queue::Bookmark boundary;
     TimestampTz commit_time;
   };
 
   static Part part_of(const LaneReader::Arrival& arrival);
-  bool may_be_of_deleted_rows(const errors::Cause& cause) const;
+  bool may_be_of_deleted_rows(const Cause& cause) const;
   void outlast_older_snapshots();
   void replay_batch();
   bool replay(Part part);
@@ -42,10 +42,10 @@ class Replay {
   Admission& admission_;
   ApplyContext context_;
   // Of the transaction that has just failed, and is still to be queued.
-  std::optional<errors::Cause> cause_;
+  std::optional<Cause> cause_;
   // The last transaction that had DDL, and the last that has had its second try.
-  Scn ddl_scn_ = core::kNoScn;
-  Scn retried_scn_ = core::kNoScn;
+  Scn ddl_scn_ = kNoScn;
+  Scn retried_scn_ = kNoScn;
 };
 
 }  // namespace streams::apply

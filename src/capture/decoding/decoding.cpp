@@ -12,8 +12,8 @@ namespace {
 Share own_share;
 LogicalDecodeFilterByOriginCB plugin_filter = nullptr;
 
-// The origin filter is the one place where a change can be dropped undecoded after its transaction has been noted,
-// which the slot needs in order to keep that transaction's WAL.
+// Changes of other shares are dropped in the origin filter. That is the only callback that runs before a change is
+// decoded but after its transaction is registered, which the slot needs in order to keep that transaction's WAL.
 bool is_passed_over(LogicalDecodingContext* context, RepOriginId origin) {
   const XLogReaderState* record = context->reader;
   const bool is_change = XLogRecGetRmid(record) == RM_HEAP_ID || XLogRecGetRmid(record) == RM_HEAP2_ID;
@@ -52,6 +52,13 @@ Scn read_record(LogicalDecodingContext* context) {
     ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("could not read WAL: %s", error != nullptr ? error : ""));
   }
   return Scn{context->reader->EndRecPtr};
+}
+
+void decode_record(LogicalDecodingContext* context) { LogicalDecodingProcessRecord(context, context->reader); }
+
+Scn oldest_open_transaction(LogicalDecodingContext* context) {
+  const ReorderBufferTXN* oldest = ReorderBufferGetOldestTXN(context->reorder);
+  return oldest != nullptr ? Scn{oldest->first_lsn} : kEndlessScn;
 }
 
 std::optional<Commit> commit_in(const XLogReaderState* record) {

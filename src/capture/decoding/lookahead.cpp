@@ -18,7 +18,7 @@ bool is_abort(const XLogReaderState* record) {
 
 }  // namespace
 
-std::optional<core::Transaction> Lookahead::next_commit(Scn decoded) {
+std::optional<format::Transaction> Lookahead::next_commit(Scn decoded) {
   if (decoded >= searched_) {
     searched_ = decoded;
     has_found_ = false;

@@ -9,11 +9,12 @@
 #include "pg/compat.h"
 #include "pg/query.h"
 #include "tag/session_tag.h"
+#include "messages/delivery.h"
 
 namespace streams::capture {
 namespace {
 
-core::Transaction header_of(const ReorderBufferTXN& transaction) {
+format::Transaction header_of(const ReorderBufferTXN& transaction) {
   return {transaction.xid, Scn{transaction.end_lsn}, transaction.xact_time.commit_time};
 }
 
@@ -31,7 +32,7 @@ void Miner::begin(const ReorderBufferTXN& transaction) {
 
 void Miner::commit(const ReorderBufferTXN& transaction) {
   finish(whole_, Scn{transaction.end_lsn});
-  tables_.tidy();
+  tables_.prune();
 }
 
 void Miner::begin_block(const ReorderBufferTXN& transaction) {
@@ -46,7 +47,7 @@ void Miner::end_block() {
   has_spooled_ = true;
 }
 
-void Miner::send_ahead(const core::Transaction& next) {
+void Miner::send_ahead(const format::Transaction& next) {
   const auto open = streamed_.find(next.xid);
   if (open == streamed_.end() || !open->second.spool) return;
   writer_.flush();
@@ -56,9 +57,9 @@ void Miner::send_ahead(const core::Transaction& next) {
   sent_ahead_ = next.commit_scn;
 }
 
-// Starting again discards the parts that were sent.
+// The failure restarts the capture, which makes readers discard the parts that were sent ahead.
 void Miner::expect_nothing_sent_ahead() const {
-  if (sent_ahead_ == core::kNoScn) return;
+  if (sent_ahead_ == kNoScn) return;
   throw Failure(sqlstate::kInternal, cat("the transaction that commits at ", sent_ahead_, " was not the next to end"));
 }
 
@@ -77,7 +78,7 @@ void Miner::commit_streamed(const ReorderBufferTXN& transaction) {
   const auto open = streamed_.extract(transaction.xid);
   if (open.empty()) return;
   if (sent_ahead_ == Scn{transaction.end_lsn}) {
-    sent_ahead_ = core::kNoScn;
+    sent_ahead_ = kNoScn;
   } else {
     expect_nothing_sent_ahead();
     writer_.begin(header_of(transaction));
@@ -88,10 +89,10 @@ void Miner::commit_streamed(const ReorderBufferTXN& transaction) {
 
 void Miner::finish(const OpenTransaction& transaction, Scn commit_scn) {
   for (const auto& table : transaction.skipped_tables) {
-    const core::TableRules rules = tables_.rules_for(*table);
+    const rules::TableRules rules = tables_.rules_for(*table);
     if (!rules.passes(false, commit_scn)) continue;
     // It must reach the apply under the name that the table's changes will have.
-    writer_.add({.command = core::Command::Missed,
+    writer_.add({.command = format::Command::Missed,
                  .table = &tables_.evaluator().shape_of(rules, *table, commit_scn),
                  .scn = commit_scn});
   }
@@ -122,52 +123,62 @@ bool Miner::takes(SourceTable& table, const ReorderBufferChange& change) {
   return false;
 }
 
-// A large transaction is judged before its commit is known, so no transaction's rules are told of it.
-std::span<core::Change* const> Miner::judge(const core::TableRules& rules, const ReorderBufferChange& origin,
-                                            core::Change& change) {
+// Rules never see the commit SCN or time, since a large transaction is judged before those are known.
+std::span<format::Change* const> Miner::judge(const rules::TableRules& rules, const ReorderBufferChange& origin,
+                                              format::Change& change) {
   const TransactionId xid = (origin.txn->toptxn != nullptr ? origin.txn->toptxn : origin.txn)->xid;
-  tables_.evaluator().let_go();
+  tables_.evaluator().release();
   return tables_.evaluator().pass(rules, change, {tables_.source_database(), {.xid = xid}}, current_->first_change);
 }
 
-void Miner::emit(ReorderBufferChange& origin, const core::Change& change) {
-  if (!current_->spool) return writer_.add(change);
+void Miner::emit(ReorderBufferChange& origin, const format::Change& change) {
+  current_->spool ? spool_for(origin).add(origin.txn->xid, change) : writer_.add(change);
+}
+
+void Miner::mine_control_message(Relation journal, ReorderBufferChange& change) {
+  const auto message = messages::message_in(pg::new_tuple_of(&change), RelationGetDescr(journal), own_stream_id());
+  if (message) current_->spool ? spool_for(change).add(change.txn->xid, *message) : writer_.add(*message);
+}
+
+Spool& Miner::spool_for(ReorderBufferChange& origin) {
   // The server reports the abort only of subtransactions with this flag, and sets it by what is left in memory after
   // a block, which need not include one that it had spilled.
   if (origin.txn->toptxn != nullptr) origin.txn->txn_flags |= RBTXN_IS_STREAMED;
-  current_->spool->add(origin.txn->xid, change);
+  return *current_->spool;
 }
 
 void Miner::change(Relation table, ReorderBufferChange& change) {
   row_memory_.reset();
   const pg::MemoryScope scope(row_memory_);
-  SourceTable& source = tables_.find(table, change);
+  SourceTable& source = tables_.find(table, pg::storage_of(change));
   if (source.description) return mine_row(source, change);
   if (change.action != REORDER_BUFFER_CHANGE_INSERT) return;
   if (source.own_name == "tag") return note_tag(table, change);
   if (source.own_name == ddl::kStatementJournal) return mine_statement(table, change);
   if (source.own_name == ddl::kRowJournal) return mine_resent_row(table, change);
-  if (source.own_name == out_of_step::kEventJournal) return mine_table_event(table, change);
-  if (const core::Change* beat = heartbeat_in(table, change)) emit(change, *beat);
+  if (source.own_name == ddl::kEventJournal) return mine_table_event(table, change);
+  if (source.own_name == messages::kMessageJournal) mine_control_message(table, change);
 }
 
 void Miner::mine_table_event(Relation journal, ReorderBufferChange& change) {
   bool is_null = false;
   const Datum encoded =
       pg::call([&] { return heap_getattr(pg::new_tuple_of(&change), 1, RelationGetDescr(journal), &is_null); });
-  const auto description = core::Table::decode(pg::bytes_of(encoded));
-  core::Change event{
-      .command = core::Command::Missed, .table = description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change)};
-  for (const core::Change* result : judge(tables_.rules_for(*description), change, event)) emit(change, *result);
+  const auto description = format::Table::decode(pg::bytes_of(encoded));
+  format::Change event{.command = format::Command::TableEvent,
+                       .table = description.get(),
+                       .scn = Scn{change.lsn},
+                       .tag = tag_of(change)};
+  for (const format::Change* result : judge(tables_.rules_for(*description), change, event)) emit(change, *result);
 }
 
 SourceTable* Miner::known_table_of(const ReorderBufferChange& change, Scn first_change) {
-  SourceTable* source = tables_.known_table_of(change);
+  SourceTable* source = tables_.known_table_in(pg::storage_of(change));
   if (source == nullptr || !source->description || change.origin_id != InvalidRepOriginId) return nullptr;
-  const core::Decision decision = source->rules.decide(false, first_change);
-  if (decision == core::Decision::Discard) return source;
+  const rules::Decision decision = source->rules.decide(false, first_change);
+  if (decision == rules::Decision::Discard) return source;
   const bool is_known_readable = Scn{change.lsn} < source->readable_until;
-  return decision == core::Decision::Pass && is_known_readable && !source->encoder->reads_catalog() ? source : nullptr;
+  return decision == rules::Decision::Pass && is_known_readable && !source->encoder->reads_catalog() ? source : nullptr;
 }
 
 void Miner::known_change(SourceTable& source, ReorderBufferChange& change) {
@@ -178,30 +189,30 @@ void Miner::known_change(SourceTable& source, ReorderBufferChange& change) {
 
 void Miner::mine_row(SourceTable& source, ReorderBufferChange& change) {
   if (!takes(source, change)) return;
-  core::Change lcr{.command = change.action == REORDER_BUFFER_CHANGE_INSERT   ? core::Command::Insert
-                              : change.action == REORDER_BUFFER_CHANGE_UPDATE ? core::Command::Update
-                                                                              : core::Command::Delete,
-                   .table = source.description.get(),
-                   .scn = Scn{change.lsn},
-                   .tag = tag_of(change)};
+  format::Change lcr{.command = change.action == REORDER_BUFFER_CHANGE_INSERT   ? format::Command::Insert
+                                : change.action == REORDER_BUFFER_CHANGE_UPDATE ? format::Command::Update
+                                                                                : format::Command::Delete,
+                     .table = source.description.get(),
+                     .scn = Scn{change.lsn},
+                     .tag = tag_of(change)};
   pg::call([&] {
     lcr.old_row = source.encoder->encode(pg::old_tuple_of(&change), RowEncoder::Columns::Key);
     lcr.new_row = source.encoder->encode(pg::new_tuple_of(&change), RowEncoder::Columns::All);
   });
-  for (const core::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
+  for (const format::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
 }
 
 void Miner::truncate(std::span<Relation> tables, ReorderBufferChange& change) {
   row_memory_.reset();
   const pg::MemoryScope scope(row_memory_);
   const auto command =
-      change.data.truncate.restart_seqs ? core::Command::TruncateRestartingIdentity : core::Command::Truncate;
+      change.data.truncate.restart_seqs ? format::Command::TruncateRestartingIdentity : format::Command::Truncate;
   for (Relation table : tables) {
     SourceTable& source = tables_.find(table);
     if (!takes(source, change)) continue;
     const auto description = describe_truncate(table, *source.description, Emptying::Truncate);
-    core::Change lcr{.command = command, .table = description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change)};
-    for (const core::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
+    format::Change lcr{.command = command, .table = description.get(), .scn = Scn{change.lsn}, .tag = tag_of(change)};
+    for (const format::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
   }
 }
 

@@ -10,7 +10,7 @@ namespace streams::capture {
 // known to come next.
 class Miner {
  public:
-  Miner(SourceTables& tables, core::BatchWriter& writer) : tables_(tables), writer_(writer) {}
+  Miner(SourceTables& tables, format::BatchWriter& writer) : tables_(tables), writer_(writer) {}
 
   void begin(const ReorderBufferTXN& transaction);
   void commit(const ReorderBufferTXN& transaction);
@@ -21,10 +21,10 @@ class Miner {
   void commit_streamed(const ReorderBufferTXN& transaction);
 
   // Whether a block has been spooled since the last call.
-  bool take_spooling_news() { return std::exchange(has_spooled_, false); }
+  bool take_has_spooled() { return std::exchange(has_spooled_, false); }
   // Between blocks, given that no transaction of this database ends before this one commits. If it is a large one, its
   // changes are from now on sent as they are mined.
-  void send_ahead(const core::Transaction& next);
+  void send_ahead(const format::Transaction& next);
 
   // Whether changes of this replication origin need not be decoded.
   bool passes_over(RepOriginId origin) const;
@@ -43,10 +43,11 @@ class Miner {
  private:
   struct OpenTransaction {
     // The rules in force here judge the whole transaction.
-    Scn first_change = core::kNoScn;
-    // Kept while a newer rule might choose one of them before the commit.
+    Scn first_change = kNoScn;
+    // Whether to remember the tables that the rules have skipped. A rule that is added before the commit may choose
+    // one, and the apply must then be told that it missed changes.
     bool notes_skipped_tables = false;
-    std::set<std::shared_ptr<const core::Table>> skipped_tables;
+    std::set<std::shared_ptr<const format::Table>> skipped_tables;
     // Null if its changes go straight to the writer.
     std::unique_ptr<Spool> spool;
     // What the newest row of the tag table said.
@@ -61,20 +62,22 @@ class Miner {
   void mine_table_event(Relation journal, ReorderBufferChange& change);
   std::string_view tag_of(const ReorderBufferChange& change) const;
   bool takes(SourceTable& table, const ReorderBufferChange& change);
-  std::span<core::Change* const> judge(const core::TableRules& rules, const ReorderBufferChange& origin,
-                                       core::Change& change);
-  void emit(ReorderBufferChange& origin, const core::Change& change);
+  std::span<format::Change* const> judge(const rules::TableRules& rules, const ReorderBufferChange& origin,
+                                         format::Change& change);
+  void emit(ReorderBufferChange& origin, const format::Change& change);
+  void mine_control_message(Relation journal, ReorderBufferChange& change);
+  Spool& spool_for(ReorderBufferChange& origin);
   void finish(const OpenTransaction& transaction, Scn commit_scn);
 
   SourceTables& tables_;
-  core::BatchWriter& writer_;
+  format::BatchWriter& writer_;
   pg::Arena row_memory_;
   OpenTransaction whole_;
   std::unordered_map<TransactionId, OpenTransaction> streamed_;
   OpenTransaction* current_ = nullptr;
   bool has_spooled_ = false;
   // The commit of the transaction that is being sent ahead.
-  Scn sent_ahead_ = core::kNoScn;
+  Scn sent_ahead_ = kNoScn;
 };
 
 // The output plugin serves only this miner.

@@ -10,8 +10,8 @@
 namespace streams::capture {
 namespace {
 
-using core::Command;
-using core::Value;
+using format::Command;
+using format::Value;
 
 template <typename Column>
 Column column_of(Relation journal, ReorderBufferChange& change, int number) {
@@ -43,7 +43,7 @@ std::set<std::string_view> names_of(Relation table, std::string_view numbers) {
 }
 
 // The destination has its own values in the changed columns, so the old row must not name any.
-void fill_rows(core::Change& lcr, RowEncoder& encoder, HeapTupleData row, const std::set<std::string_view>& changed) {
+void fill_rows(format::Change& lcr, RowEncoder& encoder, HeapTupleData row, const std::set<std::string_view>& changed) {
   const bool is_whole = lcr.table->logs_whole_rows;
   const bool is_update = lcr.command == Command::Update;
   pg::call([&] {
@@ -53,7 +53,7 @@ void fill_rows(core::Change& lcr, RowEncoder& encoder, HeapTupleData row, const 
     if (lcr.command != Command::Delete) lcr.new_row = encoder.encode(&row, RowEncoder::Columns::All);
   });
   for (std::size_t i = 0; i < lcr.table->columns.size(); ++i) {
-    const core::Column& column = lcr.table->columns[i];
+    const format::Column& column = lcr.table->columns[i];
     const bool is_changed = changed.contains(column.name);
     if ((is_changed || (column.is_generated && is_whole && !changed.empty())) && !lcr.old_row.empty())
       lcr.old_row[i] = {};
@@ -64,14 +64,14 @@ void fill_rows(core::Change& lcr, RowEncoder& encoder, HeapTupleData row, const 
 }  // namespace
 
 void Miner::mine_statement(Relation journal, ReorderBufferChange& change) {
-  const auto description = core::Table::decode(pg::bytes_of(datum_of(journal, change, 1)));
-  auto row = core::ddl_row(pg::bytes_of(datum_of(journal, change, 2)));
-  core::Change lcr{.command = Command::Ddl,
-                   .table = description.get(),
-                   .scn = Scn{change.lsn},
-                   .tag = tag_of(change),
-                   .new_row = row};
-  for (const core::Change* result : judge(tables_.rules_for(*description), change, lcr)) emit(change, *result);
+  const auto description = format::Table::decode(pg::bytes_of(datum_of(journal, change, 1)));
+  auto row = format::ddl_row(pg::bytes_of(datum_of(journal, change, 2)));
+  format::Change lcr{.command = Command::Ddl,
+                     .table = description.get(),
+                     .scn = Scn{change.lsn},
+                     .tag = tag_of(change),
+                     .new_row = row};
+  for (const format::Change* result : judge(tables_.rules_for(*description), change, lcr)) emit(change, *result);
 }
 
 void Miner::mine_resent_row(Relation journal, ReorderBufferChange& change) {
@@ -80,19 +80,19 @@ void Miner::mine_resent_row(Relation journal, ReorderBufferChange& change) {
   if (table == nullptr) throw Failure(sqlstate::kInternal, cat("a row was sent again for unknown table ", id));
   SourceTable& source = tables_.find(table);
   if (takes(source, change)) {
-    core::Change lcr{.command = static_cast<Command>(column_of<std::int32_t>(journal, change, 2)),
-                     .table = source.description.get(),
-                     .scn = Scn{change.lsn},
-                     .tag = tag_of(change)};
-    std::shared_ptr<const core::Table> truncated;
-    if (core::is_truncate(lcr.command)) {
+    format::Change lcr{.command = static_cast<Command>(column_of<std::int32_t>(journal, change, 2)),
+                       .table = source.description.get(),
+                       .scn = Scn{change.lsn},
+                       .tag = tag_of(change)};
+    std::shared_ptr<const format::Table> truncated;
+    if (format::is_truncate(lcr.command)) {
       truncated = describe_truncate(table, *source.description, Emptying::Reload);
       lcr.table = truncated.get();
     } else {
       fill_rows(lcr, *source.encoder, tuple_of(datum_of(journal, change, 4)),
                 names_of(table, pg::bytes_of(datum_of(journal, change, 3))));
     }
-    for (const core::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
+    for (const format::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
   }
   pg::call([&] { RelationClose(table); });
 }

@@ -28,14 +28,14 @@ bool is_for_server_to_drop(Context context, RepOriginId origin) {
 
 void on_change(Context /*context*/, Transaction transaction, Relation table, ReorderBufferChange* change) {
   pg::entry([&] {
-    if (passes_screen(*transaction)) miner->change(table, *change);
+    if (passes_prefilter(*transaction)) miner->change(table, *change);
   });
 }
 
 void on_truncate(Context /*context*/, Transaction transaction, int count, Relation* tables,
                  ReorderBufferChange* change) {
   pg::entry([&] {
-    if (passes_screen(*transaction)) miner->truncate({tables, static_cast<std::size_t>(count)}, *change);
+    if (passes_prefilter(*transaction)) miner->truncate({tables, static_cast<std::size_t>(count)}, *change);
   });
 }
 

@@ -54,7 +54,7 @@ bool mine_if_plain(LogicalDecodingContext* context, Miner& miner) {
   transaction.xact_time.commit_time = commit->transaction.commit_time;
   miner.begin(transaction);
   for (const auto& [table, change] : changes) {
-    if (passes_screen(transaction)) miner.known_change(*table, *change);
+    if (passes_prefilter(transaction)) miner.known_change(*table, *change);
   }
   miner.commit(transaction);
   count_for_slot(context, transaction);

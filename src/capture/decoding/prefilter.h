@@ -1,4 +1,5 @@
-// What a capture decides about a decoded change before any rule sees it. A process has one screen.
+// What a capture decides about a decoded change before any rule sees it, such as ignore_transaction. A process has one
+// prefilter.
 #pragma once
 
 #include "format/lcr.h"
@@ -6,23 +7,23 @@
 
 namespace streams::capture {
 
-// Call it before decoding starts. It holds for the life of the process, so that no transaction is ignored in part.
-void set_up_screen(std::int32_t capture_id, const runtime::Parameters& parameters);
+// Call it before decoding starts. It never changes afterwards, so that no transaction is ignored only in part.
+void set_up_prefilter(std::int32_t capture_id, const runtime::Parameters& parameters);
 
-// Whether the screen still agrees with the parameters.
-bool is_screen_current(const runtime::Parameters& parameters);
+// Whether the prefilter still agrees with the parameters.
+bool is_prefilter_current(const runtime::Parameters& parameters);
 
 // Counts a change of the top-level transaction, and says whether it is to be mined.
-bool passes_screen(const ReorderBufferTXN& transaction);
+bool passes_prefilter(const ReorderBufferTXN& transaction);
 
-struct Screened {
+struct DecodedCounts {
   std::uint64_t changes = 0;
   // Of the newest transaction that was decoded at its commit.
   TimestampTz commit_time = 0;
 };
-const Screened& screened();
+const DecodedCounts& decoded_counts();
 
-// The beat that a change stands for, valid until the next call; null unless it is one of this capture's stream.
-const core::Change* heartbeat_in(Relation table, ReorderBufferChange& change);
+// The capture's own. Control messages for other streams are passed over.
+const std::string& own_stream_id();
 
 }  // namespace streams::capture

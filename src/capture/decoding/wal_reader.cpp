@@ -12,7 +12,8 @@ WalReader* active_reader = nullptr;
 
 }  // namespace
 
-WalReader::WalReader(Gate gate) : gate_(std::move(gate)), buffer_(kReadBytes) {
+WalReader::WalReader(AwaitReadableWal await_readable_wal)
+    : await_readable_wal_(std::move(await_readable_wal)), buffer_(kReadBytes) {
   active_reader = this;
   routine_.page_read = [](XLogReaderState* state, XLogRecPtr page, int needed_bytes, XLogRecPtr, char* out) {
     return pg::entry([&] { return active_reader->read_page(state, page, needed_bytes, out); });
@@ -32,7 +33,7 @@ int WalReader::read_page(XLogReaderState* state, XLogRecPtr page, int needed_byt
 void WalReader::fill(XLogReaderState* state, XLogRecPtr page, XLogRecPtr needed) {
   // A segment belongs to one timeline, so a read stays inside it.
   const XLogRecPtr segment_end = page - XLogSegmentOffset(page, wal_segment_size) + wal_segment_size;
-  const XLogRecPtr end = std::min({gate_(needed), page + kReadBytes, segment_end});
+  const XLogRecPtr end = std::min({await_readable_wal_(needed), page + kReadBytes, segment_end});
   buffer_start_ = buffer_end_ = page;
   pg::call([&] {
     XLogReadDetermineTimeline(state, page, static_cast<uint32>(needed - page), GetWALInsertionTimeLine());

@@ -8,9 +8,9 @@ namespace streams::capture {
 class WalReader {
  public:
   // Called before each read: returns a position, at or past the one asked for, up to which WAL may be read.
-  using Gate = std::function<XLogRecPtr(XLogRecPtr needed)>;
+  using AwaitReadableWal = std::function<XLogRecPtr(XLogRecPtr needed)>;
 
-  explicit WalReader(Gate gate);
+  explicit WalReader(AwaitReadableWal await_readable_wal);
 
   XLogReaderRoutine* routine() { return &routine_; }
 
@@ -18,7 +18,7 @@ class WalReader {
   int read_page(XLogReaderState* state, XLogRecPtr page, int needed_bytes, char* out);
   void fill(XLogReaderState* state, XLogRecPtr page, XLogRecPtr needed);
 
-  Gate gate_;
+  AwaitReadableWal await_readable_wal_;
   XLogReaderRoutine routine_{};
   std::vector<char> buffer_;
   XLogRecPtr buffer_start_ = InvalidXLogRecPtr;

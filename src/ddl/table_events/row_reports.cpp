@@ -5,15 +5,16 @@
 #include "ddl/queries.h"
 #include "pg/names.h"
 #include "tag/session_tag.h"
+#include "pg/identity.h"
 
 extern "C" {
 #include "utils/json.h"
 }
 
-namespace streams::out_of_step {
+namespace streams::ddl {
 namespace {
 
-using ddl::with_catalog_rights;
+using pg::with_catalog_rights;
 
 constexpr const char* kResyncHint = "It is out of step at each destination until streams_adm.resync_table copies it.";
 constexpr const char* kShedHint = "streams_adm.health_check lists such rows until they are removed there.";
@@ -31,7 +32,7 @@ bool has_time_zone(const ColumnState& column) { return column.type == TIMESTAMPT
 
 std::vector<TableState> tables_using(Oid type) {
   std::vector<TableState> tables;
-  for (const Oid id : ddl::oids_now("SELECT streams_catalog.tables_using_type($1)", {type})) {
+  for (const Oid id : queries::tables_using_type(type)) {
     std::optional<TableState> table = state_of(id);
     if (table && !table->is_unlogged && may_have_rows(id)) tables.push_back(std::move(*table));
   }
@@ -58,7 +59,7 @@ class RowReports::Event {
   }
   Event& flag(const char* key, bool value) { return json(key, value ? "true" : "false"); }
   Event& text(const char* key, const std::string& value) { return json(key, json_string(value)); }
-  Event& name(const char* key, const core::TableName& table) {
+  Event& name(const char* key, const format::TableName& table) {
     return json(key, cat(R"({"schema_name": )", json_string(table.schema), R"(, "object_name": )",
                          json_string(table.name), "}"));
   }
@@ -76,17 +77,16 @@ class RowReports::Event {
   std::string members_;
 };
 
-void RowReports::log(const ddl::Subject& table, const Event& event) const {
-  if (!ddl::are_rows_captured(table)) return;
-  core::TableDefinition definition;
+void RowReports::log(const Subject& table, const Event& event) const {
+  if (!queries::are_rows_captured(table)) return;
+  format::TableDefinition definition;
   definition.lineage = table.names;
   definition.former_names = table.former_names;
   definition.encoding = GetDatabaseEncodingName();
   definition.event = cat(R"({"table_id": )", table.address.objectId, R"(, "statement_start": ")", statement_start_,
                          "\"", event.members(), "}");
-  const auto description = core::Table::create(std::move(definition));
-  with_catalog_rights(
-      [&] { pg::execute("SELECT streams_catalog.log_table_event($1)", pg::Bytes{description->encoded()}); });
+  const auto description = format::Table::create(std::move(definition));
+  queries::log_table_event(*description);
 }
 
 // A statement may reach thousands of partitions. A tagged one is meant to stay here.
@@ -96,7 +96,7 @@ void RowReports::warn_once(const std::string& message, const char* hint) {
 
 void RowReports::departure(const Transition& table) {
   const TableState& before = *table.before;
-  if (!ddl::are_rows_captured(before.subject)) return;
+  if (!queries::are_rows_captured(before.subject)) return;
   const bool has_rows = table.after ? may_have_rows(before.subject.table) : table.had_rows;
   const bool is_detached = table.changes_parent() && OidIsValid(before.parent);
   const char* deed = !table.after ? " was dropped" : is_detached ? " was detached" : " was renamed or moved";
@@ -106,8 +106,8 @@ void RowReports::departure(const Transition& table) {
   event.flag("keeps_parent", table.after && !table.changes_parent());
   log(before.subject, event);
 
-  if (before.is_unlogged || ddl::is_ddl_captured(before.subject)) return;
-  if (table.after && !is_detached && !ddl::are_rows_captured(table.after->subject)) {
+  if (before.is_unlogged || queries::is_ddl_captured(before.subject)) return;
+  if (table.after && !is_detached && !queries::are_rows_captured(table.after->subject)) {
     warn_once(cat("table ", before.name(), " is no longer captured under its new name"),
               "Its rows stay at each destination. Add rules for the new name to go on replicating it.");
   } else if (has_rows && (!table.after || is_detached)) {
@@ -115,7 +115,7 @@ void RowReports::departure(const Transition& table) {
   }
 }
 
-void RowReports::creation(const ddl::Subject& table) {
+void RowReports::creation(const Subject& table) {
   log(table, Event("ARRIVAL", cat(table.object, " was created anew")));
 }
 
@@ -140,15 +140,15 @@ void RowReports::arrival(const Transition& table) {
     if (!partition || !partition->is_unlogged || !OidIsValid(partition->parent)) continue;
     log(partition->subject, Event("UNLOGGED", cat(partition->name(), " is unlogged")));
   }
-  if (has_rows && !after.is_unlogged && !ddl::are_rows_captured(table.before->subject) &&
-      ddl::are_rows_captured(after.subject) && !ddl::is_ddl_captured(after.subject)) {
+  if (has_rows && !after.is_unlogged && !queries::are_rows_captured(table.before->subject) &&
+      queries::are_rows_captured(after.subject) && !queries::is_ddl_captured(after.subject)) {
     warn_once(cat("table ", after.name(), " comes under a rule, but the rows that it has are not sent"), kResyncHint);
   }
 }
 
 void RowReports::log_new_values(const TableState& table, const std::string& cause) {
   log(table.subject, Event("VALUES", cause));
-  if (!ddl::are_rows_captured(table.subject) || ddl::is_ddl_captured(table.subject)) return;
+  if (!queries::are_rows_captured(table.subject) || queries::is_ddl_captured(table.subject)) return;
   warn_once(cat("the new values of table ", table.name(), " are not sent"), kResyncHint);
 }
 
@@ -187,8 +187,7 @@ void RowReports::column(const TableState& table, const ColumnState* before, cons
   const Oid id = table.subject.table;
   if (before == nullptr) {
     if (!may_have_rows(id)) return;
-    const std::string fill = ddl::text_now("SELECT coalesce(streams_catalog.column_fill($1, $2, $3), '{}')::text",
-                                           {id, after->name, is_rewritten});
+    const std::string fill = queries::column_fill(id, after->name, is_rewritten);
     log(table.subject, Event("NEW COLUMN", cat("column ", after->name, " was added"))
                            .text("column_name", after->name)
                            .json("fill", fill));
@@ -223,4 +222,4 @@ void RowReports::replaced_attribute(Oid type) {
   }
 }
 
-}  // namespace streams::out_of_step
+}  // namespace streams::ddl

@@ -3,7 +3,7 @@
 
 #include "ddl/table_events/table_state.h"
 
-namespace streams::out_of_step {
+namespace streams::ddl {
 
 // Its name in streams_catalog. Like the journals of DDL, it keeps no row: only the trace in WAL counts.
 inline constexpr const char* kEventJournal = "table_event";
@@ -28,7 +28,7 @@ class RowReports {
   void departure(const Transition& table);
   void arrival(const Transition& table);
   // For a table that is yet to be created.
-  void creation(const ddl::Subject& table);
+  void creation(const Subject& table);
 
   // `recomputed` are the columns that the statement fills from an expression.
   void contents(const TableState& before, const TableState& after, const std::set<std::string>& recomputed);
@@ -40,7 +40,7 @@ class RowReports {
  private:
   class Event;
 
-  void log(const ddl::Subject& table, const Event& event) const;
+  void log(const Subject& table, const Event& event) const;
   void log_new_values(const TableState& table, const std::string& cause);
   void column(const TableState& table, const ColumnState* before, const ColumnState* after, bool is_rewritten);
   void warn_once(const std::string& message, const char* hint);
@@ -49,4 +49,4 @@ class RowReports {
   std::set<std::string> given_hints_;
 };
 
-}  // namespace streams::out_of_step
+}  // namespace streams::ddl

@@ -8,7 +8,7 @@ extern "C" {
 #include "catalog/pg_attrdef.h"
 }
 
-namespace streams::out_of_step {
+namespace streams::ddl {
 namespace {
 
 std::map<AttrNumber, ColumnState> columns_of(Oid table, AttrNumber count) {
@@ -33,7 +33,7 @@ std::optional<TableState> state_of(Oid table) {
   const auto& entry = *reinterpret_cast<Form_pg_class>(GETSTRUCT(row));
   const bool is_table = entry.relkind == RELKIND_RELATION || entry.relkind == RELKIND_PARTITIONED_TABLE;
   if (!is_table || entry.relpersistence == RELPERSISTENCE_TEMP) return {};
-  std::optional<ddl::Subject> subject = ddl::subject_of_relation(table);
+  std::optional<Subject> subject = subject_of_relation(table);
   if (!subject || subject->is_local) return {};
   return TableState{
       .subject = std::move(*subject),
@@ -43,9 +43,7 @@ std::optional<TableState> state_of(Oid table) {
       .columns = columns_of(table, entry.relnatts)};
 }
 
-std::vector<Oid> tree_of(Oid table) {
-  return OidIsValid(table) ? ddl::descendants_of(table, NoLock) : std::vector<Oid>();
-}
+std::vector<Oid> tree_of(Oid table) { return OidIsValid(table) ? descendants_of(table, NoLock) : std::vector<Oid>(); }
 
 bool may_have_rows(Oid table) {
   const auto has_pages = [](Oid id) {
@@ -61,4 +59,4 @@ bool may_have_rows(Oid table) {
   return is_partitioned ? std::ranges::any_of(tree_of(table), has_pages) : has_pages(table);
 }
 
-}  // namespace streams::out_of_step
+}  // namespace streams::ddl

@@ -3,7 +3,7 @@
 
 #include "ddl/subject.h"
 
-namespace streams::out_of_step {
+namespace streams::ddl {
 
 struct ColumnState {
   std::string name;
@@ -14,10 +14,10 @@ struct ColumnState {
 };
 
 struct TableState {
-  const core::TableName& name() const { return subject.object; }
+  const format::TableName& name() const { return subject.object; }
   bool has_storage() const { return subject.relation_kind == RELKIND_RELATION; }
 
-  ddl::Subject subject;
+  Subject subject;
   // The table that it is a partition of.
   Oid parent = InvalidOid;
   Oid file = InvalidOid;
@@ -34,4 +34,4 @@ std::vector<Oid> tree_of(Oid table);
 // False only if the table and its partitions have no page.
 bool may_have_rows(Oid table);
 
-}  // namespace streams::out_of_step
+}  // namespace streams::ddl

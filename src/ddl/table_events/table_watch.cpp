@@ -4,17 +4,17 @@
 
 #include "ddl/queries.h"
 #include "ddl/renames.h"
+#include "pg/catalog_access.h"
 
 extern "C" {
 #include "parser/parse_type.h"
 }
 
-namespace streams::out_of_step {
+namespace streams::ddl {
 namespace {
 
 using pg::as;
 
-object_access_hook_type next_access_hook = nullptr;
 TableWatch* current_watch = nullptr;
 
 Oid lock_own_table(const RangeVar* name) {
@@ -58,11 +58,8 @@ TableWatch::TableWatch(Node* command)
 
 TableWatch::~TableWatch() { current_watch = outer_; }
 
-void TableWatch::install_hook() { next_access_hook = std::exchange(object_access_hook, on_object_access); }
-
-// Only so does one learn what CASCADE and DROP OWNED reach.
+// This hook is the only way to learn which tables CASCADE and DROP OWNED reach.
 void TableWatch::on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument) {
-  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, column, argument);
   if (current_watch == nullptr || catalog != RelationRelationId || creating_extension) return;
   pg::entry([&] {
     auto& tables = current_watch->tables_;
@@ -83,8 +80,8 @@ void TableWatch::watch_altered(AlterTableStmt& statement) {
       pg::call([&] { return AlterTableLookupRelation(&statement, AlterTableGetLockLevel(statement.cmds)); });
   if (!OidIsValid(table)) return;
   if (statement.objtype == OBJECT_TYPE) {
-    if (ddl::step_of(command_, AT_AddColumn) == nullptr) return;
-    if (ddl::step_of(command_, AT_DropColumn) == nullptr && !has_dropped_column(table)) return;
+    if (step_of(command_, AT_AddColumn) == nullptr) return;
+    if (step_of(command_, AT_DropColumn) == nullptr && !has_dropped_column(table)) return;
     refilled_type_ = pg::call([&] { return get_rel_type_id(table); });
     return;
   }
@@ -96,8 +93,8 @@ void TableWatch::watch_altered(AlterTableStmt& statement) {
     watch(partition);
     if (step->subtype != AT_DetachPartitionFinalize || !tables_.contains(partition)) return;
     // One whose detaching was interrupted already has a lineage without its parent.
-    std::vector<core::TableName>& names = tables_[partition].before->subject.names;
-    const std::vector<core::TableName> above = ddl::subject_of_relation(table)->names;
+    std::vector<format::TableName>& names = tables_[partition].before->subject.names;
+    const std::vector<format::TableName> above = subject_of_relation(table)->names;
     names.resize(1);
     names.insert(names.end(), above.begin(), above.end());
     return;
@@ -108,7 +105,7 @@ void TableWatch::watch_altered(AlterTableStmt& statement) {
 void TableWatch::watch_renamed(const RenameStmt& statement) {
   if (statement.renameType == OBJECT_SCHEMA) {
     const Oid schema = pg::call([&] { return get_namespace_oid(statement.subname, true); });
-    for (const ddl::Place* place : pg::items<ddl::Place>(pg::call([&] { return ddl::tables_in_schema(schema); }))) {
+    for (const Place* place : pg::items<Place>(pg::call([&] { return tables_in_schema(schema); }))) {
       watch(place->table);
     }
   } else if (statement.renameType == OBJECT_TABLE) {
@@ -130,13 +127,13 @@ void TableWatch::begin(const char* text) {
     watch(lock_own_table(as<AlterObjectSchemaStmt>(command_)->relation));
   } else if (IsA(command_, CreateTableAsStmt) && as<CreateTableAsStmt>(command_)->objtype == OBJECT_TABLE) {
     // The event of a table that is filled as it is created must precede its rows.
-    for (const ddl::Subject& table : ddl::subjects_of(command_, text)) reports_.creation(table);
+    for (const Subject& table : subjects_of(command_, text)) reports_.creation(table);
   }
 }
 
 void TableWatch::finish() {
   // The statement may have dropped the extension.
-  if (!ddl::has_own_table(kEventJournal)) return;
+  if (!pg::has_own_table(kEventJournal)) return;
   report_tables();
   report_type();
 }
@@ -171,4 +168,4 @@ void TableWatch::report_type() {
   reports_.renamed_label(type, rename.oldVal, rename.newVal);
 }
 
-}  // namespace streams::out_of_step
+}  // namespace streams::ddl

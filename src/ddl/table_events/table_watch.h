@@ -8,7 +8,7 @@
 
 #include "ddl/table_events/row_reports.h"
 
-namespace streams::out_of_step {
+namespace streams::ddl {
 
 // One statement at the source, from just before it runs until just after.
 class TableWatch {
@@ -19,7 +19,7 @@ class TableWatch {
   TableWatch& operator=(const TableWatch&) = delete;
   ~TableWatch();
 
-  static void install_hook();
+  static void on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument);
 
   // Just before the statement runs. It takes the statement's lock on its table early.
   void begin(const char* text);
@@ -27,7 +27,6 @@ class TableWatch {
   void finish();
 
  private:
-  static void on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument);
   void watch(Oid table);
   void watch_altered(AlterTableStmt& statement);
   void watch_renamed(const RenameStmt& statement);
@@ -43,4 +42,4 @@ class TableWatch {
   Oid refilled_type_ = InvalidOid;
 };
 
-}  // namespace streams::out_of_step
+}  // namespace streams::ddl

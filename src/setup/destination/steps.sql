@@ -139,7 +139,7 @@ BEGIN
     IF failures IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the stream runs, but some definitions could not be made: ' || failures,
-            HINT = 'Mend the cause, or make the objects by hand, and repeat the call.';
+            HINT = 'Fix the cause, or make the objects by hand, and repeat the call.';
     END IF;
     RETURN NULL;
 END

@@ -13,6 +13,9 @@ from harness.samples import EVENTS, KV, noise
 from harness.schemas import assert_converged, replicate_with_ddl
 from harness.undecoded import stop_and_wait, undecoded
 
+# This code reads the reorder buffer, which any major version may change.
+pytestmark = pytest.mark.core
+
 
 def churn(stream: Stream, table: str, first: int, value: str = "n") -> None:
     """Insert, update and delete rows of a table with columns id and v, one in each transaction."""
@@ -21,7 +24,6 @@ def churn(stream: Stream, table: str, first: int, value: str = "n") -> None:
     commit_each(stream, f"DELETE FROM {table} WHERE id = {first} + 3", 1)
 
 
-@pytest.mark.core
 def test_the_server_does_not_replay_them(stream: Stream) -> None:
     stream.replicate(KV + "CREATE TABLE ranges (id int, v int4range);")
     with undecoded(stream):

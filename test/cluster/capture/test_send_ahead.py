@@ -11,6 +11,9 @@ from harness.samples import EVENTS, KV
 from harness.schemas import assert_converged, replicate_with_ddl
 from harness.undecoded import stop_and_wait, undecoded
 
+# This code reads the reorder buffer, which any major version may change.
+pytestmark = pytest.mark.core
+
 # A capture is handed an open transaction in blocks of 4 MB. This many rows fill two, and part of a third.
 LARGE = 5000
 POINT = "capture_after_enqueue"
@@ -51,7 +54,6 @@ def wait_for_limit(stream: Stream, parameter: str) -> None:
                                 stream.view("capture")["last_enqueued_scn"])
 
 
-@pytest.mark.core
 def test_it_is_sent_before_it_is_decoded_and_shows_only_when_whole(stream: Stream) -> None:
     stream.replicate(EVENTS)
     with held_while_sending(stream):

@@ -11,12 +11,14 @@ from typing import Any
 REPOSITORY = Path(__file__).resolve().parents[3]
 MAJOR = int(os.environ.get("PG_MAJOR", "15"))
 NEWEST_MAJOR = 18
+# Set by scripts/test to the sanitizers' libraries, for the build that needs them.
+SANITIZERS = os.environ.get("PG_STREAMS_SANITIZERS", "")
 _NOT_NEEDED = shutil.ignore_patterns("bitcode", "pgxs", "*.a", "man", "doc", "terminfo", "locale")
 
 
 def build_folder(major: int, release: str | None = None) -> Path:
     tree = REPOSITORY / "build" / f"release-{release}" if release else REPOSITORY
-    return tree / "build" / f"pg{major}"
+    return tree / "build" / f"pg{major}{'-sanitized' if SANITIZERS else ''}"
 
 
 def clean_environment() -> dict[str, str]:
@@ -82,6 +84,10 @@ class Installation:
     def process_options(self) -> dict[str, Any]:
         """Arguments for `subprocess` that run a program as the servers' account."""
         options: dict[str, Any] = {"env": clean_environment(), "cwd": self.bindir, "stdin": subprocess.DEVNULL}
+        if SANITIZERS:
+            # The server never frees much of its memory, and measures its stack by the addresses of locals.
+            options["env"] |= {"LD_PRELOAD": SANITIZERS,
+                               "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1"}
         if self._account:
             options |= {"user": self._account.pw_uid, "group": self._account.pw_gid, "extra_groups": []}
         return options

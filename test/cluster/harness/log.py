@@ -5,7 +5,7 @@ from pathlib import Path
 
 # Signal 9 is the tests' own doing; every other deadly signal is a fault.
 _TROUBLE = re.compile(
-    r"was terminated by signal (?!9\b)|TRAP: |PANIC: |terminate called|"
+    r"was terminated by signal (?!9\b)|TRAP: |PANIC: |terminate called|AddressSanitizer|: runtime error: |"
     r"WARNING: .*(\bleak|was not closed|still active|still referenced|don't own a lock|non-empty SPI stack|"
     r"problem in alloc set|write past chunk end)")
 
@@ -30,5 +30,5 @@ class Log:
         return "\n".join(line[:500] for line in self.text().splitlines()[-lines:])
 
     def trouble(self) -> list[str]:
-        """The lines that report a crashed process or a leaked resource."""
+        """The lines that report a crashed process, a sanitizer's finding or a leaked resource."""
         return [line for line in self.text().splitlines() if _TROUBLE.search(line)]

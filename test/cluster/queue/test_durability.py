@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import psycopg
 import pytest
 
 from harness import Database, Sandbox, Stream, assert_same_contents, wait_until
@@ -10,10 +9,15 @@ from harness.faults import fault
 from harness.samples import EVENTS, insert_events
 
 
-def give_time_to_acknowledge(stream: Stream) -> None:
-    """Press for an acknowledgement that ought not to come. Nothing signals that, so this may run into its time-out."""
-    with suppress(psycopg.DatabaseError):
-        stream.sync(timeout=1.5)
+def is_acknowledged_soon(stream: Stream, scn: str) -> bool:
+    """Nothing signals that no acknowledgement is coming, so this gives a stream that is at work some time."""
+    def is_acknowledged() -> bool:
+        assert [stream.view(stage)["status"] for stage in ("capture", "propagation")] == ["ENABLED", "ENABLED"]
+        return bool(stream.source.value("SELECT applied_scn >= %s FROM dba_capture", scn))
+
+    with suppress(TimeoutError):
+        return wait_until(is_acknowledged, "an acknowledgement", timeout=1.5)
+    return False
 
 
 @pytest.mark.slow
@@ -36,12 +40,14 @@ def test_work_that_was_visible_but_not_durable_is_sent_again(sandbox: Sandbox) -
     stream = sandbox.own_stream(destination={"wal_writer_delay": "10s"})
     stream.replicate(EVENTS)
     with fault(stream.destination, "apply_after_commit", "wait"):
+        before = stream.scn()
         stream.source.execute(insert_events(1, 3))
     # A new connection asks where the destination stands, and must not be told of the unflushed commit.
     receiver = stream.destination.worker("receiver")
     stream.source.call("pg_terminate_backend", stream.source.worker("propagation"))
     wait_until(lambda: set(stream.destination.workers("receiver")) - {receiver}, "a new receiver")
-    give_time_to_acknowledge(stream)
+    # If one comes, the commit has been flushed meanwhile, and the crash cannot lose it.
+    is_acknowledged_soon(stream, stream.source.value("SELECT %s::pg_lsn + 100", before))
 
     stream.destination.server.restart("immediate")
     stream.assert_in_sync()
@@ -70,7 +76,7 @@ def test_failover_to_a_synchronous_standby_loses_nothing(sandbox: Sandbox, apply
         SELECT EXISTS (SELECT FROM events WHERE id = 4)
             OR EXISTS (SELECT FROM streams_catalog.lanes() WHERE stored_bytes > 0)
             OR EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')""")
-    give_time_to_acknowledge(stream)
+    assert not is_acknowledged_soon(stream, scn)
     assert stream.source.value("SELECT confirmed_flush_lsn < %s FROM pg_replication_slots", scn)
 
     primary.stop("immediate")

@@ -7,7 +7,7 @@
 
 #include <gtest/gtest.h>
 
-namespace streams::core {
+namespace streams::apply {
 namespace {
 
 Claim row(std::uint64_t key) { return {Claim::Kind::Rows, 0, key, key}; }
@@ -16,17 +16,17 @@ Footprint on_one_table(std::vector<Claim> claims, bool keeps_order = false, std:
   return {{{7, key_shape, keeps_order}}, std::move(claims)};
 }
 
-TEST(Ledger, OnlySharedRowsWait) {
-  const auto ledger = std::make_unique<Ledger>();
-  EXPECT_EQ(ledger->enter(1, 0, on_one_table({row(1)})).awaited, 0U);
-  EXPECT_EQ(ledger->enter(2, 0, on_one_table({row(2)})).awaited, 0U);
-  const Dependencies third = ledger->enter(3, 0, on_one_table({row(3), row(1), row(4)}));
+TEST(LastWriters, OnlySharedRowsWait) {
+  const auto last_writers = std::make_unique<LastWriters>();
+  EXPECT_EQ(last_writers->enter(1, 0, on_one_table({row(1)})).awaited, 0U);
+  EXPECT_EQ(last_writers->enter(2, 0, on_one_table({row(2)})).awaited, 0U);
+  const Dependencies third = last_writers->enter(3, 0, on_one_table({row(3), row(1), row(4)}));
   EXPECT_EQ(third.awaited, 1U);
   EXPECT_EQ(third.is_late, std::vector({false, true, false}));
-  EXPECT_EQ(ledger->enter(4, 2, on_one_table({row(2)})).awaited, 0U);
-  EXPECT_EQ(ledger->enter(5, 2, on_one_table({row(5), row(3), row(6)}, true)).is_late,
+  EXPECT_EQ(last_writers->enter(4, 2, on_one_table({row(2)})).awaited, 0U);
+  EXPECT_EQ(last_writers->enter(5, 2, on_one_table({row(5), row(3), row(6)}, true)).is_late,
             std::vector({false, true, true}));
-  EXPECT_EQ(ledger->enter(6, 2, on_one_table({row(9)}, false, 1)).awaited, 5U);
+  EXPECT_EQ(last_writers->enter(6, 2, on_one_table({row(9)}, false, 1)).awaited, 5U);
 }
 
 bool may_meet(const Claim& a, const Claim& b) {
@@ -49,14 +49,14 @@ Footprint random_footprint(std::mt19937& chance) {
 }
 
 // Long enough for the cells' group numbers to wrap around.
-TEST(Ledger, NoChangePassesOneThatMayTouchItsRow) {
+TEST(LastWriters, NoChangePassesOneThatMayTouchItsRow) {
   std::mt19937 chance(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp)
-  const auto ledger = std::make_unique<Ledger>();
+  const auto last_writers = std::make_unique<LastWriters>();
   std::map<GroupNumber, Footprint> open;
   for (GroupNumber group = 1; group < 70000; ++group) {
     while (!open.empty() && (open.size() > 4 || chance() % 3 == 0)) open.erase(open.begin());
     const Footprint footprint = random_footprint(chance);
-    const Dependencies found = ledger->enter(group, group - open.size() - 1, footprint);
+    const Dependencies found = last_writers->enter(group, group - open.size() - 1, footprint);
     for (std::size_t i = 0; i < footprint.claims.size(); ++i) {
       const auto meets = [&](const Claim& other) { return may_meet(footprint.claims[i], other); };
       for (const auto& [number, earlier] : open) {
@@ -71,4 +71,4 @@ TEST(Ledger, NoChangePassesOneThatMayTouchItsRow) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::apply

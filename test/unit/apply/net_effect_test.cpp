@@ -6,8 +6,10 @@
 
 #include "support.h"
 
-namespace streams::core {
+namespace streams::apply {
 namespace {
+
+using namespace format;
 
 Value text(std::string_view bytes) { return Value::present(bytes); }
 
@@ -68,7 +70,7 @@ TEST(NetEffect, LeavesWhatRowByRowWould) {
       Rows tried = expected;
       if (!apply_to(tried, target, changes[i])) continue;
       expected = std::move(tried);
-      if (effect.absorb(changes[i], target)) {
+      if (effect.absorb(changes[i], RowKey({0}), target)) {
         ++merged_count;
       } else {
         kept.emplace_back(target, &changes[i]);
@@ -86,7 +88,7 @@ class NetEffectOfUpdates : public testing::Test {
   bool offer(Command command, std::vector<Value> row, std::uint32_t target = 1) {
     OwnedChange& owned = owned_.emplace_back(OwnedChange{command, table_.get()});
     (command == Command::Delete ? owned.old_row : owned.new_row) = std::move(row);
-    return effect_.absorb(changes_.emplace_back(owned.borrow()), target);
+    return effect_.absorb(changes_.emplace_back(owned.borrow()), RowKey({0}), target);
   }
   bool update(std::uint32_t target = 1) { return offer(Command::Update, {text("k"), text("v")}, target); }
 
@@ -141,4 +143,4 @@ TEST_F(NetEffectOfUpdates, KeysWithOneHashStayApart) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::apply

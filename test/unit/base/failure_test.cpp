@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace streams::core {
+namespace streams {
 namespace {
 
 TEST(Failure, DescriptionHasOnlyThePartsThatAreSet) {
@@ -33,4 +33,4 @@ TEST(Failure, GapsAndDamageLastAndSayWhatToDo) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams

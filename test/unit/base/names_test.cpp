@@ -7,7 +7,7 @@
 
 #include "base/failure.h"
 
-namespace streams::core {
+namespace streams {
 namespace {
 
 using testing::HasSubstr;
@@ -105,4 +105,4 @@ TEST(QualifiedName, RefusalsGiveTheCause) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams

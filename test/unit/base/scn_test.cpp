@@ -2,7 +2,7 @@
 
 #include "support.h"
 
-namespace streams::core {
+namespace streams {
 namespace {
 
 TEST(Scn, TextIsThatOfPgLsn) {
@@ -29,4 +29,4 @@ TEST(Scn, OtherTextIsRefused) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams

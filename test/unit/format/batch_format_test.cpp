@@ -7,7 +7,7 @@
 #include "golden_batch.h"
 #include "support.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 constexpr Scn at(std::uint64_t low) { return Scn{(std::uint64_t{1} << 32U) + low}; }
@@ -127,4 +127,4 @@ TEST(GoldenBatch, Changes) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::format

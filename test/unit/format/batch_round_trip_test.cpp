@@ -7,7 +7,7 @@
 #include "format/stream_position.h"
 #include "support.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 using Lines = std::vector<std::string>;
@@ -366,4 +366,4 @@ TEST(BatchRoundTrip, DecoderKeepsTablesUntilToldToForget) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::format

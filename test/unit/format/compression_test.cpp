@@ -3,7 +3,7 @@
 #include "format/batch_format.h"
 #include "support.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 TEST(Compression, LeavesNoiseAlone) {
@@ -26,4 +26,4 @@ TEST(Compression, OnlyTheTrueLengthIsAccepted) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::format

@@ -3,7 +3,7 @@
 #include "golden_batch.h"
 #include "support.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 using namespace std::string_literals;
@@ -207,4 +207,4 @@ TEST(DamagedBatch, PiecesOfABrokenOffTransactionAreNotUsed) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::format

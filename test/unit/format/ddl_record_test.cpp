@@ -5,7 +5,7 @@
 #include "base/failure.h"
 #include "format/wire.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 DdlRecord sample() {
@@ -60,4 +60,4 @@ TEST(DdlRecord, OnlyItsDescriptionMayHaveEmptyNames) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::format

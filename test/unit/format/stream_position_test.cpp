@@ -2,7 +2,7 @@
 
 #include "support.h"
 
-namespace streams::core {
+namespace streams::format {
 namespace {
 
 using Fit = StreamPosition::Fit;
@@ -66,4 +66,4 @@ TEST(StreamPosition, FreshStartDiscardsTheOpenTransaction) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::format

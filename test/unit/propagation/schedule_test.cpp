@@ -4,8 +4,10 @@
 
 #include "support.h"
 
-namespace streams::core {
+namespace streams::propagation {
 namespace {
+
+using namespace format;
 
 constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max();
 
@@ -70,4 +72,4 @@ TEST(Schedule, RetryDelayDoublesUpToItsLimit) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::propagation

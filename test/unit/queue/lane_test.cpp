@@ -4,8 +4,10 @@
 
 #include "support.h"
 
-namespace streams::core {
+namespace streams::queue {
 namespace {
+
+using namespace format;
 
 Subscriber subscriber(std::int32_t id, std::uint64_t scn = 0, std::uint64_t offset = 0) {
   return {.id = id, .committed = {Scn{scn}, offset}};
@@ -89,4 +91,4 @@ TEST(Lane, AcknowledgementKeepsUpThoughTheNewestCommitIsNeverDurable) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::queue

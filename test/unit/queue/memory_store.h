@@ -5,7 +5,7 @@
 #include "queue/paged_log.h"
 #include "support.h"
 
-namespace streams::core {
+namespace streams::queue {
 
 // A disk that insists on each log being written at its end and discarded from its start.
 class MemoryStore : public SpillStore {
@@ -50,4 +50,4 @@ class MemoryStore : public SpillStore {
   std::map<SpillId, File> files_;
 };
 
-}  // namespace streams::core
+}  // namespace streams::queue

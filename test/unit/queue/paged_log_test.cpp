@@ -6,7 +6,7 @@
 
 #include "memory_store.h"
 
-namespace streams::core {
+namespace streams::queue {
 namespace {
 
 constexpr std::size_t kPageCount = 8;
@@ -155,4 +155,4 @@ TEST(PagedLog, FailedSpillChangesNothing) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::queue

@@ -5,7 +5,7 @@
 
 #include "memory_store.h"
 
-namespace streams::core {
+namespace streams::queue {
 namespace {
 
 using Appended = QueuePool::Appended;
@@ -261,4 +261,4 @@ TEST(QueuePool, LaneBeyondTheLimitOpensWhenAnotherCloses) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::queue

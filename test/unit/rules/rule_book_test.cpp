@@ -4,8 +4,10 @@
 
 #include "support.h"
 
-namespace streams::core {
+namespace streams::rules {
 namespace {
+
+using namespace format;
 
 using Lineage = std::vector<TableName>;
 
@@ -95,4 +97,4 @@ TEST(RuleBook, ShortcutsApplyToThePlainCases) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::rules

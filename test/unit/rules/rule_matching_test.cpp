@@ -4,8 +4,10 @@
 #include "rules/subset.h"
 #include "support.h"
 
-namespace streams::core {
+namespace streams::rules {
 namespace {
+
+using namespace format;
 
 const std::vector<TableName> kLineage{{"b", "y"}, {"a", "x"}};
 constexpr std::size_t kRowKinds = 4;
@@ -149,4 +151,4 @@ TEST(Reshaping, RefusesTwoColumnsOfOneName) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::rules

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace streams::core {
+namespace streams::runtime {
 namespace {
 
 using Ids = std::vector<std::int32_t>;
@@ -52,4 +52,4 @@ TEST(Supervisor, ClockSetBackDelaysNothing) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::runtime

@@ -5,8 +5,10 @@
 
 #include "support.h"
 
-namespace streams::core {
+namespace streams::split {
 namespace {
+
+using namespace format;
 
 constexpr std::int64_t kTickMs = 500;
 constexpr std::uint64_t kBytesEachTick = 1'000;
@@ -48,7 +50,7 @@ class World {
     Scn oldest = capture.head;
     for (const StreamFacts& stream : capture.streams) {
       if (stream.phase < SplitPhase::Split) oldest = std::min(oldest, stream.scn);
-      if (stream.phase == SplitPhase::Merging) oldest = std::min(oldest, stream.hold_scn);
+      if (stream.phase == SplitPhase::Merging) oldest = std::min(oldest, stream.merge_scn);
     }
     return oldest;
   }
@@ -89,11 +91,11 @@ class World {
         stream.was_up = order.step == SplitStep::StartClone;
         stream.clone = stream.was_up ? CloneState::Running : CloneState::Stopped;
         break;
-      case SplitStep::Hold:
-        stream.hold_scn = held();
+      case SplitStep::BeginMerge:
+        stream.merge_scn = held();
         advance(stream, SplitPhase::Split, SplitPhase::Merging);
         break;
-      case SplitStep::LetGo:
+      case SplitStep::CancelMerge:
         advance(stream, SplitPhase::Merging, SplitPhase::Split);
         break;
       case SplitStep::Rejoin:
@@ -171,4 +173,4 @@ TEST(SplitPlanner, NoSplitWithoutLimitsOrWhenAllAreDown) {
 }
 
 }  // namespace
-}  // namespace streams::core
+}  // namespace streams::split

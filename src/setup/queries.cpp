@@ -1,0 +1,251 @@
+#include "pg/server.h"
+
+#include "setup/queries.h"
+
+#include "pg/query.h"
+
+namespace streams::setup::queries {
+namespace {
+
+template <typename Enum, std::size_t Count>
+Enum named(const std::array<const char*, Count>& names, std::string_view name) {
+  return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
+}
+
+// In the order of the enums.
+constexpr std::array kModeNames{"SINGLE_SCN", "ONE_BY_ONE", "RESETLOGS", "DDL_ONLY", "NONE", "RESYNC"};
+
+constexpr std::array kStepNames{"PREPARE", "DEFINE", "COPY", "FINISH", "CATCH UP", "DONE"};
+
+constexpr std::array kStatusNames{"PENDING", "COPYING", "DONE", "ERROR"};
+
+constexpr std::array kLoadStateNames{"LOADING", "DONE", "FAILED"};
+
+}  // namespace
+
+Route route(std::int32_t worker_id) {
+  return pg::query_row<&Route::capture_id, &Route::propagation_id, &Route::source_database>(
+             R"(SELECT capture_id, propagation_id, source_database
+                FROM streams_catalog.destination JOIN streams_catalog.capture ON process_id = capture_id
+                WHERE worker_id = $1)",
+             worker_id)
+      .value_or(Route{});
+}
+
+Oid link_of(std::int32_t propagation_id) {
+  return pg::query_value<Oid>(
+      "SELECT streams_catalog.find_link(link_name) FROM streams_catalog.destination WHERE propagation_id = $1",
+      propagation_id);
+}
+
+bool has_connected(std::int32_t propagation_id) {
+  return pg::query_value<bool>(
+      "SELECT destination_identity IS NOT NULL FROM streams_catalog.propagation WHERE process_id = $1", propagation_id);
+}
+
+void lock_destination(std::int32_t worker_id) {
+  pg::execute("SELECT FROM streams_catalog.destination WHERE worker_id = $1 FOR UPDATE", worker_id);
+}
+
+void set_waiting_for(std::int32_t worker_id, const std::string& awaited) {
+  pg::execute("UPDATE streams_catalog.destination SET waiting_for = nullif($2, '') WHERE worker_id = $1", worker_id,
+              awaited);
+}
+
+bool retire_worker(std::int32_t worker_id) {
+  return pg::query_value<bool>("SELECT streams_catalog.retire_worker($1)", worker_id);
+}
+
+std::vector<Operation> open_operations(std::int32_t propagation_id) {
+  struct Row {
+    std::int32_t id = 0;
+    std::string mode;
+    std::string step;
+    std::int32_t parallelism = 0;
+    bool is_two_way = false;
+    bool has_tables_to_copy = false;
+  };
+  std::vector<Operation> operations;
+  for (const Row& row :
+       pg::query<&Row::id, &Row::mode, &Row::step, &Row::parallelism, &Row::is_two_way, &Row::has_tables_to_copy>(
+           R"(SELECT operation_id, mode, step, (options -> 'parallelism')::int, (options -> 'bi_directional')::boolean,
+                     EXISTS (SELECT FROM streams_catalog.table_copy c
+                             WHERE c.operation_id = o.operation_id AND status IN ('PENDING', 'COPYING'))
+              FROM streams_catalog.operation o WHERE propagation_id = $1 AND step <> 'DONE' ORDER BY operation_id)",
+           propagation_id)) {
+    operations.push_back({row.id, named<Mode>(kModeNames, row.mode), named<Step>(kStepNames, row.step), row.parallelism,
+                          row.is_two_way, row.has_tables_to_copy});
+  }
+  return operations;
+}
+
+void set_step(std::int32_t operation_id, Step step) {
+  pg::execute("UPDATE streams_catalog.operation SET step = $2 WHERE operation_id = $1", operation_id,
+              kStepNames.at(static_cast<std::size_t>(step)));
+}
+
+std::string operation_request(std::int32_t operation_id) {
+  return pg::query_value<std::string>("SELECT streams_catalog.operation_request($1)", operation_id);
+}
+
+Preparation preparation(std::int32_t operation_id) {
+  return pg::query<&Preparation::request, &Preparation::equal_at>(
+             "SELECT request, (request ->> 'scn')::pg_lsn FROM streams_catalog.preparation_request($1) AS request",
+             operation_id)
+      .at(0);
+}
+
+void note_prepared(std::int32_t propagation_id, const std::string& apply_name) {
+  pg::execute("SELECT streams_catalog.note_prepared($1, $2)", propagation_id, apply_name);
+}
+
+void start_following_sequences(std::int32_t operation_id) {
+  pg::execute("SELECT streams_catalog.start_following_sequences($1)", operation_id);
+}
+
+void request_mark() { pg::execute("SELECT streams_catalog.request_mark(streams_catalog.flush_wal())"); }
+
+std::optional<std::string> start_point_blocker() {
+  return pg::query_value<std::optional<std::string>>("SELECT streams_catalog.start_blocker(false)");
+}
+
+std::optional<std::string> snapshot_blocker(TransactionId next_transaction) {
+  return pg::query_value<std::optional<std::string>>(
+      "SELECT coalesce(streams_catalog.start_blocker(true), streams_catalog.transaction_before($1::text::xid))",
+      Oid{next_transaction});
+}
+
+std::optional<std::string> way_back_blocker(const std::string& row_versions) {
+  return pg::query_value<std::optional<std::string>>("SELECT streams_catalog.way_back_obstacle($1::jsonb)",
+                                                     row_versions);
+}
+
+std::vector<TableToCopy> tables_to_copy(std::int32_t operation_id) {
+  return pg::query<&TableToCopy::schema, &TableToCopy::name, &TableToCopy::relation, &TableToCopy::has_changed>(
+      "SELECT * FROM streams_catalog.tables_to_copy($1)", operation_id);
+}
+
+std::string load_request(std::int32_t operation_id, const TableToCopy& table, Scn scn) {
+  return pg::query_value<std::string>("SELECT streams_catalog.load_request($1, ($2, $3), $4, $5)", operation_id,
+                                      table.schema, table.name, table.relation, scn);
+}
+
+std::vector<WiderScope> wider_scopes(std::int32_t operation_id) {
+  return pg::query<&WiderScope::request, &WiderScope::scn>(
+      R"(SELECT streams_catalog.load_request($1, scope, NULL, scn), scn
+         FROM streams_catalog.operation, unnest(scopes) AS scope WHERE operation_id = $1 AND object_name IS NULL)",
+      operation_id);
+}
+
+Load parse_load(const std::optional<std::string>& answer) {
+  struct Row {
+    std::string id;
+    bool is_missing = false;
+    std::string state;
+    Scn done_scn = kNoScn;
+  };
+  const Row row =
+      pg::query<&Row::id, &Row::is_missing, &Row::state, &Row::done_scn>(
+          "SELECT * FROM jsonb_to_record($1::jsonb) AS (load_id text, is_missing boolean, state text, done_scn pg_lsn)",
+          answer)
+          .at(0);
+  return {row.id, row.is_missing, named<LoadState>(kLoadStateNames, row.state), row.done_scn};
+}
+
+void note_snapshot(std::int32_t operation_id, Scn scn) {
+  pg::execute(R"(UPDATE streams_catalog.operation SET scn = coalesce(scn, $2), copy_began = coalesce(copy_began, now())
+                 WHERE operation_id = $1)",
+              operation_id, scn);
+}
+
+std::int32_t reset_copy(std::int32_t operation_id, const TableToCopy& table, std::int64_t pages) {
+  return pg::query_value<std::int32_t>(
+      "SELECT streams_catalog.note_table(o, ($2, $3), $4, $5) FROM streams_catalog.operation o WHERE operation_id = $1",
+      operation_id, table.schema, table.name, table.relation, pages);
+}
+
+void forget_copy(std::int32_t operation_id, const TableToCopy& table) {
+  pg::execute("DELETE FROM streams_catalog.table_copy WHERE (operation_id, schema_name, object_name) = ($1, $2, $3)",
+              operation_id, table.schema, table.name);
+}
+
+bool mark_copied(std::int32_t operation_id, const TableToCopy& table, Scn scn) {
+  return pg::query_value<bool>(
+      R"(UPDATE streams_catalog.table_copy SET status = 'DONE', scn = $4, waiting_for = NULL
+         WHERE (operation_id, schema_name, object_name) = ($1, $2, $3) AND status IN ('PENDING', 'COPYING')
+         RETURNING true)",
+      operation_id, table.schema, table.name, scn);
+}
+
+void mark_all_copied(std::int32_t operation_id, Scn scn) {
+  pg::execute("UPDATE streams_catalog.table_copy SET status = 'DONE', scn = $2 WHERE operation_id = $1", operation_id,
+              scn);
+}
+
+void mark_failed(std::int32_t copy_id, const char* cause) {
+  pg::execute("UPDATE streams_catalog.table_copy SET status = 'ERROR', error_message = $2 WHERE copy_id = $1", copy_id,
+              cause);
+}
+
+void save_progress(std::int32_t copy_id, const CopyProgress& progress) {
+  pg::execute(R"(UPDATE streams_catalog.table_copy
+                 SET status = $2, rows_copied = $3, bytes_copied = $4, pages_copied = $5, pages = $6,
+                     scn = CASE WHEN $2 IN ('COPYING', 'DONE') THEN $7 END, waiting_for = nullif($8, ''),
+                     error_message = nullif($9, '')
+                 WHERE copy_id = $1)",
+              copy_id, kStatusNames.at(static_cast<std::size_t>(progress.status)), progress.rows, progress.bytes,
+              progress.pages_read, progress.pages, progress.scn, progress.waiting_for, progress.error);
+}
+
+std::vector<Leaf> leaves_of(Oid table) {
+  return pg::query<&Leaf::id, &Leaf::digest, &Leaf::pages>(
+      R"(SELECT oid, streams_catalog.storage_digest(oid), relpages::bigint FROM streams_catalog.table_tree($1)
+         WHERE relkind = 'r' ORDER BY oid)",
+      table);
+}
+
+std::string storage_digest(Oid table) {
+  return pg::query_value<std::string>("SELECT streams_catalog.storage_digest($1)", table);
+}
+
+void check_may_read(Oid role, Oid table) {
+  pg::execute("SELECT streams_catalog.check_may_read($1::regrole, streams_catalog.scope_of($2))", role, table);
+}
+
+std::string definitions_request(std::int32_t operation_id, const std::string& dump, std::span<const Oid> tables) {
+  return pg::query_value<std::string>("SELECT streams_catalog.definitions_request($1, $2::jsonb, $3)", operation_id,
+                                      dump, tables);
+}
+
+void note_sent_triggers(const std::string& dump, const std::optional<std::string>& triggers) {
+  pg::execute("SELECT streams_catalog.note_sent_triggers($1::jsonb, $2::text[])", dump, triggers);
+}
+
+std::string global_name() { return pg::query_value<std::string>("SELECT streams_catalog.global_name()"); }
+
+std::string export_snapshot() { return pg::query_value<std::string>("SELECT pg_export_snapshot()"); }
+
+Oid link_to_source(std::int32_t operation_id) {
+  return pg::query_value<Oid>(
+      "SELECT streams_catalog.own_link(options) FROM streams_catalog.operation WHERE operation_id = $1", operation_id);
+}
+
+std::vector<std::string> unwanted_tables(std::int32_t operation_id) {
+  return pg::query_column<std::string>("SELECT streams_catalog.unwanted_tables(streams_catalog.present_scopes($1))",
+                                       operation_id);
+}
+
+std::string backend_activity(const std::string& application_name) {
+  pg::execute("SELECT pg_stat_clear_snapshot()");
+  return pg::query_value<std::string>(
+      R"(SELECT max(CASE wait_event_type WHEN 'Client' THEN state_change ELSE clock_timestamp() END)::text
+         FROM pg_stat_activity WHERE application_name = $1)",
+      application_name);
+}
+
+std::vector<HeldChange> take_held_changes(std::int32_t load_id, std::int32_t most) {
+  return pg::query<&HeldChange::lane_id, &HeldChange::lane_start_scn, &HeldChange::commit_scn, &HeldChange::pack>(
+      "SELECT * FROM streams_catalog.take_held_changes($1, $2)", load_id, most);
+}
+
+}  // namespace streams::setup::queries
