@@ -54,9 +54,11 @@ void write_header(std::string& batch, const BatchHeader& header) {
   char* out = batch.data();
   out = put_fixed(out, header.length);
   out = put_fixed(out, header.version);
+  // Format 1 does not know that flag.
+  const bool flags_messages = header.may_have_control_messages && header.version > 1;
   out = put_fixed(
       out, static_cast<std::uint16_t>((header.is_continued ? kContinued : 0) | (header.has_pieces ? kHasPieces : 0) |
-                                      (header.may_have_control_messages ? kHasControlMessages : 0)));
+                                      (flags_messages ? kHasControlMessages : 0)));
   out = put_fixed(out, header.follows);
   out = put_fixed(out, header.end_scn);
   out = put_fixed(out, header.part);

@@ -139,7 +139,8 @@ TEST_F(NetEffectOfUpdates, NewDescriptionEndsRuns) {
 TEST_F(NetEffectOfUpdates, KeysWithOneHashStayApart) {
   offer(Command::Insert, {kNull, text("v")});
   EXPECT_FALSE(offer(Command::Update, {text(""), text("v")}));
-  EXPECT_EQ(hash_key(changes_[0]), hash_key(changes_[1]));
+  const RowKey key({0});
+  EXPECT_EQ(key.hash(changes_[0])->before, key.hash(changes_[1])->before);
 }
 
 }  // namespace

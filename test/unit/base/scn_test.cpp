@@ -5,6 +5,8 @@
 namespace streams {
 namespace {
 
+using format::failure_of;
+
 TEST(Scn, TextIsThatOfPgLsn) {
   EXPECT_EQ(cat(kNoScn), "0/0");
   EXPECT_EQ(cat(Scn{0x16'0000'0B37}), "16/B37");

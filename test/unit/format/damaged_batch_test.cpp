@@ -84,8 +84,8 @@ TEST(DamagedBatch, BitFlipsBehindGoodChecksumsAreRefusedOrHarmless) {
   EXPECT_EQ(outcomes.size(), 3U);
   EXPECT_GT(outcomes[""], 0);
   EXPECT_GT(outcomes[std::string(sqlstate::kDataCorrupted)], 0);
-  // The version's 16 bits, none of which turns 1 into 2, and the 14 flags that have no meaning.
-  EXPECT_EQ(outcomes[std::string(sqlstate::kFeatureNotSupported)], 30);
+  // The version's 16 bits, none of which turns 1 into 2, and the 13 flags that have no meaning.
+  EXPECT_EQ(outcomes[std::string(sqlstate::kFeatureNotSupported)], 29);
 }
 
 TEST(DamagedBatch, RandomEditsBehindGoodChecksumsAreRefusedOrHarmless) {
@@ -168,7 +168,7 @@ TEST(DamagedBatch, WrongTransactions) {
 }
 
 TEST(DamagedBatch, WrongChanges) {
-  for (const char code : {'\x00', '\x08', '\x1E', '\x84'}) {
+  for (const char code : {'\x00', '\x09', '\x1E', '\x84'}) {
     expect_refusal("a record is of no known kind", {with_records(begin() + change(code))});
   }
   expect_refusal("a change does not suit its description", {with_records(begin() + change('\x07'))});
