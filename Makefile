@@ -32,7 +32,9 @@ EXTRA_CLEAN = $(OBJS:.o=.d) precompiled.h precompiled.h.gch precompiled.h.d
 
 comma := ,
 PG_CXXFLAGS = -std=c++20 -O2 -g1 -Wall -Wextra -fvisibility=hidden -fvisibility-inlines-hidden -MMD -MP
-PG_CXXFLAGS += $(if $(WERROR),-Werror) $(if $(SANITIZE),-fsanitize=address$(comma)undefined -fno-sanitize-recover=all)
+PG_CXXFLAGS += $(if $(WERROR),-Werror)
+# The sanitizers make GCC warn of values that are set.
+PG_CXXFLAGS += $(if $(SANITIZE),-O1 -fsanitize=address$(comma)undefined -fno-sanitize-recover=all -Wno-maybe-uninitialized)
 
 # The bitcode build ignores PG_CXXFLAGS.
 override with_llvm = no

@@ -10,6 +10,7 @@
 
 extern "C" {
 #include "catalog/pg_constraint.h"
+#include "pg/identity.h"
 }
 
 namespace streams::ddl {
