@@ -12,6 +12,7 @@
 #include "runtime/pending_update.h"
 #include "pg/function.h"
 #include "pg/identity.h"
+#include "pg/read_only.h"
 
 namespace streams::admin {
 namespace {
@@ -71,6 +72,7 @@ STREAMS_FUNCTION(admin_call_handler) {
   Caller caller = outer != nullptr ? *outer : Caller{GetUserId(), namespace_search_path, InvalidOid};
   caller.owner = owner_of(fcinfo->flinfo->fn_oid);
   const CallerScope scope(caller);
+  const pg::OwnWrites own;
   Datum result = 0;
   pg::run_as(
       caller.owner,

@@ -69,6 +69,11 @@ BEGIN
         EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO pg_monitor', routine);
     END LOOP;
 
+    IF NOT streams_catalog.has_initial_privileges('pg_namespace', 'streams_adm'::regnamespace, monitor) THEN
+        GRANT USAGE ON SCHEMA streams_adm TO pg_monitor;
+        GRANT EXECUTE ON FUNCTION streams_adm.health_check TO pg_monitor;
+    END IF;
+
     IF NOT streams_catalog.has_initial_privileges('pg_namespace', 'streams'::regnamespace) THEN
         GRANT USAGE ON SCHEMA streams TO PUBLIC;
         GRANT EXECUTE ON FUNCTION streams.get_tag TO PUBLIC;
@@ -83,7 +88,8 @@ BEGIN
     FOR relation IN
         SELECT oid FROM pg_class WHERE relnamespace = 'streams_catalog'::regnamespace AND relkind IN ('r', 'S')
     LOOP
-        PERFORM pg_extension_config_dump(relation, '');
+        -- A fence would stop the restore of its own dump.
+        PERFORM pg_extension_config_dump(relation, CASE WHEN relation::text ~ '\.(fence|cut_over)$' THEN 'WHERE false' ELSE '' END);
         CONTINUE WHEN (SELECT relkind FROM pg_class WHERE oid = relation) = 'S';
         EXECUTE format(
             'CREATE TRIGGER begin_load BEFORE INSERT ON %1$s EXECUTE FUNCTION streams_catalog.bracket_load();

@@ -18,6 +18,7 @@ inline constexpr std::string_view kConnectionFailure = "08006";
 inline constexpr std::string_view kProtocolViolation = "08P01";
 inline constexpr std::string_view kFeatureNotSupported = "0A000";
 inline constexpr std::string_view kInvalidParameter = "22023";
+inline constexpr std::string_view kReadOnly = "25006";
 inline constexpr std::string_view kInsufficientPrivilege = "42501";
 inline constexpr std::string_view kInvalidName = "42602";
 inline constexpr std::string_view kUndefinedColumn = "42703";

@@ -75,6 +75,7 @@ void start_there(link::Connection& connection, const std::string& sql, const std
     hex_encode(tag->data(), tag->size(), hex.data());
     connection.query("SELECT streams.set_tag(decode($1, 'hex')), set_config('synchronous_commit', 'on', false)", {hex});
     connection.query(kActAsReplica);
+    connection.query("SELECT streams_catalog.receiver_pass_fence()");
   }
   connection.prepare("step", sql.c_str(), {});
   connection.send("step", {});

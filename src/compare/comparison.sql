@@ -41,14 +41,20 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.plan_scanning(target streams_catalog.comparison)
-RETURNS streams_catalog.comparison_plan LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.check_read_committed(reader text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
         RAISE invalid_transaction_state USING
-            MESSAGE = format('comparison %s must see rows as they change', target.name),
+            MESSAGE = format('%s must see rows as they change', reader),
             HINT = 'Call this in a transaction that is READ COMMITTED.';
     END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.plan_scanning(target streams_catalog.comparison)
+RETURNS streams_catalog.comparison_plan LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM streams_catalog.check_read_committed('comparison ' || target.name);
     RETURN streams_catalog.plan_comparison(target);
 END
 $$;

@@ -3,7 +3,7 @@
 
 CREATE FUNCTION streams_catalog.texts_sql(columns streams_catalog.side_column[]) RETURNS text
 IMMUTABLE LANGUAGE sql AS $$
-    SELECT 'ARRAY[' || string_agg(as_text || ' COLLATE "C"', ', ') || ']' FROM unnest(columns)
+    SELECT format('ARRAY[%s]::text[]', string_agg(as_text || ' COLLATE "C"', ', ')) FROM unnest(columns)
 $$;
 
 CREATE FUNCTION streams_catalog.image_sql(side streams_catalog.side) RETURNS text IMMUTABLE LANGUAGE sql AS $$

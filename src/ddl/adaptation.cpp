@@ -3,6 +3,7 @@
 #include "ddl/adaptation.h"
 
 #include "ddl/renames.h"
+#include "ddl/named_roles.h"
 
 namespace streams::ddl {
 namespace {
@@ -54,7 +55,7 @@ Node* adapt_steps(AlterTableStmt& statement, const format::DdlRecord& record) {
   AlterTableStmt* sequel = pg::copy_of(&statement);
   sequel->cmds = NIL;
   for (AlterTableCmd* step : pg::items<AlterTableCmd>(statement.cmds)) {
-    name_session_user(step->newowner, record);
+    if (step->subtype == AT_DropConstraint && record.is_optional) step->missing_ok = true;
     if (step->subtype == AT_DetachPartitionFinalize) step->subtype = AT_DetachPartition;
     if (step->subtype == AT_DetachPartition) as<PartitionCmd>(step->def)->concurrent = false;
     if (step->subtype == AT_AlterColumnType && !record.is_users_text &&
@@ -83,17 +84,29 @@ PartitionClause partition_clause_of(Node* command) {
                                                        : PartitionClause{};
 }
 
+void name_own_database(Node* command) {
+  char* own = get_database_name(MyDatabaseId);
+  const auto name_in = [&](ObjectType type, Node*& object) {
+    if (type == OBJECT_DATABASE) object = as<Node>(makeString(own));
+  };
+  if (IsA(command, AlterDatabaseStmt)) as<AlterDatabaseStmt>(command)->dbname = own;
+  if (IsA(command, AlterDatabaseSetStmt)) as<AlterDatabaseSetStmt>(command)->dbname = own;
+  if (IsA(command, AlterRoleSetStmt) && as<AlterRoleSetStmt>(command)->database != nullptr)
+    as<AlterRoleSetStmt>(command)->database = own;
+  if (IsA(command, AlterOwnerStmt))
+    name_in(as<AlterOwnerStmt>(command)->objectType, as<AlterOwnerStmt>(command)->object);
+  if (IsA(command, CommentStmt)) name_in(as<CommentStmt>(command)->objtype, as<CommentStmt>(command)->object);
+  if (IsA(command, SecLabelStmt)) name_in(as<SecLabelStmt>(command)->objtype, as<SecLabelStmt>(command)->object);
+  if (IsA(command, GrantStmt) && as<GrantStmt>(command)->objtype == OBJECT_DATABASE)
+    as<GrantStmt>(command)->objects = lappend(NIL, makeString(own));
+}
+
 // CONCURRENTLY goes, since the statement must commit together with the apply's position.
 Node* adapt(Node* command, const format::DdlRecord& record) {
-  const List* roles = NIL;
   if (IsA(command, IndexStmt)) as<IndexStmt>(command)->concurrent = false;
   if (IsA(command, DropStmt)) as<DropStmt>(command)->concurrent = false;
   if (IsA(command, RefreshMatViewStmt)) as<RefreshMatViewStmt>(command)->concurrent = false;
-  if (IsA(command, AlterOwnerStmt)) name_session_user(as<AlterOwnerStmt>(command)->newowner, record);
-  if (IsA(command, CreateSchemaStmt)) name_session_user(as<CreateSchemaStmt>(command)->authrole, record);
-  if (IsA(command, CreatePolicyStmt)) roles = as<CreatePolicyStmt>(command)->roles;
-  if (IsA(command, AlterPolicyStmt)) roles = as<AlterPolicyStmt>(command)->roles;
-  for (RoleSpec* role : pg::items<RoleSpec>(roles)) name_session_user(role, record);
+  for (RoleSpec* role : pg::items<RoleSpec>(roles_named_in(command))) name_session_user(role, record);
   if (PartitionBoundSpec** bound = partition_clause_of(command).bound;
       bound != nullptr && record.partition_bound && !record.is_users_text) {
     *bound = parse_bound(*record.partition_bound);

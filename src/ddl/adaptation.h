@@ -13,6 +13,9 @@ struct PartitionClause {
 };
 PartitionClause partition_clause_of(Node* command);
 
+// Makes a statement that is about the source's database be about this one.
+void name_own_database(Node* command);
+
 // Returns a statement to run right after it, or null.
 Node* adapt(Node* command, const format::DdlRecord& record);
 

@@ -11,13 +11,17 @@
 #include "ddl/subject.h"
 #include "pg/names.h"
 #include "pg/identity.h"
+#include "ddl/created_objects.h"
+#include "ddl/optional_objects.h"
+#include "pg/subtransaction.h"
+#include "tag/session_tag.h"
 
 namespace streams::ddl {
 namespace {
 
 using pg::as;
 
-constexpr const char* kHowToMend =
+constexpr const char* kHowToFix =
     "Make the change by hand. Then retry the transaction with apply_adm.execute_error and a user_procedure that "
     "returns NULL for this statement, or that rewrites its ddl_text.";
 
@@ -47,6 +51,12 @@ Oid role_for(const format::DdlRecord& record, Oid user) {
                 "transaction with apply_adm.execute_error.");
 }
 
+// Whether the role stands in for one that is a superuser at the source: see set_superuser in access.sql.
+bool needs_superuser_rights(const format::DdlRecord& record, Oid role, Oid user) {
+  return record.is_by_superuser && pg::call([&] { return superuser_arg(user) && !superuser_arg(role); }) &&
+         !queries::can_log_in(role);
+}
+
 RawStmt* parse(const std::string& text) {
   const List* statements = pg::call([&] { return raw_parser(text.c_str(), RAW_PARSE_DEFAULT); });
   RawStmt* statement = list_length(statements) == 1 ? as<RawStmt>(linitial(statements)) : nullptr;
@@ -71,7 +81,7 @@ void check_subjects(const Statement& statement, Node* command) {
     throw Failure(sqlstate::kWrongObjectType,
                   cat(record.command_type, " was about ", label_of(statement.names.front()),
                       " at the source, but here its text means ", label_of(subject.names.front())),
-                  kHowToMend);
+                  kHowToFix);
   }
 }
 
@@ -80,15 +90,16 @@ RawStmt* prepare(const Statement& statement) {
     throw Failure(sqlstate::kFeatureNotSupported,
                   cat(statement.record.command_type, " on ", label_of(statement.names.front()),
                       " is not applied, since a rule transforms its rows, and its names may mean something else here"),
-                  kHowToMend);
+                  kHowToFix);
   }
   if (statement.record.precedes_its_rule && !statement.record.is_users_text) {
     throw Failure(sqlstate::kNotReady,
                   cat(statement.record.command_type, " on ", label_of(statement.names.front()),
                       " is not applied: it ran before the source had a DDL rule for it, so its values were not kept"),
-                  kHowToMend);
+                  kHowToFix);
   }
   RawStmt* parsed = parse(statement.record.text);
+  pg::call([&] { name_own_database(parsed->stmt); });
   check_subjects(statement, parsed->stmt);
   return parsed;
 }
@@ -143,6 +154,14 @@ void run_adapted(RawStmt* parsed, const format::DdlRecord& record) {
   for (const std::string& text : names.renames_to(record.chosen_names)) rename_as_at_source(text);
 }
 
+void run_unless_absent(RawStmt* parsed, const format::DdlRecord& record) {
+  const std::optional<Failure> failure = pg::in_subtransaction([&] { run_adapted(parsed, record); });
+  if (!failure) return;
+  if (!is_absence(*failure, parsed->stmt)) throw Failure(*failure);
+  tag::before_write();
+  pg::report(LOG, cat(record.command_type, " is passed over, since its object was left out here: ", failure->message));
+}
+
 }  // namespace
 
 const format::DdlRecord* record_being_executed(const char* text) {
@@ -170,7 +189,11 @@ bool Statement::can_join(const Statement& earlier) const {
 
 void execute(std::span<const Statement> statements, Oid user) {
   const format::DdlRecord& record = statements.front().record;
+  if (record.access) queries::make_roles(*record.access, user);
   const Oid role = role_for(record, user);
+  const bool is_raised = needs_superuser_rights(record, role, user);
+  if (is_raised) queries::set_superuser(role, true);
+  const CreatedObjects created;
   // An extension's script may use temporary tables, which a restricted operation forbids. A superuser's script can run
   // unrestricted, since nobody can gain rights from it.
   const bool is_trusted = record.object_type == "EXTENSION" && pg::call([&] { return superuser_arg(role); });
@@ -179,9 +202,14 @@ void execute(std::span<const Statement> statements, Oid user) {
     const SourceClock clock(record);
     RawStmt* parsed = prepare(statements.front());
     for (const Statement& next : statements.subspan(1)) join_drop(parsed->stmt, prepare(next)->stmt);
-    run_adapted(parsed, record);
+    // A DROP says IF EXISTS instead.
+    record.is_optional && !IsA(parsed->stmt, DropStmt) ? run_unless_absent(parsed, record)
+                                                       : run_adapted(parsed, record);
   };
   pg::run_as(role, run_all, is_trusted ? pg::RoleScope::Kind::Unrestricted : pg::RoleScope::Kind::Restricted);
+  if (record.access && !created.objects.empty())
+    queries::take_source_defaults(*record.access, role, created.catalogs, created.objects);
+  if (is_raised) queries::set_superuser(role, false);
 }
 
 void update_instantiations(const Statement& statement, const std::string& source_database, Scn commit_scn) {

@@ -6,9 +6,9 @@ namespace streams::ddl {
 namespace {
 
 bool is_local_type(ObjectType type) {
-  constexpr std::array kLocal{OBJECT_DATABASE,     OBJECT_ROLE,         OBJECT_TABLESPACE, OBJECT_PARAMETER_ACL,
-                              OBJECT_PUBLICATION,  OBJECT_SUBSCRIPTION, OBJECT_FDW,        OBJECT_FOREIGN_SERVER,
-                              OBJECT_USER_MAPPING, OBJECT_LARGEOBJECT};
+  constexpr std::array kLocal{OBJECT_ROLE,           OBJECT_TABLESPACE,   OBJECT_PARAMETER_ACL,
+                              OBJECT_PUBLICATION,    OBJECT_SUBSCRIPTION, OBJECT_FDW,
+                              OBJECT_FOREIGN_SERVER, OBJECT_USER_MAPPING, OBJECT_LARGEOBJECT};
   return std::ranges::count(kLocal, type) > 0;
 }
 
@@ -72,6 +72,13 @@ Place* local_place() {
   return place;
 }
 
+Place* database_place(const char* name) {
+  if (name == nullptr || get_database_oid(name, true) != MyDatabaseId) return local_place();
+  Place* place = new_place(InvalidOid, nullptr);
+  place->address = {DatabaseRelationId, MyDatabaseId, 0};
+  return place;
+}
+
 Place* place_of_relation(Oid relation) {
   const char* name = get_rel_name(relation);
   if (name == nullptr) return nullptr;
@@ -107,6 +114,7 @@ Place* part_of_table(const RangeVar* table, const char* name) {
 
 Place* existing_object(ObjectType type, void* name) {
   if (is_local_type(type)) return local_place();
+  if (type == OBJECT_DATABASE) return database_place(strVal(name));
   if (IsA(name, RangeVar)) return existing_relation(pg::as<RangeVar>(name));
   List* parts = IsA(name, List) ? pg::as<List>(name) : NIL;
   if (is_relation_type(type)) return existing_relation(makeRangeVarFromNameList(parts));

@@ -7,6 +7,8 @@ namespace streams::ddl {
 
 Place* new_place(Oid schema, const char* name);
 Place* local_place();
+// Local unless the name is that of this database.
+Place* database_place(const char* name);
 
 Place* existing_relation(const RangeVar* name);
 Place* existing_object(ObjectType type, void* name);

@@ -61,6 +61,7 @@ Place* altered_table(const AlterTableStmt& statement) {
 }
 
 Place* renamed(const RenameStmt& statement) {
+  if (statement.renameType == OBJECT_DATABASE) return local_place();
   if (statement.relation != nullptr) return existing_relation(statement.relation);
   if (statement.renameType == OBJECT_DOMCONSTRAINT) return existing_object(OBJECT_DOMAIN, statement.object);
   return existing_object(statement.renameType, statement.object != nullptr ? static_cast<void*>(statement.object)
@@ -96,9 +97,19 @@ List* add_relations_in(List* places, Oid schema, bool wants_sequences) {
   return places;
 }
 
+// The privileges on a built-in object are the whole database's concern, so it counts as being in no schema.
+List* with_built_in_as_global(List* places) {
+  for (Place* place : pg::items<Place>(places)) {
+    if (place->schema == PG_CATALOG_NAMESPACE && place->address.classId != NamespaceRelationId)
+      place->schema = place->table = InvalidOid;
+  }
+  return places;
+}
+
 // ALL TABLES IN SCHEMA stands for each of them, since rules may choose only some.
 List* granted(const GrantStmt& statement) {
-  if (statement.targtype == ACL_TARGET_OBJECT) return objects(statement.objtype, statement.objects);
+  if (statement.targtype == ACL_TARGET_OBJECT)
+    return with_built_in_as_global(objects(statement.objtype, statement.objects));
   List* schemas = objects(OBJECT_SCHEMA, statement.objects);
   if (statement.objtype != OBJECT_TABLE && statement.objtype != OBJECT_SEQUENCE) return schemas;
   List* places = NIL;
@@ -113,6 +124,18 @@ List* defaults_in(const AlterDefaultPrivilegesStmt& statement) {
     if (std::string_view(option->defname) == "schemas") return objects(OBJECT_SCHEMA, as<List>(option->arg));
   }
   return add(NIL, new_place(InvalidOid, nullptr));
+}
+
+// A DBA makes a database read-only to stop its writers, not a destination's.
+Place* set_in(const char* database, const VariableSetStmt& change) {
+  const bool stays = change.name != nullptr && pg_strcasecmp(change.name, "default_transaction_read_only") == 0;
+  return stays ? local_place() : database_place(database);
+}
+
+Place* altered_database(const AlterDatabaseStmt& statement) {
+  const auto is_limit = [](const DefElem* option) { return std::string_view(option->defname) == "connection_limit"; };
+  return std::ranges::all_of(pg::items<DefElem>(statement.options), is_limit) ? database_place(statement.dbname)
+                                                                              : local_place();
 }
 
 using Finder = List* (*)(Node* command, const char* text);
@@ -197,6 +220,9 @@ Finder finder_for_the_rest(NodeTag kind) {
     STREAMS_FINDER(DropStmt, objects(s.removeType, s.objects));
     STREAMS_FINDER(GrantStmt, granted(s));
     STREAMS_FINDER(AlterDefaultPrivilegesStmt, defaults_in(s));
+    STREAMS_FINDER(AlterDatabaseStmt, altered_database(s));
+    STREAMS_FINDER(AlterDatabaseSetStmt, set_in(s.dbname, *s.setstmt));
+    STREAMS_FINDER(AlterRoleSetStmt, set_in(s.database, *s.setstmt));
     default:
       return nullptr;
   }

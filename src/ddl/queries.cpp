@@ -99,6 +99,30 @@ std::int32_t process_waiting_for_us(std::span<const Oid> tables) {
 
 void cancel_autovacuum(Oid table) { run("SELECT streams_catalog.cancel_autovacuum(ARRAY[$1])", table); }
 
+bool has_foreign_tables() { return value<bool>(pg::as_of_now("SELECT EXISTS (TABLE pg_foreign_table)")); }
+
+bool has_foreign_object(std::span<const Oid> catalogs, std::span<const Oid> objects) {
+  return has_foreign_tables() && value<bool>(pg::as_of_now(R"(SELECT EXISTS (
+      SELECT FROM streams_catalog.foreign_object JOIN unnest($1, $2) AS asked (class, object) USING (class, object)))"),
+                                             catalogs, objects);
+}
+
+bool is_foreign_key(Oid table, const std::string& name) {
+  return value<bool>(
+      pg::as_of_now("SELECT contype = 'f' FROM pg_constraint WHERE conrelid = $1 AND conname = $2::name"), table, name);
+}
+
+std::string statement_access(Oid runner, std::span<const Oid> named_roles) {
+  return value<std::string>(pg::as_of_now("SELECT streams_catalog.statement_access($1, $2)"), runner, named_roles);
+}
+
+std::string set_clause(const std::string& name, const std::string& setting) {
+  return pg::with_catalog_rights([&] {
+    pg::set_in_scope("standard_conforming_strings", "on");
+    return pg::query_value<std::string>("SELECT streams_catalog.set_clause($1, $2)", name, setting);
+  });
+}
+
 std::vector<NamedPart> named_parts(std::span<const Oid> relations, std::span<const Oid> constraints,
                                    std::span<const Oid> statistics) {
   return rows<&NamedPart::definition, &NamedPart::name, &NamedPart::renaming>(
@@ -210,6 +234,19 @@ void follow_trigger(Oid table, const std::string& trigger, const std::optional<s
 }
 
 bool can_become(Oid user, Oid role) { return value<bool>("SELECT streams_catalog.can_become($1, $2)", user, role); }
+
+bool can_log_in(Oid role) { return value<bool>("SELECT rolcanlogin FROM pg_roles WHERE oid = $1", role); }
+
+void set_superuser(Oid role, bool is_on) { run("SELECT streams_catalog.set_superuser($1::regrole, $2)", role, is_on); }
+
+void make_roles(const std::string& access, Oid maker) {
+  run("SELECT streams_catalog.make_roles($1::jsonb -> 'roles', $2::regrole)", access, maker);
+}
+
+void take_source_defaults(const std::string& access, Oid runner, std::span<const Oid> catalogs,
+                          std::span<const Oid> objects) {
+  run("SELECT streams_catalog.take_source_defaults($1::jsonb, $2::regrole, $3, $4)", access, runner, catalogs, objects);
+}
 
 void instantiate_new(const std::string& source_database, const format::TableName& name, Scn commit_scn) {
   run("SELECT streams_catalog.instantiate_new($1, $2, nullif($3, ''), $4 - 1)", source_database, name.schema, name.name,

@@ -60,6 +60,16 @@ std::int32_t process_waiting_for_us(std::span<const Oid> tables);
 
 void cancel_autovacuum(Oid table);
 
+// See optional_objects.h.
+bool has_foreign_tables();
+bool has_foreign_object(std::span<const Oid> catalogs, std::span<const Oid> objects);
+bool is_foreign_key(Oid table, const std::string& name);
+
+// For a DdlRecord.
+std::string statement_access(Oid runner, std::span<const Oid> named_roles);
+// "SET name TO value", for ALTER DATABASE or ALTER ROLE.
+std::string set_clause(const std::string& name, const std::string& setting);
+
 // What a statement has made or changed.
 std::vector<NamedPart> named_parts(std::span<const Oid> relations, std::span<const Oid> constraints,
                                    std::span<const Oid> statistics);
@@ -110,6 +120,11 @@ void follow_trigger(Oid table, const std::string& trigger, const std::optional<s
 
 // At the destination. A name with an empty object stands for a schema.
 bool can_become(Oid user, Oid role);
+bool can_log_in(Oid role);
+void set_superuser(Oid role, bool is_on);
+void make_roles(const std::string& access, Oid maker);
+void take_source_defaults(const std::string& access, Oid runner, std::span<const Oid> catalogs,
+                          std::span<const Oid> objects);
 
 void instantiate_new(const std::string& source_database, const format::TableName& name, Scn commit_scn);
 void forget_instantiation(const std::string& source_database, const format::TableName& name);

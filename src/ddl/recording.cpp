@@ -13,6 +13,8 @@
 #include "ddl/warnings.h"
 #include "ddl/wording.h"
 #include "tag/session_tag.h"
+#include "ddl/named_roles.h"
+#include "ddl/optional_objects.h"
 
 namespace streams::ddl {
 namespace {
@@ -48,6 +50,14 @@ std::vector<std::pair<Subject, bool>> settled_subjects(Node* command, const char
   return invalidations == SharedInvalidMessageCounter ? judged : judge_subjects(command, text);
 }
 
+std::string access_of(Node* command) {
+  std::vector<Oid> named;
+  for (const RoleSpec* role : pg::items<RoleSpec>(pg::call([&] { return roles_named_in(command); }))) {
+    if (role->roletype != ROLESPEC_PUBLIC) named.push_back(pg::call([&] { return get_rolespec_oid(role, true); }));
+  }
+  return queries::statement_access(GetUserId(), named);
+}
+
 std::optional<std::string> bound_of(const RangeVar* partition) {
   return queries::partition_bound(pg::call([&] { return RangeVarGetRelid(partition, NoLock, true); }));
 }
@@ -72,6 +82,8 @@ Recording::Recording(Node* command, const char* text, std::string_view own_text)
   if (!travels && IsA(command, DropStmt)) effects_.watch_drops();
   if (travels && ChosenNames::may_come_from(command)) {
     await_outcome(command, text);
+  } else if (travels && may_make_optional_object(command)) {
+    created_.emplace();
   } else if (!commits_on_its_way_) {
     log_parts();
   }
@@ -79,6 +91,7 @@ Recording::Recording(Node* command, const char* text, std::string_view own_text)
 
 bool Recording::add_parts(Node* command, const char* text, std::string_view own_text) {
   bool any_travels = false;
+  std::optional<std::string> access;
   for (const auto& [subject, travels] : settled_subjects(command, text)) {
     note_identity(command, subject);
     format::TableName new_name = prepare_rename(command, subject, travels, effects_);
@@ -90,6 +103,8 @@ bool Recording::add_parts(Node* command, const char* text, std::string_view own_
     any_travels = true;
     warn_of_local_input(command, subject);
     format::DdlRecord& record = add_part(command, own_text, subject);
+    if (!access) access = access_of(command);
+    record.access = access;
     record.new_name = std::move(new_name);
     record.is_part_of_drop = IsA(command, DropStmt) && list_length(as<DropStmt>(command)->objects) > 1;
   }
@@ -101,7 +116,8 @@ format::DdlRecord& Recording::add_part(Node* command, std::string_view own_text,
   record.command_type = command_type_of(command);
   record.object_type = object_type_of(record.command_type, subject);
   record.object = subject.object;
-  record.text = text_for(command, own_text, subject);
+  record.is_optional = is_about_optional_object(command, subject);
+  record.text = text_for(command, own_text, subject, record.is_optional);
   return parts_.emplace_back(Part{subject, std::move(record)}).record;
 }
 
@@ -176,6 +192,8 @@ void Recording::finish() {
   // The statement may have dropped the extension.
   if (!OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); }))) return;
   if (chosen_names_) add_outcome();
+  if (created_ && queries::has_foreign_object(created_->catalogs, created_->objects))
+    parts_.front().record.is_optional = true;
   log_parts();
   if (implied_) implied_->log();
   warn_of_dropped(effects_.dropped());

@@ -5,6 +5,7 @@
 #include "ddl/event_triggers.h"
 #include "ddl/implied_statements.h"
 #include "ddl/new_values.h"
+#include "ddl/created_objects.h"
 
 namespace streams::ddl {
 
@@ -48,6 +49,8 @@ class Recording {
   std::optional<ImpliedStatements> implied_;
   std::optional<NewValues> new_values_;
   std::optional<ChosenNames> chosen_names_;
+  // Set if the statement is optional when what it makes is.
+  std::optional<CreatedObjects> created_;
   // It has done nothing unless it has made a named object.
   bool makes_one_part_ = false;
   // The partition that gets a bound.

@@ -1,6 +1,7 @@
 #include "pg/server.h"
 
 #include "ddl/wording.h"
+#include "ddl/queries.h"
 
 namespace streams::ddl {
 namespace {
@@ -21,8 +22,8 @@ std::string identity_of(const Subject& subject) {
   return pg::call([&] { return getObjectIdentity(&subject.address, false); });
 }
 
-std::string drop_text(DropStmt& statement, std::string_view own_text, const Subject& subject) {
-  const bool may_be_missing = statement.missing_ok || is_invalid_index(subject);
+std::string drop_text(DropStmt& statement, std::string_view own_text, const Subject& subject, bool is_optional) {
+  const bool may_be_missing = statement.missing_ok || is_optional || is_invalid_index(subject);
   if (list_length(statement.objects) == 1 && may_be_missing == statement.missing_ok) return std::string(own_text);
   std::string identity = identity_of(subject);
   if (statement.removeType == OBJECT_AGGREGATE && identity.ends_with("()")) identity.insert(identity.size() - 1, "*");
@@ -46,7 +47,8 @@ std::string_view keyword_of(ObjectType type) {
       {OBJECT_FUNCTION, "FUNCTION"}, {OBJECT_PROCEDURE, "PROCEDURE"},
       {OBJECT_ROUTINE, "ROUTINE"},   {OBJECT_TYPE, "TYPE"},
       {OBJECT_DOMAIN, "DOMAIN"},     {OBJECT_SCHEMA, "SCHEMA"},
-      {OBJECT_LANGUAGE, "LANGUAGE"}, {OBJECT_LARGEOBJECT, "LARGE OBJECT"}};
+      {OBJECT_LANGUAGE, "LANGUAGE"}, {OBJECT_LARGEOBJECT, "LARGE OBJECT"},
+      {OBJECT_DATABASE, "DATABASE"}};
   return kKeywords.at(type);
 }
 
@@ -77,6 +79,15 @@ std::string defaults_text(const AlterDefaultPrivilegesStmt& statement, const Sub
   }
   if (!subject.object.schema.empty()) text += cat("IN SCHEMA ", quoted(subject.object.schema), " ");
   return text + grant_text(*statement.action, cat(keyword_of(statement.action->objtype), "S"));
+}
+
+// FROM CURRENT would take the value that the apply has.
+std::string setting_text(const RoleSpec* role, const char* database, VariableSetStmt* change,
+                         std::string_view own_text) {
+  if (change->kind != VAR_SET_CURRENT) return std::string(own_text);
+  const char* value = pg::call([&] { return ExtractSetVariableArgs(change); });
+  return cat(role != nullptr ? cat("ALTER ROLE ", role_text(role), " IN DATABASE ") : "ALTER DATABASE ",
+             quoted(database), " ", queries::set_clause(change->name, value));
 }
 
 const List* results_of(const CreateTableAsStmt& statement) {
@@ -133,11 +144,19 @@ bool is_invalid_index(const Subject& subject) {
          !pg::call([&] { return get_index_isvalid(subject.address.objectId); });
 }
 
-std::string text_for(Node* command, std::string_view own_text, const Subject& subject) {
+std::string text_for(Node* command, std::string_view own_text, const Subject& subject, bool is_optional) {
   if (makes_table(command)) return table_text(*as<CreateTableAsStmt>(command), subject);
   switch (nodeTag(command)) {
     case T_DropStmt:
-      return drop_text(*as<DropStmt>(command), own_text, subject);
+      return drop_text(*as<DropStmt>(command), own_text, subject, is_optional);
+    case T_AlterDatabaseSetStmt: {
+      const auto* statement = as<AlterDatabaseSetStmt>(command);
+      return setting_text(nullptr, statement->dbname, statement->setstmt, own_text);
+    }
+    case T_AlterRoleSetStmt: {
+      const auto* statement = as<AlterRoleSetStmt>(command);
+      return setting_text(statement->role, statement->database, statement->setstmt, own_text);
+    }
     case T_GrantStmt:
       return grant_text(*as<GrantStmt>(command), subject);
     case T_AlterDefaultPrivilegesStmt:

@@ -10,7 +10,7 @@ namespace streams::ddl {
 bool is_invalid_index(const Subject& subject);
 
 // Call it before the statement runs.
-std::string text_for(Node* command, std::string_view own_text, const Subject& subject);
+std::string text_for(Node* command, std::string_view own_text, const Subject& subject, bool is_optional);
 
 // Such as "CREATE INDEX", and "INDEX".
 std::string command_type_of(Node* command);

@@ -15,6 +15,8 @@ constexpr std::uint32_t kReplacesRows = 8;
 constexpr std::uint32_t kIsSecondLayout = 16;
 constexpr std::uint32_t kHasBound = 32;
 constexpr std::uint32_t kPrecedesItsRule = 64;
+constexpr std::uint32_t kHasAccess = 128;
+constexpr std::uint32_t kIsOptional = 256;
 
 std::span<Value> checked_row(const Change& change) {
   if (change.new_row.size() != kDdlValues) throw damaged_batch("a DDL statement has the wrong number of values");
@@ -28,7 +30,8 @@ std::string DdlRecord::encode() const {
   append_varint(out, (is_part_of_drop ? kIsPartOfDrop : 0) | (is_users_text ? kIsUsersText : 0) |
                          (is_by_superuser ? kIsBySuperuser : 0) | (replaced_rows ? kReplacesRows : 0) |
                          kIsSecondLayout | (partition_bound ? kHasBound : 0) |
-                         (precedes_its_rule ? kPrecedesItsRule : 0));
+                         (precedes_its_rule ? kPrecedesItsRule : 0) | (access ? kHasAccess : 0) |
+                         (is_optional ? kIsOptional : 0));
   if (replaced_rows) append_fixed(out, *replaced_rows);
   append_varint(out, settings.size());
   append_varint(out, backfills.size());
@@ -50,7 +53,9 @@ DdlRecord DdlRecord::decode(std::string_view bytes) {
   record.is_by_superuser = (flags & kIsBySuperuser) != 0;
   if ((flags & kReplacesRows) != 0) record.replaced_rows = in.fixed<std::uint64_t>();
   record.precedes_its_rule = (flags & kPrecedesItsRule) != 0;
+  record.is_optional = (flags & kIsOptional) != 0;
   if ((flags & kHasBound) != 0) record.partition_bound.emplace();
+  if ((flags & kHasAccess) != 0) record.access.emplace();
   const auto read_length = [&](auto& list) {
     const std::uint32_t length = in.varint();
     if (length > bytes.size()) throw damaged_batch("a DDL statement has too many settings, columns or names");

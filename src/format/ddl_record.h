@@ -34,6 +34,7 @@ struct DdlRecord {
     for (std::string& column : local_conversions) visit(column);
     for (std::string& column : resent_columns) visit(column);
     if (partition_bound) visit(*partition_bound);
+    if (access) visit(*access);
   }
 
   bool operator==(const DdlRecord&) const = default;
@@ -62,6 +63,8 @@ struct DdlRecord {
   std::vector<std::string> resent_columns;
   // The FOR VALUES clause that the statement computed.
   std::optional<std::string> partition_bound;
+  // The roles that it depends on, and the default privileges of the one that ran it, as JSON.
+  std::optional<std::string> access;
   // The source's transaction_timestamp() and statement_timestamp(). Zero from release 1.0.
   std::int64_t transaction_time = 0;
   std::int64_t statement_time = 0;
@@ -74,6 +77,8 @@ struct DdlRecord {
   bool is_users_text = false;
   // No rule chose it when it ran, so the source has kept nothing but its text.
   bool precedes_its_rule = false;
+  // It is about an object that a destination need not have.
+  bool is_optional = false;
 };
 
 std::shared_ptr<const Table> describe_ddl(std::vector<TableName> names, std::vector<TableName> former_names,

@@ -18,6 +18,7 @@
 #include "split/splitter.h"
 #include "launcher/queries.h"
 #include "runtime/queries.h"
+#include "cut_over/cut_over_worker.h"
 
 namespace streams::launcher {
 namespace {
@@ -30,6 +31,7 @@ using runtime::registry;
 constexpr auto kReloadInterval = 10s;
 // While an ended lane waits for its subscribers.
 constexpr auto kClosingInterval = 1s;
+constexpr auto kCutOverInterval = 250ms;
 
 class Manager {
  public:
@@ -75,7 +77,9 @@ class Manager {
       splitter_.load();
       for (const Process& process : queries::wanted_processes()) processes_.emplace(process.id, process);
       for (const std::string& slot : queries::owned_slots()) std::erase(orphans, slot);
-      has_work_ = queries::has_configuration();
+      const bool is_cutting_over = cut_over::watch_unsettled();
+      if (is_cutting_over) next_reload_ = pg::Clock::now() + kCutOverInterval;
+      has_work_ = is_cutting_over || queries::has_configuration();
     });
     // After the processes are read, so that no capture's worker starts before this is done.
     pg::in_transaction([&] {
@@ -139,7 +143,10 @@ class Manager {
   pg::Milliseconds supervise(const std::set<std::int32_t>& running) {
     std::vector<runtime::WantedProcess> wanted;
     wanted.reserve(processes_.size());
-    for (const auto& [id, process] : processes_) wanted.push_back({id, process.retry_time.microseconds / 1000});
+    const bool is_urged = database_.wants_retry.exchange(false);
+    for (const auto& [id, process] : processes_) {
+      wanted.push_back({id, is_urged && process.role == "propagation" ? 0 : process.retry_time.microseconds / 1000});
+    }
     const std::int64_t now_ms = GetCurrentTimestamp() / 1000;
     const runtime::SupervisionOrders orders = supervisor_.decide(wanted, running, now_ms);
     for (const std::int32_t id : orders.stop) stop(id);

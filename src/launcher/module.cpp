@@ -26,6 +26,9 @@
 #include "ddl/effects.h"
 #include "ddl/table_events/table_watch.h"
 #include "table_code/owner_scope.h"
+#include "ddl/created_objects.h"
+#include "cut_over/fence.h"
+#include "pg/read_only.h"
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -38,6 +41,7 @@ namespace {
 
 // Outermost first.
 constexpr auto kUtilitySteps = std::to_array<pg::UtilityStep>({
+    cut_over::fence_utility,
     table_code::restrict_owners_statement,
     pg::run_work_after,
     apply::refuse_set_unlogged,
@@ -50,6 +54,7 @@ constexpr auto kUtilitySteps = std::to_array<pg::UtilityStep>({
 constexpr auto kObjectAccessSteps = std::to_array<object_access_hook_type>({
     stop_workers_for_drop,
     ddl::Effects::on_object_access,
+    ddl::CreatedObjects::on_object_access,
     ddl::TableWatch::on_object_access,
     ddl::follow_triggers,
     values::note_dropped_object,
@@ -98,6 +103,9 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   pg::register_after_statement_callbacks();
   tag::install_executor_hook();
   table_code::install_firing_hooks();
+  pg::register_read_only_callback();
+  // After the tag's hook, so that it runs before that one writes.
+  cut_over::install_fence();
   if (!IsBinaryUpgrade) register_launcher();
 }
 

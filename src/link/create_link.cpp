@@ -7,6 +7,7 @@
 #include "pg/function.h"
 #include "pg/identity.h"
 #include "link/queries.h"
+#include "pg/read_only.h"
 
 namespace streams::link {
 namespace {
@@ -52,6 +53,7 @@ void create_server_and_mapping(const std::string& name, const PQconninfoOption* 
 
 void create_link(FunctionCallInfo fcinfo) {
   runtime::check_version();
+  const pg::OwnWrites own;
   const auto typed_name = PG_ARGISNULL(0) ? std::string_view() : pg::text_argument(fcinfo, 0);
   const std::string name = queries::new_link_name(typed_name);
   const std::string conninfo(PG_ARGISNULL(1) ? "" : pg::text_argument(fcinfo, 1));

@@ -189,8 +189,10 @@ $$;
 -- Sets what the link's user may, and returns what is wrong with the others; NULL if nothing.
 CREATE FUNCTION streams_catalog.receiver_set_sequences(parcel jsonb) RETURNS text LANGUAGE streams_admin AS $$
 BEGIN
-    PERFORM setval(sequence_id, value, is_used) FROM streams_catalog.open_parcel(parcel, streams_catalog.caller())
-    WHERE obstacle IS NULL;
+    PERFORM setval(sequence_id, value, is_used)
+    FROM streams_catalog.open_parcel(parcel, streams_catalog.caller()),
+         streams_catalog.read_sequence(sequence_id, may_wait => true)
+    WHERE obstacle IS NULL AND (value, is_used) <> (last_value, is_called);
     RETURN (SELECT string_agg(format('Sequence %s %s.', name, obstacle), E'\n')
             FROM streams_catalog.open_parcel(parcel, streams_catalog.caller()) WHERE obstacle IS NOT NULL);
 END
@@ -199,7 +201,7 @@ $$;
 -- The routines.
 
 -- The propagations that lead straight to a destination, which the caller must manage.
-CREATE FUNCTION streams_catalog.sequence_senders(argument text) RETURNS SETOF streams_catalog.process
+CREATE FUNCTION streams_catalog.direct_senders(argument text) RETURNS SETOF streams_catalog.process
 LANGUAGE plpgsql AS $$
 DECLARE
     wanted text := streams_catalog.streams_name(streams_catalog.required(argument, 'destination_database'));
@@ -224,7 +226,7 @@ CREATE FUNCTION streams_adm.follow_sequences(destination_database text, follow b
 LANGUAGE streams_admin AS $$
 BEGIN
     PERFORM streams_catalog.follow_sequences(process_id, streams_catalog.required(follow, 'follow'))
-    FROM streams_catalog.sequence_senders(destination_database);
+    FROM streams_catalog.direct_senders(destination_database);
 END
 $$;
 COMMENT ON FUNCTION streams_adm.follow_sequences IS
@@ -232,7 +234,7 @@ COMMENT ON FUNCTION streams_adm.follow_sequences IS
 
 CREATE FUNCTION streams_adm.sync_sequences(destination_database text) RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
-    senders int[] := ARRAY(SELECT process_id FROM streams_catalog.sequence_senders(destination_database));
+    senders int[] := ARRAY(SELECT process_id FROM streams_catalog.direct_senders(destination_database));
     findings text;
 BEGIN
     -- An older value that is still on its way would undo the setting back of a sequence.

@@ -36,6 +36,8 @@ BEGIN
         UNION SELECT * FROM streams_catalog.wal_findings()
         UNION SELECT * FROM streams_catalog.process_findings()
         UNION SELECT * FROM streams_catalog.copy_findings()
+        UNION SELECT * FROM streams_catalog.undone_findings()
+        UNION SELECT * FROM streams_catalog.cut_over_findings()
         UNION SELECT * FROM streams_catalog.unverified_findings()
         UNION SELECT * FROM streams_catalog.row_findings()
         UNION SELECT * FROM streams_catalog.queue_findings()

@@ -11,6 +11,7 @@ RETURN greatest(0, round(extract(epoch FROM clock_timestamp() - moment), 3));
 
 CREATE VIEW streams_catalog.stage AS
 SELECT p.process_id, p.streams_type, p.name, p.error_message, p.error_date, p.status_change_time,
+       CASE p.status WHEN 'ENABLED' THEN p.retry_time END AS retry_time,
        -- A clone that waits for its link, and a propagation that waits for a set-up, will start by themselves.
        CASE WHEN p.status = 'DISABLED' AND EXISTS (
                 SELECT FROM streams_catalog.live_split
@@ -34,7 +35,7 @@ LEFT JOIN streams_catalog.job USING (job_id);
 -- How a propagation or an apply stands in a lane. `waited` is how long the oldest change that it lacks has been here.
 CREATE TYPE streams_catalog.reader_report AS (
     streams_type text, name text, state text, scn pg_lsn, is_behind boolean, waited numeric, queued_errors bigint,
-    error_message text, error_date timestamptz, status_of_tables text);
+    error_message text, error_date timestamptz, status_of_tables text, retry_time timestamptz, blocking_pid int);
 
 CREATE FUNCTION streams_catalog.report_on_reader(lane int, reader int, source_scn pg_lsn DEFAULT NULL)
 RETURNS streams_catalog.reader_report LANGUAGE sql AS $$
@@ -43,7 +44,9 @@ RETURNS streams_catalog.reader_report LANGUAGE sql AS $$
            CASE streams_type WHEN 'APPLY' THEN
                (SELECT count(*) FROM streams_catalog.apply_error WHERE process_id = reader) END,
            coalesce(stage.error_message, queued.summary, tables.message), coalesce(error_date, queued.creation_time),
-           tables.status
+           tables.status, stage.retry_time,
+           (SELECT (pg_blocking_pids(pid))[1] FROM streams_catalog.workers() AS worker JOIN pg_stat_activity USING (pid)
+            WHERE worker.process_id = reader AND wait_event_type = 'Lock')
     FROM streams_catalog.stage
     LEFT JOIN streams_catalog.subscription ON (subscription.lane_id, subscription.process_id) = (lane, reader)
     LEFT JOIN (SELECT summary, creation_time FROM streams_catalog.apply_error
@@ -60,7 +63,7 @@ $$;
 CREATE FUNCTION streams_catalog.bare_report(state text, error_message text DEFAULT NULL)
 RETURNS streams_catalog.reader_report LANGUAGE sql
 RETURN (NULL, NULL, state, NULL, NULL, NULL, NULL, error_message,
-        CASE WHEN error_message IS NOT NULL THEN clock_timestamp() END, NULL)::streams_catalog.reader_report;
+        CASE WHEN error_message IS NOT NULL THEN clock_timestamp() END, NULL, NULL, NULL)::streams_catalog.reader_report;
 
 -- The apply that is worst off in the lane that describe_lane described; NULL if the lane has not arrived here yet.
 CREATE FUNCTION streams_catalog.status_answer(request jsonb) RETURNS jsonb LANGUAGE sql AS $$
@@ -144,7 +147,7 @@ WHERE streams_type IN ('PROPAGATION', 'APPLY')
 CREATE VIEW streams_catalog.stream_feed AS
 SELECT stream.*, coalesce(lane.source_database, capture.source_database, apply.source_database) AS source_database,
        stage.name AS capture_name, coalesce(stage.state, 'UNKNOWN') AS capture_state,
-       stage.error_message, stage.error_date, lane.origin ->> 'propagation' AS sender_name,
+       stage.error_message, stage.error_date, stage.retry_time, lane.origin ->> 'propagation' AS sender_name,
        CASE WHEN stream.capture_id IS NOT NULL THEN NULL
             WHEN live.publisher_pid IN (SELECT pid FROM pg_stat_activity) THEN 'CONNECTED'
             ELSE 'DISCONNECTED' END AS sender_state,
@@ -176,7 +179,7 @@ CREATE FUNCTION streams_catalog.stream_status() RETURNS TABLE (
     source_database text, destination_database text, status text, bottleneck text, lag_seconds numeric,
     lag_bytes bigint, wal_held_bytes bigint, capture_name text, capture_state text, propagation_name text,
     propagation_state text, apply_name text, apply_state text, queued_errors bigint, error_message text,
-    error_date timestamptz)
+    error_date timestamptz, db_link text, next_retry_time timestamptz, apply_blocked_by int, cut_over_status text)
 SET jit = off LANGUAGE streams_admin AS $$
 #variable_conflict use_column
 DECLARE
@@ -216,7 +219,9 @@ BEGIN
            feed.wal_held_bytes, feed.capture_name, feed.capture_state,
            CASE reader.streams_type WHEN 'PROPAGATION' THEN reader.name ELSE sender_name END,
            CASE reader.streams_type WHEN 'PROPAGATION' THEN reader.state ELSE sender_state END,
-           apply.name, apply.state, apply.queued_errors, error.message, error.moment
+           apply.name, apply.state, apply.queued_errors, error.message, error.moment, way.link_name,
+           least(feed.retry_time, reader.retry_time, apply.retry_time), apply.blocking_pid,
+           (SELECT state FROM streams_catalog.cut_over ORDER BY start_time DESC LIMIT 1)
     FROM feed
     LEFT JOIN streams_catalog.propagation way ON way.process_id = reader_id
     LEFT JOIN streams_catalog.unfinished_copy copy ON copy.propagation_id = reader_id

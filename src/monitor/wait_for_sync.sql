@@ -194,7 +194,7 @@ DECLARE
     target pg_lsn;
     obstacle text;
 BEGIN
-    PERFORM streams_catalog.required(timeout, 'timeout');
+    PERFORM streams_catalog.required(timeout, 'timeout'), streams_catalog.request_retry();
     LOOP
         IF target IS NULL THEN
             obstacle := streams_catalog.as_of_now(format(
@@ -217,6 +217,7 @@ BEGIN
         ELSIF clock_timestamp() >= next_notice THEN
             RAISE NOTICE 'waiting for %', coalesce('SCN ' || target || ': ', '') || obstacle;
             next_notice := clock_timestamp() + '5 s';
+            PERFORM streams_catalog.request_retry();
         END IF;
         PERFORM streams_catalog.pause(began);
     END LOOP;

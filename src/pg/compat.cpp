@@ -176,6 +176,14 @@ bool fire_before_delete(EState* estate, EPQState* recheck, ResultRelInfo* table,
 #endif
 }
 
+const char* altered_constraint(const AlterTableCmd& step) {
+#if PG_VERSION_NUM >= 180000
+  return reinterpret_cast<const ATAlterConstraint*>(step.def)->conname;
+#else
+  return reinterpret_cast<const Constraint*>(step.def)->conname;
+#endif
+}
+
 void truncate_tables(List* tables, List* table_ids, List* logged_ids, bool restart_identity) {
 #if PG_VERSION_NUM >= 160000
   ExecuteTruncateGuts(tables, table_ids, logged_ids, DROP_RESTRICT, restart_identity, false);

@@ -8,6 +8,9 @@ namespace streams::pg {
 // Whether the current user owns it, or is a superuser.
 bool owns_database(Oid database);
 
+// The name in ALTER TABLE ... ALTER CONSTRAINT.
+const char* altered_constraint(const AlterTableCmd& step);
+
 // Logical decoding.
 HeapTuple old_tuple_of(ReorderBufferChange* change);
 HeapTuple new_tuple_of(ReorderBufferChange* change);

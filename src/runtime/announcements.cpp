@@ -75,6 +75,14 @@ STREAMS_FUNCTION(suspend_captures) {
 
 STREAMS_FUNCTION(flush_wal) { return LSNGetDatum(raw(pg::flush_wal())); }
 
+STREAMS_FUNCTION(request_retry) {
+  DatabaseState& database = pin_database();
+  database.wants_retry = true;
+  // It wakes the manager.
+  unpin_database(database);
+  return pg::kVoid;
+}
+
 STREAMS_FUNCTION(request_mark) {
   const Scn wanted{PG_GETARG_LSN(0)};
   DatabaseState& database = pin_database();

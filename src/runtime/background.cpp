@@ -53,6 +53,13 @@ bool ChildWorker::is_alive() const {
 
 void ChildWorker::terminate() const { TerminateBackgroundWorker(handle_.get()); }
 
+void ChildWorker::end() const {
+  terminate();
+  HOLD_INTERRUPTS();
+  WaitForBackgroundWorkerShutdown(handle_.get());
+  RESUME_INTERRUPTS();
+}
+
 void ChildWorker::end_with_this_process() const {
   static std::vector<ChildWorker> dependants;
   std::erase_if(dependants, [](const ChildWorker& child) { return !child.is_alive(); });

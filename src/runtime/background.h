@@ -24,6 +24,8 @@ class ChildWorker {
 
   bool is_alive() const;
   void terminate() const;
+  // The same, and waits until it has gone. Nothing interrupts that.
+  void end() const;
 
   // However this process exits, it first ends the child and waits for that.
   void end_with_this_process() const;

@@ -30,6 +30,13 @@ enum class FaultPoint : std::uint8_t {
   CopyAfterDefinitions,
   CopyAfterRangeRead,
   CopyAfterTableClosed,
+  CutOverAfterDestinationFenced,
+  CutOverAfterWayBack,
+  CutOverAfterWritersPaused,
+  CutOverAfterDelivery,
+  CutOverBeforeDecision,
+  CutOverAfterDecision,
+  CutOverAfterDestinationTold,
   Count,
 };
 

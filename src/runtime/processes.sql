@@ -56,9 +56,11 @@ DECLARE
     failed streams_catalog.process;
 BEGIN
     UPDATE streams_catalog.process
-    SET failures = failures + 1, error_date = clock_timestamp(), error_number = nullif(oracle_number, 0),
+    -- A try that was asked for before its time does not count toward giving up, nor lengthen the back-off.
+    SET failures = failures + (retry_time > clock_timestamp() IS NOT TRUE)::int, error_date = clock_timestamp(), error_number = nullif(oracle_number, 0),
         sqlstate = state, error_message = message,
-        retry_time = clock_timestamp() + interval '1 s' * 2 ^ least(failures, CASE state WHEN '57P02' THEN 8 ELSE 4 END)
+        retry_time = CASE WHEN retry_time > clock_timestamp() THEN retry_time ELSE
+            clock_timestamp() + interval '1 s' * 2 ^ least(failures, CASE state WHEN '57P02' THEN 8 ELSE 4 END) END
     WHERE process_id = failed_id AND status_change_time = run_began
     RETURNING * INTO failed;
 

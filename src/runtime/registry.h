@@ -31,6 +31,8 @@ struct DatabaseState {
   std::atomic<int> release_suspensions = 0;
   std::atomic<int> capture_suspensions = 0;
   std::atomic<Scn> requested_mark = kNoScn;
+  // Somebody waits for the streams, so a propagation that has failed is not to sit out its back-off.
+  std::atomic<bool> wants_retry = false;
 };
 
 struct alignas(PG_CACHE_LINE_SIZE) WorkerState {

@@ -1,112 +1,230 @@
--- Choosing, from the entries of a dump, those that the destination lacks.
+-- At the source: choosing, from the entries of a dump, those that an operation is to send.
+--
+-- A dump can have tens of thousands of entries, of which the planner knows nothing. So these functions forbid nested
+-- loops, and reach the catalogs through scalar subqueries.
 
 CREATE TYPE streams_catalog.dump_entry AS (
     id int, class oid, object oid, kind text, dependencies int[], statements text[]);
 
--- pg_dump's patterns for the tables that it need not lock, and the extensions' sequences, which it would read.
+-- pg_dump's patterns for the tables that it need not lock, and for the extensions' tables and sequences, whose rows it
+-- would read.
 CREATE FUNCTION streams_catalog.unwanted_tables(scopes streams_catalog.scope[]) RETURNS SETOF text
 STABLE LANGUAGE sql AS $$
-    WITH known AS (
-        SELECT nspname, relname, c.oid IN (SELECT streams_catalog.tables_in(scopes)) AS is_wanted
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE (relkind IN ('r', 'p') OR c.oid IN (SELECT unnest(extconfig) FROM pg_extension))
-          AND NOT streams_catalog.is_internal_schema(nspname))
     SELECT 'streams_catalog.*'
     UNION ALL
-    SELECT format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""')) FROM known WHERE NOT is_wanted
+    SELECT format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""'))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE NOT streams_catalog.is_internal_schema(nspname)
+      AND (relkind IN ('r', 'p') AND c.oid NOT IN (SELECT streams_catalog.tables_in(scopes))
+           OR c.oid IN (SELECT unnest(extconfig) FROM pg_extension))
 $$;
 
--- An entry is made when its anchor is missing: an index's anchor is its table, a comment's that of its subject, and a
--- partition's the table that it is copied with. `ordinal` is the dump's order.
+-- An entry is made when its *anchor* is missing at the destination. An index's anchor is its table, a comment's is that
+-- of its subject, and a partition's is the table that it is copied with. `ordinal` is the dump's order.
 CREATE FUNCTION streams_catalog.anchored_entries(
     dump jsonb, tables oid[], OUT ordinal bigint, OUT entry streams_catalog.dump_entry, OUT class oid, OUT object oid)
-RETURNS SETOF record STABLE LANGUAGE sql AS $$
-    WITH listed AS (
+RETURNS SETOF record STABLE ROWS 10000 SET enable_nestloop = off LANGUAGE sql AS $$
+    WITH listed AS MATERIALIZED (
         SELECT ordinal, jsonb_populate_record(NULL::streams_catalog.dump_entry, item) AS entry
         FROM jsonb_array_elements(dump) WITH ORDINALITY AS items (item, ordinal)
-    ), member AS (
-        SELECT 'pg_class'::regclass::oid AS class, t.oid AS object, root
-        FROM unnest(tables) AS root, streams_catalog.table_tree(root) t
-    ), parent AS (
-        SELECT ordinal, entry, coalesce(refclassid, (entry).class) AS class,
-            coalesce(refobjid, (entry).object) AS object
-        FROM listed LEFT JOIN LATERAL (
-            SELECT refclassid, refobjid FROM pg_depend
+    ), member AS MATERIALIZED (
+        SELECT 'pg_class'::regclass::oid AS class, member AS object, root FROM streams_catalog.table_trees(tables)
+    ), parent AS MATERIALIZED (
+        SELECT ordinal, entry, coalesce((
+            SELECT ARRAY[refclassid, refobjid] FROM pg_depend
             WHERE (classid, objid) = ((entry).class, (entry).object) AND deptype IN ('a', 'i')
-              AND refclassid IN ('pg_class'::regclass, 'pg_type'::regclass) AND (entry).kind <> 'TABLE'
-            ORDER BY deptype LIMIT 1) AS d ON true
-        WHERE (entry).class <> 0
-    ), own AS (
-        SELECT ordinal, entry, class, coalesce(root, object) AS object
-        FROM parent LEFT JOIN member USING (class, object)
-    )
-    TABLE own
+              AND refclassid IN ('pg_class'::regclass, 'pg_type'::regclass) AND (entry).kind !~ 'TABLE$'
+            ORDER BY deptype LIMIT 1), ARRAY[(entry).class, (entry).object]) AS address
+        FROM listed WHERE (entry).class <> 0
+    ), own AS MATERIALIZED (
+        SELECT ordinal, entry, address[1] AS class, coalesce(root, address[2]) AS object, root IS NOT NULL AS is_copied
+        FROM parent LEFT JOIN member ON (class, object) = (address[1], address[2]))
+    SELECT ordinal, entry, class, object FROM own
     UNION ALL
     (SELECT DISTINCT ON (l.ordinal) l.ordinal, l.entry, own.class, own.object
-     FROM listed l, unnest((l.entry).dependencies) AS needed JOIN own ON (own.entry).id = needed
-     WHERE (l.entry).class = 0
-     ORDER BY l.ordinal, own.class = 'pg_class'::regclass DESC, own.object = ANY (tables) DESC, own.ordinal DESC)
+     FROM (SELECT *, unnest((entry).dependencies) AS needed FROM listed WHERE (entry).class = 0) AS l
+     JOIN own ON (own.entry).id = needed
+     ORDER BY l.ordinal, own.class = 'pg_class'::regclass DESC, is_copied DESC, own.ordinal DESC)
 $$;
 
--- The statements that make the tables, all else in the schemas (NULL: in the database), and whatever these need. They
--- are grouped by entry, each with the address of its anchor, by which the destination tells whether it needs them.
--- After the first dump, the schemas bring only what would have been dropped with one of the tables, such as a view.
-CREATE FUNCTION streams_catalog.wanted_definitions(
-    dump jsonb, tables oid[], schemas text[], is_first boolean, maintained streams_catalog.scope[], renamed oid[])
-RETURNS jsonb STABLE LANGUAGE sql AS $$
-    WITH RECURSIVE anchored AS (
-        SELECT * FROM streams_catalog.anchored_entries(dump, tables)
-        WHERE (entry).kind !~ '^(DEFAULT ACL|EVENT TRIGGER|FOREIGN|PUBLICATION|SERVER|SUBSCRIPTION|USER MAPPING)'
-          AND NOT streams_catalog.is_of_repack((entry).class, (entry).object)
-          -- A foreign key needs its other table to be kept in step too.
-          AND NOT ((entry).kind = 'FK CONSTRAINT' AND NOT EXISTS (
-              SELECT FROM pg_constraint c
-              WHERE c.oid = (entry).object AND confrelid IN (SELECT streams_catalog.tables_in(maintained))))
-    ), edge AS (
-        SELECT a.class, a.object, b.class AS needed_class, b.object AS needed_object
-        FROM anchored a, unnest((a.entry).dependencies) AS needed JOIN anchored b ON (b.entry).id = needed
-        WHERE (a.entry).kind <> 'FK CONSTRAINT'
-        UNION
-        -- A dump does not say who needs an extension.
-        SELECT a.class, a.object, membership.refclassid, membership.refobjid
-        FROM anchored a,
-             LATERAL (SELECT (a.entry).class, (a.entry).object
-                      UNION SELECT classid, objid FROM pg_depend
-                      WHERE (refclassid, refobjid) = ((a.entry).class, (a.entry).object) AND deptype IN ('a', 'i')
-             ) AS part (class, object)
+-- The extensions whose members an object uses, which a dump does not say.
+CREATE FUNCTION streams_catalog.extensions_used_by(class oid, object oid) RETURNS oid[]
+STABLE SET enable_nestloop = on LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT membership.refobjid
+        FROM (SELECT class, object
+              UNION SELECT classid, objid FROM pg_depend
+              WHERE (refclassid, refobjid) = (class, object) AND deptype IN ('a', 'i')) AS part
         JOIN pg_depend used ON (used.classid, used.objid) = (part.class, part.object)
         LEFT JOIN pg_type t ON (t.tableoid, t.oid) = (used.refclassid, used.refobjid) AND typcategory = 'A'
         JOIN pg_depend membership ON (membership.classid, membership.objid, membership.deptype)
-                                   = (used.refclassid, coalesce(t.typelem, used.refobjid), 'e')
-    ), dependent (class, object) AS (
+                                   = (used.refclassid, coalesce(t.typelem, used.refobjid), 'e'));
+END
+$$;
+
+-- The schema that an object is in, or is; NULL if none.
+CREATE FUNCTION streams_catalog.schema_of(class oid, object oid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE class
+        WHEN 'pg_namespace'::regclass THEN (SELECT nspname FROM pg_namespace WHERE oid = object)
+        WHEN 'pg_extension'::regclass THEN (
+            SELECT nspname FROM pg_extension e JOIN pg_namespace n ON n.oid = extnamespace WHERE e.oid = object)
+        ELSE (parse_ident((pg_identify_object(class, object, 0)).schema))[1] END;
+END
+$$;
+
+-- What makes the tables, all else in the schemas (NULL: in the database), and whatever these need. Each entry has the
+-- address of its anchor, by which the destination tells whether it needs it. After the first dump, the schemas bring
+-- only what would have been dropped with one of the tables, such as a view.
+CREATE FUNCTION streams_catalog.wanted_definitions(
+    dump jsonb, tables oid[], schemas text[], is_first boolean, maintained streams_catalog.scope[], renamed oid[])
+RETURNS jsonb STABLE SET enable_nestloop = off LANGUAGE sql AS $$
+    WITH RECURSIVE anchored AS MATERIALIZED (
+        SELECT *, (entry).id FROM streams_catalog.anchored_entries(dump, tables)
+        WHERE (entry).kind !~ '^(FOREIGN DATA WRAPPER|PUBLICATION|SERVER|SUBSCRIPTION|USER MAPPING)'
+          AND NOT streams_catalog.is_of_repack((entry).class, (entry).object)
+          -- A foreign key needs its other table to be kept in step too.
+          AND ((entry).kind <> 'FK CONSTRAINT' OR (SELECT confrelid FROM pg_constraint WHERE oid = (entry).object)
+                                                  IN (SELECT streams_catalog.tables_in(maintained)))
+    ), dependency AS MATERIALIZED (
+        SELECT a.id, (a.entry).kind, a.class, a.object, b.id AS needed_id, (b.entry).kind AS needed_kind,
+               b.ordinal AS needed_ordinal, b.class AS needed_class, b.object AS needed_object
+        FROM (SELECT *, unnest((entry).dependencies) AS needed FROM anchored) AS a JOIN anchored b ON b.id = needed
+    ), edge AS MATERIALIZED (
+        SELECT class, object, needed_class, needed_object FROM dependency WHERE kind <> 'FK CONSTRAINT'
+        UNION
+        SELECT class, object, 'pg_extension'::regclass,
+               unnest(streams_catalog.extensions_used_by((entry).class, (entry).object))
+        FROM anchored
+        WHERE (entry).class <> 0
+          AND EXISTS (SELECT FROM pg_extension WHERE extname NOT IN ('plpgsql', 'pg_streams'))
+        UNION
+        SELECT 'pg_class'::regclass, unnest(extconfig), tableoid, oid FROM pg_extension
+    ), copied (class, object) AS MATERIALIZED (
         SELECT 'pg_class'::regclass::oid, unnest(tables)
+    ), dependent (class, object) AS (
+        TABLE copied
         UNION
         SELECT edge.class, edge.object
         FROM dependent JOIN edge ON (needed_class, needed_object) = (dependent.class, dependent.object)
     ), wanted AS (
-        SELECT class, object FROM anchored, pg_identify_object(class, object, 0) AS named
-        WHERE ((entry).class, (entry).object) = (class, object)
-          AND (is_first OR (class, object) IN (TABLE dependent))
-          AND (class = 'pg_class'::regclass AND object = ANY (tables) OR schemas IS NULL
-               OR coalesce(named.schema, CASE named.type WHEN 'schema' THEN named.identity END)
-                  IN (SELECT quote_ident(unnest(schemas))))
+        TABLE copied
+        UNION
+        SELECT class, object FROM anchored
+        WHERE ((entry).class, (entry).object) = (class, object) AND (is_first OR (class, object) IN (TABLE dependent))
+          AND (schemas IS NULL OR streams_catalog.schema_of(class, object) = ANY (schemas))
         UNION
         SELECT needed_class, needed_object FROM wanted JOIN edge USING (class, object)
-    ), first_late AS (
-        SELECT min(ordinal) AS ordinal FROM anchored
-        WHERE (entry).kind ~ '^(INDEX|TRIGGER|RULE|POLICY|ROW SECURITY|STATISTICS)|CONSTRAINT$'
-    )
-    SELECT coalesce(jsonb_agg(to_jsonb(address) || jsonb_build_object(
-        'statements', (entry).statements, 'named', streams_catalog.describe_name((entry).class, (entry).object),
-        'is_anchor', ((entry).class, (entry).object) = (class, object),
-        'is_optional', (entry).kind IN ('ACL', 'COMMENT', 'SECURITY LABEL')
-                       OR (entry).kind ~ 'ATTACH$' AND (SELECT relispartition FROM pg_class WHERE oid = object),
-        'phase', CASE WHEN (entry).kind = 'FK CONSTRAINT'
-                        OR (entry).dependencies && ARRAY(SELECT (entry).id FROM anchored
-                                                         WHERE (entry).kind = 'FK CONSTRAINT') THEN 'FOREIGN KEY'
-                      WHEN a.ordinal >= first_late.ordinal THEN 'AFTER ROWS' ELSE 'BEFORE ROWS' END)
-        ORDER BY a.ordinal), '[]')
-    FROM anchored a JOIN wanted USING (class, object), first_late,
-         pg_identify_object_as_address(class, object, 0) AS address
-    WHERE address.object_names IS NOT NULL AND NOT (class = 'pg_class'::regclass AND object = ANY (renamed))
+    ), first_late (ordinal) AS MATERIALIZED (
+        SELECT min(ordinal) FROM anchored
+        WHERE (entry).kind ~ '^(INDEX|TRIGGER|RULE|POLICY|ROW SECURITY|STATISTICS|EVENT TRIGGER)|CONSTRAINT$'
+    ), deferred (id) AS (
+        -- A table's late entries run with its load, unless they need a late entry of something else.
+        SELECT id FROM dependency
+        WHERE needed_ordinal >= (TABLE first_late) AND (class, object) <> (needed_class, needed_object)
+          AND kind <> 'FK CONSTRAINT'
+        UNION
+        SELECT dependency.id FROM deferred JOIN dependency ON needed_id = deferred.id
+    ), on_foreign_table (id) AS (
+        SELECT id FROM anchored WHERE (entry).kind = 'FOREIGN TABLE'
+        UNION
+        SELECT dependency.id FROM on_foreign_table JOIN dependency ON needed_id = on_foreign_table.id
+    ), chosen AS MATERIALIZED (
+        SELECT ordinal, id, entry, class, object, pg_identify_object_as_address(class, object, 0) AS address
+        FROM anchored JOIN wanted USING (class, object)
+        WHERE NOT (class = 'pg_class'::regclass AND object IN (SELECT unnest(renamed)))
+          AND (class, object) <> ('pg_extension'::regclass::oid, streams_catalog.own_extension())
+    ), described AS (
+        SELECT ordinal, false AS is_refresh, address, (entry).statements, jsonb_build_object(
+            'class', (entry).class, 'object', (entry).object,
+            'named', streams_catalog.describe_name((entry).class, (entry).object),
+            'access', streams_catalog.access_of((entry).class, (entry).object),
+            'extension', CASE (entry).kind WHEN 'EXTENSION' THEN (
+                SELECT jsonb_build_object('version', extversion, 'owner', pg_get_userbyid(extowner))
+                FROM pg_extension WHERE oid = object) END,
+            'is_anchor', ((entry).class, (entry).object) = (class, object),
+            'is_deferred', nullif(id IN (TABLE deferred), false),
+            'necessity', CASE
+                WHEN (entry).kind IN ('COMMENT', 'SECURITY LABEL') OR id IN (TABLE on_foreign_table)
+                  OR (entry).kind ~ 'ATTACH$' AND (SELECT relispartition FROM pg_class WHERE oid = object) THEN 'NONE'
+                WHEN (entry).kind = 'EVENT TRIGGER' OR (entry).kind = 'EXTENSION' AND object NOT IN (
+                    SELECT needed_object FROM edge JOIN wanted USING (class, object)
+                    WHERE needed_class = 'pg_extension'::regclass AND class <> needed_class) THEN 'REPORTED' END,
+            'phase', CASE
+                WHEN (entry).kind = 'FK CONSTRAINT' OR class = 'pg_event_trigger'::regclass
+                  OR id IN (SELECT id FROM dependency WHERE needed_kind = 'FK CONSTRAINT') THEN 'FOREIGN KEY'
+                -- The table has its grants by the time that it has rows.
+                WHEN ordinal >= (TABLE first_late) AND (entry).kind <> 'ROW SECURITY' THEN 'AFTER ROWS'
+                ELSE 'BEFORE ROWS' END) AS facts
+        FROM chosen
+        UNION ALL
+        SELECT ordinal, true, address,
+               ARRAY['REFRESH MATERIALIZED VIEW ' || object::regclass, 'ANALYZE ' || object::regclass],
+               '{"necessity": "NONE", "phase": "AFTER ROWS"}'
+        FROM chosen
+        WHERE (entry).kind = 'MATERIALIZED VIEW' AND (SELECT relispopulated FROM pg_class WHERE oid = object))
+    SELECT coalesce(json_agg(jsonb_strip_nulls(facts - 'access' || jsonb_build_object('address', address, 'statements', statements))
+                             || CASE WHEN facts -> 'access' <> 'null' THEN jsonb_build_object('access', facts -> 'access')
+                                     ELSE '{}' END ORDER BY is_refresh, ordinal), '[]')::jsonb
+    FROM described WHERE (address).object_names IS NOT NULL
+$$;
+
+-- The access of what a destination may have before anything is copied: the database and its built-in objects, if the
+-- scopes are global, and the schemas of the scopes.
+CREATE FUNCTION streams_catalog.container_access(scopes streams_catalog.scope[]) RETURNS SETOF jsonb
+STABLE LANGUAGE sql AS $$
+    WITH whole (is_global) AS (SELECT EXISTS (SELECT FROM unnest(scopes) WHERE schema_name IS NULL))
+    SELECT streams_catalog.access_of('pg_database'::regclass, streams_catalog.own_database()) WHERE (TABLE whole)
+    UNION ALL
+    SELECT streams_catalog.access_of(class, object) - 'owner' FROM streams_catalog.regranted_built_in WHERE (TABLE whole)
+    UNION ALL
+    SELECT streams_catalog.access_of(tableoid, oid) || jsonb_build_object('within', nspname)
+    FROM pg_namespace
+    WHERE ((TABLE whole) OR nspname::text IN (SELECT schema_name FROM unnest(scopes)))
+      AND NOT streams_catalog.is_internal_schema(nspname) AND streams_catalog.extension_of(tableoid, oid) IS NULL
+$$;
+
+-- The grants on the members of extensions. Their owners are those that CREATE EXTENSION gives them.
+CREATE FUNCTION streams_catalog.member_access(extensions oid[]) RETURNS SETOF jsonb STABLE LANGUAGE sql AS $$
+    SELECT access - '{owner,comment}'::text[] || jsonb_build_object('extension', extname, 'within', nspname)
+    FROM pg_extension e JOIN pg_namespace n ON n.oid = extnamespace
+    JOIN pg_depend ON (refclassid, refobjid, deptype) = (e.tableoid, e.oid, 'e'),
+         streams_catalog.access_of(classid, objid) AS access
+    WHERE e.oid = ANY (extensions) AND access ? 'acl_kind'
+$$;
+
+-- The roles that own the objects, have privileges on them or are named in their policies.
+CREATE FUNCTION streams_catalog.roles_of(accesses jsonb, policies oid[]) RETURNS oid[] STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.roles_named(ARRAY(
+               SELECT DISTINCT streams_catalog.roles_in(access) FROM jsonb_array_elements(accesses) AS access))
+           || ARRAY(SELECT DISTINCT unnest(polroles) FROM pg_policy WHERE oid IN (SELECT unnest(policies)))
+$$;
+
+-- Run in the dump's snapshot.
+CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump jsonb, tables oid[]) RETURNS jsonb
+STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    running streams_catalog.operation := (SELECT o FROM streams_catalog.operation o WHERE operation_id = wanted);
+    entries jsonb := streams_catalog.wanted_definitions(
+        dump, tables,
+        CASE WHEN NOT EXISTS (SELECT FROM unnest(running.scopes) WHERE schema_name IS NULL)
+             THEN ARRAY(SELECT schema_name FROM unnest(running.scopes) WHERE object_name IS NULL) END,
+        running.step = 'DEFINE', streams_catalog.maintained_scopes(running.propagation_id),
+        ARRAY(SELECT id FROM unnest(tables) AS id, streams_catalog.scope_of(id) AS scope
+              WHERE streams_catalog.arriving_name(running.options, scope) <> scope));
+    containers jsonb := to_jsonb(ARRAY(SELECT streams_catalog.container_access(running.scopes)
+                                       WHERE running.step = 'DEFINE'));
+    members jsonb := to_jsonb(ARRAY(SELECT streams_catalog.member_access(ARRAY(
+        SELECT object FROM jsonb_to_recordset(entries) AS (class oid, object oid) WHERE class = 'pg_extension'::regclass))));
+BEGIN
+    RETURN jsonb_build_object(
+        'apply_name', (SELECT apply_name FROM streams_catalog.destination WHERE propagation_id = running.propagation_id),
+        'entries', entries, 'containers', containers, 'members', members,
+        'roles', streams_catalog.describe_roles(with_members => true, named => streams_catalog.roles_of(
+            jsonb_path_query_array(entries, '$[*].access') || jsonb_path_query_array(entries, '$[*].extension')
+            || containers || members,
+            ARRAY(SELECT object FROM jsonb_to_recordset(entries) AS (class oid, object oid)
+                  WHERE class = 'pg_policy'::regclass))));
+END
 $$;

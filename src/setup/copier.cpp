@@ -23,7 +23,9 @@ constexpr std::string_view kAttemptLost = "55S04";
 
 void prepare_steps(link::Connection& connection) {
   const std::array<Oid, 4> types{TEXTOID, TEXTOID, TEXTOID, BYTEAOID};
+  connection.prepare("whole", queries::kLoadWhole, types);
   connection.prepare("open", queries::kOpenLoad, types);
+  connection.prepare("first", queries::kLoadFirstRange, types);
   connection.prepare("range", queries::kLoadRange, types);
   connection.prepare("close", queries::kCloseLoad, types);
   connection.prepare("give up", queries::kGiveUpLoad, types);
@@ -58,26 +60,32 @@ void Copier::run(std::vector<TableCopy>& tables) {
 
 // The first tables come first, so that their indexes are built while the next are read.
 bool Copier::plan_step() {
-  tables_.remove_if([](const TableCopy* table) { return table->stage == Stage::Over && table->unanswered == 0; });
-  for (TableCopy* table : tables_) {
-    if (table->stage == Stage::Reading && !table->reader.is_at_end()) {
-      if (read_range(*table)) return true;
-    } else if (table->unanswered == 0) {
-      if (table->stage == Stage::Reading) table->stage = Stage::Closing;
-      if (table->stage == Stage::Closing && table->waiting_for.empty()) {
-        table->waiting_for = "its indexes, constraints and newest changes";
-        record(*table, CopyStatus::Copying);
-      }
-      ++table->unanswered;
-      ready_.push_back({table, table->stage});
+  for (auto next = tables_.begin(); next != tables_.end();) {
+    if ((*next)->stage == Stage::Over && (*next)->unanswered == 0) {
+      next = tables_.erase(next);
+    } else if (plan_step(**next++)) {
       return true;
     }
   }
   return false;
 }
 
+bool Copier::plan_step(TableCopy& table) {
+  if (table.stage == Stage::Whole) return table.unanswered == 0 && read_range(table);
+  if (table.stage == Stage::Reading && !table.reader.is_at_end()) return read_range(table);
+  if (table.unanswered > 0) return false;
+  if (table.stage == Stage::Reading) table.stage = Stage::Closing;
+  if (table.stage == Stage::Closing && table.waiting_for.empty()) {
+    table.waiting_for = "its indexes, constraints and newest changes";
+    record(table, CopyStatus::Copying);
+  }
+  ++table.unanswered;
+  ready_.push_back({&table, table.stage});
+  return true;
+}
+
 bool Copier::read_range(TableCopy& table) {
-  Step step{&table, Stage::Reading, table.ranges};
+  Step step{&table, table.stage, table.ranges};
   TableReader::Outcome outcome{};
   try {
     outcome = table.reader.read(snapshot_, set_up_.route(), step.pack);
@@ -96,7 +104,8 @@ bool Copier::read_range(TableCopy& table) {
   const bool is_locked = outcome == TableReader::Outcome::Locked;
   const std::string awaited = is_locked ? "an exclusive lock on the table to be released" : "";
   table.bytes += std::ssize(step.pack);
-  if (std::exchange(table.waiting_for, awaited) != awaited || (!is_locked && pg::Clock::now() >= table.next_report)) {
+  const bool is_due = !is_locked && table.stage != Stage::Whole && pg::Clock::now() >= table.next_report;
+  if (std::exchange(table.waiting_for, awaited) != awaited || is_due) {
     record(table, CopyStatus::Copying);
   }
   if (is_locked) return false;
@@ -120,6 +129,9 @@ void Copier::send(Channel& channel) {
     channel.connection->send(name, std::array<std::string_view, 4>{step.table->load_id, scn, argument, step.pack});
   };
   switch (step.stage) {
+    case Stage::Whole:
+      // It may have grown since it was measured, or have large values.
+      return step.table->reader.is_at_end() ? start("whole", "") : start("first", "");
     case Stage::Opening:
       return start("open", step.table->reader.pages() >= kLargeTablePages ? "true" : "false");
     case Stage::Reading:
@@ -146,12 +158,12 @@ void Copier::take_answer(const Step& step, bool is_done) {
   TableCopy& table = *step.table;
   --table.unanswered;
   if (step.stage != table.stage) return;
-  if (step.stage == Stage::Opening) {
+  if (step.stage == Stage::Opening || (step.stage == Stage::Whole && !is_done)) {
     table.stage = Stage::Reading;
   } else if (step.stage == Stage::GivingUp) {
     table.stage = Stage::Over;
     record(table, CopyStatus::Error);
-  } else if (step.stage == Stage::Closing && is_done) {
+  } else if (step.stage != Stage::Reading && is_done) {
     runtime::reach(runtime::FaultPoint::CopyAfterTableClosed);
     table.stage = Stage::Over;
     record(table, CopyStatus::Done);

@@ -12,7 +12,8 @@
 namespace streams::setup {
 
 struct TableCopy {
-  enum class Stage { Opening, Reading, Closing, GivingUp, Over };
+  // A small table begins as Whole, which is the next three in one step.
+  enum class Stage { Whole, Opening, Reading, Closing, GivingUp, Over };
 
   std::int32_t copy_id = 0;
   std::string load_id;
@@ -47,6 +48,7 @@ class Copier {
   };
 
   bool plan_step();
+  bool plan_step(TableCopy& table);
   bool read_range(TableCopy& table);
   void send(Channel& channel);
   bool collect(Channel& channel);

@@ -42,6 +42,14 @@ CREATE FUNCTION streams_catalog.copy_progress(running streams_catalog.operation)
           FROM streams_catalog.table_copy WHERE operation_id = running.operation_id) AS totals
 $$;
 
+CREATE FUNCTION streams_catalog.copy_is_under_way(destination text) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM streams_catalog.destination_state JOIN streams_catalog.operation USING (propagation_id)
+                   WHERE propagation_id IN (SELECT propagation_id FROM streams_catalog.destinations_named(destination))
+                     AND step <> 'DONE' AND worker_status = 'ENABLED');
+END
+$$;
+
 -- What the set-ups of a destination, or of all, still have to do; NULL if nothing. Raises if they have failed.
 CREATE FUNCTION streams_catalog.copy_obstacle(destination text) RETURNS text STABLE LANGUAGE plpgsql AS $$
 DECLARE

@@ -6,30 +6,74 @@ RETURN nullif(concat_ws('.', quote_ident(scope.schema_name), quote_ident(scope.o
 CREATE FUNCTION streams_catalog.scope_level(scope streams_catalog.scope) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN (ARRAY['table', 'schema', 'global'])[num_nulls(scope.schema_name, scope.object_name) + 1];
 
-CREATE FUNCTION streams_catalog.scope_of(relation oid) RETURNS streams_catalog.scope STABLE LANGUAGE sql AS $$
-    SELECT nspname::text, relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE c.oid = relation
+CREATE FUNCTION streams_catalog.scope_of(relation oid) RETURNS streams_catalog.scope STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT (nspname::text, relname::text)::streams_catalog.scope
+            FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = relation);
+END
 $$;
 
--- The tables of the scopes that are copied, each with its partitions. An extension fills its own.
+-- For a table that holds an extension's configuration, the clause that picks the rows which users have added. It may be
+-- empty. NULL for any other table.
+CREATE FUNCTION streams_catalog.configuration_filter(relation oid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT extcondition[array_position(extconfig, relation)] FROM pg_extension
+            WHERE relation = ANY (extconfig) AND extname <> 'pg_streams');
+END
+$$;
+
+-- The same as a condition on the table's rows.
+CREATE FUNCTION streams_catalog.configuration_rows(relation regclass) RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT format('ctid IN (SELECT ctid FROM ONLY %s %s)', relation, filter)
+    FROM streams_catalog.configuration_filter(relation) AS filter WHERE filter IS NOT NULL
+$$;
+
+CREATE FUNCTION streams_catalog.configuration_places(reader regrole, relation regclass) RETURNS SETOF bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT (place[0] * 65536 + place[1])::bigint FROM unnest(streams_catalog.execute_as(reader, format(
+        'SELECT ARRAY(SELECT ctid::text::point FROM ONLY %s %s)', relation,
+        streams_catalog.configuration_filter(relation)))::point[]) AS place;
+END
+$$;
+
+-- The tables of the scopes that are copied, each with its partitions. An extension fills its own, apart from its
+-- configuration.
 CREATE FUNCTION streams_catalog.copied_tables(scopes streams_catalog.scope[]) RETURNS SETOF oid
-STABLE LANGUAGE sql AS $$
-    WITH covered (oid) AS (SELECT streams_catalog.tables_in(scopes))
+STABLE SET enable_nestloop = off LANGUAGE sql AS $$
+    WITH covered (oid) AS MATERIALIZED (SELECT streams_catalog.tables_in(scopes))
     SELECT oid FROM covered JOIN pg_class c USING (oid)
     WHERE (streams_catalog.capture_obstacle(c)).cause IS NULL
-      AND NOT (relispartition AND EXISTS (SELECT FROM pg_inherits
-          WHERE inhrelid = oid AND inhparent IN (TABLE covered)))
-      AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, oid, 'e'))
+      AND NOT (relispartition AND oid IN (SELECT inhrelid FROM pg_inherits JOIN covered ON inhparent = covered.oid))
+      AND (streams_catalog.extension_of(c.tableoid, oid) IS NULL OR streams_catalog.configuration_filter(oid) IS NOT NULL)
 $$;
 
 -- A table and its partitions, as the query's snapshot shows them, which pg_partition_tree does not heed.
-CREATE FUNCTION streams_catalog.table_tree(root oid) RETURNS SETOF pg_class STABLE LANGUAGE sql AS $$
-    WITH RECURSIVE tree AS (
-        SELECT c AS member FROM pg_class c WHERE oid = root
-        UNION ALL
-        SELECT c FROM tree JOIN pg_inherits ON inhparent = (member).oid JOIN pg_class c ON c.oid = inhrelid
-        WHERE c.relispartition)
-    SELECT member FROM tree
+CREATE FUNCTION streams_catalog.table_tree(root oid) RETURNS SETOF pg_class
+STABLE ROWS 3 SET enable_nestloop = on LANGUAGE plpgsql AS $$
+DECLARE
+    member pg_class := (SELECT c FROM pg_class c WHERE oid = root);
+BEGIN
+    IF member.oid IS NOT NULL THEN
+        RETURN NEXT member;
+    END IF;
+    IF member.relkind = 'p' THEN
+        RETURN QUERY SELECT t.* FROM pg_inherits, streams_catalog.table_tree(inhrelid) t WHERE inhparent = root;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.table_trees(roots oid[], OUT root oid, OUT member oid) RETURNS SETOF record
+STABLE SET enable_nestloop = on LANGUAGE sql AS $$
+    SELECT id, t.oid FROM unnest(roots) AS id, streams_catalog.table_tree(id) t
+$$;
+
+-- Those of the table and its partitions that may have rows. It keeps no lock.
+CREATE FUNCTION streams_catalog.nonempty_leaves(root oid) RETURNS oid[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT oid FROM streams_catalog.table_tree(root) WHERE relkind = 'r' AND pg_relation_size(oid) > 0);
+END
 $$;
 
 CREATE FUNCTION streams_catalog.column_outline(relation oid) RETURNS text STABLE LANGUAGE sql AS $$
@@ -105,6 +149,10 @@ CREATE FUNCTION streams_catalog.describe_table(relation oid, options jsonb) RETU
         'schema_name', ruled.schema_name, 'object_name', ruled.object_name,
         'is_renamed', (ruled.schema_name, ruled.object_name) <> (scope.schema_name, scope.object_name),
         'owner', rolname, 'owner_is_superuser', rolsuper, 'parts', streams_catalog.describe_parts(relation),
+        'extension', (SELECT extname FROM pg_extension WHERE oid = streams_catalog.extension_of(c.tableoid, c.oid)),
+        'has_configuration', CASE WHEN streams_catalog.configuration_filter(relation) IS NOT NULL
+                                   AND has_table_privilege(streams_catalog.caller(), relation, 'SELECT')
+                                  THEN streams_catalog.has_rows(relation) END,
         'unlogged', (SELECT jsonb_agg(streams_catalog.scope_name(streams_catalog.scope_of(t.oid)))
                      FROM streams_catalog.table_tree(relation) t WHERE t.relpersistence = 'u'),
         'columns', (SELECT jsonb_agg(jsonb_build_object(

@@ -41,15 +41,17 @@ link::LinkOptions own_login(Oid role, Oid server) {
   return options;
 }
 
-void check_login(const link::LinkOptions& options) {
+std::optional<Failure> login_failure(const link::LinkOptions& options) {
   const std::string name = queries::global_name();
   try {
     link::Connection connection(options, "pg_streams");
-    if (connection.query(queries::kGlobalName).at(0).at(0) == name) return;
+    if (connection.query(queries::kGlobalName).at(0).at(0) == name) return std::nullopt;
     throw Failure(sqlstate::kInvalidParameter, cat("database link ", options.link_name, " leads elsewhere"));
+  } catch (const pg::ServerError&) {
+    throw;
   } catch (const Failure& failure) {
-    throw Failure(failure.sqlstate, cat("pg_dump cannot log in to read the definitions: ", failure.message),
-                  "Create a database link that leads to this database, and pass it as source_database.");
+    return Failure(failure.sqlstate, cat("pg_dump cannot log in to read the definitions: ", failure.message),
+                   "Create a database link that leads to this database, and pass it as source_database.");
   }
 }
 
@@ -62,8 +64,13 @@ std::string conninfo_item(const std::string& keyword, const std::string& value) 
   return item + "' ";
 }
 
-std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login, pg::Milliseconds network_timeout) {
-  check_login(login);
+// What to dump: an exported snapshot, and patterns for the tables to leave out.
+struct Extent {
+  std::string snapshot;
+  std::vector<std::string> unwanted_tables;
+};
+
+std::string archive_of(const Extent& extent, const link::LinkOptions& login, pg::Milliseconds network_timeout) {
   std::vector<std::string> environment{"LC_ALL=C",
                                        "PGOPTIONS=-c standard_conforming_strings=on -c quote_all_identifiers=off"};
   std::string conninfo;
@@ -77,14 +84,14 @@ std::string archive_of(std::int32_t operation_id, const link::LinkOptions& login
       "--format=custom",
       "--schema-only",
       "--no-password",
+      "--no-privileges",
       "--no-subscriptions",
       "--no-publications",
       cat("--encoding=", GetDatabaseEncodingName()),
-      "--snapshot=" + queries::export_snapshot(),
+      "--snapshot=" + extent.snapshot,
       "--dbname=" + conninfo,
   };
-  for (const std::string& pattern : queries::unwanted_tables(operation_id))
-    arguments.push_back("--exclude-table=" + pattern);
+  for (const std::string& pattern : extent.unwanted_tables) arguments.push_back("--exclude-table=" + pattern);
   return run_client("pg_dump", std::move(arguments), std::move(environment), network_timeout);
 }
 
@@ -163,26 +170,52 @@ std::string entries_of(const std::string& script) {
   return cat("[", json, "]");
 }
 
-}  // namespace
-
-std::string dump_definitions(std::int32_t operation_id, const queries::Route& route) {
-  const link::LinkOptions login = own_login(route.owner, queries::link_to_source(operation_id));
-  const pg::Milliseconds timeout = link::network_timeout_of(queries::link_of(route.propagation_id));
+// Owners and privileges are left to access_of.
+std::string dump(const Extent& extent, const link::LinkOptions& login, pg::Milliseconds timeout) {
   std::string archive;
   try {
-    archive = archive_of(operation_id, login, timeout);
+    archive = archive_of(extent, login, timeout);
   } catch (const ProgramFailure&) {
     // Its exit status does not tell a lost connection from a cause that lasts.
-    archive = archive_of(operation_id, login, timeout);
+    archive = archive_of(extent, login, timeout);
   }
-  std::string script = run_program(
-      "pg_restore", {"--verbose", "--no-tablespaces", "--no-table-access-method", "--file=-"}, {"LC_ALL=C"}, archive);
+  std::string script =
+      run_program("pg_restore", {"--verbose", "--no-owner", "--no-tablespaces", "--no-table-access-method", "--file=-"},
+                  {"LC_ALL=C"}, archive);
   remove_psql_commands(script);
   return entries_of(script);
 }
 
+}  // namespace
+
+std::string dump_definitions(SetUp& set_up, std::int32_t operation_id) {
+  const Route& route = set_up.route();
+  const Oid own_link = queries::link_to_source(operation_id);
+  const link::LinkOptions login = own_login(route.owner, own_link);
+  const Extent extent{queries::export_snapshot(), queries::unwanted_tables(operation_id)};
+  const std::optional<Failure> failure = login_failure(login);
+  if (!failure) return dump(extent, login, link::network_timeout_of(queries::link_of(route.propagation_id)));
+  if (!OidIsValid(own_link)) {
+    auto entries = set_up.ask(queries::kDump,
+                              {route.source_database, extent.snapshot, queries::array_literal(extent.unwanted_tables)});
+    if (entries) return std::move(*entries);
+  }
+  throw Failure(*failure);
+}
+
+// dump_over_link(server, role, snapshot, unwanted_tables)
+STREAMS_FUNCTION(dump_over_link) {
+  Extent extent{.snapshot = std::string(pg::text_argument(fcinfo, 2)), .unwanted_tables = {}};
+  pg::read_datum(PG_GETARG_DATUM(3), TEXTARRAYOID, extent.unwanted_tables);
+  const link::LinkOptions login = link::options_of(PG_GETARG_OID(0), PG_GETARG_OID(1));
+  // The source's backend cannot be seen from here, so one that waits for a lock would count as silent.
+  constexpr int kPatience = 20;
+  return pg::result(fcinfo, dump(extent, login, kPatience * login.network_timeout));
+}
+
 STREAMS_FUNCTION(check_own_login) {
-  check_login(own_login(PG_GETARG_OID(0), PG_ARGISNULL(1) ? InvalidOid : PG_GETARG_OID(1)));
+  const auto failure = login_failure(own_login(PG_GETARG_OID(0), PG_ARGISNULL(1) ? InvalidOid : PG_GETARG_OID(1)));
+  if (failure) throw Failure(*failure);
   return pg::kVoid;
 }
 

@@ -24,7 +24,18 @@ void set_up_way_back(SetUp& set_up, const std::string& request) {
   set_up.await([&] { return set_up.ask(queries::kSetUpWayBack, {request, std::exchange(is_first, "false")}); });
 }
 
+void copy_large_objects(SetUp& set_up, const Operation& operation) {
+  constexpr std::size_t kAtOnce = 200;
+  const std::vector<Oid> ids = queries::large_objects_to_copy(operation.id);
+  for (std::size_t done = 0; done < ids.size(); done += kAtOnce) {
+    set_up.note_waiting(cat("large objects, of which ", ids.size() - done, " are left"));
+    queries::send_large_objects(set_up.route(), std::span(ids).subspan(done, std::min(kAtOnce, ids.size() - done)));
+    set_up.prepare_new_operations();
+  }
+}
+
 void finish(SetUp& set_up, const Operation& operation) {
+  if (operation.step != Step::CatchUp) copy_large_objects(set_up, operation);
   const std::string request = queries::operation_request(operation.id);
   if (operation.is_two_way) set_up_way_back(set_up, request);
   queries::request_mark();

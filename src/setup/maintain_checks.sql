@@ -9,6 +9,18 @@ CREATE FUNCTION streams_catalog.own_link(options jsonb) RETURNS oid STABLE LANGU
 RETURN (SELECT min(server_id) FROM streams_catalog.link
         WHERE link_name = coalesce($1 ->> 'source_link', streams_catalog.global_name()));
 
+-- Where pg_dump cannot log in here, the destination's can, if it has a link back and is of no older version.
+CREATE FUNCTION streams_catalog.may_dump_at_destination(options jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN streams_catalog.own_link(options) IS NULL
+       AND streams_catalog.refusal_of('SELECT streams_catalog.check_own_login(%L, NULL)', streams_catalog.caller()::text) <> '{}'
+       AND streams_catalog.query_link(
+               streams_catalog.find_link(options ->> 'link_name'), streams_catalog.caller(),
+               'SELECT streams_catalog.receiver_may_dump($1, $2::int)', streams_catalog.global_name(),
+               current_setting('server_version_num'))::boolean;
+END
+$$;
+
 CREATE FUNCTION streams_catalog.source_findings(
     scopes streams_catalog.scope[], tables oid[], reader regrole, options jsonb)
 RETURNS SETOF text LANGUAGE plpgsql AS $$
@@ -82,6 +94,8 @@ DECLARE
         'source_database', streams_catalog.global_name(),
         'system_id', (SELECT system_identifier FROM pg_control_system()),
         'timeline', ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint,
+        'containers', ARRAY(SELECT streams_catalog.container_access(scopes)
+                            WHERE options ->> 'mode' NOT IN ('NONE', 'RESETLOGS', 'RESYNC')),
         'tables', ARRAY(SELECT streams_catalog.describe_table(copied, options) FROM unnest(tables) AS copied));
     answer jsonb;
 BEGIN
@@ -106,7 +120,8 @@ BEGIN
             findings := findings || SQLERRM;
     END;
     IF options ->> 'mode' NOT IN ('NONE', 'RESETLOGS')
-       AND ((answer -> 'needs_definitions')::boolean OR (scopes[1]).object_name IS NULL) THEN
+       AND ((answer -> 'needs_definitions')::boolean OR (scopes[1]).object_name IS NULL)
+       AND NOT streams_catalog.may_dump_at_destination(options) THEN
         findings := findings || ARRAY(SELECT 'here, ' || unnest(streams_catalog.refusal_of(
             'SELECT streams_catalog.check_own_login(%L, %L)',
             streams_catalog.caller()::text, streams_catalog.own_link(options)::text)));
@@ -133,23 +148,52 @@ $$;
 CREATE FUNCTION streams_catalog.warn_of_what_stays(scopes streams_catalog.scope[], tables oid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
+    is_global boolean := streams_catalog.global_scope() = ANY (scopes);
     staying text := array_to_string(ARRAY(
-        SELECT 'large objects' WHERE EXISTS (SELECT FROM pg_largeobject_metadata)
+        SELECT CASE WHEN is_global THEN 'later changes to large objects' ELSE 'large objects' END
+               || ', until streams_adm.sync_large_objects is called'
+        WHERE EXISTS (SELECT FROM pg_largeobject_metadata)
+        UNION ALL
+        (SELECT pg_describe_object(class, object, 0) FROM (
+             SELECT tableoid, oid FROM pg_foreign_server WHERE oid NOT IN (SELECT server_id FROM streams_catalog.link)
+             UNION ALL SELECT tableoid, oid FROM pg_publication
+             UNION ALL SELECT tableoid, oid FROM pg_subscription WHERE subdbid = streams_catalog.own_database()
+         ) AS site_object (class, object) WHERE is_global ORDER BY 1)
+        UNION ALL
+        (SELECT format('%s, unless the destination has its foreign server', pg_describe_object(class, object, 0))
+         FROM streams_catalog.foreign_object JOIN streams_catalog.owned_object USING (class, object)
+         WHERE streams_catalog.any_covers(scopes, (streams_catalog.schema_of(class, object), NULL)) ORDER BY 1)
         UNION ALL
         (SELECT format('the rows of %s, which is %s', c.oid::regclass, cause)
          FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, streams_catalog.capture_obstacle(c)
-         WHERE relkind IN ('r', 'm', 'f') AND cause IS NOT NULL AND NOT streams_catalog.is_internal_schema(nspname)
+         WHERE relkind = 'r' AND cause IS NOT NULL AND NOT streams_catalog.is_internal_schema(nspname)
            AND EXISTS (SELECT FROM unnest(scopes) AS s WHERE streams_catalog.covers(s, nspname, relname))
          ORDER BY 1)
         UNION ALL
         (SELECT format('foreign key %I of %s, whose other table is left out', conname, conrelid::regclass)
          FROM pg_constraint
-         WHERE contype = 'f' AND conrelid = ANY (tables) AND conparentid = 0
+         WHERE contype = 'f' AND conrelid IN (SELECT unnest(tables)) AND conparentid = 0
            AND confrelid NOT IN (SELECT streams_catalog.tables_in(scopes))
          ORDER BY 1)), '; ');
 BEGIN
     IF staying <> '' THEN
         RAISE WARNING 'these will not reach the destination: %', staying;
+    END IF;
+END
+$$;
+
+-- Takes the destination's answer to the checks.
+CREATE FUNCTION streams_catalog.warn_of_access(answer jsonb, options jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    warning text;
+BEGIN
+    FOR warning IN SELECT jsonb_array_elements_text(answer -> 'warnings') LOOP
+        RAISE WARNING 'at %, %', options ->> 'link_name', warning;
+    END LOOP;
+    IF (answer -> 'is_restricted')::boolean AND (answer -> 'needs_definitions')::boolean THEN
+        RAISE NOTICE 'the user of link % is no superuser, and may be unable to copy some owners and privileges',
+            options ->> 'link_name'
+            USING HINT = 'After the copy, streams_adm.health_check there has the statements to run.';
     END IF;
 END
 $$;

@@ -98,7 +98,8 @@ CREATE FUNCTION streams_catalog.load_request(wanted int, scope streams_catalog.s
 RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT to_jsonb(streams_catalog.arriving_name(options, scope)) || jsonb_build_object(
         'apply_name', apply_name, 'scn', $4, 'definition', streams_catalog.definition_digest(relation),
-        'replaced_rows', CASE mode WHEN 'RESYNC' THEN streams_catalog.replaced_rows(
+        'replaced_rows', CASE WHEN mode = 'RESYNC' AND streams_catalog.configuration_filter(relation) IS NULL
+                              THEN streams_catalog.replaced_rows(
             capture_id, propagation_id, streams_catalog.global_name(), relation, $4) END)
     FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
     WHERE operation_id = wanted
@@ -106,23 +107,6 @@ $$;
 
 
 
-CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump jsonb, tables oid[]) RETURNS jsonb
-STABLE LANGUAGE sql AS $$
-    SELECT jsonb_build_object(
-        'apply_name', apply_name, 'ordinary_roles', ARRAY(SELECT oid::regrole FROM pg_roles WHERE NOT rolsuper),
-        'entries', streams_catalog.wanted_definitions(
-            dump, tables,
-            CASE WHEN NOT EXISTS (SELECT FROM unnest(scopes) WHERE schema_name IS NULL)
-                 THEN ARRAY(SELECT schema_name FROM unnest(scopes) WHERE object_name IS NULL) END,
-            step = 'DEFINE',
-            streams_catalog.maintained_scopes(propagation_id),
-            ARRAY(SELECT relation::oid FROM streams_catalog.table_copy c
-                  WHERE c.propagation_id = destination.propagation_id
-                    AND streams_catalog.arriving_name(options, (schema_name, object_name))
-                        <> (schema_name, object_name)::streams_catalog.scope)))
-    FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
-    WHERE operation_id = wanted
-$$;
 
 -- Once an operation is done.
 CREATE FUNCTION streams_catalog.start_following_sequences(finished int) RETURNS void LANGUAGE sql AS $$
@@ -130,7 +114,7 @@ CREATE FUNCTION streams_catalog.start_following_sequences(finished int) RETURNS 
     UPDATE streams_catalog.sequence_job job SET digests = '{}' FROM streams_catalog.operation
     WHERE operation_id = finished AND job.process_id = propagation_id;
     -- Only the first operation turns following on, so that a later one does not undo the user's choice.
-    SELECT streams_catalog.follow_sequences(propagation_id, NOT is_two_way)
+    SELECT streams_catalog.follow_sequences(propagation_id, NOT is_two_way AND NOT options ? 'defers_sequences')
     FROM streams_catalog.operation o,
          LATERAL (SELECT (options -> 'bi_directional')::boolean OR options ? 'is_way_back') AS kind (is_two_way)
     WHERE operation_id = finished AND (is_two_way OR NOT EXISTS (

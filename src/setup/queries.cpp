@@ -103,6 +103,21 @@ void start_following_sequences(std::int32_t operation_id) {
   pg::execute("SELECT streams_catalog.start_following_sequences($1)", operation_id);
 }
 
+std::vector<Oid> large_objects_to_copy(std::int32_t operation_id) {
+  return pg::query_column<Oid>(R"(SELECT m.oid FROM streams_catalog.operation, pg_largeobject_metadata m
+                                  WHERE operation_id = $1 AND mode IN ('SINGLE_SCN', 'ONE_BY_ONE')
+                                    AND streams_catalog.global_scope() = ANY (scopes) ORDER BY 1)",
+                               operation_id);
+}
+
+void send_large_objects(const Route& route, std::span<const Oid> ids) {
+  for (const std::string& problem :
+       pg::query_column<std::string>("SELECT streams_catalog.send_large_objects($1, $2::regrole, $3)",
+                                     link_of(route.propagation_id), route.owner, ids)) {
+    pg::report(WARNING, problem);
+  }
+}
+
 void request_mark() { pg::execute("SELECT streams_catalog.request_mark(streams_catalog.flush_wal())"); }
 
 std::optional<std::string> start_point_blocker() {
@@ -125,31 +140,38 @@ std::vector<TableToCopy> tables_to_copy(std::int32_t operation_id) {
       "SELECT * FROM streams_catalog.tables_to_copy($1)", operation_id);
 }
 
-std::string load_request(std::int32_t operation_id, const TableToCopy& table, Scn scn) {
-  return pg::query_value<std::string>("SELECT streams_catalog.load_request($1, ($2, $3), $4, $5)", operation_id,
-                                      table.schema, table.name, table.relation, scn);
+std::string load_requests(std::int32_t operation_id, std::span<const TableToCopy> tables, Scn scn) {
+  std::string requests;
+  for (const TableToCopy& table : tables) {
+    requests += cat(requests.empty() ? "" : ",",
+                    pg::query_value<std::string>("SELECT streams_catalog.load_request($1, ($2, $3), $4, $5)",
+                                                 operation_id, table.schema, table.name, table.relation, scn));
+  }
+  return cat("[", requests, "]");
 }
 
 std::vector<WiderScope> wider_scopes(std::int32_t operation_id) {
   return pg::query<&WiderScope::request, &WiderScope::scn>(
-      R"(SELECT streams_catalog.load_request($1, scope, NULL, scn), scn
+      R"(SELECT jsonb_build_array(streams_catalog.load_request($1, scope, NULL, scn)), scn
          FROM streams_catalog.operation, unnest(scopes) AS scope WHERE operation_id = $1 AND object_name IS NULL)",
       operation_id);
 }
 
-Load parse_load(const std::optional<std::string>& answer) {
+std::vector<Load> parse_loads(const std::optional<std::string>& answer) {
   struct Row {
     std::string id;
     bool is_missing = false;
     std::string state;
     Scn done_scn = kNoScn;
   };
-  const Row row =
-      pg::query<&Row::id, &Row::is_missing, &Row::state, &Row::done_scn>(
-          "SELECT * FROM jsonb_to_record($1::jsonb) AS (load_id text, is_missing boolean, state text, done_scn pg_lsn)",
-          answer)
-          .at(0);
-  return {row.id, row.is_missing, named<LoadState>(kLoadStateNames, row.state), row.done_scn};
+  std::vector<Load> loads;
+  for (const Row& row : pg::query<&Row::id, &Row::is_missing, &Row::state, &Row::done_scn>(
+           "SELECT * FROM jsonb_to_recordset($1::jsonb) AS (load_id text, is_missing boolean, state text, done_scn "
+           "pg_lsn)",
+           answer)) {
+    loads.push_back({row.id, row.is_missing, named<LoadState>(kLoadStateNames, row.state), row.done_scn});
+  }
+  return loads;
 }
 
 void note_snapshot(std::int32_t operation_id, Scn scn) {
@@ -212,18 +234,30 @@ void check_may_read(Oid role, Oid table) {
   pg::execute("SELECT streams_catalog.check_may_read($1::regrole, streams_catalog.scope_of($2))", role, table);
 }
 
+std::optional<std::set<std::int64_t>> configuration_rows(Oid role, Oid table) {
+  if (pg::query_value<bool>("SELECT streams_catalog.configuration_filter($1) IS NULL", table)) return std::nullopt;
+  const auto places =
+      pg::query_column<std::int64_t>("SELECT streams_catalog.configuration_places($1::regrole, $2)", role, table);
+  return std::set(places.begin(), places.end());
+}
+
 std::string definitions_request(std::int32_t operation_id, const std::string& dump, std::span<const Oid> tables) {
   return pg::query_value<std::string>("SELECT streams_catalog.definitions_request($1, $2::jsonb, $3)", operation_id,
                                       dump, tables);
 }
 
-void note_sent_triggers(const std::string& dump, const std::optional<std::string>& triggers) {
-  pg::execute("SELECT streams_catalog.note_sent_triggers($1::jsonb, $2::text[])", dump, triggers);
+void note_sent_triggers(const std::string& request, const std::optional<std::string>& triggers) {
+  if (triggers != "{}")
+    pg::execute("SELECT streams_catalog.note_sent_triggers($1::jsonb, $2::text[])", request, triggers);
 }
 
 std::string global_name() { return pg::query_value<std::string>("SELECT streams_catalog.global_name()"); }
 
 std::string export_snapshot() { return pg::query_value<std::string>("SELECT pg_export_snapshot()"); }
+
+std::string array_literal(const std::vector<std::string>& texts) {
+  return pg::query_value<std::string>("SELECT $1", texts);
+}
 
 Oid link_to_source(std::int32_t operation_id) {
   return pg::query_value<Oid>(

@@ -15,13 +15,17 @@ inline constexpr const char* kPing = "SELECT true";
 inline constexpr const char* kGlobalName = "SELECT streams_catalog.receiver_global_name()";
 inline constexpr const char* kPrepare = "SELECT streams_catalog.receiver_prepare($1::jsonb)";
 inline constexpr const char* kNoteRowVersions = "SELECT streams_catalog.receiver_note_row_versions($1::jsonb)";
-inline constexpr const char* kBeginLoad = "SELECT streams_catalog.receiver_begin_load($1::jsonb)";
+inline constexpr const char* kBeginLoads = "SELECT streams_catalog.receiver_begin_loads($1::jsonb)";
+inline constexpr const char* kDump = "SELECT streams_catalog.receiver_dump($1, $2, $3::text[])";
 inline constexpr const char* kSendDefinitions = "SELECT streams_catalog.receiver_owe_definitions($1::jsonb)";
 inline constexpr const char* kListNewTriggers = "SELECT streams_catalog.receiver_owed_triggers($1::jsonb)";
 inline constexpr const char* kCreateDefinitions = "SELECT streams_catalog.receiver_create_definitions($1::jsonb)";
 inline constexpr const char* kOpenLoad = "SELECT streams_catalog.receiver_open_load($1::int, $2::pg_lsn, $3::bool)";
 inline constexpr const char* kLoadRange =
     "SELECT streams_catalog.receiver_load_range($1::int, $2::pg_lsn, $3::int, $4)";
+inline constexpr const char* kLoadWhole = "SELECT streams_catalog.receiver_load_whole($1::int, $2::pg_lsn, $4)::text";
+inline constexpr const char* kLoadFirstRange = R"(SELECT streams_catalog.receiver_open_load($1::int, $2::pg_lsn, false),
+                                                        streams_catalog.receiver_load_range($1::int, $2::pg_lsn, 0, $4))";
 inline constexpr const char* kCloseLoad =
     "SELECT streams_catalog.receiver_close_load($1::int, $2::pg_lsn, $3::int)::text";
 inline constexpr const char* kGiveUpLoad = "SELECT streams_catalog.receiver_give_up_load($1::int)";
@@ -52,7 +56,7 @@ struct TableToCopy {
   bool has_changed = false;
 };
 
-// The answer to kBeginLoad.
+// An item of the answer to kBeginLoads.
 struct Load {
   std::string id;
   // Whether the destination lacks the table.
@@ -62,7 +66,7 @@ struct Load {
 };
 
 struct WiderScope {
-  // For kBeginLoad.
+  // For kBeginLoads.
   std::string request;
   Scn scn = kNoScn;
 };
@@ -118,6 +122,9 @@ void note_prepared(std::int32_t propagation_id, const std::string& apply_name);
 
 void start_following_sequences(std::int32_t operation_id);
 
+// None unless the operation copies the whole database.
+std::vector<Oid> large_objects_to_copy(std::int32_t operation_id);
+void send_large_objects(const Route& route, std::span<const Oid> ids);
 // Has the captures send their position at once.
 void request_mark();
 
@@ -130,12 +137,12 @@ std::optional<std::string> way_back_blocker(const std::string& row_versions);
 // These two run in the copy's snapshot.
 std::vector<TableToCopy> tables_to_copy(std::int32_t operation_id);
 
-std::string load_request(std::int32_t operation_id, const TableToCopy& table, Scn scn);
+std::string load_requests(std::int32_t operation_id, std::span<const TableToCopy> tables, Scn scn);
 
 // The operation's schemas, or its whole database.
 std::vector<WiderScope> wider_scopes(std::int32_t operation_id);
 
-Load parse_load(const std::optional<std::string>& answer);
+std::vector<Load> parse_loads(const std::optional<std::string>& answer);
 void note_snapshot(std::int32_t operation_id, Scn scn);
 
 // Starts the table's row of table_copy afresh, and returns its id.
@@ -155,17 +162,20 @@ std::vector<Leaf> leaves_of(Oid table);
 
 std::string storage_digest(Oid table);
 void check_may_read(Oid role, Oid table);
+// For an extension's configuration table: where the rows are that users have added, each as page * 65536 + offset.
+std::optional<std::set<std::int64_t>> configuration_rows(Oid role, Oid table);
 
-// For kSendDefinitions.
+// For kSendDefinitions. It runs in the copy's snapshot.
 std::string definitions_request(std::int32_t operation_id, const std::string& dump, std::span<const Oid> tables);
 
 // `triggers` is the answer to kListNewTriggers.
-void note_sent_triggers(const std::string& dump, const std::optional<std::string>& triggers);
+void note_sent_triggers(const std::string& request, const std::optional<std::string>& triggers);
 
 // Running pg_dump.
 std::string global_name();
 
 std::string export_snapshot();
+std::string array_literal(const std::vector<std::string>& texts);
 
 // The link by which the operation logs in to this database, if the user named one.
 Oid link_to_source(std::int32_t operation_id);

@@ -12,6 +12,9 @@
 namespace streams::setup {
 namespace {
 
+// Each may lock a table at the destination.
+constexpr std::size_t kLoadsAtOnce = 100;
+
 class Round {
  public:
   Round(SetUp& set_up, const Operation& operation) : set_up_(set_up), operation_(operation) {}
@@ -20,11 +23,13 @@ class Round {
     await_old_transactions();
     create_definitions();
     if (operation_.mode == Mode::Resync) await_destinations_writes(set_up_, operation_.id);
+    set_up_.note_waiting("the snapshot and the source's definitions");
     const CopySnapshot snapshot([this](Scn scn) { list_tables(scn); });
     propagation::check_history_for_copy(set_up_.route().propagation_id, snapshot.scn());
     std::vector<TableCopy> copies = record_tables(snapshot.scn());
     define();
     if (is_first()) open_wider_scopes();
+    set_up_.note_waiting("");
     runtime::reach(runtime::FaultPoint::CopyAfterDefinitions);
     Copier(set_up_, snapshot, operation_.parallelism).run(copies);
     CopySnapshot::release();
@@ -47,8 +52,8 @@ class Round {
     set_up_.await([&] { return queries::snapshot_blocker(next); });
   }
 
-  Load begin_load(const std::string& request) {
-    return queries::parse_load(set_up_.ask(queries::kBeginLoad, {request}));
+  std::vector<Load> begin_loads(const std::string& requests) {
+    return queries::parse_loads(set_up_.ask(queries::kBeginLoads, {requests}));
   }
 
   void close_empty_load(const Load& load, Scn scn) {
@@ -59,13 +64,24 @@ class Round {
   void list_tables(Scn scn) {
     runtime::reach(runtime::FaultPoint::CopyAfterSnapshot);
     bool needs_dump = is_first() && !queries::wider_scopes(operation_.id).empty();
-    for (const queries::TableToCopy& table : queries::tables_to_copy(operation_.id)) {
-      const Load load = begin_load(queries::load_request(operation_.id, table, scn));
-      needs_dump |= load.is_missing;
-      tables_.push_back({table, load, TableReader(operation_.mode == Mode::DdlOnly ? InvalidOid : table.relation)});
-      if (is_one_by_one() && !is_first() && !table.has_changed) break;
+    std::vector<queries::TableToCopy> open = queries::tables_to_copy(operation_.id);
+    if (is_one_by_one() && !is_first()) {
+      const auto unchanged = std::ranges::find(open, false, &queries::TableToCopy::has_changed);
+      if (unchanged != open.end()) open.erase(unchanged + 1, open.end());
     }
-    if (needs_dump) dump_ = dump_definitions(operation_.id, set_up_.route());
+    std::vector<Oid> relations;
+    while (tables_.size() < open.size()) {
+      const auto some = std::span(open).subspan(tables_.size(), std::min(kLoadsAtOnce, open.size() - tables_.size()));
+      const std::vector<Load> loads = begin_loads(queries::load_requests(operation_.id, some, scn));
+      for (std::size_t i = 0; i < some.size(); ++i) {
+        const Oid read = operation_.mode == Mode::DdlOnly ? InvalidOid : some[i].relation;
+        tables_.push_back({some[i], loads.at(i), TableReader(read, set_up_.route().owner)});
+        relations.push_back(some[i].relation);
+        needs_dump |= loads[i].is_missing;
+      }
+    }
+    if (needs_dump)
+      definitions_ = queries::definitions_request(operation_.id, dump_definitions(set_up_, operation_.id), relations);
   }
 
   bool is_one_by_one() const { return operation_.mode == Mode::OneByOne; }
@@ -98,6 +114,7 @@ class Round {
         const std::optional<std::int32_t> copy_id = record_table(table);
         if (!copy_id || (is_one_by_one() && !copies.empty())) continue;
         copies.push_back({*copy_id, table.load.id, std::move(table.reader)});
+        if (copies.back().reader.is_small()) copies.back().stage = TableCopy::Stage::Whole;
         if (operation_.mode == Mode::DdlOnly) copies.back().stage = TableCopy::Stage::Closing;
       }
       queries::note_snapshot(operation_.id, scn);
@@ -106,12 +123,10 @@ class Round {
   }
 
   void define() {
-    if (dump_.empty()) return;
-    std::vector<Oid> relations;
-    relations.reserve(tables_.size());
-    for (const Table& table : tables_) relations.push_back(table.source.relation);
-    set_up_.ask(queries::kSendDefinitions, {queries::definitions_request(operation_.id, dump_, relations)});
-    queries::note_sent_triggers(std::exchange(dump_, {}),
+    if (definitions_.empty()) return;
+    set_up_.note_waiting("the destination to create the definitions");
+    set_up_.ask(queries::kSendDefinitions, {definitions_});
+    queries::note_sent_triggers(std::exchange(definitions_, {}),
                                 set_up_.ask(queries::kListNewTriggers, {queries::operation_request(operation_.id)}));
     create_definitions();
   }
@@ -126,14 +141,15 @@ class Round {
   // Every table that exists now has a load of its own. So the schema's or global load can end, and its SCN then applies
   // only to tables that are created later.
   void open_wider_scopes() {
-    for (const auto& [request, scn] : queries::wider_scopes(operation_.id)) close_empty_load(begin_load(request), scn);
+    for (const auto& [request, scn] : queries::wider_scopes(operation_.id))
+      close_empty_load(begin_loads(request).at(0), scn);
     queries::set_step(operation_.id, Step::Copy);
   }
 
   SetUp& set_up_;
   const Operation& operation_;
   std::vector<Table> tables_;
-  std::string dump_;
+  std::string definitions_;
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ namespace {
 constexpr std::size_t kRangeBytes = std::size_t{2} << 20U;
 // Bounds how long the lock is held where few rows pass the rules.
 constexpr BlockNumber kRangePages = 2048;
+constexpr std::int64_t kSmallTablePages = 16;
 
 // The encoder takes a value that is out of line for one that an update left alone.
 HeapTuple whole_tuple(TupleTableSlot* slot) {
@@ -39,11 +40,14 @@ std::optional<std::int64_t> size_if_free(Oid id) {
 
 }  // namespace
 
-TableReader::TableReader(Oid table) : table_(table) {
+TableReader::TableReader(Oid table, Oid reader)
+    : table_(table), wanted_places_(queries::configuration_rows(reader, table)) {
   for (auto& [id, digest, pages] : queries::leaves_of(table)) {
     leaves_.push_back({id, std::move(digest), size_if_free(id).value_or(pages)});
   }
 }
+
+bool TableReader::is_small() const { return leaves_.size() == 1 && leaves_.front().pages <= kSmallTablePages; }
 
 std::int64_t TableReader::pages_read() const {
   std::int64_t sum = ItemPointerGetBlockNumberNoCheck(&position_);
@@ -102,6 +106,9 @@ std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot
   format::Change change{.table = description.get(), .scn = snapshot.scn()};
   position_ = last;
   while (pg::call([&] { return table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot); })) {
+    const std::int64_t place =
+        std::int64_t{ItemPointerGetBlockNumber(&slot->tts_tid)} * 65536 + ItemPointerGetOffsetNumber(&slot->tts_tid);
+    if (wanted_places_ && !wanted_places_->contains(place)) continue;
     const pg::MemoryScope scope(row_memory);
     change.new_row = pg::call([&] { return encoder.encode(whole_tuple(slot), capture::RowEncoder::Columns::All); });
     rows_ += filter.add(change);

@@ -11,8 +11,10 @@ class TableReader {
   enum class Outcome { Read, Locked, Changed };
 
   // Make it in the snapshot's first look. `table` may be partitioned, or InvalidOid for one with no rows.
-  explicit TableReader(Oid table);
+  TableReader(Oid table, Oid reader);
 
+  // Whether it has one leaf, with few pages.
+  bool is_small() const;
   bool is_at_end() const { return leaf_ == leaves_.size(); }
 
   // Packs the next range. Changed means that the snapshot can no longer read the table. Call it between transactions.
@@ -34,6 +36,8 @@ class TableReader {
 
   Oid table_;
   std::vector<Leaf> leaves_;
+  // Set if only some rows are copied.
+  std::optional<std::set<std::int64_t>> wanted_places_;
   std::size_t leaf_ = 0;
   // The last row read; of block zero and offset zero before the first.
   ItemPointerData position_{};

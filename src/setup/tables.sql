@@ -93,8 +93,9 @@ CREATE TABLE streams_catalog.load (
 CREATE TRIGGER announce_change AFTER INSERT OR DELETE OR UPDATE OF state ON streams_catalog.load
     FOR EACH ROW EXECUTE FUNCTION streams_catalog.announce_change();
 
--- Committed with a range's rows, so that none is loaded twice. Number -1 has the TRUNCATEs that say which rows a
--- replacement takes the place of. Lower ones mark the transactions that wrote held changes.
+-- A row commits with its range's rows, so that no range is loaded twice. Negative numbers are no ranges: -1 has the
+-- TRUNCATEs that say which rows a replacement removes, and the xmin of each lower one identifies a transaction that
+-- wrote held changes.
 CREATE TABLE streams_catalog.loaded_range (
     load_id int REFERENCES streams_catalog.load ON DELETE CASCADE,
     range_number int,
@@ -120,10 +121,27 @@ CREATE TABLE streams_catalog.owed_statement (
     load_id int REFERENCES streams_catalog.load ON DELETE CASCADE,
     phase text NOT NULL CHECK (phase IN ('BEFORE ROWS', 'AFTER ROWS', 'FOREIGN KEY')),
     statement text NOT NULL,
-    -- An owner or a grant, which need a role that may not be here.
+    -- Whether the set-up goes on if it fails.
     is_optional boolean NOT NULL DEFAULT false,
     error_message text,
     -- What it makes, as describe_name gives it, if something else could take that name.
-    named jsonb
+    named jsonb,
+    -- The owner and grants of what it makes, as access_of gives them. With an empty statement, of what is there.
+    access jsonb,
+    -- Who is to try it before the link's user does, for an object whose owner cannot be changed later.
+    run_as regrole,
+    -- Set for an optional statement whose failure is a finding: the address of what it makes.
+    reported_address jsonb
 );
-CREATE INDEX ON streams_catalog.owed_statement (load_id);
+CREATE INDEX ON streams_catalog.owed_statement (load_id, phase, statement_id);
+CREATE INDEX ON streams_catalog.owed_statement (phase, statement_id);
+
+-- What the link's user could not do, for health_check: give an object its `access`, or else make it.
+CREATE TABLE streams_catalog.undone_definition (
+    apply_id int NOT NULL REFERENCES streams_catalog.apply ON DELETE CASCADE,
+    actor regrole NOT NULL,
+    address jsonb NOT NULL,
+    access jsonb,
+    statements text[] NOT NULL,
+    error_message text
+);

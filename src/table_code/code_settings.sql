@@ -70,7 +70,7 @@ DECLARE
                      SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
                      WHERE adrelid = c.oid AND attgenerated <> '' AND adbin::text ~ ':inputcollid 100 ')
                  ) AS generated (on_locale)
-            WHERE c.oid = ANY (candidates) AND (on_settings OR on_locale)) AS t);
+            WHERE c.oid IN (SELECT unnest(candidates)) AND (on_settings OR on_locale)) AS t);
     answer jsonb;
 BEGIN
     IF coded IS NULL THEN
@@ -117,11 +117,18 @@ CREATE FUNCTION streams_catalog.setting_meaning(name text, setting text) RETURNS
                 ELSE setting END
 $$;
 
-CREATE FUNCTION streams_catalog.warn_of_code_settings(candidates oid[], link text) RETURNS void LANGUAGE plpgsql AS $$
+-- With `sends_settings`, the copy is about to give the destination those that this database has of its own.
+CREATE FUNCTION streams_catalog.warn_of_code_settings(candidates oid[], link text, sends_settings boolean) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
     found record;
 BEGIN
-    FOR found IN SELECT * FROM streams_catalog.code_differences(link, streams_catalog.caller(), candidates) ORDER BY 2
+    FOR found IN
+        SELECT * FROM streams_catalog.code_differences(link, streams_catalog.caller(), candidates)
+        WHERE (sends_settings AND setting_name IN (
+            SELECT lower(item ->> 1)
+            FROM jsonb_array_elements(streams_catalog.settings_in(streams_catalog.own_database())) AS item)) IS NOT TRUE
+        ORDER BY 2
     LOOP
         RAISE WARNING '%, so the code of % may give other results there', found.difference,
             streams_catalog.tables_label(found.tables)

@@ -52,16 +52,18 @@ DECLARE
     the_apply int := (streams_catalog.managed_apply(request ->> 'apply_name')).process_id;
 BEGIN
     RETURN ARRAY(SELECT statement FROM streams_catalog.owed_statement
-                 WHERE apply_id = the_apply AND statement ~ '^CREATE (CONSTRAINT )?TRIGGER ');
+                 WHERE apply_id = the_apply AND statement ~ '^CREATE (CONSTRAINT |EVENT )?TRIGGER ');
 END
 $$;
 
--- At the source, with that answer and the dump that the statements are from.
-CREATE FUNCTION streams_catalog.note_sent_triggers(dump jsonb, owed text[]) RETURNS void LANGUAGE sql AS $$
-    SELECT streams_catalog.note_trigger_origin(tgrelid, tgname, 'SENT')
-    FROM jsonb_to_recordset(dump) AS entry (class oid, object oid, statements text[])
+-- At the source, with that answer and the request that the statements are from.
+CREATE FUNCTION streams_catalog.note_sent_triggers(request jsonb, owed text[]) RETURNS void LANGUAGE sql AS $$
+    SELECT streams_catalog.note_trigger_origin(table_id, name, 'SENT')
+    FROM jsonb_to_recordset(request -> 'entries') AS entry (class oid, object oid, statements text[])
     JOIN unnest(owed) AS statement ON statement = statements[1]
-    JOIN pg_trigger t ON (t.tableoid, t.oid) = (class, object)
+    JOIN (SELECT tableoid, oid, tgrelid, tgname FROM pg_trigger
+          UNION ALL SELECT tableoid, oid, 0, evtname FROM pg_event_trigger) AS t (class, object, table_id, name)
+        USING (class, object)
 $$;
 
 -- Users' triggers and event triggers, each with the key of its row in trigger_property.

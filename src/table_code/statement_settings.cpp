@@ -25,6 +25,12 @@ List* tables_worked_on(Node* statement) {
       return lappend(NIL, pg::as<IndexStmt>(statement)->relation);
     case T_RefreshMatViewStmt:
       return lappend(NIL, pg::as<RefreshMatViewStmt>(statement)->relation);
+    case T_VacuumStmt: {
+      List* tables = NIL;
+      for (const VacuumRelation* table : pg::items<VacuumRelation>(pg::as<VacuumStmt>(statement)->rels))
+        tables = lappend(tables, table->relation);
+      return tables;
+    }
     case T_TruncateStmt:
       return pg::as<TruncateStmt>(statement)->relations;
     default:

@@ -33,7 +33,8 @@ DECLARE
     tree oid[] := ARRAY(SELECT oid FROM streams_catalog.table_tree(relation));
     family oid[] := tree || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(relation));
 BEGIN
-    IF counts_own AND EXISTS (SELECT FROM streams_catalog.propagation WHERE destination_database = own_source) THEN
+    IF counts_own AND EXISTS (SELECT FROM streams_catalog.propagation WHERE destination_database = own_source)
+       AND NOT EXISTS (TABLE streams_catalog.fence) THEN
         RETURN QUERY
         SELECT 'it is replicated both ways, so it may have rows that the source had not got yet',
                'To empty such a table, use DELETE.', array_agg(table_id::oid), NULL, NULL::text[]

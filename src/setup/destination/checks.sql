@@ -1,9 +1,5 @@
 -- At the destination: what stands in the way of a set-up. The caller is the link's user. Nothing is changed.
 
--- Runs a statement with the role's rights and no others, and returns its first value. Triggers and foreign keys act
--- as they do for an apply if `as_replica`.
-CREATE FUNCTION streams_catalog.execute_as(role regrole, statement text, as_replica boolean DEFAULT false) RETURNS text
-    STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- The receiver's functions are open to anyone who may enqueue.
 CREATE FUNCTION streams_catalog.check_is_administrator() RETURNS void LANGUAGE plpgsql AS $$
@@ -16,11 +12,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.has_rows(relation regclass) RETURNS boolean LANGUAGE sql AS $$
-    SELECT streams_catalog.execute_as(
+-- Of an extension's configuration table, only the rows that users have added count.
+CREATE FUNCTION streams_catalog.has_rows(relation regclass) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN streams_catalog.nonempty_leaves(relation) <> '{}' AND streams_catalog.execute_as(
         streams_catalog.caller(),
-        format('SELECT EXISTS (SELECT FROM %s %s)', CASE relkind WHEN 'r' THEN 'ONLY' END, relation))::boolean
-    FROM pg_class WHERE oid = relation
+        format('SELECT EXISTS (SELECT FROM %s %s %s)', (SELECT 'ONLY' FROM pg_class WHERE oid = relation AND relkind = 'r'),
+               relation, streams_catalog.configuration_filter(relation)))::boolean;
+END
 $$;
 
 CREATE FUNCTION streams_catalog.column_findings(relation regclass, columns jsonb) RETURNS SETOF text
@@ -46,8 +45,14 @@ DECLARE
     scope streams_catalog.scope := jsonb_populate_record(NULL::streams_catalog.scope, described);
     schema oid := to_regnamespace(quote_ident(scope.schema_name));
 BEGIN
-    IF mode IN ('NONE', 'RESETLOGS') THEN
+    IF described ? 'extension' AND mode IN ('NONE', 'RESETLOGS') THEN
+        RETURN;
+    ELSIF mode IN ('NONE', 'RESETLOGS') THEN
         RETURN NEXT format('table %s does not exist', streams_catalog.scope_name(scope));
+    ELSIF described ? 'extension' THEN
+        RETURN QUERY SELECT format('extension %I is not installed on the server', described ->> 'extension')
+        WHERE described ->> 'extension' NOT IN (SELECT name FROM pg_available_extensions);
+        RETURN;
     ELSIF (described -> 'is_renamed')::boolean THEN
         RETURN NEXT format('table %s, whose name a rule gives, does not exist', streams_catalog.scope_name(scope));
     ELSIF schema IS NULL AND NOT has_database_privilege(me, current_database(), 'CREATE') THEN
@@ -57,10 +62,8 @@ BEGIN
     ELSIF NOT (described -> 'owner_is_superuser')::boolean AND (SELECT rolsuper FROM pg_roles WHERE oid = me) THEN
         -- The table's own code runs as its owner, which would then be a superuser.
         RETURN QUERY
-        SELECT format('role %I, which owns tables to be created, %s', owner,
-                      CASE WHEN rolsuper THEN 'is a superuser, but none at the source' ELSE 'does not exist' END)
-        FROM (SELECT described ->> 'owner') AS source (owner) LEFT JOIN pg_roles ON rolname = owner::name
-        WHERE rolsuper IS NOT FALSE;
+        SELECT format('role %I, which owns tables to be created, is a superuser, but none at the source', rolname)
+        FROM pg_roles WHERE rolname = (described ->> 'owner')::name AND rolsuper;
     END IF;
     RETURN QUERY
     SELECT finding FROM jsonb_array_elements(described -> 'parts') AS named, streams_catalog.name_finding(named) AS finding
@@ -84,6 +87,9 @@ DECLARE
 BEGIN
     IF relation.relkind NOT IN ('r', 'p') THEN
         RETURN NEXT format('%s is not a table', name);
+        RETURN;
+    ELSIF described -> 'has_configuration' = 'false' AND mode <> 'RESYNC' THEN
+        -- Nothing is going to be written.
         RETURN;
     ELSIF lacking IS NOT NULL THEN
         RETURN NEXT lacking;
@@ -131,6 +137,29 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION streams_catalog.receiver_may_dump(source text, source_version int) RETURNS boolean
+LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.check_is_administrator();
+    RETURN current_setting('server_version_num')::int / 10000 >= source_version / 10000
+       AND streams_catalog.link_back(source) IS NOT NULL;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.dump_over_link(server oid, role regrole, snapshot text, unwanted_tables text[]) RETURNS text
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- The source's definitions, which its own pg_dump cannot log in to read. NULL if no link leads there.
+CREATE FUNCTION streams_catalog.receiver_dump(source text, snapshot text, unwanted_tables text[]) RETURNS text
+LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.check_is_administrator();
+    RETURN (SELECT streams_catalog.dump_over_link(streams_catalog.find_link(link), streams_catalog.caller(), snapshot,
+                                                  unwanted_tables)
+            FROM streams_catalog.link_back(source) AS link WHERE link IS NOT NULL);
+END
+$$;
+
 -- Where this server's history left that of the given one; NULL if it is no descendant.
 CREATE FUNCTION streams_catalog.fork_point(system_id bigint, timeline bigint) RETURNS pg_lsn LANGUAGE sql AS $$
     SELECT split_part(line, E'\t', 2)::pg_lsn
@@ -147,6 +176,7 @@ DECLARE
     the_apply streams_catalog.process := (
         SELECT p FROM streams_catalog.process p WHERE streams_type = 'APPLY' AND name = request ->> 'apply_name');
     findings text[] := '{}';
+    warnings text[];
     needs_definitions boolean := false;
     fork pg_lsn;
     described jsonb;
@@ -186,6 +216,9 @@ BEGIN
                 relation, described, mode, coalesce(the_apply.run_as, streams_catalog.caller()), source)) END;
     END LOOP;
 
+    SELECT findings || array_agg(finding) FILTER (WHERE is_refusal), array_agg(finding) FILTER (WHERE NOT is_refusal)
+    INTO findings, warnings FROM streams_catalog.container_findings(request -> 'containers');
+
     IF (request -> 'bi_directional')::boolean THEN
         IF streams_catalog.link_back(source) IS NULL THEN
             findings := findings || format('role %s has no working database link that leads back to %s',
@@ -195,6 +228,9 @@ BEGIN
     END IF;
     RETURN jsonb_build_object(
         'findings', ARRAY(SELECT DISTINCT unnest(findings) ORDER BY 1), 'needs_definitions', needs_definitions,
+        'warnings', ARRAY(SELECT unnest(warnings) ORDER BY 1),
+        'is_restricted', NOT streams_catalog.is_superuser(streams_catalog.caller()),
+        'takes_settings', request -> 'containers' @> '[{"keyword": "DATABASE"}]' AND streams_catalog.is_empty(NULL),
         'fork', fork, 'global_name', nullif(streams_catalog.global_name(), source),
         'apply_queue_name', (SELECT streams_catalog.full_name(owner, name) FROM streams_catalog.queue
                              WHERE queue_id = the_apply.queue_id));

@@ -17,6 +17,20 @@ BEGIN
 END
 $$;
 
+-- Gives an object the source's access, and notes what the link's user could not do.
+CREATE FUNCTION streams_catalog.take_source_access(apply_id int, access jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    undone streams_catalog.access_step[] := streams_catalog.take_access(access, streams_catalog.caller());
+BEGIN
+    IF undone <> '{}' THEN
+        INSERT INTO streams_catalog.undone_definition (apply_id, actor, address, access, statements)
+        VALUES (apply_id, streams_catalog.caller(), access -> 'address', access,
+                ARRAY(SELECT streams_catalog.step_text(step) FROM unnest(undone) AS step));
+    END IF;
+END
+$$;
+
+-- An object gets its owner and grants in the transaction that makes it, so it is never more open than at the source.
 -- A statement that fails is kept with its error, unless it is optional or its object is there already.
 CREATE FUNCTION streams_catalog.run_owed(owed streams_catalog.owed_statement) RETURNS void
 SET check_function_bodies = off LANGUAGE plpgsql AS $$
@@ -25,7 +39,12 @@ DECLARE
     failure text;
 BEGIN
     BEGIN
-        PERFORM streams_catalog.execute_as(streams_catalog.caller(), owed.statement);
+        IF owed.statement <> '' AND (owed.run_as IS NULL OR streams_catalog.try_as(owed.run_as, owed.statement) IS NOT NULL) THEN
+            PERFORM streams_catalog.define_as(streams_catalog.caller(), owed.statement);
+        END IF;
+        IF owed.access IS NOT NULL THEN
+            PERFORM streams_catalog.take_source_access(owed.apply_id, owed.access);
+        END IF;
     EXCEPTION
         WHEN transaction_rollback OR insufficient_resources OR lock_not_available THEN RAISE;
         WHEN duplicate_object OR duplicate_table OR duplicate_function OR duplicate_schema THEN
@@ -34,33 +53,51 @@ BEGIN
             GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
             failure := concat_ws(E'\n', SQLERRM, 'DETAIL: ' || nullif(detail, ''));
     END;
+
     IF failure IS NOT NULL AND NOT owed.is_optional THEN
         UPDATE streams_catalog.owed_statement SET error_message = failure || E'\nSTATEMENT: ' || left(statement, 500)
         WHERE statement_id = owed.statement_id;
         RETURN;
     ELSIF failure IS NOT NULL THEN
         RAISE LOG 'left out of a copy: %: %', owed.statement, failure;
+        INSERT INTO streams_catalog.undone_definition (apply_id, actor, address, statements, error_message)
+        SELECT owed.apply_id, streams_catalog.caller(), owed.reported_address, ARRAY[owed.statement || ';'], failure
+        WHERE owed.reported_address IS NOT NULL;
     END IF;
     DELETE FROM streams_catalog.owed_statement WHERE statement_id = owed.statement_id;
+END
+$$;
+
+-- Runs the statements in order, and stops after a second, so that one transaction holds no lock for long.
+CREATE FUNCTION streams_catalog.run_some(due streams_catalog.owed_statement[]) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    deadline timestamptz := clock_timestamp() + '1 s';
+    owed streams_catalog.owed_statement;
+BEGIN
+    FOREACH owed IN ARRAY due LOOP
+        PERFORM streams_catalog.run_owed(owed);
+        EXIT WHEN clock_timestamp() > deadline;
+    END LOOP;
+    RETURN cardinality(due) > 0;
 END
 $$;
 
 -- Runs the next statements of a phase, few enough for one transaction's locks. False if there are none. A table's
 -- load runs its own statements after the rows, and a foreign key waits for its table.
 CREATE FUNCTION streams_catalog.run_phase(the_apply streams_catalog.process, wanted text, most int) RETURNS boolean
-LANGUAGE plpgsql AS $$
+SET enable_sort = off LANGUAGE plpgsql AS $$
+DECLARE
+    unfinished text[] := ARRAY(
+        SELECT format('REFERENCES %I.%I(', schema_name, object_name) FROM streams_catalog.load
+        WHERE wanted = 'FOREIGN KEY' AND apply_id = the_apply.process_id AND state <> 'DONE' AND object_name IS NOT NULL);
 BEGIN
-    PERFORM streams_catalog.run_owed(owed) FROM (
-        SELECT s AS owed FROM streams_catalog.owed_statement s LEFT JOIN streams_catalog.load USING (load_id)
-        WHERE s.apply_id = the_apply.process_id AND phase = wanted AND error_message IS NULL
-          AND (phase = 'BEFORE ROWS' OR load_id IS NULL OR state = 'DONE')
-          AND (phase <> 'FOREIGN KEY' OR NOT EXISTS (
-              SELECT FROM streams_catalog.load other
-              WHERE other.apply_id = the_apply.process_id AND other.state <> 'DONE' AND strpos(
-                  statement, format('REFERENCES %I.%I(', coalesce(other.schema_name, '?'),
-                                    coalesce(other.object_name, '?'))) > 0))
-        ORDER BY statement_id LIMIT most FOR UPDATE OF s) AS next;
-    RETURN FOUND;
+    RETURN streams_catalog.run_some(ARRAY(
+        SELECT s FROM streams_catalog.owed_statement s
+        WHERE apply_id = the_apply.process_id AND phase = wanted AND error_message IS NULL
+          AND (phase = 'BEFORE ROWS' OR load_id IS NULL
+               OR (SELECT state FROM streams_catalog.load l WHERE l.load_id = s.load_id) = 'DONE')
+          AND NOT EXISTS (SELECT FROM unnest(unfinished) AS reference WHERE strpos(statement, reference) > 0)
+        ORDER BY statement_id LIMIT most FOR UPDATE));
 END
 $$;
 
@@ -71,67 +108,119 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.object_exists(kind text, names text[], arguments text[]) RETURNS boolean
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.object_exists(address jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    is_here boolean;
 BEGIN
-    IF kind IN ('table', 'view', 'materialized view', 'sequence') THEN
-        RETURN to_regclass(format('%I.%I', names[1], names[2])) IS NOT NULL;
-    END IF;
-    PERFORM pg_get_object_address(kind, names, arguments);
-    RETURN true;
-EXCEPTION WHEN undefined_object OR undefined_function OR undefined_table OR invalid_schema_name THEN
-    RETURN false;
+    -- Rolling back frees the look-up's lock.
+    is_here := (streams_catalog.find_object(address)).object IS NOT NULL;
+    RAISE SQLSTATE '55S99';
+EXCEPTION WHEN SQLSTATE '55S99' THEN
+    RETURN is_here;
 END
 $$;
 
--- Takes what wanted_definitions gave, and notes the statements for the objects that are missing.
-CREATE FUNCTION streams_catalog.receiver_owe_definitions(request jsonb) RETURNS void LANGUAGE streams_admin AS $$
+-- An extension is made at the source's version if this server has that, and else at its default one.
+CREATE FUNCTION streams_catalog.version_clause(address jsonb, extension jsonb) RETURNS text STRICT STABLE LANGUAGE sql AS $$
+    SELECT format(' VERSION %L', version) FROM pg_available_extension_versions
+    WHERE name = address -> 'object_names' ->> 0 AND version = extension ->> 'version'
+$$;
+
+-- An ordinary role's function or view must not come to belong to a superuser.
+CREATE FUNCTION streams_catalog.check_owners(the_apply streams_catalog.process, roles jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    raised text := (
+        SELECT string_agg(quote_ident(name), ', ') FROM jsonb_to_recordset(roles) AS (name text, is_superuser boolean)
+        WHERE NOT is_superuser AND streams_catalog.is_superuser(streams_catalog.caller())
+          AND streams_catalog.is_superuser(coalesce(to_regrole(quote_ident(name)), streams_catalog.caller()))
+          AND name IN (SELECT access ->> 'owner' FROM streams_catalog.owed_statement
+                       WHERE apply_id = the_apply.process_id AND statement <> ''));
+BEGIN
+    IF raised IS NOT NULL THEN
+        RAISE undefined_object USING
+            MESSAGE = format('these ordinary roles own objects that are to be created, but are superusers here: %s', raised),
+            HINT = 'Make them ordinary roles at the destination, or give the link a user that is no superuser.';
+    END IF;
+END
+$$;
+
+CREATE TYPE streams_catalog.sent_entry AS (
+    address jsonb, statements text[], phase text, named jsonb, access jsonb, extension jsonb, is_anchor boolean,
+    is_deferred boolean,
+    -- If it fails: NULL fails the set-up, REPORTED leaves a finding, and NONE only a line in the log.
+    necessity text);
+
+-- Takes what definitions_request gave: makes the roles, and notes the statements for the objects that are missing.
+CREATE FUNCTION streams_catalog.receiver_owe_definitions(request jsonb) RETURNS void
+SET enable_nestloop = off SET jit = off LANGUAGE streams_admin AS $$
 DECLARE
     the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
-    missing text;
+    me regrole := streams_catalog.caller();
     taken text;
 BEGIN
     -- Before anything runs, since the later statements about such a name would change what has it.
     SELECT string_agg(DISTINCT finding, '; ') INTO taken
-    FROM jsonb_to_recordset(request -> 'entries')
-             AS entry (type text, object_names text[], object_args text[], named jsonb, is_anchor boolean),
-         streams_catalog.name_finding(named) AS finding
+    FROM (SELECT address, is_anchor, streams_catalog.name_finding(named) AS finding
+          FROM jsonb_populate_recordset(NULL::streams_catalog.sent_entry, request -> 'entries') OFFSET 0) AS entry
     WHERE CASE WHEN finding IS NULL THEN false
-               WHEN type = 'table' THEN NOT streams_catalog.object_exists(type, object_names, object_args)
-                   AND streams_catalog.target_of(the_apply.process_id, (object_names[1], object_names[2])) IS NULL
-               ELSE is_anchor OR NOT streams_catalog.object_exists(type, object_names, object_args) END;
+               WHEN address ->> 'type' = 'table' THEN NOT streams_catalog.object_exists(address) AND streams_catalog.target_of(
+                   the_apply.process_id, (address #>> '{object_names,0}', address #>> '{object_names,1}')) IS NULL
+               ELSE is_anchor OR NOT streams_catalog.object_exists(address) END;
     IF taken IS NOT NULL THEN
         RAISE duplicate_object USING MESSAGE = taken, HINT = 'Do so at the destination, and repeat the call.';
     END IF;
 
-    INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement, is_optional, named)
-    SELECT the_apply.process_id, load_id, entry.phase, part.statement,
-           entry.is_optional IS TRUE OR part.statement ~ '^ALTER [^;]* OWNER TO [^;]*$', entry.named
-    FROM ROWS FROM (jsonb_to_recordset(request -> 'entries') AS (
-             type text, object_names text[], object_args text[], statements text[], phase text, is_optional boolean,
-             named jsonb))
-         WITH ORDINALITY AS entry
-    LEFT JOIN streams_catalog.load l ON l.apply_id = the_apply.process_id AND entry.type = 'table'
-                                      AND (schema_name, object_name) = (object_names[1], object_names[2]),
-         unnest(entry.statements) WITH ORDINALITY AS part (statement, ordinality)
-    WHERE NOT streams_catalog.object_exists(entry.type, object_names, object_args)
-      AND (load_id IS NULL OR streams_catalog.target_of(l) IS NULL)
-      AND NOT EXISTS (SELECT FROM streams_catalog.owed_statement s
-                      WHERE (s.apply_id, s.statement) = (the_apply.process_id, part.statement))
-    ORDER BY entry.ordinality, part.ordinality;
+    PERFORM streams_catalog.make_roles(request -> 'roles', me);
 
-    -- An ordinary role's function or view must not come to belong to a superuser.
-    SELECT string_agg(role, ', ') INTO missing FROM jsonb_array_elements_text(request -> 'ordinary_roles') AS role
-    WHERE (SELECT rolsuper FROM pg_roles WHERE oid = coalesce(to_regrole(role), streams_catalog.caller()))
-      AND (SELECT rolsuper FROM pg_roles WHERE oid = streams_catalog.caller())
-      AND EXISTS (SELECT FROM streams_catalog.owed_statement
-                  WHERE apply_id = the_apply.process_id AND right(statement, length(role) + 10) = ' OWNER TO ' || role);
-    IF missing IS NOT NULL THEN
-        RAISE undefined_object USING
-            MESSAGE = format('these ordinary roles own objects that are to be created, but are superusers or do not '
-                             'exist here: %s', missing),
-            HINT = 'Make them ordinary roles at the destination, or give the link a user that is no superuser.';
-    END IF;
+    -- First, so that the settings hold for what is made, and nobody has a privilege that is to be taken away.
+    INSERT INTO streams_catalog.owed_statement (apply_id, phase, statement, access)
+    SELECT the_apply.process_id, 'BEFORE ROWS', '', access
+    FROM streams_catalog.in_empty_containers((request -> 'containers') || (request -> 'members')) AS access
+    WHERE streams_catalog.object_exists(access -> 'address');
+
+    WITH entry AS MATERIALIZED (
+        SELECT * FROM jsonb_populate_recordset(NULL::streams_catalog.sent_entry, request -> 'entries') WITH ORDINALITY
+    ), missing AS MATERIALIZED (
+        SELECT address, load_id FROM (SELECT DISTINCT address FROM entry) AS anchor
+        LEFT JOIN streams_catalog.load l ON l.apply_id = the_apply.process_id AND address ->> 'type' = 'table'
+            AND (schema_name, object_name) = (address #>> '{object_names,0}', address #>> '{object_names,1}')
+        WHERE NOT streams_catalog.object_exists(address) AND (load_id IS NULL OR streams_catalog.target_of(l) IS NULL)
+    ), part AS MATERIALIZED (
+        SELECT *, unnest(statements) AS statement, generate_subscripts(statements, 1) AS place
+        FROM entry JOIN missing USING (address))
+    INSERT INTO streams_catalog.owed_statement
+        (apply_id, load_id, phase, statement, is_optional, named, access, run_as, reported_address)
+    SELECT the_apply.process_id, CASE WHEN is_deferred IS NULL OR phase <> 'AFTER ROWS' THEN load_id END, phase,
+           concat(statement, streams_catalog.version_clause(address, extension)), necessity IS NOT NULL, named,
+           CASE place WHEN 1 THEN access END,
+           (SELECT oid FROM pg_roles WHERE rolname = (extension ->> 'owner')::name AND oid <> me
+                                       AND streams_catalog.can_become(me, oid)),
+           CASE WHEN necessity = 'REPORTED' AND place = 1 THEN address END
+    FROM part
+    WHERE statement NOT IN (SELECT statement FROM streams_catalog.owed_statement WHERE apply_id = the_apply.process_id)
+    ORDER BY ordinality, place;
+
+    INSERT INTO streams_catalog.owed_statement (apply_id, phase, statement, access)
+    SELECT the_apply.process_id, 'BEFORE ROWS', '', access FROM jsonb_array_elements(request -> 'members') AS access
+    WHERE access ->> 'extension' NOT IN (SELECT extname FROM pg_extension);
+
+    PERFORM streams_catalog.check_owners(the_apply, request -> 'roles');
+END
+$$;
+
+-- A new table has no statistics, and the planner would go without until autovacuum comes by. Analysing a partitioned
+-- table locks all its partitions at once, so one that has many is analysed by partition only.
+CREATE FUNCTION streams_catalog.owe_statistics(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    target regclass := streams_catalog.target_of(the_load);
+    filled oid[] := streams_catalog.nonempty_leaves(target);
+    is_wide boolean := (SELECT count(*) FROM streams_catalog.table_tree(target)) > 500;
+BEGIN
+    INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement, is_optional)
+    SELECT DISTINCT the_load.apply_id, the_load.load_id, 'AFTER ROWS',
+           'ANALYZE ' || CASE WHEN is_wide THEN leaf::regclass ELSE target END, true
+    FROM unnest(filled) AS leaf;
 END
 $$;
 
@@ -150,7 +239,8 @@ BEGIN
                END AS creation, streams_catalog.describe_name(i.tableoid, i.oid) AS named
         FROM pg_index JOIN pg_class i ON i.oid = indexrelid JOIN pg_class t ON t.oid = indrelid
         LEFT JOIN pg_constraint k ON (conindid, conrelid) = (indexrelid, indrelid) AND contype IN ('p', 'u', 'x')
-        WHERE indrelid = target AND t.relkind = 'r' AND pg_has_role(me, t.relowner, 'USAGE')
+        WHERE indrelid = target AND t.relkind = 'r' AND streams_catalog.extension_of(t.tableoid, t.oid) IS NULL
+          AND pg_has_role(me, t.relowner, 'USAGE')
           AND has_schema_privilege(me, t.relnamespace, 'CREATE')
           AND indisvalid AND NOT (indisreplident OR indisclustered OR i.relispartition)
           AND i.reltablespace = 0 AND i.reloptions IS NULL AND current_setting('default_tablespace') = ''

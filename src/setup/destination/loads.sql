@@ -133,7 +133,8 @@ CREATE FUNCTION streams_catalog.drop_made_table(the_load streams_catalog.load) R
 BEGIN
     PERFORM streams_catalog.execute_as(streams_catalog.caller(), format('DROP TABLE %s CASCADE', target))
     FROM streams_catalog.target_of(the_load) AS target
-    WHERE target IS NOT NULL AND NOT streams_catalog.has_rows(target);
+    WHERE target IS NOT NULL AND streams_catalog.configuration_filter(target) IS NULL
+      AND NOT streams_catalog.has_rows(target);
     DELETE FROM streams_catalog.owed_statement WHERE load_id = the_load.load_id;
 END
 $$;
@@ -148,8 +149,14 @@ BEGIN
     INSERT INTO streams_catalog.load (apply_id, schema_name, object_name)
     VALUES (the_apply.process_id, asked.schema_name, asked.object_name) ON CONFLICT DO NOTHING;
     SELECT * INTO the_load FROM streams_catalog.load l
-    WHERE apply_id = the_apply.process_id
-      AND (schema_name, object_name) IS NOT DISTINCT FROM (asked.schema_name, asked.object_name) FOR UPDATE;
+    WHERE apply_id = the_apply.process_id AND (schema_name, object_name) = (asked.schema_name, asked.object_name)
+    FOR UPDATE;
+    -- No index serves this, so it is only for a schema or the database.
+    IF NOT FOUND THEN
+        SELECT * INTO the_load FROM streams_catalog.load l
+        WHERE apply_id = the_apply.process_id AND object_name IS NULL AND schema_name IS NOT DISTINCT FROM asked.schema_name
+        FOR UPDATE;
+    END IF;
     -- One that has failed has dropped changes, which may be newer than this snapshot.
     IF the_load.state = 'DONE' OR the_load.state = 'FAILED' AND asked.definition IS NOT NULL THEN
         RETURN jsonb_build_object('load_id', the_load.load_id, 'state', the_load.state, 'done_scn', the_load.scn);
@@ -168,6 +175,12 @@ BEGIN
     WHERE the_load.is_replacement;
     RETURN jsonb_build_object('load_id', the_load.load_id, 'state', 'LOADING', 'is_missing',
                               asked.definition IS NOT NULL AND streams_catalog.target_of(the_load) IS NULL);
+END
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_begin_loads(requests jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
+BEGIN
+    RETURN (SELECT jsonb_agg(streams_catalog.receiver_begin_load(request)) FROM jsonb_array_elements(requests) AS request);
 END
 $$;
 
@@ -211,6 +224,10 @@ BEGIN
             the_load.object_name);
     ELSIF the_load.owns_rows OR the_load.is_replacement THEN
         RETURN;
+    ELSIF streams_catalog.configuration_filter(target) IS NOT NULL THEN
+        -- The checks have seen to the rows of an extension that was there. A new one may have put in some of its own.
+        PERFORM streams_catalog.remove_rows(target, streams_catalog.configuration_rows(target), may_truncate => false)
+        WHERE the_load.definition IS NOT NULL AND streams_catalog.has_rows(target);
     ELSIF streams_catalog.has_rows(target) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('table %s already has rows', target),
@@ -244,9 +261,10 @@ DECLARE
     number int;
 BEGIN
     PERFORM streams_catalog.check_not_written(the_load);
-    -- A source that has lost the table no longer knows which rows it had.
+    -- Nothing says which rows to replace if the source has lost the table, or if it is an extension's.
     IF replaced IS NULL THEN
-        PERFORM streams_catalog.remove_rows(target, 'true', may_truncate => false)
+        PERFORM streams_catalog.remove_rows(target, coalesce(streams_catalog.configuration_rows(target), 'true'),
+                                            may_truncate => false)
         FROM streams_catalog.target_of(the_load) AS target, streams_catalog.apply
         WHERE process_id = the_load.apply_id
           AND NOT EXISTS (SELECT FROM streams_catalog.other_writers(source_database, target, counts_own => false));
@@ -269,8 +287,7 @@ LANGUAGE streams_admin AS $$
 DECLARE
     the_load streams_catalog.load := streams_catalog.current_load(closed_id, snapshot_scn);
     changes_at_once constant int := 2000;
-    owed streams_catalog.owed_statement;
-BEGIN
+    BEGIN
     SELECT * INTO the_load FROM streams_catalog.load WHERE load_id = closed_id FOR NO KEY UPDATE;
     IF the_load.state = 'DONE' THEN
         RETURN true;
@@ -279,10 +296,8 @@ BEGIN
         RAISE SQLSTATE '55S04' USING MESSAGE = 'the destination has lost some of the table''s rows';
     END IF;
     PERFORM streams_catalog.check_owed(the_load);
-    SELECT * INTO owed FROM streams_catalog.owed_statement WHERE load_id = closed_id AND phase = 'AFTER ROWS'
-    ORDER BY statement_id LIMIT 1;
-    IF FOUND THEN
-        PERFORM streams_catalog.run_owed(owed);
+    IF streams_catalog.run_some(ARRAY(SELECT s FROM streams_catalog.owed_statement s
+                                      WHERE load_id = closed_id AND phase = 'AFTER ROWS' ORDER BY statement_id LIMIT 100)) THEN
         RETURN false;
     END IF;
 
@@ -297,6 +312,7 @@ BEGIN
         PERFORM streams_catalog.set_loaded_scn(the_load.apply_id, (the_load.schema_name, the_load.object_name),
             the_load.scn);
         UPDATE streams_catalog.load SET is_filled = true WHERE load_id = closed_id;
+        PERFORM streams_catalog.owe_statistics(the_load) WHERE ranges > 0;
         RETURN false;
     ELSIF EXISTS (SELECT FROM streams_catalog.held_change WHERE load_id = closed_id OFFSET changes_at_once) THEN
         PERFORM streams_catalog.write_held_changes(the_load.apply_id, closed_id, changes_at_once);
@@ -311,6 +327,26 @@ BEGIN
     DELETE FROM streams_catalog.loaded_range WHERE load_id = closed_id;
     UPDATE streams_catalog.load SET state = 'DONE', owns_rows = false, definition = NULL WHERE load_id = closed_id;
     RETURN true;
+END
+$$;
+
+-- All the steps of a table that is one small range, in one transaction. False if receiver_close_load has to go on.
+CREATE FUNCTION streams_catalog.receiver_load_whole(load_id int, snapshot_scn pg_lsn, batches bytea) RETURNS boolean
+LANGUAGE streams_admin AS $$
+DECLARE
+    the_load streams_catalog.load := streams_catalog.current_load(load_id, snapshot_scn);
+BEGIN
+    IF the_load.state = 'DONE' THEN
+        RETURN true;
+    END IF;
+    PERFORM streams_catalog.receiver_open_load(load_id, snapshot_scn, is_large => false);
+    PERFORM streams_catalog.receiver_load_range(load_id, snapshot_scn, 0, batches);
+    FOR step IN 1..CASE WHEN the_load.is_replacement THEN 0 ELSE 4 END LOOP
+        IF streams_catalog.receiver_close_load(load_id, snapshot_scn, 1) THEN
+            RETURN true;
+        END IF;
+    END LOOP;
+    RETURN false;
 END
 $$;
 

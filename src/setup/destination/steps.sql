@@ -34,7 +34,7 @@ LANGUAGE sql AS $$
     WHERE q.owner = streams_catalog.find_owner(parts.owner) AND q.name = parts.name
 $$;
 
--- A descendant of the source has the source's name, and its streams too.
+-- A promoted standby or a recovered backup of the source has inherited its global name and its streams.
 CREATE FUNCTION streams_catalog.disown_inherited_streams(source text, new_name text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -83,6 +83,8 @@ BEGIN
 
     UPDATE streams_catalog.owed_statement SET error_message = NULL WHERE apply_id = the_apply.process_id;
     IF request ->> 'scn' IS NOT NULL THEN
+        PERFORM streams_catalog.adopt_large_objects(source)
+        WHERE streams_catalog.global_scope() = ANY (scopes) AND NOT request ? 'is_way_back';
         PERFORM streams_catalog.set_loaded_scn(the_apply.process_id, scope, (request ->> 'scn')::pg_lsn)
         FROM unnest(scopes || streams_catalog.scopes_from(request -> 'tables')) AS scope;
         DELETE FROM streams_catalog.load l USING unnest(scopes) AS scope
@@ -120,7 +122,7 @@ BEGIN
     IF is_unstarted AND loaded.oldest IS NOT DISTINCT FROM loaded.newest OR loaded.newest IS NULL
        OR loaded.newest <= (SELECT min(scn) FROM streams_catalog.subscription
            WHERE process_id = the_apply.process_id) THEN
-        IF streams_catalog.run_phase(the_apply, 'FOREIGN KEY', 1) THEN
+        IF streams_catalog.run_phase(the_apply, 'FOREIGN KEY', CASE WHEN is_unstarted THEN 50 ELSE 1 END) THEN
             RETURN '';
         END IF;
     ELSIF NOT is_unstarted AND EXISTS (SELECT FROM streams_catalog.owed_statement
@@ -187,7 +189,8 @@ BEGIN
         END IF;
         PERFORM streams_catalog.give_up_load(load_id) FROM streams_catalog.load WHERE apply_id = the_apply.process_id;
         UPDATE streams_catalog.owed_statement SET statement = statement || ' NOT VALID'
-        WHERE apply_id = the_apply.process_id AND phase = 'FOREIGN KEY' AND statement !~ 'NOT VALID$';
+        WHERE apply_id = the_apply.process_id AND phase = 'FOREIGN KEY' AND statement ~ '^ALTER TABLE'
+          AND statement !~ 'NOT VALID$';
         PERFORM streams_catalog.run_owed(owed) FROM (
             SELECT s AS owed FROM streams_catalog.owed_statement s WHERE apply_id = the_apply.process_id
             ORDER BY statement_id) AS ordered;

@@ -52,6 +52,8 @@ class Installation:
             _relocate(self.bindir / "postgres", home, self.bindir.parent)
         if self.has_extension:
             shutil.copytree(build / "stage", root, dirs_exist_ok=True)
+        if SANITIZERS:
+            shutil.copy(REPOSITORY / "build" / "start_asan.so", root)
 
         self._sample_configuration = (self.sharedir / "postgresql.conf.sample").read_text()
         self._account = _unprivileged_account() if os.geteuid() == 0 else None
@@ -86,7 +88,7 @@ class Installation:
         options: dict[str, Any] = {"env": clean_environment(), "cwd": self.bindir, "stdin": subprocess.DEVNULL}
         if SANITIZERS:
             # The server never frees much of its memory, and measures its stack by the addresses of locals.
-            options["env"] |= {"LD_PRELOAD": SANITIZERS,
+            options["env"] |= {"LD_PRELOAD": f"{SANITIZERS}:{self._root / 'start_asan.so'}",
                                "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1"}
         if self._account:
             options |= {"user": self._account.pw_uid, "group": self._account.pw_gid, "extra_groups": []}

@@ -1,1 +1,0 @@
-ALTER TABLE streams_catalog.owed_statement ADD COLUMN named jsonb;

@@ -1,0 +1,52 @@
+#include "pg/server.h"
+
+#include "cut_over/queries.h"
+
+#include "pg/query.h"
+
+namespace streams::cut_over::queries {
+
+void begin(std::int32_t propagation_id, bool falls_back) {
+  pg::execute("SELECT streams_catalog.begin_cut_over($1, $2)", propagation_id, falls_back);
+}
+
+void note_step(const std::string& awaited) {
+  pg::execute("UPDATE streams_catalog.unsettled_cut_over SET waiting_for = $1", awaited);
+}
+
+void note_failure(const Failure& failure) {
+  pg::execute("SELECT streams_catalog.note_cut_over_failure($1, $2)", failure.sqlstate, failure.describe());
+}
+
+std::string large_object_versions() {
+  return pg::query_value<std::string>("SELECT ARRAY(SELECT v FROM streams_catalog.large_object_version v)");
+}
+
+void sync_large_objects(const std::optional<std::string>& versions) {
+  pg::execute("SELECT streams_catalog.sync_cut_over_large_objects($1::streams_catalog.large_object_version[])",
+              versions);
+}
+
+void fence_destination() { pg::execute("SELECT streams_catalog.ask_new_home('receiver_expect_cut_over')"); }
+
+void start_way_back() { pg::execute("SELECT streams_catalog.ask_new_home('receiver_start_way_back')"); }
+
+std::optional<std::string> way_back_obstacle() {
+  return pg::query_value<std::optional<std::string>>("SELECT streams_catalog.ask_new_home('receiver_await_way_back')");
+}
+
+Scn deliver() { return pg::query_value<Scn>("SELECT streams_catalog.deliver_for_cut_over()"); }
+
+void confirm(Scn delivered) { pg::execute("SELECT streams_catalog.confirm_cut_over($1)", delivered); }
+
+void decide() { pg::execute("SELECT streams_catalog.decide_cut_over()"); }
+
+bool is_unsettled() { return pg::query_value<bool>("SELECT EXISTS (TABLE streams_catalog.unsettled_cut_over)"); }
+
+void give_up_if_undecided() {
+  pg::execute("UPDATE streams_catalog.unsettled_cut_over SET state = 'UNDOING' WHERE state = 'PREPARING'");
+}
+
+void settle() { pg::execute("SELECT streams_catalog.settle_cut_over()"); }
+
+}  // namespace streams::cut_over::queries

@@ -1,0 +1,117 @@
+-- At the source: the steps of a cut-over's worker. cut_over_worker.cpp has their order.
+
+
+CREATE FUNCTION streams_catalog.cut_over_request(target streams_catalog.destination, falls_back boolean) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
+    SELECT jsonb_build_object(
+        'source_database', streams_catalog.global_name(), 'apply_name', target.apply_name, 'falls_back', falls_back,
+        'parts', ARRAY(SELECT jsonb_build_object('scopes', scopes, 'include_ddl', options -> 'include_ddl')
+                       FROM streams_catalog.operation WHERE propagation_id = target.propagation_id AND mode <> 'RESYNC'
+                       ORDER BY operation_id))
+$$;
+
+CREATE FUNCTION streams_catalog.begin_cut_over(sender int, falls_back boolean) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO streams_catalog.cut_over (
+        id, state, source_database, destination_database, request, propagation_id, link_name, link_user, home)
+    SELECT id, 'PREPARING', streams_catalog.global_name(), streams_catalog.database_behind(link_name),
+           streams_catalog.cut_over_request(d, falls_back) || jsonb_build_object('id', id), sender, link_name, owner,
+           streams_catalog.home()
+    FROM streams_catalog.destination d, gen_random_uuid() AS id WHERE propagation_id = sender;
+$$;
+
+-- The manager must hear of one that is unsettled, in case that its worker is lost.
+CREATE TRIGGER announce_change AFTER INSERT ON streams_catalog.cut_over
+    FOR EACH ROW EXECUTE FUNCTION streams_catalog.announce_change();
+
+-- The first failure is the cause. While the destination is being told, the newest says why that takes so long.
+CREATE FUNCTION streams_catalog.note_cut_over_failure(failed_state text, message text) RETURNS void LANGUAGE sql AS $$
+    UPDATE streams_catalog.unsettled_cut_over SET sqlstate = failed_state, error_message = message WHERE state = 'PREPARING';
+    UPDATE streams_catalog.unsettled_cut_over SET waiting_for = 'another try after: ' || message
+    WHERE state <> 'PREPARING' AND waiting_for IS DISTINCT FROM 'another try after: ' || message;
+$$;
+
+-- Calls a receiver's function of destination.sql.
+CREATE FUNCTION streams_catalog.ask_new_home(routine name, more jsonb DEFAULT '{}') RETURNS text LANGUAGE sql AS $$
+    SELECT streams_catalog.query_link(
+        streams_catalog.find_link(link_name), link_user,
+        format($sql$SELECT streams_catalog.%I($1::jsonb), set_config('synchronous_commit', 'on', false)$sql$, routine),
+        (request || more)::text)
+    FROM streams_catalog.unsettled_cut_over
+$$;
+
+CREATE FUNCTION streams_catalog.sync_cut_over_large_objects(known streams_catalog.large_object_version[]) RETURNS void
+LANGUAGE sql AS $$
+    SELECT streams_catalog.sync_large_objects(link_name, link_user, CASE
+        WHEN known IS NULL THEN streams_catalog.shared_large_objects(streams_catalog.find_link(link_name), link_user)
+        ELSE ARRAY(SELECT id FROM unnest(known) AS old FULL JOIN streams_catalog.large_object_version AS new USING (id)
+                   WHERE old.version IS DISTINCT FROM new.version) END)
+    FROM streams_catalog.unsettled_cut_over
+$$;
+
+-- The caller's time-out ends the wait.
+CREATE FUNCTION streams_catalog.deliver_for_cut_over() RETURNS pg_lsn LANGUAGE plpgsql AS $$
+DECLARE
+    scn pg_lsn := streams_catalog.flush_wal();
+BEGIN
+    PERFORM streams_adm.wait_for_sync(link_name, '1 year') FROM streams_catalog.unsettled_cut_over;
+    RETURN scn;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.sequence_values(sequences oid[]) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT jsonb_build_object('sequences', coalesce(jsonb_agg(jsonb_build_array(nspname, relname, last_value, is_called)), '[]'))
+    FROM unnest(sequences) AS id JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace,
+         streams_catalog.read_sequence(id, may_wait => true)
+    WHERE last_value IS NOT NULL
+$$;
+
+CREATE FUNCTION streams_catalog.confirm_cut_over(delivered pg_lsn) RETURNS void LANGUAGE sql AS $$
+    UPDATE streams_catalog.unsettled_cut_over
+    SET sequences = ARRAY(SELECT sequence_id FROM streams_catalog.sent_sequences(propagation_id));
+    SELECT streams_catalog.ask_new_home(
+        'receiver_confirm_cut_over', streams_catalog.sequence_values(sequences) || jsonb_build_object('scn', delivered))
+    FROM streams_catalog.unsettled_cut_over;
+$$;
+
+CREATE FUNCTION streams_catalog.decide_cut_over() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    moving streams_catalog.unsettled_cut_over;
+    target streams_catalog.destination;
+    removal jsonb;
+BEGIN
+    PERFORM streams_catalog.lock_set_ups();
+    SELECT * INTO STRICT moving FROM streams_catalog.unsettled_cut_over WHERE state = 'PREPARING' FOR UPDATE;
+    SELECT * INTO target FROM streams_catalog.destination WHERE propagation_id = moving.propagation_id FOR UPDATE;
+    IF NOT FOUND THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'the stream has been removed meanwhile';
+    END IF;
+    PERFORM streams_catalog.raise_fence(moving.destination_database, format(
+        'Its new home is %s, at %s.', moving.destination_database,
+        (SELECT coalesce(string_agg(option, ' '), 'link ' || moving.link_name) FROM streams_catalog.link, unnest(options) AS option
+         WHERE link_name = moving.link_name AND option ~ '^(host|hostaddr|port|dbname)=')));
+    removal := streams_catalog.remove_set_up(target);
+    -- From now on a trigger that the destination got from here fires there first.
+    UPDATE streams_catalog.trigger_property SET origin = 'RECEIVED' WHERE origin = 'SENT';
+    UPDATE streams_catalog.unsettled_cut_over
+    SET state = 'OPENING', waiting_for = 'the destination to take writes', request = request || jsonb_build_object('removal', removal);
+END
+$$;
+
+-- A sequence can be drawn from while the writers are only paused, so the values are sent once more.
+CREATE FUNCTION streams_catalog.settle_cut_over() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    moving streams_catalog.unsettled_cut_over;
+BEGIN
+    SELECT * INTO moving FROM streams_catalog.unsettled_cut_over FOR UPDATE;
+    IF moving.state = 'OPENING' THEN
+        PERFORM streams_catalog.ask_new_home('receiver_finish_cut_over', streams_catalog.sequence_values(moving.sequences));
+        UPDATE streams_catalog.unsettled_cut_over SET state = 'CUT OVER', end_time = clock_timestamp(), sequences = NULL;
+    ELSIF moving.state = 'UNDOING' THEN
+        PERFORM streams_catalog.receiver_remove(removal || '{"force": true}')
+        FROM jsonb_array_elements(streams_catalog.ask_new_home('receiver_undo_cut_over')::jsonb) AS removal;
+        UPDATE streams_catalog.unsettled_cut_over
+        SET state = 'FAILED', end_time = clock_timestamp(), sequences = NULL,
+            error_message = coalesce(error_message, 'it was interrupted, or timed out');
+    END IF;
+END
+$$;
