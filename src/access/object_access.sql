@@ -104,7 +104,7 @@ $$;
 
 -- NULL for an object that has no owner. "grants" is missing while they are the built-in ones.
 CREATE FUNCTION streams_catalog.access_of(class_id oid, object_id oid) RETURNS jsonb
-STABLE SET plan_cache_mode = force_generic_plan LANGUAGE plpgsql AS $$
+STABLE SET plan_cache_mode = force_generic_plan SET enable_nestloop = on LANGUAGE plpgsql AS $$
 DECLARE
     found streams_catalog.owned_object;
     grants jsonb;

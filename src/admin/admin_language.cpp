@@ -83,6 +83,8 @@ STREAMS_FUNCTION(admin_call_handler) {
         pg::set_in_scope("quote_all_identifiers", "off");
         pg::set_in_scope("array_nulls", "on");
         pg::set_in_scope("transform_null_equals", "off");
+        // The planner overrates queries on the catalogs, and compiling one takes far longer than running it.
+        pg::set_in_scope("jit", "off");
         // The catalog relies on its foreign keys and triggers.
         if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA) {
           pg::set_in_scope("session_replication_role", "origin");

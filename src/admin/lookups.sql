@@ -44,10 +44,12 @@ CREATE FUNCTION streams_catalog.label(process streams_catalog.process) RETURNS t
 $$;
 
 -- A process is managed by its owner, and by the owner of its queue.
-CREATE FUNCTION streams_catalog.check_manages(process streams_catalog.process) RETURNS void LANGUAGE sql AS $$
-    SELECT streams_catalog.check_owns(process.owner, streams_catalog.label(process))
+CREATE FUNCTION streams_catalog.check_manages(process streams_catalog.process) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM streams_catalog.check_owns(process.owner, streams_catalog.label(process))
     FROM streams_catalog.queue q
-    WHERE q.queue_id = process.queue_id AND NOT pg_has_role(streams_catalog.caller(), q.owner, 'USAGE')
+    WHERE q.queue_id = process.queue_id AND NOT pg_has_role(streams_catalog.caller(), q.owner, 'USAGE');
+END
 $$;
 
 -- Locks the process's row.

@@ -6,7 +6,7 @@
 
 -- At the destination: what receiver_describe_table says of each table, or why it cannot.
 CREATE FUNCTION streams_catalog.receiver_describe_tables(source text, names jsonb) RETURNS jsonb
-SET jit = off LANGUAGE streams_admin AS $$
+LANGUAGE streams_admin AS $$
 DECLARE
     name streams_catalog.scope;
     relation regclass;

@@ -186,7 +186,7 @@ DECLARE
     server oid := streams_catalog.find_link(terms ->> 'link');
     ids oid[] := streams_catalog.shared_large_objects(server, streams_catalog.caller());
 BEGIN
-    FOR first IN 1..cardinality(ids) BY 500 LOOP
+    FOR start IN 1..cardinality(ids) BY 500 LOOP
         RETURN QUERY
         SELECT 60, 'large object', key,
                CASE value WHEN 'MISSING' THEN 'is missing at the destination' WHEN 'GONE' THEN 'is only at the destination'
@@ -198,7 +198,7 @@ BEGIN
         FROM jsonb_each_text(streams_catalog.query_link(
             server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_compare_large_objects($1, $2::jsonb)',
             streams_catalog.global_name(),
-            streams_catalog.describe_large_objects(ids[first:first + 499], streams_catalog.caller())::text)::jsonb);
+            streams_catalog.describe_large_objects(ids[start:start + 499], streams_catalog.caller())::text)::jsonb);
     END LOOP;
 END
 $$;

@@ -183,7 +183,7 @@ $$;
 CREATE FUNCTION comparison.compare(
     comparison_name text, min_value text DEFAULT NULL, max_value text DEFAULT NULL,
     perform_row_dif boolean DEFAULT false, OUT consistent boolean, OUT scan_id bigint)
-SET jit = off SET plan_cache_mode = force_custom_plan LANGUAGE streams_admin AS $$
+SET plan_cache_mode = force_custom_plan LANGUAGE streams_admin AS $$
 DECLARE
     target streams_catalog.comparison := streams_catalog.own_comparison(comparison_name);
     plan streams_catalog.comparison_plan := streams_catalog.plan_scanning(target);
@@ -213,7 +213,7 @@ COMMENT ON FUNCTION comparison.compare IS
     'Compares the two tables, and returns whether they agree and the new scan''s id';
 
 CREATE FUNCTION comparison.recheck(comparison_name text, scan_id bigint, perform_row_dif boolean DEFAULT false)
-RETURNS boolean SET jit = off SET plan_cache_mode = force_custom_plan LANGUAGE streams_admin AS $$
+RETURNS boolean SET plan_cache_mode = force_custom_plan LANGUAGE streams_admin AS $$
 DECLARE
     target streams_catalog.comparison := streams_catalog.own_comparison(comparison_name);
     top streams_catalog.scan := streams_catalog.find_scan(target, scan_id);

@@ -90,7 +90,7 @@ CREATE FUNCTION comparison.converge(
     comparison_name text, scan_id bigint, converge_options text DEFAULT 'LOCAL', perform_commit boolean DEFAULT true,
     local_converge_tag bytea DEFAULT NULL, remote_converge_tag bytea DEFAULT NULL,
     OUT loc_rows_merged bigint, OUT rmt_rows_merged bigint, OUT loc_rows_deleted bigint, OUT rmt_rows_deleted bigint)
-SET jit = off SET plan_cache_mode = force_custom_plan LANGUAGE streams_admin AS $$
+SET plan_cache_mode = force_custom_plan LANGUAGE streams_admin AS $$
 DECLARE
     local_wins boolean := streams_catalog.choice(converge_options, 'converge_options', '{LOCAL,REMOTE}') = 'LOCAL';
     target streams_catalog.comparison := streams_catalog.own_comparison(comparison_name);

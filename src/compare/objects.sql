@@ -219,7 +219,7 @@ CREATE FUNCTION streams_catalog.receiver_compare_roles(roles jsonb) RETURNS json
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
     RETURN (
-        SELECT coalesce(jsonb_agg(to_jsonb(found) || jsonb_build_object('name', role ->> 'name')), '[]')
+        SELECT coalesce(jsonb_agg(to_jsonb(unequal) || jsonb_build_object('name', role ->> 'name')), '[]')
         FROM jsonb_array_elements(roles) AS role LEFT JOIN pg_authid ON rolname = (role ->> 'name')::name,
              LATERAL (SELECT (role -> 'can_login')::boolean, (role -> 'has_password')::boolean AND rolpassword IS NULL
                                                              AND oid IS DISTINCT FROM streams_catalog.caller())
@@ -245,7 +245,7 @@ BEGIN
             FROM streams_catalog.script_of(ARRAY(SELECT streams_catalog.setting_steps(
                 CASE WHEN oid IS NULL THEN '[]' ELSE streams_catalog.settings_in(0, oid) END, role -> 'settings', NULL))) AS script
             WHERE script IS NOT NULL
-        ) AS found (place, difference, statements, needs_password));
+        ) AS unequal (place, difference, statements, needs_password));
 END
 $$;
 

@@ -40,12 +40,12 @@ IMMUTABLE LANGUAGE sql AS $$
 $$;
 
 -- The rules of a process that could choose changes of a table, the one that takes precedence first.
-CREATE FUNCTION streams_catalog.rules_on(shape jsonb, process int, source text) RETURNS SETOF streams_catalog.effective_rule
+CREATE FUNCTION streams_catalog.rules_on(shape jsonb, ruler int, source text) RETURNS SETOF streams_catalog.effective_rule
 STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT * FROM streams_catalog.effective_rule r
-    WHERE process_id = process AND rule_type IS DISTINCT FROM 'DDL' AND coalesce(source_database = source, true)
+    WHERE process_id = ruler AND rule_type IS DISTINCT FROM 'DDL' AND coalesce(source_database = source, true)
       AND coalesce(subsetting_operation, 'INSERT') = 'INSERT'
       AND (streams_catalog.covers((r.schema_name, r.object_name), shape ->> 'schema_name', shape ->> 'object_name')
            OR EXISTS (SELECT FROM jsonb_array_elements(shape -> 'former_names') AS name
@@ -55,10 +55,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.shape_after_rules(shape jsonb, process int, source text) RETURNS jsonb
+CREATE FUNCTION streams_catalog.shape_after_rules(shape jsonb, ruler int, source text) RETURNS jsonb
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    rules streams_catalog.effective_rule[] := ARRAY(SELECT r FROM streams_catalog.rules_on(shape, process, source) AS r);
+    rules streams_catalog.effective_rule[] := ARRAY(SELECT r FROM streams_catalog.rules_on(shape, ruler, source) AS r);
     positive streams_catalog.effective_rule[] := ARRAY(SELECT r FROM unnest(rules) AS r WHERE NOT is_negative);
     chosen streams_catalog.effective_rule := positive[1];
     step streams_catalog.transformation;
@@ -69,7 +69,7 @@ BEGIN
     ELSIF shape -> 'partitions' <> '[]' AND EXISTS (
         SELECT FROM streams_catalog.effective_rule r
         JOIN jsonb_populate_recordset(NULL::streams_catalog.scope, shape -> 'partitions') USING (schema_name, object_name)
-        WHERE process_id = process AND rule_type IS DISTINCT FROM 'DDL'
+        WHERE process_id = ruler AND rule_type IS DISTINCT FROM 'DDL'
           AND (is_negative OR positive = '{}' OR steps IS NOT NULL OR transform_function IS NOT NULL)) THEN
         obstacle := 'a rule treats one of its partitions otherwise';
     ELSIF positive = '{}' OR EXISTS (SELECT FROM unnest(rules) WHERE is_negative AND bound_condition IS NULL) THEN
@@ -89,7 +89,7 @@ BEGIN
                 'condition', bound_condition,
                 'columns', ARRAY(SELECT shape -> 'columns' ->> name FROM unnest(condition_columns) AS name),
                 'calls_as', CASE WHEN condition_functions <> '{}'
-                                 THEN (SELECT run_as FROM streams_catalog.process WHERE process_id = process) END))
+                                 THEN (SELECT run_as FROM streams_catalog.process WHERE process_id = ruler) END))
             FROM unnest(positive)));
     END IF;
 
@@ -136,7 +136,7 @@ $$;
 
 -- At the destination: the shapes after the apply's rules.
 CREATE FUNCTION streams_catalog.receiver_final_shapes(terms jsonb, shapes jsonb) RETURNS jsonb
-SET jit = off LANGUAGE streams_admin AS $$
+LANGUAGE streams_admin AS $$
 DECLARE
     apply int := streams_catalog.apply_for(terms);
 BEGIN

@@ -1,46 +1,55 @@
 -- What each end says about its table, and how the two are then read so that they agree on text and on order.
 
 -- Two columns with the same answer sort alike. NULL if that cannot be known.
-CREATE FUNCTION streams_catalog.ordering_of(type regtype, collation_id oid) RETURNS text STABLE LANGUAGE sql AS $$
-    SELECT CASE
-        WHEN type = ANY ('{int2,int4,int8}'::regtype[]) THEN 'integer'
-        WHEN type = ANY ('{numeric,float4,float8,uuid,date,time,timestamp,timestamptz,interval,bytea,bool,inet,cidr,
-                           macaddr,oid,pg_lsn}'::regtype[]) THEN type::text
-        WHEN type = ANY ('{text,varchar,bpchar}'::regtype[]) THEN (
-            -- The catalogs' columns differ between versions.
-            SELECT concat_ws(' ', type = 'bpchar'::regtype, getdatabaseencoding(), version,
-                             string_agg(value, ' ' ORDER BY substring(key FROM 'collate|provider|rules') NULLS FIRST))
-            FROM (SELECT to_jsonb(d), pg_database_collation_actual_version(oid) FROM pg_database d
-                  WHERE datname = current_database() AND collation_id = 'default'::regcollation
-                  UNION ALL
-                  SELECT to_jsonb(c), pg_collation_actual_version(oid) FROM pg_collation c
-                  WHERE oid = collation_id AND collation_id <> 'default'::regcollation) AS found (facts, version),
-                 jsonb_each_text(facts)
-            WHERE key ~ '(collate|provider|locale|rules)$' GROUP BY version)
-    END
+CREATE FUNCTION streams_catalog.ordering_of(type regtype, collation_id oid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT CASE
+            WHEN type = ANY ('{int2,int4,int8}'::regtype[]) THEN 'integer'
+            WHEN type = ANY ('{numeric,float4,float8,uuid,date,time,timestamp,timestamptz,interval,bytea,bool,inet,cidr,
+                               macaddr,oid,pg_lsn}'::regtype[]) THEN type::text
+            WHEN type = ANY ('{text,varchar,bpchar}'::regtype[]) THEN (
+                -- The catalogs' columns differ between versions.
+                SELECT concat_ws(' ', type = 'bpchar'::regtype, getdatabaseencoding(), version,
+                                 string_agg(value, ' ' ORDER BY substring(key FROM 'collate|provider|rules') NULLS FIRST))
+                FROM (SELECT to_jsonb(d), pg_database_collation_actual_version(oid) FROM pg_database d
+                      WHERE datname = current_database() AND collation_id = 'default'::regcollation
+                      UNION ALL
+                      SELECT to_jsonb(c), pg_collation_actual_version(oid) FROM pg_collation c
+                      WHERE oid = collation_id AND collation_id <> 'default'::regcollation) AS found (facts, version),
+                     jsonb_each_text(facts)
+                WHERE key ~ '(collate|provider|locale|rules)$' GROUP BY version)
+        END);
+END
 $$;
 
-CREATE FUNCTION streams_catalog.compared_columns(table_id oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
-    WITH RECURSIVE typed (attnum, type_id) AS (
-        SELECT attnum, atttypid FROM pg_attribute WHERE attrelid = table_id AND attnum > 0 AND NOT attisdropped
-        UNION ALL
-        SELECT attnum, typbasetype FROM typed JOIN pg_type t ON t.oid = type_id WHERE typtype = 'd')
-    SELECT jsonb_object_agg(attname, jsonb_strip_nulls(jsonb_build_object(
-        'number', attnum, 'type', format_type(type_id, -1), 'modifier', nullif(atttypmod, -1),
-        'is_number', nullif(type_id = ANY ('{int2,int4,int8,numeric,float4,float8}'::regtype[]), false),
-        'is_generated', nullif(attgenerated <> '', false), 'is_fixed', nullif(attidentity = 'a', false),
-        'ordering', streams_catalog.ordering_of(type_id, attcollation),
-        'equals', (SELECT format('OPERATOR(%s.=)', oprnamespace::regnamespace) FROM pg_operator
-                   WHERE (oprname, oprleft, oprright, oprnamespace) = ('=', type_id, type_id, typnamespace)
-                     AND typnamespace <> 'pg_catalog'::regnamespace))))
-    FROM typed JOIN pg_attribute USING (attnum) JOIN pg_type t ON t.oid = type_id
-    WHERE attrelid = table_id AND typtype <> 'd'
+CREATE FUNCTION streams_catalog.compared_columns(table_id oid) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        WITH RECURSIVE typed (attnum, type_id) AS (
+            SELECT attnum, atttypid FROM pg_attribute WHERE attrelid = table_id AND attnum > 0 AND NOT attisdropped
+            UNION ALL
+            SELECT attnum, typbasetype FROM typed JOIN pg_type t ON t.oid = type_id WHERE typtype = 'd')
+        SELECT jsonb_object_agg(attname, jsonb_strip_nulls(jsonb_build_object(
+            'number', attnum, 'type', format_type(type_id, -1), 'modifier', nullif(atttypmod, -1),
+            'is_number', nullif(type_id = ANY ('{int2,int4,int8,numeric,float4,float8}'::regtype[]), false),
+            'is_generated', nullif(attgenerated <> '', false), 'is_fixed', nullif(attidentity = 'a', false),
+            'ordering', streams_catalog.ordering_of(type_id, attcollation),
+            'equals', (SELECT format('OPERATOR(%s.=)', oprnamespace::regnamespace) FROM pg_operator
+                       WHERE (oprname, oprleft, oprright, oprnamespace) = ('=', type_id, type_id, typnamespace)
+                         AND typnamespace <> 'pg_catalog'::regnamespace))))
+        FROM typed JOIN pg_attribute USING (attnum) JOIN pg_type t ON t.oid = type_id
+        WHERE attrelid = table_id AND typtype <> 'd');
+END
 $$;
 
 -- The indexes that tell every row from every other, best first.
-CREATE FUNCTION streams_catalog.row_keys(table_id oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
-    SELECT coalesce(jsonb_agg(jsonb_build_object('index', index_name, 'columns', columns) ORDER BY rank), '[]')
-    FROM streams_catalog.unique_keys(table_id)
+CREATE FUNCTION streams_catalog.row_keys(table_id oid) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(jsonb_agg(jsonb_build_object('index', index_name, 'columns', columns) ORDER BY rank), '[]')
+        FROM streams_catalog.unique_keys(table_id));
+END
 $$;
 
 -- Called at both ends. It tells nothing of the table's rows.

@@ -131,7 +131,7 @@ $$;
 CREATE FUNCTION streams_adm.cut_over(
     destination_database text, fall_back boolean DEFAULT true, timeout interval DEFAULT '1 min',
     accept_differences boolean DEFAULT false)
-RETURNS void SET jit = off LANGUAGE streams_admin AS $$
+RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
     wanted text := streams_catalog.streams_name(streams_catalog.required(destination_database, 'destination_database'));
     targets streams_catalog.destination[];

@@ -154,10 +154,11 @@ void run_adapted(RawStmt* parsed, const format::DdlRecord& record) {
   for (const std::string& text : names.renames_to(record.chosen_names)) rename_as_at_source(text);
 }
 
-void run_unless_absent(RawStmt* parsed, const format::DdlRecord& record) {
-  const std::optional<Failure> failure = pg::in_subtransaction([&] { run_adapted(parsed, record); });
+void run_unless_absent(const Statement& statement) {
+  const format::DdlRecord& record = statement.record;
+  const std::optional<Failure> failure = pg::in_subtransaction([&] { run_adapted(prepare(statement), record); });
   if (!failure) return;
-  if (!is_absence(*failure, parsed->stmt)) throw Failure(*failure);
+  if (!is_absence(*failure, parse(record.text)->stmt)) throw Failure(*failure);
   tag::before_write();
   pg::report(LOG, cat(record.command_type, " is passed over, since its object was left out here: ", failure->message));
 }
@@ -200,11 +201,11 @@ void execute(std::span<const Statement> statements, Oid user) {
   const auto run_all = [&] {
     adopt_settings(record);
     const SourceClock clock(record);
+    // A DROP says IF EXISTS instead.
+    if (record.is_optional && !record.command_type.starts_with("DROP")) return run_unless_absent(statements.front());
     RawStmt* parsed = prepare(statements.front());
     for (const Statement& next : statements.subspan(1)) join_drop(parsed->stmt, prepare(next)->stmt);
-    // A DROP says IF EXISTS instead.
-    record.is_optional && !IsA(parsed->stmt, DropStmt) ? run_unless_absent(parsed, record)
-                                                       : run_adapted(parsed, record);
+    run_adapted(parsed, record);
   };
   pg::run_as(role, run_all, is_trusted ? pg::RoleScope::Kind::Unrestricted : pg::RoleScope::Kind::Restricted);
   if (record.access && !created.objects.empty())

@@ -196,9 +196,9 @@ CREATE FUNCTION streams_catalog.sync_large_objects(link text, role regrole, ids 
 DECLARE
     problems text[] := '{}';
 BEGIN
-    FOR first IN 1..cardinality(ids) BY 200 LOOP
+    FOR start IN 1..cardinality(ids) BY 200 LOOP
         problems := problems || ARRAY(
-            SELECT streams_catalog.send_large_objects(streams_catalog.find_link(link), role, ids[first:first + 199]));
+            SELECT streams_catalog.send_large_objects(streams_catalog.find_link(link), role, ids[start:start + 199]));
     END LOOP;
     IF problems <> '{}' THEN
         RAISE object_not_in_prerequisite_state USING

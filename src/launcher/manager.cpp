@@ -32,6 +32,7 @@ constexpr auto kReloadInterval = 10s;
 // While an ended lane waits for its subscribers.
 constexpr auto kClosingInterval = 1s;
 constexpr auto kCutOverInterval = 250ms;
+constexpr int kReloadsInBurst = 15;
 
 class Manager {
  public:
@@ -59,7 +60,18 @@ class Manager {
  private:
   using Process = queries::WantedProcess;
 
+  // A copy of thousands of tables changes the catalog with each, and reloading as often would take a core from it.
+  void pace_reloads() {
+    if (pg::Clock::now() > burst_began_ + 1s) {
+      burst_began_ = pg::Clock::now();
+      reloads_in_burst_ = 0;
+    }
+    if (++reloads_in_burst_ <= kReloadsInBurst) return;
+    for (const auto end = pg::Clock::now() + 100ms; pg::Clock::now() < end;) pg::wait(pg::until(end));
+  }
+
   void reload() {
+    pace_reloads();
     generation_ = database_.generation;
     next_reload_ = pg::Clock::now() + kReloadInterval;
     processes_.clear();
@@ -189,6 +201,8 @@ class Manager {
   std::uint64_t generation_ = 0;
   pg::Clock::time_point next_reload_;
   pg::Clock::time_point next_capture_jobs_;
+  pg::Clock::time_point burst_began_;
+  int reloads_in_burst_ = 0;
   bool has_work_ = false;
   std::map<std::int32_t, Process> processes_;
   std::map<std::int32_t, runtime::ChildWorker> children_;

@@ -15,7 +15,7 @@ RETURN CASE WHEN EXISTS (SELECT FROM streams_catalog.capture_scope WHERE rule_ty
             ELSE statements END;
 
 CREATE FUNCTION streams_adm.health_check() RETURNS TABLE (severity text, component text, finding text, advice text)
-SET jit = off LANGUAGE streams_admin AS $$
+LANGUAGE streams_admin AS $$
 BEGIN
     IF pg_is_in_recovery() THEN
         RETURN QUERY SELECT 'INFO', 'server', 'is a standby, where no stream runs', '-- Run the check at the primary.';

@@ -26,7 +26,7 @@ CREATE FUNCTION streams_catalog.row_findings_in(queue_identity uuid, source text
 $$;
 
 CREATE FUNCTION streams_catalog.receiver_row_findings(queue_identity uuid, source text) RETURNS jsonb
-SET jit = off LANGUAGE streams_admin AS $$
+LANGUAGE streams_admin AS $$
 BEGIN
     PERFORM streams_catalog.check_may_enqueue(
         (SELECT queue FROM streams_catalog.queue WHERE identity = queue_identity));

@@ -80,7 +80,7 @@ CREATE FUNCTION streams_catalog.status_answer(request jsonb) RETURNS jsonb LANGU
     LIMIT 1
 $$;
 
-CREATE FUNCTION streams_catalog.receiver_status(request jsonb) RETURNS jsonb SET jit = off LANGUAGE streams_admin AS $$
+CREATE FUNCTION streams_catalog.receiver_status(request jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
 BEGIN
     PERFORM streams_catalog.check_may_enqueue(
         (SELECT queue FROM streams_catalog.queue WHERE identity = (request ->> 'queue')::uuid));
@@ -180,7 +180,7 @@ CREATE FUNCTION streams_catalog.stream_status() RETURNS TABLE (
     lag_bytes bigint, wal_held_bytes bigint, capture_name text, capture_state text, propagation_name text,
     propagation_state text, apply_name text, apply_state text, queued_errors bigint, error_message text,
     error_date timestamptz, db_link text, next_retry_time timestamptz, apply_blocked_by int, cut_over_status text)
-SET jit = off LANGUAGE streams_admin AS $$
+LANGUAGE streams_admin AS $$
 #variable_conflict use_column
 DECLARE
     tolerated_seconds constant numeric := 5;

@@ -103,7 +103,7 @@ $$;
 
 -- Runs at commit, once for each capture whose rules the transaction has touched.
 CREATE FUNCTION streams_catalog.date_capture_rules() RETURNS trigger
-SET plan_cache_mode = force_custom_plan SET jit = off LANGUAGE streams_admin AS $$
+SET plan_cache_mode = force_custom_plan LANGUAGE streams_admin AS $$
 DECLARE
     -- The first rules hold from wherever the capture starts.
     change_point pg_lsn := CASE TG_OP WHEN 'INSERT' THEN '0/0' ELSE streams_catalog.suspend_captures() END;

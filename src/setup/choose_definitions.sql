@@ -1,7 +1,7 @@
 -- At the source: choosing, from the entries of a dump, those that an operation is to send.
 --
 -- A dump can have tens of thousands of entries, of which the planner knows nothing. So these functions forbid nested
--- loops, and reach the catalogs through scalar subqueries.
+-- loops. A function that they call for each entry allows them again.
 
 CREATE TYPE streams_catalog.dump_entry AS (
     id int, class oid, object oid, kind text, dependencies int[], statements text[]);
@@ -22,11 +22,11 @@ $$;
 -- An entry is made when its *anchor* is missing at the destination. An index's anchor is its table, a comment's is that
 -- of its subject, and a partition's is the table that it is copied with. `ordinal` is the dump's order.
 CREATE FUNCTION streams_catalog.anchored_entries(
-    dump jsonb, tables oid[], OUT ordinal bigint, OUT entry streams_catalog.dump_entry, OUT class oid, OUT object oid)
+    dump json, tables oid[], OUT ordinal bigint, OUT entry streams_catalog.dump_entry, OUT class oid, OUT object oid)
 RETURNS SETOF record STABLE ROWS 10000 SET enable_nestloop = off LANGUAGE sql AS $$
     WITH listed AS MATERIALIZED (
-        SELECT ordinal, jsonb_populate_record(NULL::streams_catalog.dump_entry, item) AS entry
-        FROM jsonb_array_elements(dump) WITH ORDINALITY AS items (item, ordinal)
+        SELECT ordinal, json_populate_record(NULL::streams_catalog.dump_entry, item) AS entry
+        FROM json_array_elements(dump) WITH ORDINALITY AS items (item, ordinal)
     ), member AS MATERIALIZED (
         SELECT 'pg_class'::regclass::oid AS class, member AS object, root FROM streams_catalog.table_trees(tables)
     ), parent AS MATERIALIZED (
@@ -64,7 +64,8 @@ END
 $$;
 
 -- The schema that an object is in, or is; NULL if none.
-CREATE FUNCTION streams_catalog.schema_of(class oid, object oid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.schema_of(class oid, object oid) RETURNS text
+STABLE SET enable_nestloop = on LANGUAGE plpgsql AS $$
 BEGIN
     RETURN CASE class
         WHEN 'pg_namespace'::regclass THEN (SELECT nspname FROM pg_namespace WHERE oid = object)
@@ -78,8 +79,8 @@ $$;
 -- address of its anchor, by which the destination tells whether it needs it. After the first dump, the schemas bring
 -- only what would have been dropped with one of the tables, such as a view.
 CREATE FUNCTION streams_catalog.wanted_definitions(
-    dump jsonb, tables oid[], schemas text[], is_first boolean, maintained streams_catalog.scope[], renamed oid[])
-RETURNS jsonb STABLE SET enable_nestloop = off LANGUAGE sql AS $$
+    dump json, tables oid[], schemas text[], is_first boolean, maintained streams_catalog.scope[], renamed oid[])
+RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
     WITH RECURSIVE anchored AS MATERIALIZED (
         SELECT *, (entry).id FROM streams_catalog.anchored_entries(dump, tables)
         WHERE (entry).kind !~ '^(FOREIGN DATA WRAPPER|PUBLICATION|SERVER|SUBSCRIPTION|USER MAPPING)'
@@ -166,7 +167,7 @@ RETURNS jsonb STABLE SET enable_nestloop = off LANGUAGE sql AS $$
         WHERE (entry).kind = 'MATERIALIZED VIEW' AND (SELECT relispopulated FROM pg_class WHERE oid = object))
     SELECT coalesce(json_agg(jsonb_strip_nulls(facts - 'access' || jsonb_build_object('address', address, 'statements', statements))
                              || CASE WHEN facts -> 'access' <> 'null' THEN jsonb_build_object('access', facts -> 'access')
-                                     ELSE '{}' END ORDER BY is_refresh, ordinal), '[]')::jsonb
+                                     ELSE '{}' END ORDER BY is_refresh, ordinal), '[]')
     FROM described WHERE (address).object_names IS NOT NULL
 $$;
 
@@ -194,19 +195,19 @@ CREATE FUNCTION streams_catalog.member_access(extensions oid[]) RETURNS SETOF js
     WHERE e.oid = ANY (extensions) AND access ? 'acl_kind'
 $$;
 
--- The roles that own the objects, have privileges on them or are named in their policies.
+-- The roles that own the objects, have privileges on them or are named in the policies.
 CREATE FUNCTION streams_catalog.roles_of(accesses jsonb, policies oid[]) RETURNS oid[] STABLE LANGUAGE sql AS $$
     SELECT streams_catalog.roles_named(ARRAY(
                SELECT DISTINCT streams_catalog.roles_in(access) FROM jsonb_array_elements(accesses) AS access))
            || ARRAY(SELECT DISTINCT unnest(polroles) FROM pg_policy WHERE oid IN (SELECT unnest(policies)))
 $$;
 
--- Run in the dump's snapshot.
-CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump jsonb, tables oid[]) RETURNS jsonb
+-- Run in the dump's snapshot. The entries stay text, since building them as one jsonb takes ten times their size.
+CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump json, tables oid[]) RETURNS json
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
     running streams_catalog.operation := (SELECT o FROM streams_catalog.operation o WHERE operation_id = wanted);
-    entries jsonb := streams_catalog.wanted_definitions(
+    entries json := streams_catalog.wanted_definitions(
         dump, tables,
         CASE WHEN NOT EXISTS (SELECT FROM unnest(running.scopes) WHERE schema_name IS NULL)
              THEN ARRAY(SELECT schema_name FROM unnest(running.scopes) WHERE object_name IS NULL) END,
@@ -216,15 +217,15 @@ DECLARE
     containers jsonb := to_jsonb(ARRAY(SELECT streams_catalog.container_access(running.scopes)
                                        WHERE running.step = 'DEFINE'));
     members jsonb := to_jsonb(ARRAY(SELECT streams_catalog.member_access(ARRAY(
-        SELECT object FROM jsonb_to_recordset(entries) AS (class oid, object oid) WHERE class = 'pg_extension'::regclass))));
+        SELECT object FROM json_to_recordset(entries) AS (class oid, object oid) WHERE class = 'pg_extension'::regclass))));
 BEGIN
-    RETURN jsonb_build_object(
+    RETURN json_build_object(
         'apply_name', (SELECT apply_name FROM streams_catalog.destination WHERE propagation_id = running.propagation_id),
         'entries', entries, 'containers', containers, 'members', members,
         'roles', streams_catalog.describe_roles(with_members => true, named => streams_catalog.roles_of(
-            jsonb_path_query_array(entries, '$[*].access') || jsonb_path_query_array(entries, '$[*].extension')
-            || containers || members,
-            ARRAY(SELECT object FROM jsonb_to_recordset(entries) AS (class oid, object oid)
+            to_jsonb(ARRAY(SELECT DISTINCT coalesce(access - '{address,identity}'::text[], extension)
+                           FROM json_to_recordset(entries) AS (access jsonb, extension jsonb))) || containers || members,
+            ARRAY(SELECT object FROM json_to_recordset(entries) AS (class oid, object oid)
                   WHERE class = 'pg_policy'::regclass))));
 END
 $$;

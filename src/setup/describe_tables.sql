@@ -76,41 +76,53 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.column_outline(relation oid) RETURNS text STABLE LANGUAGE sql AS $$
-    SELECT string_agg(format('%I %s %s %s', attname, atttypid, atttypmod, attnotnull), ',' ORDER BY attnum)
-    FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
+CREATE FUNCTION streams_catalog.column_outline(relation oid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT string_agg(format('%I %s %s %s', attname, atttypid, atttypmod, attnotnull), ',' ORDER BY attnum)
+        FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped);
+END
 $$;
 
 -- Changes when an older snapshot can no longer read the table as it was: TRUNCATE and rewrites ignore snapshots.
-CREATE FUNCTION streams_catalog.storage_digest(relation oid) RETURNS text STABLE LANGUAGE sql AS $$
-    WITH RECURSIVE lineage (oid) AS (
-        SELECT relation
-        UNION ALL
-        SELECT inhparent FROM lineage JOIN pg_inherits ON inhrelid = oid JOIN pg_class USING (oid) WHERE relispartition)
-    SELECT md5(concat_ws(' ', relfilenode, streams_catalog.column_outline(oid),
-                         ARRAY(SELECT streams_catalog.scope_of(lineage.oid) FROM lineage)))
-    FROM pg_class WHERE oid = relation
+CREATE FUNCTION streams_catalog.storage_digest(relation oid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        WITH RECURSIVE lineage (oid) AS (
+            SELECT relation
+            UNION ALL
+            SELECT inhparent FROM lineage JOIN pg_inherits ON inhrelid = oid JOIN pg_class USING (oid) WHERE relispartition)
+        SELECT md5(concat_ws(' ', relfilenode, streams_catalog.column_outline(oid),
+                             ARRAY(SELECT streams_catalog.scope_of(lineage.oid) FROM lineage)))
+        FROM pg_class WHERE oid = relation);
+END
 $$;
 
 -- Changes when the table would be created otherwise.
-CREATE FUNCTION streams_catalog.definition_digest(root oid) RETURNS text STABLE LANGUAGE sql AS $$
-    SELECT md5(string_agg(
-        concat_ws(' ', t.oid, relname, relowner, relacl, relrowsecurity, relforcerowsecurity, relreplident, reloptions,
-                  ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0
-                        UNION SELECT xmin::text FROM pg_constraint WHERE conrelid = t.oid
-                        UNION SELECT xmin::text FROM pg_trigger WHERE tgrelid = t.oid AND NOT tgisinternal
-                        UNION SELECT xmin::text FROM pg_policy WHERE polrelid = t.oid
-                        UNION SELECT xmin::text FROM pg_description
-                              WHERE (classoid, objoid) = ('pg_class'::regclass, t.oid) ORDER BY 1),
-                  ARRAY(SELECT (classid, objid) FROM pg_depend
-                        WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, t.oid, 'a') ORDER BY 1)),
-        ',' ORDER BY t.oid))
-    FROM streams_catalog.table_tree(root) t
+CREATE FUNCTION streams_catalog.definition_digest(root oid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT md5(string_agg(
+            concat_ws(' ', t.oid, relname, relowner, relacl, relrowsecurity, relforcerowsecurity, relreplident, reloptions,
+                      ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0
+                            UNION SELECT xmin::text FROM pg_constraint WHERE conrelid = t.oid
+                            UNION SELECT xmin::text FROM pg_trigger WHERE tgrelid = t.oid AND NOT tgisinternal
+                            UNION SELECT xmin::text FROM pg_policy WHERE polrelid = t.oid
+                            UNION SELECT xmin::text FROM pg_description
+                                  WHERE (classoid, objoid) = ('pg_class'::regclass, t.oid) ORDER BY 1),
+                      ARRAY(SELECT (classid, objid) FROM pg_depend
+                            WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, t.oid, 'a') ORDER BY 1)),
+            ',' ORDER BY t.oid))
+        FROM streams_catalog.table_tree(root) t);
+END
 $$;
 
 -- An estimate that takes no lock.
-CREATE FUNCTION streams_catalog.estimated_pages(root oid) RETURNS bigint STABLE LANGUAGE sql AS $$
-    SELECT coalesce(sum(greatest(relpages, 1)), 0) FROM streams_catalog.table_tree(root) WHERE relkind = 'r'
+CREATE FUNCTION streams_catalog.estimated_pages(root oid) RETURNS bigint STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(sum(greatest(relpages, 1)), 0) FROM streams_catalog.table_tree(root) WHERE relkind = 'r');
+END
 $$;
 
 -- What a process's rules do with a table's inserts, and the name that they give it.
@@ -139,8 +151,14 @@ $$;
 
 -- The name under which a table's changes reach the destination's apply.
 CREATE FUNCTION streams_catalog.arriving_name(options jsonb, scope streams_catalog.scope) RETURNS streams_catalog.scope
-STABLE LANGUAGE sql AS $$
-    SELECT schema_name, object_name FROM streams_catalog.source_ruling(options, scope)
+STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    -- Asking the rules is slow.
+    IF NOT EXISTS (TABLE streams_catalog.transformation) THEN
+        RETURN scope;
+    END IF;
+    RETURN (SELECT (schema_name, object_name)::streams_catalog.scope FROM streams_catalog.source_ruling(options, scope));
+END
 $$;
 
 -- What the destination checks a table against. Where rules may change its columns, they are left out.

@@ -12,6 +12,7 @@ extern "C" {
 #include "parser/parser.h"
 #include "postmaster/postmaster.h"
 #include "utils/json.h"
+#include "pg/memory.h"
 }
 
 namespace streams::setup {
@@ -147,6 +148,8 @@ std::string json_string(const std::string& text) {
 
 // The server's parser finds where statements end, so a function's body cannot pose as a heading.
 std::string entries_of(const std::string& script) {
+  const pg::Arena parse_memory;
+  const pg::MemoryScope scope(parse_memory);
   const List* parsed = pg::call([&] { return raw_parser(script.c_str(), RAW_PARSE_DEFAULT); });
   std::vector<Entry> entries;
   std::size_t start = 0;

@@ -17,13 +17,28 @@ namespace {
 
 using apply::Admission;
 
+// Changing the setting would drop every cached plan, twice for each range. Plans depend on it only through rules, and
+// outside this scope the connection runs only our own statements.
+class ReplicaRole {
+ public:
+  ReplicaRole() = default;
+  ReplicaRole(const ReplicaRole&) = delete;
+  ReplicaRole& operator=(const ReplicaRole&) = delete;
+  ~ReplicaRole() { SessionReplicationRole = outer_; }
+
+ private:
+  int outer_ = std::exchange(SessionReplicationRole, SESSION_REPLICATION_ROLE_REPLICA);
+};
+
 template <typename Body>
 void as_an_apply(Body&& body) {
   pg::run_as(
       GetUserId(),
       [&] {
         pg::pin_values_in_scope();
-        pg::set_in_scope("session_replication_role", "replica");
+        // So that an abort puts the role back, whatever is set meanwhile.
+        pg::set_in_scope("session_replication_role", "origin");
+        const ReplicaRole replica;
         pg::call([] { PushCopiedSnapshot(GetLatestSnapshot()); });
         body();
         pg::call([] { PopActiveSnapshot(); });
@@ -89,10 +104,10 @@ STREAMS_FUNCTION(remove_replaced_rows) {
 }
 
 STREAMS_FUNCTION(write_held_changes) {
-  const apply::ApplyContext context(PG_GETARG_INT32(0));
   const std::int32_t load_id = PG_GETARG_INT32(1);
   const std::vector<queries::HeldChange> held = queries::take_held_changes(load_id, PG_GETARG_INT32(2));
   if (held.empty()) return Int32GetDatum(0);
+  const apply::ApplyContext context(PG_GETARG_INT32(0));
   Admission admission(context.id, {.lane_id = held.front().lane_id,
                                    .source_database = context.source_database,
                                    .start_scn = held.front().lane_start_scn});

@@ -95,14 +95,17 @@ CREATE FUNCTION streams_catalog.replaced_rows(capture_id int, propagation_id int
     RETURNS bytea STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION streams_catalog.load_request(wanted int, scope streams_catalog.scope, relation oid, scn pg_lsn)
-RETURNS jsonb STABLE LANGUAGE sql AS $$
-    SELECT to_jsonb(streams_catalog.arriving_name(options, scope)) || jsonb_build_object(
-        'apply_name', apply_name, 'scn', $4, 'definition', streams_catalog.definition_digest(relation),
-        'replaced_rows', CASE WHEN mode = 'RESYNC' AND streams_catalog.configuration_filter(relation) IS NULL
-                              THEN streams_catalog.replaced_rows(
-            capture_id, propagation_id, streams_catalog.global_name(), relation, $4) END)
-    FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
-    WHERE operation_id = wanted
+RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT to_jsonb(streams_catalog.arriving_name(options, scope)) || jsonb_build_object(
+            'apply_name', apply_name, 'scn', $4, 'definition', streams_catalog.definition_digest(relation),
+            'replaced_rows', CASE WHEN mode = 'RESYNC' AND streams_catalog.configuration_filter(relation) IS NULL
+                                  THEN streams_catalog.replaced_rows(
+                capture_id, propagation_id, streams_catalog.global_name(), relation, $4) END)
+        FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
+        WHERE operation_id = wanted);
+END
 $$;
 
 

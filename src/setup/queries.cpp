@@ -242,13 +242,13 @@ std::optional<std::set<std::int64_t>> configuration_rows(Oid role, Oid table) {
 }
 
 std::string definitions_request(std::int32_t operation_id, const std::string& dump, std::span<const Oid> tables) {
-  return pg::query_value<std::string>("SELECT streams_catalog.definitions_request($1, $2::jsonb, $3)", operation_id,
+  return pg::query_value<std::string>("SELECT streams_catalog.definitions_request($1, $2::json, $3)", operation_id,
                                       dump, tables);
 }
 
 void note_sent_triggers(const std::string& request, const std::optional<std::string>& triggers) {
   if (triggers != "{}")
-    pg::execute("SELECT streams_catalog.note_sent_triggers($1::jsonb, $2::text[])", request, triggers);
+    pg::execute("SELECT streams_catalog.note_sent_triggers($1::json, $2::text[])", request, triggers);
 }
 
 std::string global_name() { return pg::query_value<std::string>("SELECT streams_catalog.global_name()"); }

@@ -135,6 +135,7 @@ CREATE TABLE streams_catalog.owed_statement (
 );
 CREATE INDEX ON streams_catalog.owed_statement (load_id, phase, statement_id);
 CREATE INDEX ON streams_catalog.owed_statement (phase, statement_id);
+CREATE INDEX ON streams_catalog.owed_statement (load_id) WHERE error_message IS NOT NULL;
 
 -- What the link's user could not do, for health_check: give an object its `access`, or else make it.
 CREATE TABLE streams_catalog.undone_definition (

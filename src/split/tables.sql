@@ -38,8 +38,11 @@ CREATE TRIGGER announce_change AFTER INSERT OR DELETE OR UPDATE OF status, is_me
 CREATE VIEW streams_catalog.live_split AS SELECT * FROM streams_catalog.split WHERE cloned_capture_id IS NOT NULL;
 
 -- The process whose rules this one follows: for a cloned capture its parent, and else itself.
-CREATE FUNCTION streams_catalog.original_of(process int) RETURNS int STABLE LANGUAGE sql
-RETURN coalesce((SELECT parent_id FROM streams_catalog.capture WHERE process_id = process), process);
+CREATE FUNCTION streams_catalog.original_of(process int) RETURNS int STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce((SELECT parent_id FROM streams_catalog.capture WHERE process_id = process), process);
+END
+$$;
 
 -- What routes call a queue. A clone passes for its parent, so that destinations see no new lane.
 CREATE FUNCTION streams_catalog.route_identity(queue int) RETURNS uuid STABLE LANGUAGE sql

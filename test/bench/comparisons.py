@@ -7,6 +7,7 @@ from . import variants
 from .catch_up import catch_up, catch_up_watching_memory, writing
 from .general_workloads import GENERAL, GROWING
 from .initial_copy import LargeTable, initial_copy
+from .migration import SmallTables, VeryManyPartitions, VeryManyTables, copy_database, cut_over
 from .quiet import Markers, idling, lone_transactions
 from .replicators import Native, Pglogical, PgStreams, Replicator
 from .rig import Figures
@@ -32,6 +33,9 @@ COMPARISONS = {
     "newest": Comparison("On the newest PostgreSQL", HEADLINE, [variants.PgStreamsOnNewest, variants.NativeOnNewest]),
     "general": Comparison("Other workloads", GENERAL, [PgStreams, Native]),
     "copy": Comparison("The initial copy", [LargeTable], [PgStreams, Native], procedure=initial_copy),
+    "database": Comparison("Copying a database of small tables", [SmallTables, VeryManyTables, VeryManyPartitions],
+                           [PgStreams, variants.PgDump], ["seconds", "peak private MB of a process"], copy_database),
+    "cut_over": Comparison("The cut-over", [Oltp], [PgStreams], ["longest pause, seconds"], cut_over),
     "latency": Comparison("Commit to visible, for lone transactions", [Markers], [PgStreams, Native],
                           ["median, ms", "99th percentile, ms"], lone_transactions),
     "idle": Comparison("Idle, all workers at both ends", [Markers], [PgStreams], ["percent of a core"], idling),

@@ -14,6 +14,15 @@ class LastRelease(PgStreams):
     release = "1.0"
 
 
+class PgDump(Native):
+    """Only for copying a database."""
+
+    name = "pg_dump | psql"
+
+    def version(self) -> str:
+        return "pg_dump of the same version"
+
+
 class OneApplyServer(PgStreams):
     name = "apply parallelism 1"
 

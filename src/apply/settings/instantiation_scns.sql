@@ -11,13 +11,15 @@ RETURNS boolean STABLE LANGUAGE sql AS $$
 $$;
 
 -- A table that is instantiated anew may arrive by another route.
-CREATE FUNCTION streams_catalog.forget_routes(source text, scope streams_catalog.scope) RETURNS void LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.forget_routes(source text, scope streams_catalog.scope) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
     DELETE FROM streams_catalog.table_route r
     USING streams_catalog.apply a
     WHERE a.process_id = r.process_id AND a.source_database = source
       AND streams_catalog.covers(scope, r.schema_name, r.object_name)
       AND (scope.object_name IS NOT NULL
-           OR NOT streams_catalog.has_nearer_scn(source, scope, (r.schema_name, r.object_name)))
+           OR NOT streams_catalog.has_nearer_scn(source, scope, (r.schema_name, r.object_name)));
+END
 $$;
 
 CREATE FUNCTION streams_catalog.set_instantiation_scn(
@@ -34,10 +36,15 @@ BEGIN
     JOIN streams_catalog.queue q USING (queue_id)
     WHERE a.source_database = source;
 
-    DELETE FROM streams_catalog.instantiation i
-    WHERE i.source_database = source
-      AND (i.schema_name, i.object_name) IS NOT DISTINCT FROM (scope.schema_name, scope.object_name)
-    RETURNING i.is_recursive INTO was_recursive;
+    -- No index serves IS NOT DISTINCT FROM, and a copy comes here for each of its tables.
+    IF scope.object_name IS NOT NULL THEN
+        DELETE FROM streams_catalog.instantiation i
+        WHERE (i.source_database, i.schema_name, i.object_name) = (source, scope.schema_name, scope.object_name);
+    ELSE
+        DELETE FROM streams_catalog.instantiation i
+        WHERE i.source_database = source AND i.object_name IS NULL AND i.schema_name IS NOT DISTINCT FROM scope.schema_name
+        RETURNING i.is_recursive INTO was_recursive;
+    END IF;
     IF new_scn IS NOT NULL THEN
         INSERT INTO streams_catalog.instantiation
         VALUES (source, scope.schema_name, scope.object_name, new_scn, recursive IS TRUE, clock_timestamp())

@@ -252,16 +252,27 @@ END
 $$;
 
 CREATE FUNCTION streams_catalog.apply_ruling(apply_id int, arriving streams_catalog.scope)
-RETURNS streams_catalog.ruling STABLE LANGUAGE sql AS $$
-    SELECT streams_catalog.name_after_rules(
-        apply_id, (SELECT source_database FROM streams_catalog.apply WHERE process_id = apply_id),
-        arriving.schema_name, arriving.object_name)
+RETURNS streams_catalog.ruling STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT streams_catalog.name_after_rules(
+            apply_id, (SELECT source_database FROM streams_catalog.apply WHERE process_id = apply_id),
+            arriving.schema_name, arriving.object_name));
+END
 $$;
 
 -- The table that an apply writes the changes to that arrive under a name; NULL if there is none.
 CREATE FUNCTION streams_catalog.target_of(apply_id int, arriving streams_catalog.scope) RETURNS regclass
-STABLE LANGUAGE sql AS $$
-    SELECT to_regclass(coalesce(streams_catalog.scope_name((ruled.schema_name, ruled.object_name)),
-                                streams_catalog.scope_name(arriving)))
-    FROM streams_catalog.apply_ruling(apply_id, arriving) AS ruled WHERE arriving.object_name IS NOT NULL
+STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    ruled streams_catalog.ruling;
+BEGIN
+    IF arriving.object_name IS NULL THEN
+        RETURN NULL;
+    ELSIF EXISTS (TABLE streams_catalog.transformation) THEN
+        ruled := streams_catalog.apply_ruling(apply_id, arriving);
+    END IF;
+    RETURN to_regclass(coalesce(streams_catalog.scope_name((ruled.schema_name, ruled.object_name)),
+                                streams_catalog.scope_name(arriving)));
+END
 $$;

@@ -5,18 +5,19 @@
 CREATE FUNCTION streams_catalog.is_empty(schema_name text) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN NOT EXISTS (
-        SELECT FROM pg_namespace n JOIN pg_depend ON (refclassid, refobjid) = (n.tableoid, n.oid)
+        SELECT FROM pg_namespace n JOIN pg_depend d ON (refclassid, refobjid) = (n.tableoid, n.oid)
         WHERE nspname = coalesce(schema_name::name, nspname) AND NOT streams_catalog.is_internal_schema(nspname)
           AND classid NOT IN ('pg_extension'::regclass, 'pg_default_acl'::regclass, 'pg_publication_namespace'::regclass)
-          AND streams_catalog.extension_of(classid, objid) IS NULL);
+          AND NOT EXISTS (SELECT FROM pg_depend e WHERE (e.classid, e.objid, e.deptype) = (d.classid, d.objid, 'e')));
 END
 $$;
 
 -- Those of the descriptions whose `within` is empty.
 CREATE FUNCTION streams_catalog.in_empty_containers(accesses jsonb) RETURNS SETOF jsonb STABLE LANGUAGE sql AS $$
-    WITH place AS MATERIALIZED (
-        SELECT name FROM (SELECT DISTINCT a ->> 'within' FROM jsonb_array_elements(accesses) AS a) AS named (name)
-        WHERE streams_catalog.is_empty(nullif(name, 'pg_catalog')))
+    WITH named (name) AS MATERIALIZED (
+        SELECT DISTINCT a ->> 'within' FROM jsonb_array_elements(accesses) AS a
+    ), place AS MATERIALIZED (
+        SELECT name FROM named WHERE streams_catalog.is_empty(nullif(name, 'pg_catalog')))
     SELECT access FROM jsonb_array_elements(accesses) WITH ORDINALITY AS listed (access, ordinality)
     WHERE coalesce(access ->> 'within', '') IN (SELECT coalesce(name, '') FROM place) ORDER BY ordinality
 $$;
@@ -33,7 +34,7 @@ RETURNS TABLE (is_refusal boolean, finding text) LANGUAGE sql AS $$
                   string_agg(streams_catalog.step_text(step), ' '))
     FROM jsonb_array_elements(containers) AS access
     CROSS JOIN streams_catalog.find_object(access -> 'address') JOIN streams_catalog.owned_object USING (class, object),
-         LATERAL (SELECT access IN (SELECT streams_catalog.in_empty_containers(containers))) AS state (is_taken),
+         streams_catalog.is_empty(access ->> 'within') AS is_taken,
          LATERAL (SELECT s FROM unnest(streams_catalog.steps_toward(access, streams_catalog.caller())) AS s) AS steps (step)
     WHERE NOT (is_taken AND pg_has_role(streams_catalog.caller(), owner, 'USAGE'))
     GROUP BY access, class, object, owner, is_taken, (step).takes_from_public AND is_taken, (step).takes_from_public

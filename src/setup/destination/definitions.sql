@@ -85,7 +85,7 @@ $$;
 -- Runs the next statements of a phase, few enough for one transaction's locks. False if there are none. A table's
 -- load runs its own statements after the rows, and a foreign key waits for its table.
 CREATE FUNCTION streams_catalog.run_phase(the_apply streams_catalog.process, wanted text, most int) RETURNS boolean
-SET enable_sort = off LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     unfinished text[] := ARRAY(
         SELECT format('REFERENCES %I.%I(', schema_name, object_name) FROM streams_catalog.load
@@ -153,7 +153,7 @@ CREATE TYPE streams_catalog.sent_entry AS (
 
 -- Takes what definitions_request gave: makes the roles, and notes the statements for the objects that are missing.
 CREATE FUNCTION streams_catalog.receiver_owe_definitions(request jsonb) RETURNS void
-SET enable_nestloop = off SET jit = off LANGUAGE streams_admin AS $$
+LANGUAGE streams_admin AS $$
 DECLARE
     the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
     me regrole := streams_catalog.caller();

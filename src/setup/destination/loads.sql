@@ -44,8 +44,11 @@ $$;
 CREATE FUNCTION streams_catalog.hold_change(holder int, commit_scn pg_lsn, lane_id int, start_scn pg_lsn, batches bytea)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    present text := (SELECT state FROM streams_catalog.load WHERE load_id = holder FOR KEY SHARE);
+    present text;
 BEGIN
+    PERFORM FROM streams_catalog.load WHERE load_id = holder FOR KEY SHARE;
+    -- A lock of that strength can return the row as it was before the update that it has waited for.
+    present := (SELECT state FROM streams_catalog.load WHERE load_id = holder);
     IF present = 'LOADING' THEN
         INSERT INTO streams_catalog.held_change (load_id, commit_scn, lane_id, lane_start_scn, batches)
         VALUES (holder, commit_scn, lane_id, coalesce(start_scn, '0/0'), batches);
@@ -59,9 +62,11 @@ CREATE FUNCTION streams_catalog.target_of(the_load streams_catalog.load) RETURNS
 $$;
 
 CREATE FUNCTION streams_catalog.set_loaded_scn(apply_id int, scope streams_catalog.scope, scn pg_lsn) RETURNS void
-LANGUAGE sql AS $$
-    SELECT streams_catalog.set_instantiation_scn(scope, source_database, scn, NULL, scope.object_name IS NULL)
-    FROM streams_catalog.apply WHERE process_id = apply_id
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM streams_catalog.set_instantiation_scn(scope, source_database, scn, NULL, scope.object_name IS NULL)
+    FROM streams_catalog.apply WHERE process_id = apply_id;
+END
 $$;
 
 -- Removes the rows that meet a condition, by TRUNCATE if that is allowed and leaves the same.
@@ -201,9 +206,8 @@ $$;
 
 CREATE FUNCTION streams_catalog.check_owed(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    failure text := (SELECT error_message FROM streams_catalog.owed_statement
-                     WHERE load_id = the_load.load_id AND error_message IS NOT NULL AND phase <> 'FOREIGN KEY'
-                     ORDER BY statement_id LIMIT 1);
+    failure text := (SELECT (array_agg(error_message ORDER BY statement_id))[1] FROM streams_catalog.owed_statement
+                     WHERE load_id = the_load.load_id AND error_message IS NOT NULL AND phase <> 'FOREIGN KEY');
 BEGIN
     IF failure IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = failure;
@@ -212,10 +216,9 @@ END
 $$;
 
 -- The step before a table's first range.
-CREATE FUNCTION streams_catalog.receiver_open_load(load_id int, snapshot_scn pg_lsn, is_large boolean) RETURNS void
-LANGUAGE streams_admin AS $$
+CREATE FUNCTION streams_catalog.open_load(the_load streams_catalog.load, is_large boolean) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
-    the_load streams_catalog.load := streams_catalog.current_load(load_id, snapshot_scn);
     target regclass := streams_catalog.target_of(the_load);
 BEGIN
     PERFORM streams_catalog.check_owed(the_load);
@@ -238,10 +241,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.receiver_load_range(load_id int, snapshot_scn pg_lsn, range_number int, batches bytea)
-RETURNS void LANGUAGE streams_admin AS $$
-DECLARE
-    the_load streams_catalog.load := streams_catalog.current_load(load_id, snapshot_scn);
+CREATE FUNCTION streams_catalog.load_range(the_load streams_catalog.load, range_number int, batches bytea) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
     IF the_load.state <> 'LOADING' THEN
         RETURN;
@@ -282,10 +283,9 @@ $$;
 
 -- Takes the next step after the last range: an index or a constraint, or some of the changes that were held back.
 -- True once the apply has the table.
-CREATE FUNCTION streams_catalog.receiver_close_load(closed_id int, snapshot_scn pg_lsn, ranges int) RETURNS boolean
-LANGUAGE streams_admin AS $$
+CREATE FUNCTION streams_catalog.close_load(closed_id int, ranges int) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    the_load streams_catalog.load := streams_catalog.current_load(closed_id, snapshot_scn);
+    the_load streams_catalog.load;
     changes_at_once constant int := 2000;
     BEGIN
     SELECT * INTO the_load FROM streams_catalog.load WHERE load_id = closed_id FOR NO KEY UPDATE;
@@ -330,6 +330,27 @@ DECLARE
 END
 $$;
 
+CREATE FUNCTION streams_catalog.receiver_open_load(load_id int, snapshot_scn pg_lsn, is_large boolean) RETURNS void
+LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.open_load(streams_catalog.current_load(load_id, snapshot_scn), is_large);
+END
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_load_range(load_id int, snapshot_scn pg_lsn, range_number int, batches bytea)
+RETURNS void LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.load_range(streams_catalog.current_load(load_id, snapshot_scn), range_number, batches);
+END
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_close_load(closed_id int, snapshot_scn pg_lsn, ranges int) RETURNS boolean
+LANGUAGE streams_admin AS $$
+BEGIN
+    RETURN streams_catalog.close_load((streams_catalog.current_load(closed_id, snapshot_scn)).load_id, ranges);
+END
+$$;
+
 -- All the steps of a table that is one small range, in one transaction. False if receiver_close_load has to go on.
 CREATE FUNCTION streams_catalog.receiver_load_whole(load_id int, snapshot_scn pg_lsn, batches bytea) RETURNS boolean
 LANGUAGE streams_admin AS $$
@@ -339,10 +360,10 @@ BEGIN
     IF the_load.state = 'DONE' THEN
         RETURN true;
     END IF;
-    PERFORM streams_catalog.receiver_open_load(load_id, snapshot_scn, is_large => false);
-    PERFORM streams_catalog.receiver_load_range(load_id, snapshot_scn, 0, batches);
+    PERFORM streams_catalog.open_load(the_load, is_large => false);
+    PERFORM streams_catalog.load_range(the_load, 0, batches);
     FOR step IN 1..CASE WHEN the_load.is_replacement THEN 0 ELSE 4 END LOOP
-        IF streams_catalog.receiver_close_load(load_id, snapshot_scn, 1) THEN
+        IF streams_catalog.close_load(load_id, ranges => 1) THEN
             RETURN true;
         END IF;
     END LOOP;

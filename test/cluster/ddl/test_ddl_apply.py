@@ -146,12 +146,11 @@ def test_an_ordinary_roles_statement_never_runs_as_a_superuser(sandbox: Sandbox)
     stream.create_tables("GRANT ALL ON SCHEMA public TO PUBLIC")
     source.execute("CREATE ROLE app; CREATE ROLE boss SUPERUSER")
     replicate_with_ddl(stream, "schema", "public")
+    destination.execute("CREATE ROLE app SUPERUSER")
     source.execute("SET LOCAL ROLE boss; CREATE TABLE by_boss ()")
     source.execute("SET LOCAL ROLE app; CREATE TABLE by_app (n int); INSERT INTO by_app VALUES (1)")
-    assert "role app is none at the source, and does not exist here" in stream.wait_for_queued_error()["error_message"]
+    assert "role app is none at the source, but is one here" in stream.wait_for_queued_error()["error_message"]
     assert destination.tables() == ["public.by_boss"]
-    destination.execute("CREATE ROLE app SUPERUSER")
-    assert "but is one here" in destination.refusal("SELECT apply_adm.execute_all_errors()")
     destination.execute("ALTER ROLE app NOSUPERUSER")
     stream.retry_errors()
     stream.assert_in_sync("by_app")

@@ -33,7 +33,7 @@ def test_the_boundary_is_exact_whatever_happens_to_the_table(call: OneCall, mean
 
 
 def test_a_table_that_is_renamed_or_dropped_meanwhile_is_followed(call: OneCall) -> None:
-    call.source.execute(f"{BIG}; {SMALL}; ANALYZE big")
+    call.source.execute(f"{BIG}; {SMALL}; INSERT INTO small SELECT generate_series(11, 5000); ANALYZE big")
     # With one connection, and the sizes known, the small table's turn comes after the big one's.
     with paused_in_mid_table(call, WITH_DDL.replace("include_ddl => true", "parallelism => 1")):
         call.source.execute("UPDATE big SET v = 0 WHERE id = 1; ALTER TABLE big RENAME TO large; DROP TABLE small")

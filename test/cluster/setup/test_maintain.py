@@ -419,16 +419,12 @@ def test_no_object_of_an_ordinary_role_comes_to_belong_to_a_superuser(sandbox: S
     call.source.execute(f"""{TABLE}; {ROWS}; CREATE ROLE app; ALTER TABLE t OWNER TO app; CREATE ROLE author;
                             CREATE FUNCTION f() RETURNS int SECURITY DEFINER RETURN 1;
                             ALTER FUNCTION f OWNER TO author""")
-    assert "role app, which owns tables" in call.refusal("schemas", "public")
-    call.destination.execute("CREATE ROLE app SUPERUSER")
+    call.destination.execute("CREATE ROLE app SUPERUSER; CREATE ROLE author SUPERUSER")
     assert "is a superuser, but none at the source" in call.refusal("schemas", "public")
     call.destination.execute("ALTER ROLE app NOSUPERUSER")
     call.maintain("schemas", "public")
-    assert "do not exist here: author" in call.sync_refusal()
+    assert "are superusers here: author" in call.sync_refusal()
     assert call.destination.value("SELECT to_regproc('f')") is None
-    call.destination.execute("CREATE ROLE author SUPERUSER")
-    call.maintain("schemas", "public")
-    assert "are superusers or do not exist here: author" in call.sync_refusal()
     call.destination.execute("ALTER ROLE author NOSUPERUSER")
     call.maintain("schemas", "public")
     call.assert_in_sync()

@@ -241,7 +241,7 @@ def test_differing_settings_are_reported_for_tables_with_such_code(source: Datab
     in_tokyo(source)
     set_defaults(source, "search_path = tools, public")
     set_defaults(destination, "timezone = 'UTC'")
-    destination.execute("GRANT CREATE ON SCHEMA public TO PUBLIC")
+    destination.execute("GRANT CREATE ON SCHEMA public TO PUBLIC; CREATE TABLE own ()")
     source.execute(f"""{VISITS} INSERT INTO visits VALUES (1, {EARLY});
                        CREATE TABLE plain (id serial PRIMARY KEY, v text CHECK (v <> ''), at date DEFAULT now());
                        CREATE INDEX ON plain (lower(v))""")
