@@ -90,7 +90,7 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
                                                   IN (SELECT streams_catalog.tables_in(maintained)))
     ), dependency AS MATERIALIZED (
         SELECT a.id, (a.entry).kind, a.class, a.object, b.id AS needed_id, (b.entry).kind AS needed_kind,
-               b.ordinal AS needed_ordinal, b.class AS needed_class, b.object AS needed_object
+               b.class AS needed_class, b.object AS needed_object
         FROM (SELECT *, unnest((entry).dependencies) AS needed FROM anchored) AS a JOIN anchored b ON b.id = needed
     ), edge AS MATERIALIZED (
         SELECT class, object, needed_class, needed_object FROM dependency WHERE kind <> 'FK CONSTRAINT'
@@ -117,14 +117,20 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
           AND (schemas IS NULL OR streams_catalog.schema_of(class, object) = ANY (schemas))
         UNION
         SELECT needed_class, needed_object FROM wanted JOIN edge USING (class, object)
-    ), first_late (ordinal) AS MATERIALIZED (
-        SELECT min(ordinal) FROM anchored
-        WHERE (entry).kind ~ '^(INDEX|TRIGGER|RULE|POLICY|ROW SECURITY|STATISTICS|EVENT TRIGGER)|CONSTRAINT$'
+    ), for_tables (id) AS (
+        -- A default's function may need another table's key.
+        SELECT id FROM anchored WHERE (entry).kind = 'TABLE'
+        UNION
+        SELECT needed_id FROM for_tables JOIN dependency USING (id)
+    ), late (id) AS (
+        SELECT id FROM anchored
+        WHERE (entry).kind ~ '^(INDEX|TRIGGER|RULE|POLICY|STATISTICS)|CONSTRAINT$' AND id NOT IN (TABLE for_tables)
+        UNION
+        SELECT dependency.id FROM late JOIN dependency ON needed_id = late.id
     ), deferred (id) AS (
         -- A table's late entries run with its load, unless they need a late entry of something else.
         SELECT id FROM dependency
-        WHERE needed_ordinal >= (TABLE first_late) AND (class, object) <> (needed_class, needed_object)
-          AND kind <> 'FK CONSTRAINT'
+        WHERE needed_id IN (TABLE late) AND (class, object) <> (needed_class, needed_object) AND kind <> 'FK CONSTRAINT'
         UNION
         SELECT dependency.id FROM deferred JOIN dependency ON needed_id = deferred.id
     ), on_foreign_table (id) AS (
@@ -155,8 +161,8 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
             'phase', CASE
                 WHEN (entry).kind = 'FK CONSTRAINT' OR class = 'pg_event_trigger'::regclass
                   OR id IN (SELECT id FROM dependency WHERE needed_kind = 'FK CONSTRAINT') THEN 'FOREIGN KEY'
-                -- The table has its grants by the time that it has rows.
-                WHEN ordinal >= (TABLE first_late) AND (entry).kind <> 'ROW SECURITY' THEN 'AFTER ROWS'
+                WHEN id IN (TABLE late) THEN 'AFTER ROWS'
+                -- Row security is among these, since a table has its grants by the time that it has rows.
                 ELSE 'BEFORE ROWS' END) AS facts
         FROM chosen
         UNION ALL

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from harness import Database, Sandbox, Session
+from harness import Cluster, Database, Sandbox, Server, Session
 from harness.migration import Application, assert_same_dumps, differences, follow_advice
 from harness.psql import run_psql
 
@@ -26,8 +26,7 @@ def paste(step: int, old: Database, new: Database) -> str:
                    for side, text in blocks)
 
 
-def shop_behind_scram(sandbox: Sandbox, name: str) -> Database:
-    server = sandbox.server(name)
+def shop_behind_scram(server: Server) -> Database:
     server.admin.execute("ALTER ROLE postgres PASSWORD 'secret'")
     database = server.database("shop", extension=False)
     for session in (server.admin, database):
@@ -38,8 +37,8 @@ def shop_behind_scram(sandbox: Sandbox, name: str) -> Database:
 
 
 @pytest.mark.slow
-def test_a_database_moves_under_load_and_moves_back(sandbox: Sandbox) -> None:
-    old, new = shop_behind_scram(sandbox, "old"), shop_behind_scram(sandbox, "new")
+def test_a_database_moves_under_load_and_moves_back(cluster: Cluster, sandbox: Sandbox) -> None:
+    old, new = (shop_behind_scram(sandbox.keep(cluster.server(name, own_identifier=True))) for name in ("old", "new"))
     run_psql(old, Path(__file__).with_name("shop.sql").read_text())
     logins = [make_conninfo(side.conninfo, user="app", password="app secret") for side in (old, new)]
 

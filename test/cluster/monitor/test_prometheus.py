@@ -55,6 +55,7 @@ def assert_alerts(series: dict[str, str], firing: set[str], folder: Path) -> Non
     """Have promtool evaluate the rules over ten minutes of these values."""
     test = folder / "test.yml"
     test.write_text(json.dumps({"rule_files": [str(FILES / "alerts.yml")], "tests": [{
+        "interval": "1m",
         "input_series": [{"series": name, "values": f"{value} " * 11} for name, value in series.items()],
         "promql_expr_test": [{
             "expr": 'group by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "10m",
