@@ -174,7 +174,7 @@ $$;
 
 -- Takes the steps that `actor` may, and returns the others. A GRANT that is not allowed may only warn, so the catalog
 -- tells what has worked.
-CREATE FUNCTION streams_catalog.take_access(wanted jsonb, actor regrole) RETURNS streams_catalog.access_step[]
+CREATE FUNCTION streams_catalog.take_allowed_steps(wanted jsonb, actor regrole) RETURNS streams_catalog.access_step[]
 LANGUAGE plpgsql AS $$
 DECLARE
     steps streams_catalog.access_step[];
@@ -194,5 +194,27 @@ BEGIN
         tried := steps;
     END LOOP;
     RETURN steps;
+END
+$$;
+
+-- The same, except that an object that runs with its owner's rights is closed to others while it has the wrong owner.
+CREATE FUNCTION streams_catalog.take_access(wanted jsonb, actor regrole) RETURNS streams_catalog.access_step[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    undone streams_catalog.access_step[] := streams_catalog.take_allowed_steps(wanted, actor);
+    here record;
+BEGIN
+    IF undone = '{}' THEN
+        RETURN undone;
+    END IF;
+    here := streams_catalog.find_object(wanted -> 'address');
+    IF streams_catalog.access_of(here.class, here.object) ->> 'owner' <> wanted ->> 'owner' AND (
+        wanted #>> '{address,type}' ~ 'view$'
+        OR EXISTS (SELECT FROM pg_proc WHERE (tableoid, oid) = (here.class, here.object) AND prosecdef)) THEN
+        PERFORM streams_catalog.take_allowed_steps(wanted || jsonb_build_object('grants', jsonb_path_query_array(
+            streams_catalog.built_in_grants(wanted ->> 'acl_kind'), 'strict $[*] ? (@[2] == null)')), actor);
+        RETURN streams_catalog.steps_toward(wanted, actor);
+    END IF;
+    RETURN undone;
 END
 $$;

@@ -12,6 +12,11 @@ FROM pg_catalog.pg_auth_members m,
 WHERE (inherits OR may_set) IS NOT FALSE
 GROUP BY member, roleid;
 
+-- Whether a role's members can do anything on the server.
+CREATE FUNCTION streams_catalog.is_mighty(role oid) RETURNS boolean STABLE LANGUAGE sql AS $$
+    SELECT EXISTS (SELECT FROM pg_roles WHERE (rolsuper OR rolname ~ '^pg_\w+_server_') AND pg_has_role(role, oid, 'MEMBER'))
+$$;
+
 -- The roles, all that they are members of, and if `with_members` their members too. Built-in roles are left out.
 CREATE FUNCTION streams_catalog.describe_roles(named oid[], with_members boolean) RETURNS jsonb
 STABLE LANGUAGE plpgsql AS $$
@@ -29,8 +34,9 @@ BEGIN
         SELECT coalesce(jsonb_agg(jsonb_build_object(
             'name', rolname, 'inherits', rolinherit, 'is_superuser', rolsuper, 'can_login', rolcanlogin,
             'bypasses_rls', rolbypassrls, 'has_password', rolpassword IS NOT NULL,
-            'settings', streams_catalog.settings_in(0, id),
-            'groups', ARRAY(SELECT jsonb_build_object('name', g.rolname, 'is_superuser', g.rolsuper, 'is_admin', is_admin,
+            'settings', streams_catalog.settings_in(0, id), 'has_all_members', with_members AND id IN (TABLE below),
+            'groups', ARRAY(SELECT jsonb_build_object('name', g.rolname, 'is_admin', is_admin,
+                                                      'is_mighty', streams_catalog.is_mighty(roleid),
                                                       'inherits', inherits, 'may_set', may_set)
                             FROM streams_catalog.membership JOIN pg_roles g ON g.oid = roleid
                             WHERE member = id ORDER BY g.rolname)) ORDER BY rolname), '[]')
@@ -48,13 +54,14 @@ CREATE FUNCTION streams_catalog.role_creation(role jsonb) RETURNS text IMMUTABLE
 $$;
 
 CREATE FUNCTION streams_catalog.missing_memberships(role jsonb)
-RETURNS TABLE (group_name text, was_superuser boolean, statement text) STABLE LANGUAGE sql AS $$
-    SELECT name, is_superuser, format('GRANT %I TO %I%s', name, role ->> 'name', ' WITH ' || nullif(concat_ws(', ',
+RETURNS TABLE (group_name text, gives_more boolean, statement text) STABLE LANGUAGE sql AS $$
+    SELECT name, NOT is_mighty AND streams_catalog.is_mighty(to_regrole(quote_ident(name))),
+           format('GRANT %I TO %I%s', name, role ->> 'name', ' WITH ' || nullif(concat_ws(', ',
                CASE WHEN is_admin THEN 'ADMIN OPTION' END,
                CASE WHEN current_setting('server_version_num')::int >= 160000
                     THEN 'INHERIT ' || inherits || ', SET ' || may_set END), ''))
     FROM jsonb_to_recordset(role -> 'groups')
-         AS g (name text, is_superuser boolean, is_admin boolean, inherits boolean, may_set boolean)
+         AS g (name text, is_mighty boolean, is_admin boolean, inherits boolean, may_set boolean)
     WHERE NOT EXISTS (SELECT FROM streams_catalog.membership
                       WHERE (member, roleid) = (to_regrole(quote_ident(role ->> 'name'))::oid,
                                                 to_regrole(quote_ident(name))::oid))
@@ -88,6 +95,6 @@ BEGIN
     FROM jsonb_array_elements(roles) AS r, streams_catalog.missing_memberships(r),
          to_regrole(quote_ident(group_name)) AS group_id
     WHERE ARRAY[r ->> 'name', group_name] && made AND pg_has_role(maker, group_id, 'MEMBER')
-      AND (was_superuser OR NOT streams_catalog.is_superuser(group_id));
+      AND NOT gives_more;
 END
 $$;

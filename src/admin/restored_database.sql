@@ -170,7 +170,9 @@ DECLARE
 BEGIN
     PERFORM streams_catalog.check_superuser('adopt a configuration');
     PERFORM streams_catalog.settle_access();
-    UPDATE streams_catalog.queue SET home = DEFAULT, place = DEFAULT
+    UPDATE streams_catalog.cut_over SET home = streams_catalog.home(), place = streams_catalog.place()
+    WHERE end_time IS NULL AND home IS NOT NULL;
+UPDATE streams_catalog.queue SET home = DEFAULT, place = DEFAULT
     WHERE (home, place) IS DISTINCT FROM (streams_catalog.home(), streams_catalog.place());
     IF NOT FOUND THEN
         RAISE NOTICE 'the configuration already belongs to this database';

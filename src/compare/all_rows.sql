@@ -4,6 +4,19 @@
 -- differ goes through the descent of scans.sql, which tells rows in flight from those that differ. Each step runs in a
 -- subtransaction that is rolled back, so no scan is stored and no table stays locked.
 
+CREATE FUNCTION streams_catalog.read_obstacle(relation oid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    me regrole := streams_catalog.caller();
+BEGIN
+    RETURN (SELECT CASE
+        WHEN NOT (has_table_privilege(me, c.oid, 'SELECT') AND has_schema_privilege(me, relnamespace, 'USAGE'))
+            THEN format('role %s may not read it', me)
+        WHEN relrowsecurity AND NOT (rolsuper OR rolbypassrls) AND (relforcerowsecurity OR NOT pg_has_role(me, relowner, 'USAGE'))
+            THEN format('row security hides rows from role %s', me) END
+        FROM pg_class c, pg_roles r WHERE c.oid = relation AND r.oid = me);
+END
+$$;
+
 -- At the destination: what receiver_describe_table says of each table, or why it cannot.
 CREATE FUNCTION streams_catalog.receiver_describe_tables(source text, names jsonb) RETURNS jsonb
 LANGUAGE streams_admin AS $$
@@ -17,7 +30,8 @@ BEGIN
             answers := answers || (streams_catalog.receiver_describe_table(name.schema_name, name.object_name));
             relation := streams_catalog.scope_name(name);
             answers[cardinality(answers)] := answers[cardinality(answers)] || jsonb_build_object(
-                'is_shared', EXISTS (SELECT FROM streams_catalog.other_writers(source, relation, counts_own => false)));
+                'obstacle', streams_catalog.read_obstacle(relation) || ' at the destination',
+'is_shared', EXISTS (SELECT FROM streams_catalog.other_writers(source, relation, counts_own => false)));
         EXCEPTION
             WHEN undefined_table THEN
                 answers := answers || jsonb_build_object('is_missing', true, 'obstacle', SQLERRM || ' at the destination');
@@ -95,9 +109,8 @@ DECLARE
     names text[];
     key text[];
 BEGIN
-    IF pair.obstacle IS NULL AND NOT has_table_privilege(streams_catalog.caller(), relation, 'SELECT') THEN
-        pair.obstacle := format('role %s may not read it', streams_catalog.caller());
-    ELSIF pair.obstacle IS NULL AND conditions.here IS NULL THEN
+    pair.obstacle := coalesce(pair.obstacle, streams_catalog.read_obstacle(relation));
+    IF pair.obstacle IS NULL AND conditions.here IS NULL THEN
         pair.obstacle := 'its subset calls another role''s function, or tests a column that a rule adds';
     END IF;
     IF pair.obstacle IS NOT NULL THEN

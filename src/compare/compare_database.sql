@@ -106,7 +106,13 @@ BEGIN
         found := ARRAY(SELECT d FROM streams_catalog.definition_differences(terms) AS d
                        WHERE (d.object_type, d.object_name) IN (SELECT object_type, object_name FROM unnest(found)));
     END IF;
-    RETURN QUERY SELECT * FROM unnest(found);
+    -- A missing table stands for its partitions.
+    RETURN QUERY
+    WITH missing AS MATERIALIZED (
+        SELECT object_name, to_regclass(object_name) AS id FROM unnest(found)
+        WHERE object_type = 'table' AND difference = 'is missing at the destination')
+    SELECT * FROM unnest(found) WHERE object_type <> 'table' OR object_name NOT IN (
+        SELECT object_name FROM missing WHERE pg_partition_root(id) <> id AND pg_partition_root(id) IN (SELECT id FROM missing));
 END
 $$;
 

@@ -19,9 +19,10 @@ CREATE FUNCTION streams_catalog.column_definition(table_id regclass, number int)
 BEGIN
     RETURN (
         SELECT jsonb_build_object(
-            'creation', format('ALTER TABLE %s ADD %I %s', table_id, attname, concat_ws(
-                ' ', type, 'DEFAULT ' || plain_default, generation, identity, CASE WHEN attnotnull THEN 'NOT NULL' END)),
-            'type', streams_catalog.aspect(type, change || 'TYPE ' || type),
+            'creation', CASE attinhcount WHEN 0 THEN format('ALTER TABLE %s ADD %I %s', table_id, attname, concat_ws(
+                ' ', type, 'DEFAULT ' || plain_default, generation, identity, CASE WHEN attnotnull THEN 'NOT NULL' END)) END,
+            'type', streams_catalog.aspect(type, CASE attinhcount WHEN 0 THEN change || 'TYPE ' || type
+                                                                  ELSE '-- It follows the parent''s column' END),
             'NOT NULL', streams_catalog.aspect(attnotnull::text,
                                                change || CASE WHEN attnotnull THEN 'SET' ELSE 'DROP' END || ' NOT NULL'),
             'default', streams_catalog.aspect(plain_default,
@@ -69,7 +70,10 @@ BEGIN
                         'REFRESH MATERIALIZED VIEW %s WITH %sDATA', name, CASE WHEN NOT c.relispopulated THEN 'NO ' END))) END;
     END IF;
     RETURN jsonb_build_object(
-        'partition key', streams_catalog.aspect(CASE c.relkind WHEN 'p' THEN pg_get_partkeydef(name) END, NULL),
+        'creation', (SELECT format('CREATE TABLE IF NOT EXISTS %s PARTITION OF %s %s%s', name, inhparent::regclass,
+                                   pg_get_expr(c.relpartbound, name), ' PARTITION BY ' || pg_get_partkeydef(name))
+                     FROM pg_inherits WHERE inhrelid = name AND c.relispartition),
+'partition key', streams_catalog.aspect(CASE c.relkind WHEN 'p' THEN pg_get_partkeydef(name) END, NULL),
         'parents', streams_catalog.aspect(nullif(concat_ws(
             ' ', (SELECT string_agg(inhparent::regclass::text, ', ' ORDER BY inhseqno) FROM pg_inherits WHERE inhrelid = name),
             pg_get_expr(c.relpartbound, name)), ''), NULL),
@@ -94,9 +98,9 @@ CREATE FUNCTION streams_catalog.type_definition(name regtype) RETURNS jsonb STAB
                'NOT NULL', streams_catalog.aspect(typnotnull::text, format(
                    'ALTER DOMAIN %s %s NOT NULL', name, CASE WHEN typnotnull THEN 'SET' ELSE 'DROP' END)))
            ELSE jsonb_build_object('creation', 'CREATE TYPE ' || name || ' AS ' || shape, 'definition', streams_catalog.aspect(
-               shape, (SELECT string_agg(format('ALTER TYPE %s ADD VALUE IF NOT EXISTS %L%s', name, enumlabel, ' AFTER ' || previous), '; ')
-                       FROM (SELECT enumlabel, quote_literal(lag(enumlabel) OVER (ORDER BY enumsortorder))
-                             FROM pg_enum WHERE enumtypid = name) AS labels (enumlabel, previous)))) END
+               shape, (SELECT string_agg(format('ALTER TYPE %s ADD VALUE IF NOT EXISTS %L%s', name, enumlabel, ' BEFORE ' || next), '; ')
+                       FROM (SELECT enumlabel, quote_literal(lead(enumlabel) OVER (ORDER BY enumsortorder))
+                             FROM pg_enum WHERE enumtypid = name ORDER BY enumsortorder DESC) AS labels (enumlabel, next)))) END
     FROM pg_type, pg_get_expr(typdefaultbin, 0) AS fill, LATERAL (SELECT CASE typtype
         WHEN 'e' THEN (SELECT format('ENUM (%s)', string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder))
                        FROM pg_enum WHERE enumtypid = name)
@@ -106,14 +110,16 @@ CREATE FUNCTION streams_catalog.type_definition(name regtype) RETURNS jsonb STAB
     WHERE oid = name
 $$;
 
-CREATE FUNCTION streams_catalog.policy_creation(id oid) RETURNS text STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.policy_creation(id oid, lets_nothing_through boolean DEFAULT false) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT concat_ws(' ', format('CREATE POLICY %I ON %s', polname, polrelid::regclass),
                      CASE WHEN NOT polpermissive THEN 'AS RESTRICTIVE' END,
                      'FOR ' || (ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'ALL'])[strpos('rawd*', polcmd::text)],
                      (SELECT 'TO ' || string_agg(role, ', ' ORDER BY role COLLATE "C")
                       FROM unnest(polroles) AS r, coalesce(nullif(r, 0)::regrole::text, 'PUBLIC') AS role),
-                     'USING (' || pg_get_expr(polqual, polrelid) || ')',
-                     'WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
+                     'USING (' || CASE WHEN lets_nothing_through AND polqual IS NOT NULL THEN 'false'
+                                       ELSE pg_get_expr(polqual, polrelid) END || ')',
+                     'WITH CHECK (' || CASE WHEN lets_nothing_through AND polwithcheck IS NOT NULL THEN 'false'
+                                            ELSE pg_get_expr(polwithcheck, polrelid) END || ')')
     FROM pg_policy WHERE oid = id
 $$;
 

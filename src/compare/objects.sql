@@ -17,7 +17,7 @@ BEGIN
     WHERE c.oid = relation AND relkind IN ('r', 'p') AND attnum > 0 AND NOT attisdropped
     UNION ALL
     SELECT tableoid, oid, 0 FROM pg_constraint
-    WHERE conrelid = relation AND contype NOT IN ('n', 't') AND conparentid = 0
+    WHERE conrelid = relation AND contype NOT IN ('n', 't') AND conparentid = 0 AND coninhcount = 0
       AND (contype <> 'f' OR covered_tables ? confrelid::text)
     UNION ALL
     SELECT c.tableoid, c.oid, 0 FROM pg_index JOIN pg_class c ON c.oid = indexrelid
@@ -54,7 +54,7 @@ SET enable_nestloop = off LANGUAGE sql AS $$
         SELECT objid, refobjid FROM pg_sequence JOIN pg_depend ON (classid, objid) = ('pg_class'::regclass, seqrelid)
         WHERE refclassid = classid AND deptype IN ('a', 'i')
     ), relation AS MATERIALIZED (
-        SELECT c.oid, c.oid::regclass::text AS name FROM pg_class c LEFT JOIN owned_sequence USING (oid)
+        SELECT c.oid, coalesce(table_id, c.oid)::regclass::text AS name FROM pg_class c LEFT JOIN owned_sequence USING (oid)
         WHERE relkind IN ('r', 'p', 'v', 'm', 'S') AND streams_catalog.extension_of(c.tableoid, c.oid) IS NULL
           AND (coalesce(table_id, c.oid) IN (TABLE covered)
                OR relkind NOT IN ('r', 'p') AND table_id IS NULL AND relnamespace IN (SELECT oid FROM schema))
@@ -142,12 +142,6 @@ BEGIN
 END
 $$;
 
--- Versions differ in when they qualify a column's name, quote a word or add parentheses.
-CREATE FUNCTION streams_catalog.loosely(definition text) RETURNS text IMMUTABLE LANGUAGE sql AS $$
-    SELECT string_agg(CASE WHEN piece[1] ~ '^''' THEN piece[1]
-                           ELSE regexp_replace(piece[1], '(\w+|"[^"]*")\.(?=[[:alpha:]_"*])|[\s"()]', '', 'g') END, '')
-    FROM regexp_matches(definition, '''[^'']*''|[^'']+', 'g') AS piece
-$$;
 
 CREATE FUNCTION streams_catalog.place_of_type(type text) RETURNS int IMMUTABLE LANGUAGE sql AS $$
     SELECT 10 + coalesce(array_position(
@@ -170,12 +164,19 @@ DECLARE
 BEGIN
     IF coalesce(mine.has_only_access, theirs.has_only_access) AND (mine.type IS NULL OR theirs.type IS NULL) THEN
         RETURN;
-    ELSIF mine.type IS NULL THEN
+    ELSIF (mine.type IS NULL OR theirs.type IS NULL) AND coalesce(mine.type, theirs.type) = 'table column'
+          AND coalesce(mine.definition, theirs.definition) ->> 'creation' IS NULL THEN
+        -- The parent's column stands for an inherited one.
+        RETURN;
+ELSIF mine.type IS NULL THEN
         RETURN QUERY SELECT 'is only at the destination', theirs.removal || ';', false, false;
+    ELSIF theirs.type IS NULL AND mine.type = 'table' AND mine.definition ->> 'creation' IS NOT NULL THEN
+        RETURN QUERY SELECT 'is missing at the destination', (mine.definition ->> 'creation') || ';', false, true;
     ELSIF theirs.type IS NULL AND mine.type = 'table' THEN
-        RETURN QUERY SELECT 'is missing at the destination', format(
+        RETURN QUERY SELECT 'is missing at the destination', CASE WHEN (terms -> 'is_maintained')::boolean THEN format(
             'SELECT streams_adm.resync_table(%L, %L);',
-            coalesce(pg_partition_root(to_regclass(mine.identity))::text, mine.identity), terms ->> 'link'), true, true;
+            coalesce(pg_partition_root(to_regclass(mine.identity))::text, mine.identity), terms ->> 'link') END,
+            terms -> 'is_maintained' = 'true', true;
     ELSIF theirs.type IS NULL THEN
         RETURN QUERY SELECT 'is missing at the destination', (mine.definition ->> 'creation') || ';' || concat(
             E'\n' || streams_catalog.script_of(ARRAY(SELECT streams_catalog.access_steps(
@@ -190,7 +191,7 @@ BEGIN
                     ELSE m.value ->> 1 END || ';', false, key !~ '^(comment|version|option .*)$'
         FROM jsonb_each(mine.definition - 'creation') AS m FULL JOIN jsonb_each(theirs.definition - 'creation') AS t USING (key)
         WHERE m.value ->> 0 IS DISTINCT FROM t.value ->> 0
-          AND NOT ((terms -> 'mixed')::boolean AND streams_catalog.loosely(m.value ->> 0) IS NOT DISTINCT FROM streams_catalog.loosely(t.value ->> 0))
+          AND NOT streams_catalog.mean_the_same(m.value ->> 0, t.value ->> 0, (terms -> 'mixed')::boolean)
           -- Each writer has its own values.
           AND NOT ((terms -> 'two_way')::boolean AND key = 'course')
         UNION ALL
@@ -212,55 +213,6 @@ CREATE FUNCTION streams_catalog.advice_at_destination(statements text, terms jso
                     THEN concat_ws(E'\n', '-- At the destination', $sql$SELECT streams.set_tag('\x00');$sql$, statements,
                                    'SELECT streams.set_tag(NULL);')
                 ELSE E'-- At the destination\n' || statements END
-$$;
-
--- At the destination: how the roles differ that describe_roles has described at the source.
-CREATE FUNCTION streams_catalog.receiver_compare_roles(roles jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
-BEGIN
-    PERFORM streams_catalog.check_is_administrator();
-    RETURN (
-        SELECT coalesce(jsonb_agg(to_jsonb(unequal) || jsonb_build_object('name', role ->> 'name')), '[]')
-        FROM jsonb_array_elements(roles) AS role LEFT JOIN pg_authid ON rolname = (role ->> 'name')::name,
-             LATERAL (SELECT (role -> 'can_login')::boolean, (role -> 'has_password')::boolean AND rolpassword IS NULL
-                                                             AND oid IS DISTINCT FROM streams_catalog.caller())
-                 AS login (is_wanted, lacks_password),
-        LATERAL (
-            SELECT 1, 'does not exist at the destination', streams_catalog.role_creation(role) || ';', false
-            WHERE oid IS NULL
-            UNION ALL
-            SELECT 2, 'cannot log in at the destination', format('ALTER ROLE %I LOGIN;', role ->> 'name'), lacks_password
-            WHERE is_wanted AND (rolcanlogin IS NOT TRUE OR lacks_password)
-            UNION ALL
-            SELECT 2, format('%s at the source only', words), format('ALTER ROLE %I %s;', role ->> 'name', attribute), false
-            FROM (VALUES ('is a superuser', 'SUPERUSER', role -> 'is_superuser', rolsuper),
-                         ('bypasses row security', 'BYPASSRLS', role -> 'bypasses_rls', rolbypassrls OR rolsuper))
-                AS a (words, attribute, there, here)
-            WHERE there::boolean AND here IS NOT TRUE AND oid IS DISTINCT FROM streams_catalog.caller()
-              AND (attribute = 'SUPERUSER' OR NOT (role -> 'is_superuser')::boolean)
-            UNION ALL
-            SELECT 3, format('is no member of role %I at the destination', group_name), statement || ';', false
-            FROM streams_catalog.missing_memberships(role)
-            UNION ALL
-            SELECT 3, 'has other settings at the destination', script, false
-            FROM streams_catalog.script_of(ARRAY(SELECT streams_catalog.setting_steps(
-                CASE WHEN oid IS NULL THEN '[]' ELSE streams_catalog.settings_in(0, oid) END, role -> 'settings', NULL))) AS script
-            WHERE script IS NOT NULL
-        ) AS unequal (place, difference, statements, needs_password));
-END
-$$;
-
--- Only a superuser, who could read it anyway, is given a password's verifier.
-CREATE FUNCTION streams_catalog.role_differences(server oid, named oid[]) RETURNS SETOF streams_catalog.difference
-LANGUAGE sql AS $$
-    SELECT place, 'role', quote_ident(name), difference, streams_catalog.advice_at_destination(
-               statements || CASE WHEN NOT needs_password THEN '' ELSE format(E'\nALTER ROLE %I PASSWORD %s;', name, coalesce(
-                   (SELECT quote_literal(rolpassword) FROM pg_authid
-                    WHERE rolname = name::name AND roles @> jsonb_build_array(jsonb_build_object('name', name))
-                      AND streams_catalog.is_superuser(streams_catalog.caller())), ':''password''')) END, '{}'), true
-    FROM streams_catalog.describe_roles(named, with_members => true) AS roles,
-         jsonb_to_recordset(streams_catalog.query_link(
-             server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_compare_roles($1::jsonb)', roles::text)::jsonb)
-         AS (name text, place int, difference text, statements text, needs_password boolean)
 $$;
 
 -- `terms` is also the request for compared_objects.

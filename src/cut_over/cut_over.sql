@@ -1,7 +1,9 @@
 -- The streams_adm package: cut_over and allow_writes, and the checks that come before a cut-over.
 
 -- Starts the worker, and waits until it has ended. False if it had to be ended at the time-out.
-CREATE FUNCTION streams_catalog.run_cut_over(propagation_id int, falls_back boolean, seconds float8) RETURNS boolean
+-- Unless `checked_catalog_version` is 0, the worker compares the definitions again if the catalogs have changed.
+CREATE FUNCTION streams_catalog.run_cut_over(
+    propagation_id int, falls_back boolean, seconds float8, checked_catalog_version bigint) RETURNS boolean
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- Why the stream is not fit for a cut-over; NULL if it is. It has a few seconds to catch up.
@@ -20,15 +22,58 @@ EXCEPTION
 END
 $$;
 
--- What would be left behind, or would go on writing here.
-CREATE FUNCTION streams_catalog.source_cut_over_findings(target streams_catalog.destination) RETURNS SETOF text
-LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.left_behind(target streams_catalog.destination) RETURNS SETOF text LANGUAGE sql AS $$
     SELECT format('the stream leaves out %s, which the fence would close too', streams_catalog.tables_label(array_agg(id)))
     FROM streams_catalog.copied_tables(ARRAY[streams_catalog.global_scope()]) AS id
     WHERE id NOT IN (SELECT streams_catalog.tables_in(streams_catalog.with_renamed(
         streams_catalog.maintained_scopes(target.propagation_id))))
       AND streams_catalog.extension_of('pg_class'::regclass, id) IS NULL
     HAVING count(*) > 0
+$$;
+
+-- Not 0, and changes with any committed DDL. It reads the catalogs far faster than describing their objects would.
+CREATE FUNCTION streams_catalog.catalog_version() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    version bigint;
+BEGIN
+    EXECUTE (SELECT format('SELECT sum(hashtext(xmin::text)) | 1 FROM (%s) AS every_row',
+                           string_agg(format('SELECT xmin FROM %s', oid::regclass), ' UNION ALL '))
+             FROM pg_class
+             WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r' AND relname !~ '^pg_(largeobject|statistic$|shdep)')
+    INTO version;
+    RETURN version;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.blocking_differences(terms jsonb, shapes jsonb) RETURNS text[] LANGUAGE sql AS $$
+    SELECT ARRAY(SELECT format('%s %s: %s', object_type, object_name, left(difference, 200))
+                 FROM streams_catalog.lasting_definition_differences(streams_catalog.with_left_out(terms, shapes))
+                 WHERE blocks_cut_over ORDER BY place, object_name)
+$$;
+
+CREATE FUNCTION streams_catalog.cut_over_terms(sender int) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT streams_catalog.comparison_terms(link_name, p, NULL)
+    FROM streams_catalog.destination JOIN streams_catalog.process p ON process_id = propagation_id WHERE process_id = sender
+$$;
+
+-- The worker calls this as the link's user.
+CREATE FUNCTION streams_catalog.receiver_blocking_differences(sender int) RETURNS text[] LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.check_is_administrator();
+    RETURN (SELECT streams_catalog.blocking_differences(terms, streams_catalog.table_shapes(terms))
+            FROM streams_catalog.cut_over_terms(sender) AS terms);
+END
+$$;
+
+-- What would be left behind, or would go on writing here.
+CREATE FUNCTION streams_catalog.source_cut_over_findings(target streams_catalog.destination) RETURNS SETOF text
+LANGUAGE sql AS $$
+    SELECT format('the database has been cut over to %s, and lacks what is written there', new_home)
+    FROM streams_catalog.fence
+    UNION ALL
+    SELECT streams_catalog.left_behind(target)
+    UNION ALL
+    SELECT streams_catalog.login_trigger_findings()
     UNION ALL
     SELECT format('%s writes here, and its changes would not move. Remove that stream first', streams_catalog.label(p))
     FROM streams_catalog.process p WHERE streams_type = 'APPLY'
@@ -61,8 +106,7 @@ BEGIN
             streams_catalog.find_link(target.link_name), target.owner,
             'SELECT streams_catalog.receiver_cut_over_findings($1::jsonb)',
             streams_catalog.cut_over_request(target, falls_back)::text)::text[])));
-        terms := streams_catalog.comparison_terms(
-            target.link_name, (SELECT p FROM streams_catalog.process p WHERE process_id = target.propagation_id), NULL);
+        terms := streams_catalog.cut_over_terms(target.propagation_id);
         shapes := streams_catalog.table_shapes(terms);
         findings := findings || ARRAY(
             SELECT format('rules change or leave out rows of %s, which the way back cannot undo. Pass fall_back => false',
@@ -70,10 +114,7 @@ BEGIN
             FROM jsonb_array_elements(shapes) AS shape
             WHERE falls_back AND (shape ?| '{is_transformed,is_discarded,obstacle}' OR shape -> 'filters' <> '[]')
             HAVING count(*) > 0);
-        differences := ARRAY(
-            SELECT format('%s %s: %s', object_type, object_name, left(difference, 200))
-            FROM streams_catalog.lasting_definition_differences(streams_catalog.with_left_out(terms, shapes))
-            WHERE blocks_cut_over AND NOT accepts_differences ORDER BY place, object_name);
+        differences := CASE WHEN accepts_differences THEN '{}' ELSE streams_catalog.blocking_differences(terms, shapes) END;
         findings := findings || differences[:20]
                     || ARRAY(SELECT format('and %s more differences', cardinality(differences) - 20) WHERE cardinality(differences) > 20);
     END IF;
@@ -137,6 +178,7 @@ DECLARE
     targets streams_catalog.destination[];
     earlier uuid[];
     others text;
+    version bigint := 0;
 BEGIN
     PERFORM streams_catalog.required(fall_back, 'fall_back'), streams_catalog.check_read_committed('cut_over'),
             streams_catalog.check_between(extract(epoch FROM timeout), 'timeout in seconds', 0.001, 86400),
@@ -159,11 +201,16 @@ BEGIN
             HINT = 'A cut-over needs exactly one. Call this at the database that takes the writes now.';
     END IF;
     PERFORM streams_catalog.check_may_act_as((targets[1]).owner);
-    PERFORM streams_catalog.check_cut_over(targets[1], fall_back, timeout, accept_differences IS TRUE);
+    IF accept_differences IS NOT TRUE AND EXISTS (
+        SELECT FROM streams_catalog.operation
+        WHERE propagation_id = (targets[1]).propagation_id AND mode <> 'RESYNC' AND options -> 'include_ddl' <> 'true') THEN
+        version := streams_catalog.catalog_version();
+    END IF;
+PERFORM streams_catalog.check_cut_over(targets[1], fall_back, timeout, accept_differences IS TRUE);
 
     earlier := ARRAY(SELECT id FROM streams_catalog.cut_over);
     PERFORM streams_catalog.report_cut_over(earlier, timeout => timeout, has_timed_out => NOT streams_catalog.run_cut_over(
-        (targets[1]).propagation_id, fall_back, extract(epoch FROM timeout)));
+        (targets[1]).propagation_id, fall_back, extract(epoch FROM timeout), version));
 
     SELECT string_agg(DISTINCT streams_catalog.next_stop(p), ', ') INTO others FROM streams_catalog.propagation p WHERE link_name IS NOT NULL;
     IF others IS NOT NULL THEN
@@ -183,7 +230,7 @@ BEGIN
     PERFORM streams_catalog.check_may_fence();
     -- The lock waits for a worker that is telling the destination.
     SELECT state INTO was FROM streams_catalog.cut_over WHERE end_time IS NULL FOR UPDATE;
-    IF was = 'PREPARING' THEN
+    IF was = 'PREPARING' AND EXISTS (TABLE streams_catalog.unsettled_cut_over) THEN
         RAISE object_in_use USING MESSAGE = 'a cut-over is under way', HINT = 'Cancel it, or wait for its end.';
     END IF;
     UPDATE streams_catalog.cut_over SET state = 'ABANDONED', end_time = clock_timestamp() WHERE end_time IS NULL;
@@ -192,7 +239,11 @@ BEGIN
     IF was = 'ARRIVING' THEN
         RAISE WARNING 'this database takes writes, though the cut-over from % has not ended', other USING
             HINT = 'If it was not decided, the source takes writes too. Make sure that the application uses only one of them.';
-    ELSIF was IS NOT NULL THEN
+    ELSIF was = 'OPENING' THEN
+        RAISE WARNING 'this database takes writes, though the cut-over was decided and % may take writes too', other USING
+            HINT = 'What is written here does not reach it. Make sure that the application uses only one of them, and '
+                   'call streams_adm.remove_destination there if it comes back.';
+ELSIF was IS NOT NULL THEN
         RAISE WARNING 'this database takes writes, and its destination has not heard how the cut-over ended' USING
             HINT = 'If that comes back fenced, call streams_adm.allow_writes there, and remove its stream to this database.';
     ELSIF other IS NULL THEN
@@ -212,8 +263,13 @@ COMMENT ON FUNCTION streams_adm.allow_writes IS 'Lifts the fence that a cut-over
 CREATE FUNCTION streams_catalog.cut_over_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
     SELECT 'WARNING', 'database', format('has a cut-over from %s to %s that is %s%s', source_database, destination_database,
                                          state, ', and waits for ' || waiting_for),
-           streams_catalog.remark('It ends by itself once the source reaches the destination. Set is_gone to true only if '
-                                  'the other database will never run again.', 'SELECT streams_adm.allow_writes() WHERE :is_gone;')
+           CASE WHEN (home, place) <> (streams_catalog.home(), streams_catalog.place())
+                THEN streams_catalog.remark('It began in the original of this database. Set is_gone to true if this '
+                                            'takes the original''s place.',
+                                            'SELECT streams_adm.adopt_configuration() WHERE :is_gone;')
+                ELSE streams_catalog.remark(
+                    'It ends by itself once the source reaches the destination. Set is_gone to true only if the other '
+                    'database will never run again.', 'SELECT streams_adm.allow_writes() WHERE :is_gone;') END
     FROM streams_catalog.cut_over WHERE end_time IS NULL AND start_time < now() - interval '1 min'
     UNION ALL
     SELECT 'INFO', 'database', format('has been cut over to %s, and takes no writes', new_home),

@@ -17,9 +17,6 @@ using namespace std::chrono_literals;
 using runtime::FaultPoint;
 using runtime::reach;
 
-// The flag in WorkerArguments::helper_number.
-constexpr std::uint32_t kFallsBack = 1;
-
 // An advisory lock outlasts an abort. Its last field is one that SQL cannot give.
 bool lock_out_other_workers(bool only_tests) {
   LOCKTAG tag;
@@ -31,7 +28,7 @@ bool lock_out_other_workers(bool only_tests) {
   });
 }
 
-void prepare(bool falls_back) {
+void prepare(const runtime::WorkerArguments& arguments) {
   queries::note_step("large objects to be copied");
   const std::string versions = queries::large_object_versions();
   queries::sync_large_objects(std::nullopt);
@@ -39,7 +36,7 @@ void prepare(bool falls_back) {
   queries::note_step("the destination's own writers to end");
   queries::fence_destination();
   reach(FaultPoint::CutOverAfterDestinationFenced);
-  if (falls_back) {
+  if (arguments.falls_back) {
     queries::note_step("the way back to be set up");
     queries::start_way_back();
     while (const auto obstacle = queries::way_back_obstacle()) queries::note_step(cat("the way back: ", *obstacle));
@@ -53,6 +50,7 @@ void prepare(bool falls_back) {
   reach(FaultPoint::CutOverAfterWritersPaused);
   queries::note_step("the last changes to arrive");
   const Scn delivered = queries::deliver();
+  queries::check_again(arguments.checked_catalog_version);
   queries::sync_large_objects(versions);
   reach(FaultPoint::CutOverAfterDelivery);
   queries::confirm(delivered);
@@ -89,10 +87,9 @@ void settle() {
   while (!attempt(tell_destination)) pg::wait(500ms);
 }
 
-std::optional<runtime::ChildWorker> start_worker(std::int32_t propagation_id, bool falls_back) {
-  return runtime::ChildWorker::start(
-      "cut-over", "streams_cut_over_main",
-      {.database = MyDatabaseId, .process_id = propagation_id, .helper_number = falls_back ? kFallsBack : 0});
+std::optional<runtime::ChildWorker> start_worker(runtime::WorkerArguments arguments) {
+  arguments.database = MyDatabaseId;
+  return runtime::ChildWorker::start("cut-over", "streams_cut_over_main", arguments);
 }
 
 }  // namespace
@@ -100,7 +97,7 @@ std::optional<runtime::ChildWorker> start_worker(std::int32_t propagation_id, bo
 bool watch_unsettled() {
   static std::optional<runtime::ChildWorker> settler;
   if (!queries::is_unsettled()) return false;
-  if (!(settler && settler->is_alive()) && lock_out_other_workers(true)) settler = start_worker(0, false);
+  if (!(settler && settler->is_alive()) && lock_out_other_workers(true)) settler = start_worker({});
   return true;
 }
 
@@ -113,19 +110,20 @@ STREAMS_EXPORT void streams_cut_over_main(Datum /*argument*/) {
     pg::pin_setting("synchronous_commit", "on");
     pg::in_transaction([] { lock_out_other_workers(false); });
     if (arguments.process_id != 0) {
-      const bool falls_back = arguments.helper_number == kFallsBack;
-      queries::begin(arguments.process_id, falls_back);
-      attempt([&] { prepare(falls_back); });
+      queries::begin(arguments.process_id, arguments.falls_back);
+      attempt([&] { prepare(arguments); });
     }
     settle();
   });
 }
 
-// run_cut_over(propagation_id, falls_back, timeout in seconds). The worker has gone when this ends, however it ends.
+// The worker has gone when this ends, however it ends.
 STREAMS_FUNCTION(run_cut_over) {
   const auto deadline = pg::Clock::now() + std::chrono::duration_cast<pg::Milliseconds>(
                                                std::chrono::duration<double>(PG_GETARG_FLOAT8(2)));
-  const std::optional<runtime::ChildWorker> worker = start_worker(PG_GETARG_INT32(0), PG_GETARG_BOOL(1));
+  const std::optional<runtime::ChildWorker> worker = start_worker({.process_id = PG_GETARG_INT32(0),
+                                                                   .falls_back = PG_GETARG_BOOL(1),
+                                                                   .checked_catalog_version = PG_GETARG_INT64(3)});
   if (!worker) throw runtime::no_free_worker("the cut-over");
   worker->end_with_this_process();
   try {

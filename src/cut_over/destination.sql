@@ -10,7 +10,9 @@ BEGIN
         SELECT format('role %s is neither a superuser nor the database''s owner', streams_catalog.caller())
         WHERE NOT streams_catalog.may_fence()
         UNION ALL
-        SELECT format('the cut-over from %s to %s has not ended', source_database, destination_database)
+        SELECT streams_catalog.login_trigger_findings()
+        UNION ALL
+SELECT format('the cut-over from %s to %s has not ended', source_database, destination_database)
         FROM streams_catalog.cut_over WHERE end_time IS NULL
         UNION ALL
         SELECT format('the database has been cut over to %s. If it is to take writes again, call streams_adm.allow_writes', new_home)
@@ -135,6 +137,10 @@ BEGIN
     ELSIF arrival.state = 'ARRIVING' THEN
         PERFORM streams_catalog.receiver_set_sequences(request -> 'sequences');
         DELETE FROM streams_catalog.fence;
+    ELSIF arrival.state IS DISTINCT FROM 'ABANDONED' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the destination does not expect this cut-over: it has been set back, or has given the cut-over up',
+            HINT = 'It may lack data. Call streams_adm.allow_writes at the source, and set the stream up again.';
     END IF;
     PERFORM streams_catalog.receiver_remove(request -> 'removal');
     PERFORM streams_catalog.follow_sequences(propagation_id, true)
@@ -143,7 +149,7 @@ BEGIN
 END
 $$;
 
--- Returns the requests that remove the source's half of the way back.
+-- Returns the requests that remove the source's half of the way back; NULL if it is too late to undo anything.
 CREATE FUNCTION streams_catalog.receiver_undo_cut_over(request jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
 DECLARE
     arrival streams_catalog.cut_over;
@@ -165,6 +171,6 @@ BEGIN
         UPDATE streams_catalog.cut_over SET state = 'FAILED', end_time = clock_timestamp(), way_back = arrival.way_back
         WHERE id = arrival.id;
     END IF;
-    RETURN coalesce(arrival.way_back, '[]');
+    RETURN CASE WHEN arrival.state <> 'ARRIVED' THEN coalesce(arrival.way_back, '[]') END;
 END
 $$;

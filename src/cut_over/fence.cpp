@@ -119,7 +119,7 @@ void on_executor_run(Arguments... arguments) {
 void check_commit(XactEvent event, void* /*argument*/) {
   if ((event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) &&
       TransactionIdIsValid(GetTopTransactionIdIfAny()) && is_application() &&
-      !pg::OwnWrites::was_open_in_transaction()) {
+      !pg::OwnWrites::are_all_of_transaction()) {
     pg::entry(check_may_write);
   }
 }
@@ -165,11 +165,16 @@ void install_fence() {
 
 void fence_utility(const pg::UtilityCall& utility) {
   Node* command = utility.command();
+  // The next transaction of a chain would take the state for its user's choice.
+  if (IsA(command, TransactionStmt) && as<TransactionStmt>(command)->chain) pg::lift_read_only();
   if (IsA(command, TransactionStmt) || !is_application()) return utility.proceed();
   if (is_housekeeping(command)) {
     return pg::entry([&] {
       const pg::OwnWrites own;
-      pg::call([&] { utility.proceed(); });
+      pg::call([&] {
+        utility.proceed();
+        CommandCounterIncrement();
+      });
     });
   }
   if (writes(command)) pg::entry(check_may_write);

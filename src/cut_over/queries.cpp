@@ -37,14 +37,19 @@ std::optional<std::string> way_back_obstacle() {
 
 Scn deliver() { return pg::query_value<Scn>("SELECT streams_catalog.deliver_for_cut_over()"); }
 
+void check_again(std::int64_t checked_catalog_version) {
+  pg::execute("SELECT streams_catalog.check_cut_over_again($1)", checked_catalog_version);
+}
+
 void confirm(Scn delivered) { pg::execute("SELECT streams_catalog.confirm_cut_over($1)", delivered); }
 
 void decide() { pg::execute("SELECT streams_catalog.decide_cut_over()"); }
 
 bool is_unsettled() { return pg::query_value<bool>("SELECT EXISTS (TABLE streams_catalog.unsettled_cut_over)"); }
 
+// It writes in any state, so that a synchronous standby has the decision before the destination hears of it.
 void give_up_if_undecided() {
-  pg::execute("UPDATE streams_catalog.unsettled_cut_over SET state = 'UNDOING' WHERE state = 'PREPARING'");
+  pg::execute("UPDATE streams_catalog.unsettled_cut_over SET state = replace(state, 'PREPARING', 'UNDOING')");
 }
 
 void settle() { pg::execute("SELECT streams_catalog.settle_cut_over()"); }

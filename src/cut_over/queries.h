@@ -24,6 +24,7 @@ std::optional<std::string> way_back_obstacle();
 // Returns an SCN, after all commits so far, that the destination has applied.
 Scn deliver();
 // Makes the sequences exact, and has the destination flush all that it has.
+void check_again(std::int64_t checked_catalog_version);
 void confirm(Scn delivered);
 void decide();
 

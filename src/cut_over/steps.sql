@@ -5,22 +5,25 @@ CREATE FUNCTION streams_catalog.cut_over_request(target streams_catalog.destinat
 STABLE LANGUAGE sql AS $$
     SELECT jsonb_build_object(
         'source_database', streams_catalog.global_name(), 'apply_name', target.apply_name, 'falls_back', falls_back,
-        'parts', ARRAY(SELECT jsonb_build_object('scopes', scopes, 'include_ddl', options -> 'include_ddl')
-                       FROM streams_catalog.operation WHERE propagation_id = target.propagation_id AND mode <> 'RESYNC'
-                       ORDER BY operation_id))
+        'parts', ARRAY(
+            SELECT jsonb_build_object('scopes', array_agg(DISTINCT s), 'include_ddl', options -> 'include_ddl')
+            FROM streams_catalog.operation, unnest(streams_catalog.with_renamed(scopes)) AS s
+            WHERE propagation_id = target.propagation_id AND mode <> 'RESYNC'
+              AND streams_catalog.missing_object(s) IS NULL
+            GROUP BY operation_id ORDER BY operation_id))
 $$;
 
 CREATE FUNCTION streams_catalog.begin_cut_over(sender int, falls_back boolean) RETURNS void LANGUAGE sql AS $$
     INSERT INTO streams_catalog.cut_over (
-        id, state, source_database, destination_database, request, propagation_id, link_name, link_user, home)
+        id, state, source_database, destination_database, request, propagation_id, link_name, link_user, home, place)
     SELECT id, 'PREPARING', streams_catalog.global_name(), streams_catalog.database_behind(link_name),
            streams_catalog.cut_over_request(d, falls_back) || jsonb_build_object('id', id), sender, link_name, owner,
-           streams_catalog.home()
+           streams_catalog.home(), streams_catalog.place()
     FROM streams_catalog.destination d, gen_random_uuid() AS id WHERE propagation_id = sender;
 $$;
 
 -- The manager must hear of one that is unsettled, in case that its worker is lost.
-CREATE TRIGGER announce_change AFTER INSERT ON streams_catalog.cut_over
+CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OF place ON streams_catalog.cut_over
     FOR EACH ROW EXECUTE FUNCTION streams_catalog.announce_change();
 
 -- The first failure is the cause. While the destination is being told, the newest says why that takes so long.
@@ -65,6 +68,24 @@ CREATE FUNCTION streams_catalog.sequence_values(sequences oid[]) RETURNS jsonb L
     WHERE last_value IS NOT NULL
 $$;
 
+-- Behind the gate: a transaction that was open during the checks may have made something that stays behind.
+CREATE FUNCTION streams_catalog.check_cut_over_again(checked_catalog_version bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    target streams_catalog.destination := (
+        SELECT d FROM streams_catalog.destination d JOIN streams_catalog.unsettled_cut_over USING (propagation_id));
+    findings text[] := ARRAY(SELECT streams_catalog.left_behind(target));
+BEGIN
+    IF checked_catalog_version <> 0 AND checked_catalog_version <> streams_catalog.catalog_version() THEN
+        findings := findings || streams_catalog.execute_as(target.owner, format(
+            'SELECT streams_catalog.receiver_blocking_differences(%s)', target.propagation_id))::text[];
+    END IF;
+    IF findings <> '{}' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the source has changed since it was checked: ' || array_to_string(findings[:20], '; ');
+    END IF;
+END
+$$;
+
 CREATE FUNCTION streams_catalog.confirm_cut_over(delivered pg_lsn) RETURNS void LANGUAGE sql AS $$
     UPDATE streams_catalog.unsettled_cut_over
     SET sequences = ARRAY(SELECT sequence_id FROM streams_catalog.sent_sequences(propagation_id));
@@ -80,7 +101,7 @@ DECLARE
     removal jsonb;
 BEGIN
     PERFORM streams_catalog.lock_set_ups();
-    SELECT * INTO STRICT moving FROM streams_catalog.unsettled_cut_over WHERE state = 'PREPARING' FOR UPDATE;
+    SELECT * INTO STRICT moving FROM streams_catalog.unsettled_cut_over WHERE state <> 'OPENING' FOR UPDATE;
     SELECT * INTO target FROM streams_catalog.destination WHERE propagation_id = moving.propagation_id FOR UPDATE;
     IF NOT FOUND THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'the stream has been removed meanwhile';
@@ -90,7 +111,10 @@ BEGIN
         (SELECT coalesce(string_agg(option, ' '), 'link ' || moving.link_name) FROM streams_catalog.link, unnest(options) AS option
          WHERE link_name = moving.link_name AND option ~ '^(host|hostaddr|port|dbname)=')));
     removal := streams_catalog.remove_set_up(target);
-    -- From now on a trigger that the destination got from here fires there first.
+    PERFORM streams_catalog.adopt_large_objects(moving.destination_database, ARRAY(SELECT oid FROM pg_largeobject_metadata));
+    UPDATE streams_catalog.received_large_object SET source_database = moving.destination_database
+    WHERE source_database <> moving.destination_database;
+-- From now on a trigger that the destination got from here fires there first.
     UPDATE streams_catalog.trigger_property SET origin = 'RECEIVED' WHERE origin = 'SENT';
     UPDATE streams_catalog.unsettled_cut_over
     SET state = 'OPENING', waiting_for = 'the destination to take writes', request = request || jsonb_build_object('removal', removal);
@@ -101,14 +125,20 @@ $$;
 CREATE FUNCTION streams_catalog.settle_cut_over() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     moving streams_catalog.unsettled_cut_over;
+    removals jsonb;
 BEGIN
     SELECT * INTO moving FROM streams_catalog.unsettled_cut_over FOR UPDATE;
     IF moving.state = 'OPENING' THEN
         PERFORM streams_catalog.ask_new_home('receiver_finish_cut_over', streams_catalog.sequence_values(moving.sequences));
         UPDATE streams_catalog.unsettled_cut_over SET state = 'CUT OVER', end_time = clock_timestamp(), sequences = NULL;
     ELSIF moving.state = 'UNDOING' THEN
-        PERFORM streams_catalog.receiver_remove(removal || '{"force": true}')
-        FROM jsonb_array_elements(streams_catalog.ask_new_home('receiver_undo_cut_over')::jsonb) AS removal;
+        removals := streams_catalog.ask_new_home('receiver_undo_cut_over');
+        IF removals IS NULL THEN
+            -- This was a standby that had not heard of the decision.
+            PERFORM streams_catalog.await_writers(), streams_catalog.decide_cut_over(), streams_catalog.settle_cut_over();
+            RETURN;
+        END IF;
+        PERFORM streams_catalog.receiver_remove(removal || '{"force": true}') FROM jsonb_array_elements(removals) AS removal;
         UPDATE streams_catalog.unsettled_cut_over
         SET state = 'FAILED', end_time = clock_timestamp(), sequences = NULL,
             error_message = coalesce(error_message, 'it was interrupted, or timed out');

@@ -31,13 +31,14 @@ CREATE TABLE streams_catalog.cut_over (
     -- At the destination: its fence from before, and the requests that remove the source's half of the way back.
     former_fence jsonb,
     way_back jsonb,
-    -- Where the source was. A copy of it must not settle the original's cut-over.
-    home text
+    -- Where the source was. A copy of it must not settle the original's cut-over, until it adopts the configuration.
+    home text,
+    place text
 );
 
 CREATE VIEW streams_catalog.unsettled_cut_over AS
 SELECT * FROM streams_catalog.cut_over
-WHERE state IN ('PREPARING', 'OPENING', 'UNDOING') AND home = streams_catalog.home();
+WHERE state IN ('PREPARING', 'OPENING', 'UNDOING') AND (home, place) = (streams_catalog.home(), streams_catalog.place());
 
 CREATE VIEW @extschema@.dba_streams_cut_over AS
 SELECT source_database, destination_database, state AS status, start_time, end_time,
@@ -61,6 +62,13 @@ BEGIN
     PERFORM streams_catalog.check_is_administrator();
     PERFORM streams_catalog.pass_fence() WHERE streams.get_tag() IS NOT NULL;
 END
+$$;
+
+-- If such a trigger writes, nobody can connect to a fenced database, not even to lift the fence.
+CREATE FUNCTION streams_catalog.login_trigger_findings() RETURNS SETOF text STABLE LANGUAGE sql AS $$
+    SELECT format('event trigger %1$I runs at login, and a write of its would lock everybody out. Until the cut-over '
+                  'has ended: ALTER EVENT TRIGGER %1$I DISABLE', evtname)
+    FROM pg_event_trigger WHERE evtevent = 'login' AND evtenabled IN ('O', 'A')
 $$;
 
 -- A fence stops every role, so raising or lifting one takes the rights to the whole database.

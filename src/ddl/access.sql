@@ -4,9 +4,11 @@
 CREATE FUNCTION streams_catalog.statement_access(runner oid, named oid[]) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN jsonb_build_object(
-        'roles', streams_catalog.describe_roles(runner || named, with_members => false),
-        'major', current_setting('server_version_num')::int / 10000,
-        'defaults', streams_catalog.defaults_by_schema(runner));
+        'roles', streams_catalog.describe_roles(with_members => false, named => runner || named || ARRAY(
+            SELECT grantee FROM pg_default_acl, aclexplode(defaclacl) WHERE defaclrole = ANY (runner || named))),
+        'runner', pg_get_userbyid(runner), 'major', current_setting('server_version_num')::int / 10000,
+        'defaults', (SELECT jsonb_object_agg(rolname, streams_catalog.defaults_by_schema(oid))
+                     FROM pg_roles WHERE oid = ANY (runner || named)));
 END
 $$;
 
@@ -38,19 +40,27 @@ $$;
 CREATE FUNCTION streams_catalog.take_source_defaults(access jsonb, runner regrole, classes oid[], objects oid[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    own_defaults jsonb := streams_catalog.defaults_by_schema(runner);
+    owner text;
+    wanted jsonb;
+    own jsonb;
 BEGIN
-    IF own_defaults = access -> 'defaults' THEN
-        RETURN;
-    END IF;
-    PERFORM streams_catalog.take_access(jsonb_build_object(
-        'address', present -> 'address', 'major', access -> 'major',
-        'grants', streams_catalog.initial_grants(access -> 'defaults', schema_name, present ->> 'acl_kind')), runner)
-    FROM unnest(classes, objects) AS made (class, object), streams_catalog.access_of(class, object) AS present,
-         LATERAL (SELECT (parse_ident(schema))[1] FROM pg_identify_object(class, object, 0)) AS place (schema_name)
-    WHERE present ->> 'owner' = pg_get_userbyid(runner) AND NOT EXISTS (
-        SELECT FROM streams_catalog.access_steps(present, jsonb_build_object(
-            'grants', streams_catalog.initial_grants(own_defaults, schema_name, present ->> 'acl_kind')), '{}'));
+    -- CREATE SCHEMA can make objects for another role. The runner stands in for a role that it cannot become.
+    FOR owner, wanted, own IN
+        SELECT pg_get_userbyid(role), value, streams_catalog.defaults_by_schema(role)
+        FROM jsonb_each(access -> 'defaults'),
+             coalesce(CASE WHEN key = access ->> 'runner' THEN runner END, to_regrole(quote_ident(key))) AS role
+        WHERE role IS NOT NULL
+    LOOP
+        CONTINUE WHEN own = wanted;
+        PERFORM streams_catalog.take_access(jsonb_build_object(
+            'address', present -> 'address', 'major', access -> 'major',
+            'grants', streams_catalog.initial_grants(wanted, schema_name, present ->> 'acl_kind')), runner)
+        FROM unnest(classes, objects) AS made (class, object), streams_catalog.access_of(class, object) AS present,
+             LATERAL (SELECT (parse_ident(schema))[1] FROM pg_identify_object(class, object, 0)) AS place (schema_name)
+        WHERE present ->> 'owner' = owner AND NOT EXISTS (
+            SELECT FROM streams_catalog.access_steps(present, jsonb_build_object(
+                'grants', streams_catalog.initial_grants(own, schema_name, present ->> 'acl_kind')), '{}'));
+    END LOOP;
 END
 $$;
 
@@ -62,7 +72,8 @@ BEGIN
 END
 $$;
 
--- Foreign tables and all that depends on them. A destination has them only if it has their server.
+-- Foreign tables and all that depends on them. A destination has them only if it has their server. It must have a
+-- restrictive policy all the same.
 CREATE VIEW streams_catalog.foreign_object AS
 WITH RECURSIVE dependent (class, object) AS (
     SELECT 'pg_catalog.pg_class'::regclass::oid, ftrelid FROM pg_catalog.pg_foreign_table
@@ -74,4 +85,4 @@ WITH RECURSIVE dependent (class, object) AS (
         WHERE class = 'pg_catalog.pg_rewrite'::regclass::oid AND oid = object AND rulename = '_RETURN') AS step
     WHERE step.classid <> 'pg_catalog.pg_class'::regclass::oid
        OR (SELECT relkind FROM pg_catalog.pg_class WHERE oid = step.objid) NOT IN ('r', 'p'))
-TABLE dependent;
+TABLE dependent EXCEPT SELECT tableoid, oid FROM pg_catalog.pg_policy WHERE NOT polpermissive;

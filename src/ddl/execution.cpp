@@ -6,6 +6,8 @@
 #include "ddl/built_indexes.h"
 #include "ddl/queries.h"
 #include "ddl/chosen_names.h"
+#include "ddl/grant_warnings.h"
+#include "pg/settings.h"
 #include "ddl/new_values.h"
 #include "ddl/settings.h"
 #include "ddl/subject.h"
@@ -142,12 +144,22 @@ void run_adapted(RawStmt* parsed, const format::DdlRecord& record) {
   const BuiltIndexes indexes(parsed->stmt);
   std::optional<DefaultPathScope> path;
   if (IsA(parsed->stmt, CreateExtensionStmt) || IsA(parsed->stmt, AlterExtensionStmt)) path.emplace();
+  // A warning that is sent nowhere is not raised at all.
+  if (log_min_messages > WARNING) pg::set_in_scope("log_min_messages", "warning");
+  const GrantWarnings warnings;
   pg::call([&] {
     RawStmt* sequel = makeNode(RawStmt);
     sequel->stmt = adapt(parsed->stmt, record);
     run(parsed, record.text.c_str(), PROCESS_UTILITY_QUERY);
     if (sequel->stmt != nullptr) run(sequel, record.text.c_str(), PROCESS_UTILITY_SUBCOMMAND);
   });
+  if (IsA(parsed->stmt, GrantStmt) && warnings.any() && !record.has_warned) {
+    throw Failure(
+        sqlstate::kInsufficientPrivilege,
+        cat(record.command_type,
+            " does less here than at the source, since its role lacks the rights of the object's owner"),
+        "Give the object the owner that it has at the source, and retry the transaction with apply_adm.execute_error.");
+  }
   if (IsA(parsed->stmt, AlterTableStmt)) refuse_to_lose_data(*as<AlterTableStmt>(parsed->stmt), record);
   indexes.rebuild();
   if (record.is_users_text) return;

@@ -84,6 +84,8 @@ Recording::Recording(Node* command, const char* text, std::string_view own_text)
     await_outcome(command, text);
   } else if (travels && may_make_optional_object(command)) {
     created_.emplace();
+  } else if (travels && IsA(command, GrantStmt)) {
+    grant_warnings_.emplace();
   } else if (!commits_on_its_way_) {
     log_parts();
   }
@@ -194,6 +196,7 @@ void Recording::finish() {
   if (chosen_names_) add_outcome();
   if (created_ && queries::has_foreign_object(created_->catalogs, created_->objects))
     parts_.front().record.is_optional = true;
+  for (Part& part : parts_) part.record.has_warned = grant_warnings_ && grant_warnings_->any();
   log_parts();
   if (implied_) implied_->log();
   warn_of_dropped(effects_.dropped());

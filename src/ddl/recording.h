@@ -6,6 +6,7 @@
 #include "ddl/implied_statements.h"
 #include "ddl/new_values.h"
 #include "ddl/created_objects.h"
+#include "ddl/grant_warnings.h"
 
 namespace streams::ddl {
 
@@ -51,6 +52,7 @@ class Recording {
   std::optional<ChosenNames> chosen_names_;
   // Set if the statement is optional when what it makes is.
   std::optional<CreatedObjects> created_;
+  std::optional<GrantWarnings> grant_warnings_;
   // It has done nothing unless it has made a named object.
   bool makes_one_part_ = false;
   // The partition that gets a bound.

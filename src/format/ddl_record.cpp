@@ -17,6 +17,7 @@ constexpr std::uint32_t kHasBound = 32;
 constexpr std::uint32_t kPrecedesItsRule = 64;
 constexpr std::uint32_t kHasAccess = 128;
 constexpr std::uint32_t kIsOptional = 256;
+constexpr std::uint32_t kHasWarned = 512;
 
 std::span<Value> checked_row(const Change& change) {
   if (change.new_row.size() != kDdlValues) throw damaged_batch("a DDL statement has the wrong number of values");
@@ -31,7 +32,7 @@ std::string DdlRecord::encode() const {
                          (is_by_superuser ? kIsBySuperuser : 0) | (replaced_rows ? kReplacesRows : 0) |
                          kIsSecondLayout | (partition_bound ? kHasBound : 0) |
                          (precedes_its_rule ? kPrecedesItsRule : 0) | (access ? kHasAccess : 0) |
-                         (is_optional ? kIsOptional : 0));
+                         (is_optional ? kIsOptional : 0) | (has_warned ? kHasWarned : 0));
   if (replaced_rows) append_fixed(out, *replaced_rows);
   append_varint(out, settings.size());
   append_varint(out, backfills.size());
@@ -54,6 +55,7 @@ DdlRecord DdlRecord::decode(std::string_view bytes) {
   if ((flags & kReplacesRows) != 0) record.replaced_rows = in.fixed<std::uint64_t>();
   record.precedes_its_rule = (flags & kPrecedesItsRule) != 0;
   record.is_optional = (flags & kIsOptional) != 0;
+  record.has_warned = (flags & kHasWarned) != 0;
   if ((flags & kHasBound) != 0) record.partition_bound.emplace();
   if ((flags & kHasAccess) != 0) record.access.emplace();
   const auto read_length = [&](auto& list) {

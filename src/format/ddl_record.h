@@ -1,8 +1,8 @@
 // A DDL statement as it travels.
 //
-// It is a change with Command::Ddl. Its description's lineage holds the names that rules judge it by: the base table
-// and those that it is a partition of; a schema alone for any other object in one; no name for the rest. Its row is
-// the encoded record, and a mark that a stage sets if it transforms that table's rows.
+// It travels as a change with Command::Ddl. Rules match its description's lineage: for a table, its name and its
+// partition ancestors; for another object in a schema, only the schema; otherwise nothing. Its row has two values: the
+// encoded record, and a flag that is set by any stage that transforms the table's rows.
 #pragma once
 
 #include <array>
@@ -79,6 +79,8 @@ struct DdlRecord {
   bool precedes_its_rule = false;
   // It is about an object that a destination need not have.
   bool is_optional = false;
+  // It is a GRANT or REVOKE that left something undone at the source.
+  bool has_warned = false;
 };
 
 std::shared_ptr<const Table> describe_ddl(std::vector<TableName> names, std::vector<TableName> former_names,

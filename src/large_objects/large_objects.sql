@@ -6,11 +6,10 @@
 -- At a destination: those that came from a source. Any other is its own, and is neither changed nor removed.
 CREATE TABLE streams_catalog.received_large_object (id oid PRIMARY KEY, source_database text NOT NULL);
 
--- For a set-up whose two sides are equal already.
-CREATE FUNCTION streams_catalog.adopt_large_objects(source text) RETURNS void LANGUAGE sql AS $$
-    DELETE FROM streams_catalog.received_large_object WHERE source_database = source;
-    INSERT INTO streams_catalog.received_large_object SELECT oid, source FROM pg_largeobject_metadata
-    ON CONFLICT (id) DO UPDATE SET source_database = excluded.source_database;
+-- For two sides that are equal already. `ids` are the source's.
+CREATE FUNCTION streams_catalog.adopt_large_objects(source text, ids oid[]) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO streams_catalog.received_large_object
+    SELECT oid, source FROM unnest(ids) AS id JOIN pg_largeobject_metadata ON oid = id ON CONFLICT DO NOTHING;
 $$;
 
 CREATE FUNCTION streams_catalog.large_object_piece_bytes() RETURNS int IMMUTABLE LANGUAGE sql RETURN 4 * 1024 * 1024;
@@ -60,7 +59,7 @@ RETURNS TABLE (id oid, access jsonb, difference text) STABLE LANGUAGE sql AS $$
         WHEN here.access IS NULL THEN 'MISSING'
         WHEN sent.digest IS DISTINCT FROM here.digest THEN CASE WHEN is_received THEN 'CONTENTS' ELSE 'OWN' END
         WHEN EXISTS (SELECT FROM streams_catalog.access_steps(here.access, sent.access, ARRAY[pg_get_userbyid(streams_catalog.caller())::text]))
-            THEN 'ACCESS' END
+            THEN CASE WHEN is_received THEN 'ACCESS' ELSE 'OWN' END END
     FROM jsonb_to_recordset(described) AS sent (id oid, access jsonb, digest text)
     JOIN jsonb_to_recordset(streams_catalog.describe_large_objects(
              ARRAY(SELECT id FROM jsonb_to_recordset(described) AS (id oid)), streams_catalog.caller()))
@@ -98,12 +97,12 @@ BEGIN
                 me, format('SELECT lo_create(%1$s::oid) WHERE lo_unlink(%1$s::oid) = 1', offered.id)) END;
         IF problem IS NULL AND offered.access IS NULL THEN
             DELETE FROM streams_catalog.received_large_object WHERE (id, source_database) = (offered.id, source);
-        ELSIF problem IS NULL THEN
+        ELSIF problem IS NULL AND offered.difference IS NOT NULL THEN
             INSERT INTO streams_catalog.received_large_object VALUES (offered.id, source) ON CONFLICT DO NOTHING;
             wanted := wanted || CASE WHEN offered.difference IN ('MISSING', 'CONTENTS') THEN ARRAY[offered.id] END;
             SELECT 'it lacks the source''s owner or privileges. Have a superuser run there: '
                    || string_agg(streams_catalog.step_text(step), ' ') INTO problem
-            FROM unnest(CASE WHEN offered.difference IS NOT NULL THEN streams_catalog.take_access(offered.access, me) END) AS step;
+            FROM unnest(streams_catalog.take_access(offered.access, me)) AS step;
         END IF;
         problems := problems || CASE WHEN problem IS NOT NULL
                                      THEN ARRAY[format('Large object %s is not exact: %s', offered.id, problem)] END;

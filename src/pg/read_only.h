@@ -16,7 +16,8 @@ class OwnWrites {
   ~OwnWrites();
 
   static bool is_open();
-  static bool was_open_in_transaction();
+  // Whether the transaction has changed no row outside of one.
+  static bool are_all_of_transaction();
 
  private:
   bool was_imposed_;

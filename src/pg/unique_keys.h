@@ -15,7 +15,7 @@ struct UniqueKey {
   bool is_deferrable = false;
 };
 
-// The best one that can find a row by these attributes at any moment, and so is not deferrable.
+// The best unique key that is not deferrable, and whose columns are all among `attributes`.
 std::optional<UniqueKey> unique_key_within(Relation table, std::span<const int> attributes);
 
 }  // namespace streams::pg

@@ -43,7 +43,7 @@ struct Rule {
   // In the order in which they are taken.
   std::vector<Step> steps{};
   std::string transform_function{};
-  // The role that all of these run as.
+  // The role that runs the condition, the steps and the transform function.
   std::uint32_t user = 0;
   // At a capture, transactions that began before here get the rule's functions as they are now.
   Scn fixed_at = kNoScn;

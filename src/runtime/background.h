@@ -11,6 +11,9 @@ struct WorkerArguments {
   // For a helper: see helper_pool.h.
   dsm_handle segment = 0;
   std::uint32_t helper_number = 0;
+  // For a cut-over: see run_cut_over in cut_over.sql.
+  bool falls_back = false;
+  std::int64_t checked_catalog_version = 0;
 };
 
 // `role` follows "pg_streams " in backend_type; `entry` is the exported function to run.

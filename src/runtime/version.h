@@ -4,7 +4,7 @@
 
 namespace streams::runtime {
 
-// Set unless this database's SQL objects are of the library's version. Needs a transaction.
+// Returns a failure if this database's SQL objects and the library differ in version. Needs a transaction.
 std::optional<Failure> version_mismatch();
 
 inline void check_version() {

@@ -75,7 +75,7 @@ BEGIN
 END
 $$;
 
--- What makes the tables, all else in the schemas (NULL: in the database), and whatever these need. Each entry has the
+-- The entries that create `tables`, the other objects in `schemas` (NULL: in all), and what these need. Each has the
 -- address of its anchor, by which the destination tells whether it needs it. After the first dump, the schemas bring
 -- only what would have been dropped with one of the tables, such as a view.
 CREATE FUNCTION streams_catalog.wanted_definitions(
@@ -143,7 +143,11 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
         WHERE NOT (class = 'pg_class'::regclass AND object IN (SELECT unnest(renamed)))
           AND (class, object) <> ('pg_extension'::regclass::oid, streams_catalog.own_extension())
     ), described AS (
-        SELECT ordinal, false AS is_refresh, address, (entry).statements, jsonb_build_object(
+        SELECT ordinal, false AS is_refresh, address, (entry).statements || ARRAY(
+                   -- Without its foreign table, a restrictive policy hides all rows. This fails if the real one is made.
+                   SELECT streams_catalog.policy_creation(oid, lets_nothing_through => true) FROM pg_policy
+                   WHERE (tableoid, oid) = ((entry).class, (entry).object) AND NOT polpermissive
+                     AND id IN (TABLE on_foreign_table)) AS statements, jsonb_build_object(
             'class', (entry).class, 'object', (entry).object,
             'named', streams_catalog.describe_name((entry).class, (entry).object),
             'access', streams_catalog.access_of((entry).class, (entry).object),
@@ -168,7 +172,8 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
         UNION ALL
         SELECT ordinal, true, address,
                ARRAY['REFRESH MATERIALIZED VIEW ' || object::regclass, 'ANALYZE ' || object::regclass],
-               '{"necessity": "NONE", "phase": "AFTER ROWS"}'
+               jsonb_build_object('necessity', 'NONE', 'phase', 'AFTER ROWS', 'superuser', (
+                   SELECT rolname FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = object AND rolsuper))
         FROM chosen
         WHERE (entry).kind = 'MATERIALIZED VIEW' AND (SELECT relispopulated FROM pg_class WHERE oid = object))
     SELECT coalesce(json_agg(jsonb_strip_nulls(facts - 'access' || jsonb_build_object('address', address, 'statements', statements))

@@ -1,6 +1,6 @@
 -- How far a set-up has come: for dba_streams_instantiation and for wait_for_sync.
 
--- A transaction that begins while the worker takes its snapshot holds it up where it cannot say so.
+-- A worker that is blocked while it takes its snapshot cannot update waiting_for, so pg_locks names the blocker.
 CREATE VIEW streams_catalog.destination_state AS
 SELECT d.*, worker.status AS worker_status, worker.error_message,
        coalesce((SELECT format('transaction %s of %s', holder.transactionid,

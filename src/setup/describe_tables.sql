@@ -38,8 +38,8 @@ BEGIN
 END
 $$;
 
--- The tables of the scopes that are copied, each with its partitions. An extension fills its own, apart from its
--- configuration.
+-- The tables of the scopes that are copied, each with its partitions. An extension's tables are left out, except its
+-- configuration tables.
 CREATE FUNCTION streams_catalog.copied_tables(scopes streams_catalog.scope[]) RETURNS SETOF oid
 STABLE SET enable_nestloop = off LANGUAGE sql AS $$
     WITH covered (oid) AS MATERIALIZED (SELECT streams_catalog.tables_in(scopes))

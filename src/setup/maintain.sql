@@ -66,8 +66,8 @@ RETURNS text LANGUAGE sql AS $$
     FROM unnest(scopes[1:1]) AS first
 $$;
 
--- Set-ups share queues and captures, so each must see what the one before it made or dropped. This lock stops no
--- writer, and takes no transaction ID, for which the holder's build would wait.
+-- Set-ups share queues and captures, so each must see what the one before it made or dropped. This lock mode blocks no
+-- writer and assigns no transaction ID. With an ID, the caller's capture_adm.build would wait for its own transaction.
 CREATE FUNCTION streams_catalog.lock_set_ups() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     LOCK streams_catalog.made_queue IN SHARE UPDATE EXCLUSIVE MODE;
@@ -124,7 +124,7 @@ BEGIN
         plan := streams_catalog.plan_stream(
             options || jsonb_build_object('capture_queue_name', streams_catalog.generate_name('CAPQ$_')));
     END IF;
-    -- A build comes before the first write, which generating a name may be.
+    -- capture_adm.build must run before this transaction writes, and generate_name may write.
     IF options ->> 'mode' = 'NONE' AND (options -> 'perform_actions')::boolean AND NOT options ? 'is_way_back' THEN
         fork := CASE WHEN (plan.capture).name IS NULL THEN streams_catalog.build_at_once() END;
         PERFORM streams_catalog.warn_of_late_start(format('capture %s has its slot', plan.capture_name))

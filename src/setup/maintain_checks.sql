@@ -48,7 +48,7 @@ BEGIN
     WHERE relkind = 'r' AND NOT pg_has_role(streams_catalog.caller(), relowner, 'USAGE')
       AND CASE WHEN logs_all THEN relreplident <> 'f' ELSE NOT streams_catalog.has_replica_identity(t) END;
 
-    -- Its changes would be neither in the destination's tables nor in the stream.
+    -- Mode NONE copies nothing, so an open writer's changes would be neither at the destination nor in the stream.
     RETURN QUERY
     SELECT format('the two sides cannot be equal while %s is writing to table %s',
                   coalesce('process ' || pid, 'a prepared transaction'), relation::regclass)

@@ -22,7 +22,8 @@ RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
                    WHERE streams_catalog.covers(s, covered.schema_name, covered.object_name))
 $$;
 
--- What is not named is taken from what is, then from an earlier set-up over the link, then from the defaults.
+-- Chooses the queues, the capture and the propagation. An omitted name comes from the objects that the caller named,
+-- else from an earlier set-up over the link, else from the defaults.
 CREATE FUNCTION streams_catalog.plan_stream(options jsonb) RETURNS streams_catalog.stream_plan LANGUAGE plpgsql AS $$
 DECLARE
     stem text := streams_catalog.name_stem(streams_catalog.global_name());

@@ -20,7 +20,7 @@ EXCEPTION WHEN object_not_in_prerequisite_state THEN
 END
 $$;
 
--- What every request to the destination says.
+-- The fields that all requests to the destination have.
 CREATE FUNCTION streams_catalog.operation_request(wanted int) RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT options || jsonb_build_object('source_database', source_database, 'apply_name', apply_name, 'scopes', scopes)
     FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
@@ -32,7 +32,9 @@ $$;
 CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT streams_catalog.operation_request(wanted) || jsonb_build_object(
         'scn', CASE mode WHEN 'RESETLOGS' THEN o.scn WHEN 'NONE' THEN greatest(o.scn, first.start_scn) END,
-        'scopes', ARRAY(SELECT streams_catalog.arriving_name(options, s) FROM unnest(scopes) AS s),
+        'large_objects', ARRAY(SELECT oid FROM pg_largeobject_metadata
+                               WHERE mode IN ('RESETLOGS', 'NONE') AND streams_catalog.global_scope() = ANY (scopes))::text,
+'scopes', ARRAY(SELECT streams_catalog.arriving_name(options, s) FROM unnest(scopes) AS s),
         'tables', ARRAY(SELECT streams_catalog.arriving_name(options, (schema_name, object_name))
                         FROM streams_catalog.table_copy WHERE operation_id = wanted))
     FROM streams_catalog.operation o JOIN streams_catalog.destination USING (propagation_id),
@@ -65,7 +67,7 @@ CREATE FUNCTION streams_catalog.present_scopes(wanted int) RETURNS streams_catal
 $$;
 
 -- Run in a copy's snapshot: the operation's tables that are still to be copied, the largest first. The first snapshot
--- also brings those that have joined its scopes. A name that has lost its table has no `relation`. What has changed
+-- also adds the tables that have entered the scopes. `relation` is NULL if no table has the name now. What has changed
 -- comes before the rest, and must be surveyed together: a table that is made anew takes its old partitions with it.
 CREATE FUNCTION streams_catalog.tables_to_copy(
     wanted int, OUT schema_name text, OUT object_name text, OUT relation oid, OUT has_changed boolean)

@@ -5,7 +5,8 @@ CREATE FUNCTION streams_catalog.is_two_way(propagation int) RETURNS boolean STAB
     FROM streams_catalog.operation WHERE propagation_id = propagation
 $$;
 
--- A set-up that has failed after its copy is no longer under way: its stream may have run for long.
+-- Whether the first set-up is unfinished, so that removal need not wait for delivery. False if it aborted after the
+-- copy, since its stream may have been running since then.
 CREATE FUNCTION streams_catalog.is_first_set_up(target streams_catalog.destination) RETURNS boolean
 STABLE LANGUAGE sql AS $$
     SELECT NOT EXISTS (

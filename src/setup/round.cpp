@@ -46,7 +46,7 @@ class Round {
 
   bool is_first() const { return operation_.step == Step::Define; }
 
-  // Making the slot would wait for these too. Waiting here first lets the view name the transaction.
+  // Creating the slot would wait for open transactions anyway. Waiting here lets dba_streams_instantiation show which.
   void await_old_transactions() {
     const TransactionId next = ReadNextTransactionId();
     set_up_.await([&] { return queries::snapshot_blocker(next); });

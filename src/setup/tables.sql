@@ -26,7 +26,7 @@ CREATE TABLE streams_catalog.operation (
     -- The call's other arguments, by name.
     options jsonb NOT NULL,
     step text NOT NULL DEFAULT 'PREPARE' CHECK (step IN ('PREPARE', 'DEFINE', 'COPY', 'FINISH', 'CATCH UP', 'DONE')),
-    -- As of which its scopes' tables were listed.
+    -- The SCN at which the tables in `scopes` were listed.
     scn pg_lsn,
     -- When the first rows were read.
     copy_began timestamptz

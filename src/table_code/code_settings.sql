@@ -117,7 +117,8 @@ CREATE FUNCTION streams_catalog.setting_meaning(name text, setting text) RETURNS
                 ELSE setting END
 $$;
 
--- With `sends_settings`, the copy is about to give the destination those that this database has of its own.
+-- Warns of settings that differ at the destination. With `sends_settings` it skips this database's own, which the copy
+-- is about to set there.
 CREATE FUNCTION streams_catalog.warn_of_code_settings(candidates oid[], link text, sends_settings boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE

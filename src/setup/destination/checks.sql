@@ -1,7 +1,7 @@
 -- At the destination: what stands in the way of a set-up. The caller is the link's user. Nothing is changed.
 
 
--- The receiver's functions are open to anyone who may enqueue.
+-- Anyone who may enqueue can call the receiver_* functions, so those for a set-up call this first.
 CREATE FUNCTION streams_catalog.check_is_administrator() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT has_function_privilege(streams_catalog.caller(), 'apply_adm.start_apply(text)', 'EXECUTE') THEN

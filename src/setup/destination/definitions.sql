@@ -145,9 +145,23 @@ BEGIN
 END
 $$;
 
+-- As for a replicated statement: see set_superuser.
+CREATE FUNCTION streams_catalog.with_raised_role(role name, statement text) RETURNS text STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF role IS NULL THEN
+        RETURN statement;
+    END IF;
+    RETURN coalesce((SELECT format('ALTER ROLE %1$I SUPERUSER; %2$s; ALTER ROLE %1$I NOSUPERUSER', role, statement)
+                     FROM pg_roles WHERE rolname = role AND NOT (rolsuper OR rolcanlogin)
+                                     AND streams_catalog.is_superuser(streams_catalog.caller())), statement);
+END
+$$;
+
 CREATE TYPE streams_catalog.sent_entry AS (
     address jsonb, statements text[], phase text, named jsonb, access jsonb, extension jsonb, is_anchor boolean,
     is_deferred boolean,
+    -- The source's superuser whose rights the statements need.
+    superuser name,
     -- If it fails: NULL fails the set-up, REPORTED leaves a finding, and NONE only a line in the log.
     necessity text);
 
@@ -159,7 +173,7 @@ DECLARE
     me regrole := streams_catalog.caller();
     taken text;
 BEGIN
-    -- Before anything runs, since the later statements about such a name would change what has it.
+    -- Name clashes are checked first. Otherwise later statements would alter the unrelated object that has the name.
     SELECT string_agg(DISTINCT finding, '; ') INTO taken
     FROM (SELECT address, is_anchor, streams_catalog.name_finding(named) AS finding
           FROM jsonb_populate_recordset(NULL::streams_catalog.sent_entry, request -> 'entries') OFFSET 0) AS entry
@@ -192,7 +206,8 @@ BEGIN
     INSERT INTO streams_catalog.owed_statement
         (apply_id, load_id, phase, statement, is_optional, named, access, run_as, reported_address)
     SELECT the_apply.process_id, CASE WHEN is_deferred IS NULL OR phase <> 'AFTER ROWS' THEN load_id END, phase,
-           concat(statement, streams_catalog.version_clause(address, extension)), necessity IS NOT NULL, named,
+           streams_catalog.with_raised_role(superuser, concat(statement, streams_catalog.version_clause(address, extension))),
+           necessity IS NOT NULL, named,
            CASE place WHEN 1 THEN access END,
            (SELECT oid FROM pg_roles WHERE rolname = (extension ->> 'owner')::name AND oid <> me
                                        AND streams_catalog.can_become(me, oid)),
@@ -250,7 +265,7 @@ BEGIN
           AND NOT EXISTS (SELECT FROM pg_depend WHERE deptype = 'n'
                           AND (refclassid, refobjid) IN ((i.tableoid, i.oid), (k.tableoid, k.oid)))
           -- A table that is published or captured here must not be without its key.
-          AND NOT (indisprimary AND EXISTS (SELECT FROM streams_catalog.capture))
+          AND NOT (indisprimary AND (EXISTS (TABLE streams_catalog.capture) OR EXISTS (TABLE pg_publication)))
         ORDER BY indexrelid
     LOOP
         PERFORM streams_catalog.execute_as(me, postponed.removal);

@@ -228,7 +228,7 @@ BEGIN
     ELSIF the_load.owns_rows OR the_load.is_replacement THEN
         RETURN;
     ELSIF streams_catalog.configuration_filter(target) IS NOT NULL THEN
-        -- The checks have seen to the rows of an extension that was there. A new one may have put in some of its own.
+        -- table_findings has checked an extension that was here before. One that this set-up made may have inserted rows.
         PERFORM streams_catalog.remove_rows(target, streams_catalog.configuration_rows(target), may_truncate => false)
         WHERE the_load.definition IS NOT NULL AND streams_catalog.has_rows(target);
     ELSIF streams_catalog.has_rows(target) THEN
@@ -320,7 +320,7 @@ DECLARE
         SELECT closed_id, least(min(range_number), -1) - 1 FROM streams_catalog.loaded_range WHERE load_id = closed_id;
         RETURN false;
     END IF;
-    -- The apply now waits, and then finds that it is to write the table's changes itself.
+    -- This lock blocks the apply in hold_change. After the commit it sees DONE, and writes to the table directly.
     PERFORM FROM streams_catalog.load WHERE load_id = closed_id FOR UPDATE;
     WHILE streams_catalog.write_held_changes(the_load.apply_id, closed_id, changes_at_once) > 0 LOOP
     END LOOP;

@@ -50,8 +50,8 @@ BEGIN
 END
 $$;
 
--- Makes the queue, the apply and its rules, and has the apply hold back the changes of what is to be copied. Where
--- nothing is, the request has the SCN. Returns the apply's name.
+-- Makes the queue, the apply and its rules, and has the apply hold back the changes of what is to be copied. If
+-- nothing is to be copied, the request's "scn" becomes the instantiation SCN. Returns the apply's name.
 CREATE FUNCTION streams_catalog.receiver_prepare(request jsonb) RETURNS text LANGUAGE streams_admin AS $$
 DECLARE
     source text := request ->> 'source_database';
@@ -83,8 +83,8 @@ BEGIN
 
     UPDATE streams_catalog.owed_statement SET error_message = NULL WHERE apply_id = the_apply.process_id;
     IF request ->> 'scn' IS NOT NULL THEN
-        PERFORM streams_catalog.adopt_large_objects(source)
-        WHERE streams_catalog.global_scope() = ANY (scopes) AND NOT request ? 'is_way_back';
+        PERFORM streams_catalog.adopt_large_objects(source, (request ->> 'large_objects')::oid[])
+        WHERE NOT request ? 'is_way_back';
         PERFORM streams_catalog.set_loaded_scn(the_apply.process_id, scope, (request ->> 'scn')::pg_lsn)
         FROM unnest(scopes || streams_catalog.scopes_from(request -> 'tables')) AS scope;
         DELETE FROM streams_catalog.load l USING unnest(scopes) AS scope

@@ -6,7 +6,7 @@ from contextlib import suppress
 import psycopg
 import pytest
 
-from harness import Database, Sandbox, assert_same_contents
+from harness import Database, Sandbox, Session, assert_same_contents
 from harness.faults import fault, release
 from harness.migration import Application, linked_pair, own_pair
 from harness.one_call import OneCall
@@ -26,7 +26,7 @@ def running(pair: OneCall) -> OneCall:
     return pair
 
 
-def outcome(database: Database) -> str:
+def outcome(database: Session) -> str:
     return str(database.wait_for("""SELECT CASE WHEN end_time IS NOT NULL THEN status END FROM dba_streams_cut_over
                                     ORDER BY start_time DESC LIMIT 1"""))
 
@@ -93,6 +93,62 @@ def test_it_waits_for_open_writers_and_pauses_new_ones(source: Database, destina
         assert call.exception() is None and isinstance(paused.exception(), psycopg.errors.ReadOnlySqlTransaction)
     assert destination.value("SELECT lo_get(90001)") == b"last"
     assert_moved(pair)
+
+
+@pytest.mark.parametrize("statement, finding", [("CREATE TABLE late (id int)", "table public.late: is missing"),
+                                                ("CREATE SCHEMA x CREATE TABLE late (id int)", "leaves out x.late"),
+                                                ("CREATE INDEX late ON t (v)", "index public.late: is missing")])
+def test_it_checks_again_after_the_open_writers(source: Database, destination: Database, statement: str,
+                                                finding: str) -> None:
+    pair = OneCall(source, destination)
+    source.execute(TABLE)
+    pair.maintain("schemas", "public")
+    pair.sync()
+    with ThreadPoolExecutor() as pool, source.session() as writer, source.session() as dba:
+        writer.run("BEGIN", statement)
+        call = pool.submit(dba.refusal, "SELECT streams_adm.cut_over('east', false)")
+        source.wait_until_blocked("cut-over")
+        writer.execute("COMMIT")
+        assert finding in call.result()
+    assert_as_before(pair)
+
+
+def test_the_way_back_has_the_present_names_and_the_large_objects(source: Database, destination: Database) -> None:
+    pair = linked_pair(source, destination)
+    source.execute(f"{TABLE}; CREATE TABLE a (id int); CREATE TABLE b (id int); SELECT lo_from_bytea(90001, 'old')")
+    pair.maintain("tables", "t, a, b", include_ddl=True)
+    pair.sync()
+    source.run("ALTER TABLE a RENAME TO renamed", "DROP TABLE b", CUT_OVER)
+    destination.run("INSERT INTO renamed VALUES (1)", "SELECT lo_put(90001, 0, 'new')",
+                    "SELECT streams_adm.cut_over('back')")
+    assert source.rows("SELECT id, lo_get(90001) FROM renamed") == [(1, b"new")]
+
+
+def test_a_source_has_only_one_new_home(sandbox: Sandbox) -> None:
+    pair = running(own_pair(sandbox))
+    with pair.destination.server.database() as third:
+        pair.source.call("streams_adm.create_database_link", "west", third.conninfo)
+        pair.source.run("SELECT streams_adm.maintain_global(destination_database => 'west')",
+                        "SELECT streams_adm.wait_for_sync()", "SELECT streams_adm.cut_over('east', false)")
+        assert "has been cut over to" in pair.source.refusal("SELECT streams_adm.cut_over('west', false)")
+
+
+@pytest.mark.slow
+def test_a_copy_of_the_source_settles_nothing_until_it_is_adopted(sandbox: Sandbox) -> None:
+    pair = running(own_pair(sandbox))
+    source = pair.source
+    with ThreadPoolExecutor() as pool, source.session() as dba:
+        with fault(source, "cut_over_before_decision", "wait"):
+            call = pool.submit(dba.execute, CUT_OVER)
+        standby = sandbox.standby(source.server)
+        standby.promote()
+        copy = sandbox.session(Database(standby, source.name))
+        release(source, "cut_over_before_decision")
+        call.result()
+    source.server.stop()
+    assert copy.rows("SELECT status FROM dba_streams_cut_over") == [("PREPARING",)]
+    copy.call("streams_adm.adopt_configuration")
+    assert outcome(copy) == "CUT OVER" and "fenced" in copy.refusal(INSERT)
 
 
 def test_an_error_at_any_step(sandbox: Sandbox) -> None:

@@ -5,6 +5,7 @@ import pytest
 
 from harness import Database, Sandbox
 from harness.migration import differences, linked_pair, own_pair
+from harness.one_call import OneCall
 from harness.samples import KV
 
 WRITES = [
@@ -53,6 +54,27 @@ def test_it_holds_in_open_connections_and_across_a_restart(sandbox: Sandbox) -> 
     source.call("streams_adm.allow_writes")
     assert "they do not reach" in source.notices[-1]
     source.execute(WRITES[0])
+
+
+def test_a_write_to_a_large_object_cannot_hide_behind_maintenance(source: Database, destination: Database) -> None:
+    pair = OneCall(source, destination)
+    source.execute(f"{KV} SELECT lo_from_bytea(90001, 'old')")
+    pair.maintain("schemas", "public")
+    pair.sync()
+    with source.session() as before, source.session() as after:
+        before.run("BEGIN", "SELECT lo_put(90001, 0, 'new')", "ANALYZE kv")
+        after.run("BEGIN", "SELECT FROM dba_streams_status", "SELECT lo_create(0)")
+        source.call("streams_adm.cut_over", "east", fall_back=False)
+        assert "fenced" in before.refusal("COMMIT") and "fenced" in after.refusal("COMMIT")
+    source.run("BEGIN", "ANALYZE kv", "REINDEX TABLE kv", "SELECT streams_adm.set_up_queue(queue_name => 'q')", "COMMIT")
+
+    with source.session() as nested, source.session() as chained:
+        for session in (nested, chained):
+            session.run("BEGIN", "TABLE kv")
+        source.call("streams_adm.allow_writes")
+        nested.run("SAVEPOINT s", "INSERT INTO kv VALUES (1, 1)", "RELEASE s", "INSERT INTO kv VALUES (2, 2)", "COMMIT")
+        chained.run("COMMIT AND CHAIN", "INSERT INTO kv VALUES (3, 3)", "COMMIT")
+    assert source.column("SELECT id FROM kv ORDER BY id") == [1, 2, 3]
 
 
 def test_a_repair_passes_it_and_without_a_way_back_nothing_stays(source: Database, destination: Database) -> None:

@@ -38,12 +38,14 @@ def test_the_destinations_own_are_left_alone(source: Database, destination: Data
     pair = OneCall(source, destination)
     destination.execute("SELECT lo_from_bytea(90001, 'own'), lo_from_bytea(90002, 'own too')")
     source.execute("SELECT lo_from_bytea(90001, 'sent'), lo_from_bytea(90003, 'sent too')")
+    source.execute("SELECT lo_from_bytea(90002, 'own too')")
     pair.maintain("global")
     pair.sync()
     assert "lo_unlink(90001)" in source.refusal("SELECT streams_adm.sync_large_objects('east')")
     contents = "SELECT lo_get(oid) FROM pg_largeobject_metadata ORDER BY oid"
     assert destination.column(contents) == [b"own", b"own too", b"sent too"]
 
-    follow_advice(source, destination, differences(source))
+    source.execute("SELECT lo_unlink(90002)")
+follow_advice(source, destination, differences(source))
     source.call("streams_adm.sync_large_objects", " East ")
     assert destination.column(contents) == [b"sent", b"own too", b"sent too"]

@@ -13,8 +13,8 @@ from harness.psql import run_psql
 PAGE = Path(__file__).parents[3] / "docs" / "guides" / "migration.md"
 STEPS = PAGE.read_text().split("\n## ")[1:]
 ORDER = "INSERT INTO shop.orders (customer, total) VALUES (1, 5) RETURNING id"
-# The foreign server and its tables, and the publication.
-LISTED_AS_DIFFERENT = "far_away|elsewhere"
+# The foreign server and its tables, the publication, and the grants on pg_streams' views.
+LISTED_AS_DIFFERENT = r'far_away|elsewhere|^TABLE "?(v\$|dba_|all_)'
 
 
 def paste(step: int, old: Database, new: Database) -> str:

@@ -101,6 +101,51 @@ def test_what_the_links_user_may_not_do_is_a_finding(sandbox: Sandbox) -> None:
     assert destination.column("SELECT evtname FROM pg_event_trigger") == ["e"]
 
 
+def test_what_runs_with_its_owners_rights_stays_closed_under_another_owner(sandbox: Sandbox) -> None:
+    pair = restricted_pair(sandbox)
+    pair.source.execute("""
+        CREATE ROLE app; CREATE SCHEMA shop AUTHORIZATION app CREATE VIEW v AS SELECT 1 GRANT SELECT ON v TO PUBLIC;
+        CREATE FUNCTION shop.f() RETURNS int SECURITY DEFINER RETURN 1; ALTER FUNCTION shop.f OWNER TO app""")
+    pair.maintain("schemas", "shop")
+    pair.sync()
+    is_open = """SELECT has_table_privilege('public', 'shop.v', 'SELECT'),
+                        has_function_privilege('public', 'shop.f()', 'EXECUTE')"""
+    assert pair.destination.rows(is_open) == [(False, False)]
+    mend(pair.destination, "lacks the source's owner")
+    assert pair.destination.rows(is_open) == [(True, True)]
+
+
+def test_a_replicated_statement_has_the_sources_effect_on_privileges(sandbox: Sandbox) -> None:
+    pair = own_pair(sandbox)
+    source, destination = pair.source, pair.destination
+    source.execute(f"""CREATE ROLE app; CREATE ROLE analyst; {KV} GRANT SELECT ON kv TO PUBLIC;
+                       ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO analyst""")
+    pair.maintain("schemas", "public", include_ddl=True)
+    pair.sync()
+    source.run("CREATE TABLE n (id int)", "SET ROLE app", "GRANT SELECT ON kv TO analyst", "RESET ROLE",
+               "ALTER TABLE kv OWNER TO app")
+    pair.sync()
+    assert destination.value(ACL, "n") == source.value(ACL, "n")
+
+    destination.execute("ALTER TABLE kv OWNER TO postgres")
+    source.run("SET ROLE app", "REVOKE SELECT ON kv FROM PUBLIC", "RESET ROLE")
+    assert "REVOKE does less here" in destination.wait_for("SELECT min(error_message) FROM dba_apply_error")
+    destination.run("ALTER TABLE kv OWNER TO app", "SELECT apply_adm.execute_all_errors()")
+    assert destination.value(ACL, "kv") == source.value(ACL, "kv")
+
+
+def test_a_restrictive_policy_is_never_lost_and_a_superusers_view_is_filled(sandbox: Sandbox) -> None:
+    pair = own_pair(sandbox)
+    pair.source.execute(f"""
+        CREATE FOREIGN DATA WRAPPER w; CREATE SERVER far FOREIGN DATA WRAPPER w; {KV} INSERT INTO kv VALUES (1, 1);
+        CREATE FOREIGN TABLE f (id int) SERVER far; CREATE POLICY p ON kv AS RESTRICTIVE USING (id IN (TABLE f));
+        CREATE ROLE dba SUPERUSER; CREATE MATERIALIZED VIEW m AS TABLE kv; ALTER TABLE m OWNER TO dba""")
+    pair.maintain("global")
+    pair.sync()
+    assert pair.destination.rows("SELECT permissive, qual, id FROM pg_policies, m") == [("RESTRICTIVE", "false", 1)]
+    assert [row[:2] for row in differences(pair.source)] == [("role", "dba"), ("policy", "p on public.kv")]
+
+
 def test_a_new_role_gets_no_more_than_the_links_user_has(sandbox: Sandbox) -> None:
     pair = restricted_pair(sandbox, "CREATEROLE")
     pair.source.execute("""CREATE ROLE staff; CREATE ROLE app IN ROLE staff, pg_read_server_files;
