@@ -1,7 +1,8 @@
 -- At the source: choosing, from the entries of a dump, those that an operation is to send.
 --
 -- A dump can have tens of thousands of entries, of which the planner knows nothing. So these functions forbid nested
--- loops. A function that they call for each entry allows them again.
+-- loops, and join where IN might scan a list for each row. A function that they call for each entry allows such loops
+-- again.
 
 CREATE TYPE streams_catalog.dump_entry AS (
     id int, class oid, object oid, kind text, dependencies int[], statements text[]);
@@ -123,8 +124,8 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
         UNION
         SELECT needed_id FROM for_tables JOIN dependency USING (id)
     ), late (id) AS (
-        SELECT id FROM anchored
-        WHERE (entry).kind ~ '^(INDEX|TRIGGER|RULE|POLICY|STATISTICS)|CONSTRAINT$' AND id NOT IN (TABLE for_tables)
+        (SELECT id FROM anchored WHERE (entry).kind ~ '^(INDEX|TRIGGER|RULE|POLICY|STATISTICS)|CONSTRAINT$'
+         EXCEPT TABLE for_tables)
         UNION
         SELECT dependency.id FROM late JOIN dependency ON needed_id = late.id
     ), deferred (id) AS (
@@ -138,8 +139,11 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
         UNION
         SELECT dependency.id FROM on_foreign_table JOIN dependency ON needed_id = on_foreign_table.id
     ), chosen AS MATERIALIZED (
-        SELECT ordinal, id, entry, class, object, pg_identify_object_as_address(class, object, 0) AS address
+        SELECT ordinal, id, entry, class, object, pg_identify_object_as_address(class, object, 0) AS address,
+               late.id IS NOT NULL AS is_late, deferred.id IS NOT NULL AS is_deferred,
+               on_foreign_table.id IS NOT NULL AS needs_foreign_table
         FROM anchored JOIN wanted USING (class, object)
+        LEFT JOIN late USING (id) LEFT JOIN deferred USING (id) LEFT JOIN on_foreign_table USING (id)
         WHERE NOT (class = 'pg_class'::regclass AND object IN (SELECT unnest(renamed)))
           AND (class, object) <> ('pg_extension'::regclass::oid, streams_catalog.own_extension())
     ), described AS (
@@ -147,7 +151,7 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
                    -- Without its foreign table, a restrictive policy hides all rows. This fails if the real one is made.
                    SELECT streams_catalog.policy_creation(oid, lets_nothing_through => true) FROM pg_policy
                    WHERE (tableoid, oid) = ((entry).class, (entry).object) AND NOT polpermissive
-                     AND id IN (TABLE on_foreign_table)) AS statements, jsonb_build_object(
+                     AND needs_foreign_table) AS statements, jsonb_build_object(
             'class', (entry).class, 'object', (entry).object,
             'named', streams_catalog.describe_name((entry).class, (entry).object),
             'access', streams_catalog.access_of((entry).class, (entry).object),
@@ -155,9 +159,9 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
                 SELECT jsonb_build_object('version', extversion, 'owner', pg_get_userbyid(extowner))
                 FROM pg_extension WHERE oid = object) END,
             'is_anchor', ((entry).class, (entry).object) = (class, object),
-            'is_deferred', nullif(id IN (TABLE deferred), false),
+            'is_deferred', nullif(is_deferred, false),
             'necessity', CASE
-                WHEN (entry).kind IN ('COMMENT', 'SECURITY LABEL') OR id IN (TABLE on_foreign_table)
+                WHEN (entry).kind IN ('COMMENT', 'SECURITY LABEL') OR needs_foreign_table
                   OR (entry).kind ~ 'ATTACH$' AND (SELECT relispartition FROM pg_class WHERE oid = object) THEN 'NONE'
                 WHEN (entry).kind = 'EVENT TRIGGER' OR (entry).kind = 'EXTENSION' AND object NOT IN (
                     SELECT needed_object FROM edge JOIN wanted USING (class, object)
@@ -165,7 +169,7 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
             'phase', CASE
                 WHEN (entry).kind = 'FK CONSTRAINT' OR class = 'pg_event_trigger'::regclass
                   OR id IN (SELECT id FROM dependency WHERE needed_kind = 'FK CONSTRAINT') THEN 'FOREIGN KEY'
-                WHEN id IN (TABLE late) THEN 'AFTER ROWS'
+                WHEN is_late THEN 'AFTER ROWS'
                 -- Row security is among these, since a table has its grants by the time that it has rows.
                 ELSE 'BEFORE ROWS' END) AS facts
         FROM chosen

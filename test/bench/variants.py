@@ -17,7 +17,7 @@ class LastRelease(PgStreams):
 class PgDump(Native):
     """Only for copying a database."""
 
-    name = "pg_dump | psql"
+    name = "pg_dump into psql"
 
     def version(self) -> str:
         return "pg_dump of the same version"

@@ -96,7 +96,7 @@ def test_it_waits_for_open_writers_and_pauses_new_ones(source: Database, destina
 
 
 @pytest.mark.parametrize("statement, finding", [("CREATE TABLE late (id int)", "table public.late: is missing"),
-                                                ("CREATE SCHEMA x CREATE TABLE late (id int)", "leaves out x.late"),
+                                                ("CREATE SCHEMA x CREATE TABLE late (id int)", "table x.late, which"),
                                                 ("CREATE INDEX late ON t (v)", "index public.late: is missing")])
 def test_it_checks_again_after_the_open_writers(source: Database, destination: Database, statement: str,
                                                 finding: str) -> None:

@@ -46,6 +46,6 @@ def test_the_destinations_own_are_left_alone(source: Database, destination: Data
     assert destination.column(contents) == [b"own", b"own too", b"sent too"]
 
     source.execute("SELECT lo_unlink(90002)")
-follow_advice(source, destination, differences(source))
+    follow_advice(source, destination, differences(source))
     source.call("streams_adm.sync_large_objects", " East ")
     assert destination.column(contents) == [b"sent", b"own too", b"sent too"]

@@ -48,7 +48,7 @@ ALTER TABLE shop.orders ENABLE ALWAYS TRIGGER audit;
 CREATE TABLE shop.visit (id bigint NOT NULL, page text) PARTITION BY RANGE (id);
 INSERT INTO shop.customer (email, mood, facts) VALUES ('Ann@example.com', 'calm', 'a=>1'), ('bob@example.com', 'busy', NULL);
 INSERT INTO shop.orders (customer, total) SELECT 1 + n % 2, n FROM generate_series(1, 500) n;
-CREATE VIEW shop.large_order AS SELECT id, total FROM shop.orders WHERE total > 400;
+CREATE VIEW shop.calm_customer AS SELECT id, email FROM shop.customer WHERE mood = 'calm';
 CREATE MATERIALIZED VIEW shop.by_mood AS SELECT mood, count(*) FROM shop.customer GROUP BY mood;
 CREATE MATERIALIZED VIEW shop.all_moods AS SELECT sum(count) FROM shop.by_mood;
 CREATE MATERIALIZED VIEW shop.never_filled AS SELECT 1 AS one WITH NO DATA;
