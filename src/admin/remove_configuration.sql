@@ -24,6 +24,7 @@ BEGIN
     DELETE FROM streams_catalog.conflict_column;
     DELETE FROM streams_catalog.resolved_conflict;
     DELETE FROM streams_catalog.received_large_object;
+    DELETE FROM streams_catalog.standby;
 
     -- In a restored or cloned database, the queues get identities of their own.
     UPDATE streams_catalog.queue SET identity = DEFAULT, home = DEFAULT, place = DEFAULT

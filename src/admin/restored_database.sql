@@ -1,6 +1,13 @@
 -- A copy of a configured database stays off until a superuser says that it takes the original's place. An upgrade is
 -- such a copy. See docs/guides/backup-and-upgrade.md.
 
+-- Whether the configuration was made on an earlier timeline of this database.
+CREATE FUNCTION streams_catalog.is_promoted() RETURNS boolean STABLE LANGUAGE sql AS $$
+    SELECT EXISTS (SELECT FROM streams_catalog.queue
+                   WHERE home = streams_catalog.home()
+                     AND split_part(place, ':', 1)::bigint < split_part(streams_catalog.place(), ':', 1)::bigint)
+$$;
+
 CREATE FUNCTION streams_catalog.copy_message() RETURNS text IMMUTABLE LANGUAGE sql
 RETURN 'this database is a restored, cloned, upgraded or promoted copy of the one that was configured, '
        'or has been prepared for an upgrade';
@@ -44,7 +51,10 @@ CREATE FUNCTION streams_catalog.disable_copies() RETURNS void LANGUAGE sql AS $$
         error_message = streams_catalog.copy_message() || E'\nHINT: ' || streams_catalog.copy_hint()
     WHERE status = 'ENABLED' AND process_id IN (TABLE streams_catalog.copied_process);
 
-    -- A queue with no capture and no propagation cannot feed anybody twice, so it goes on after a failover.
+    -- A queue with no capture and no propagation cannot feed anybody twice, so it goes on after a failover. A promoted
+    -- destination then has other standbys.
+    UPDATE streams_catalog.standby SET is_awaited = false
+    WHERE is_awaited AND streams_catalog.is_promoted() AND slot_name NOT IN (SELECT slot_name FROM pg_replication_slots WHERE active);
     UPDATE streams_catalog.queue SET place = DEFAULT
     WHERE home = streams_catalog.home() AND place <> streams_catalog.place()
       AND queue_id NOT IN (SELECT queue_id FROM streams_catalog.process WHERE streams_type <> 'APPLY');
@@ -153,7 +163,7 @@ BEGIN
         RAISE SQLSTATE '55S01' USING
             MESSAGE = format('gap in the stream: this server''s WAL is at %s, but the capture had reached %s',
                              slot_scn, drained.drained_scn),
-            HINT = 'Only pg_upgrade keeps SCNs growing. Drop the capture and set the stream up again.';
+            HINT = 'Only pg_upgrade and a switchover keep SCNs growing. ' || streams_catalog.gap_hint();
     END IF;
     UPDATE streams_catalog.capture SET first_scn = slot_scn, start_scn = slot_scn, resumed_scn = slot_scn
     WHERE process_id = drained.process_id;
@@ -163,21 +173,21 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_adm.adopt_configuration() RETURNS void LANGUAGE streams_admin AS $$
+-- False if there is nothing to adopt.
+CREATE FUNCTION streams_catalog.adopt_configuration() RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     own_slots text[] := ARRAY(SELECT slot_name FROM pg_replication_slots WHERE database = current_database());
     drained streams_catalog.capture;
 BEGIN
-    PERFORM streams_catalog.check_superuser('adopt a configuration');
     PERFORM streams_catalog.settle_access();
     UPDATE streams_catalog.cut_over SET home = streams_catalog.home(), place = streams_catalog.place()
     WHERE end_time IS NULL AND home IS NOT NULL;
-UPDATE streams_catalog.queue SET home = DEFAULT, place = DEFAULT
+    UPDATE streams_catalog.queue SET home = DEFAULT, place = DEFAULT
     WHERE (home, place) IS DISTINCT FROM (streams_catalog.home(), streams_catalog.place());
     IF NOT FOUND THEN
-        RAISE NOTICE 'the configuration already belongs to this database';
-        RETURN;
+        RETURN false;
     END IF;
+    UPDATE streams_catalog.standby SET is_awaited = false;
     DELETE FROM streams_catalog.build WHERE slot_name <> ALL (own_slots);
     UPDATE streams_catalog.capture SET older_transactions = '{}';
     FOR drained IN SELECT * FROM streams_catalog.capture WHERE drained_scn IS NOT NULL AND resumed_scn IS NULL LOOP
@@ -191,6 +201,16 @@ UPDATE streams_catalog.queue SET home = DEFAULT, place = DEFAULT
     END LOOP;
     PERFORM streams_catalog.start_process(process) FROM streams_catalog.process
     WHERE status = 'DISABLED' AND sqlstate = '55S02';
+    RETURN true;
+END
+$$;
+
+CREATE FUNCTION streams_adm.adopt_configuration() RETURNS void LANGUAGE streams_admin AS $$
+BEGIN
+    PERFORM streams_catalog.check_superuser('adopt a configuration');
+    IF NOT streams_catalog.adopt_configuration() THEN
+        RAISE NOTICE 'the configuration already belongs to this database';
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION streams_adm.adopt_configuration IS

@@ -66,6 +66,21 @@ BEGIN
 END
 $$;
 
+-- For what holds up every role's work, such as a fence.
+CREATE FUNCTION streams_catalog.owns_database() RETURNS boolean STABLE LANGUAGE sql AS $$
+    SELECT pg_has_role(streams_catalog.caller(), datdba, 'USAGE') FROM pg_database WHERE datname = current_database()
+$$;
+
+CREATE FUNCTION streams_catalog.check_owns_database() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT streams_catalog.owns_database() THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('must be owner of database %I', current_database()),
+            HINT = 'Call this as its owner, or as a superuser.';
+    END IF;
+END
+$$;
+
 CREATE FUNCTION streams_catalog.check_superuser(action text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_roles WHERE oid = streams_catalog.caller() AND rolsuper) THEN

@@ -26,9 +26,8 @@ Failure damaged_batch(std::string_view cause) {
 
 Failure gap(std::string_view cause) {
   return {sqlstate::kGap, cat("gap in the stream: ", cause),
-          "Instantiate the destination again. For a stream of maintain_*: call streams_adm.remove_destination with "
-          "force => true, empty the tables there and repeat the call. Else drop the capture and create it again, bring "
-          "the tables to the state of streams.get_system_change_number() and set that as their instantiation SCN."};
+          "At the source, call streams_adm.resync_destination. It starts the stream afresh, and repairs the rows that "
+          "differ."};
 }
 
 }  // namespace streams

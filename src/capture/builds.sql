@@ -13,7 +13,11 @@ CREATE TRIGGER announce_change AFTER INSERT OR DELETE ON streams_catalog.build
 -- The slots that the manager must keep, of those that it saw before this call.
 CREATE FUNCTION streams_catalog.owned_slots() RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
-    -- A build's slot exists before its row has committed, so the lock is looked for first.
+    -- A standby has taken over: see step_down.
+    IF EXISTS (SELECT FROM streams_catalog.queue WHERE place LIKE '%:') THEN
+        RETURN;
+    END IF;
+-- A build's slot exists before its row has committed, so the lock is looked for first.
     RETURN QUERY
     SELECT slot_name::text FROM pg_replication_slots
     WHERE starts_with(slot_name, streams_catalog.slot_name(NULL) || 'build_') AND EXISTS (

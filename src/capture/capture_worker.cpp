@@ -21,6 +21,7 @@
 #include "queue/publisher.h"
 #include "runtime/fault_point.h"
 #include "capture/queries.h"
+#include "runtime/standbys.h"
 
 namespace streams::capture {
 namespace {
@@ -71,12 +72,25 @@ class Capture {
       while (writer_.is_inside_transaction() || may_send_more()) {
         const Scn end = read_record(context);
         if (end > limits_.maximum_scn()) return;
+        if (!is_consistent_) check_consistency(context);
         if (!preparers_.is_empty()) collect_from_preparers(commit_in(context->reader));
         decode_record(context);
         scanned_ = end;
         if (miner_.take_has_spooled()) look_ahead();
       }
     });
+  }
+
+  // A slot that was copied from another server may lack the snapshot that decoding starts from. The server then builds
+  // one, and passes over the transactions that commit meanwhile.
+  void check_consistency(LogicalDecodingContext* context) {
+    is_consistent_ = SnapBuildCurrentState(context->snapshot_builder) == SNAPBUILD_CONSISTENT;
+    const std::optional<Commit> commit = commit_in(context->reader);
+    const Scn needed_from = std::max(publisher_.start(), Scn{MyReplicationSlot->data.confirmed_flush});
+    if (is_consistent_ || !commit || commit->is_of_other_database || commit->transaction.commit_scn <= needed_from)
+      return;
+    throw gap(cat("the replication slot of capture ", worker_.name(), " cannot decode the transaction at SCN ",
+                  commit->transaction.commit_scn));
   }
 
   bool may_send_more() const {
@@ -158,18 +172,26 @@ class Capture {
         if (!limits_.has_time()) stop_at("time_limit", limits_.disables());
         if (wanted_parallelism() != parallelism_) start_anew();
       }
-      if (!is_suspended) readable_ = flushed;
+      const XLogRecPtr replicated = raw(runtime::within_standbys(LocalLsn{flushed}));
+      if (!is_suspended) readable_ = std::max(readable_, replicated);
       preparers_.allow(readable_);
       if (readable_ >= needed) break;
       send();
       if (pg::Clock::now() >= next_periodic_work_) do_periodic_work();
       if (worker_.has_failed_before()) in_the_present([&] { worker_.note_success(); });
-      statistics_.enter(Activity::WaitingForRedo);
-      await_wal(flushed);
+      statistics_.enter(replicated < flushed ? Activity::WaitingForStandby : Activity::WaitingForRedo);
+      replicated < flushed ? await_standbys() : await_wal(flushed);
     }
+    standby_wait_ = 0ms;
     statistics_.enter(Activity::Capturing);
     if (pg::Clock::now() >= next_periodic_work_) do_periodic_work();
     return readable_;
+  }
+
+  // A standby's reply wakes nobody.
+  void await_standbys() {
+    standby_wait_ = std::clamp<pg::Milliseconds>(2 * standby_wait_, 1ms, 100ms);
+    worker_.idle(standby_wait_);
   }
 
   void await_wal(XLogRecPtr flushed) {
@@ -197,6 +219,7 @@ class Capture {
     const std::optional<queries::CaptureLane> lane = queries::lane(worker_.id());
     if (!lane || lane->incarnation != incarnation_ || !is_prefilter_current(worker_.parameters())) proc_exit(0);
     retained_from_ = lane->retained_from.value_or(kEndlessScn);
+    clone_slots_ = queries::slots_of_clones(worker_.id());
     limits_.load(worker_.parameters());
     tables_.load(worker_);
   }
@@ -228,7 +251,12 @@ class Capture {
   void confirm() {
     acknowledged_ = std::min(publisher_.acknowledged(), scanned_);
     const Scn confirmed{MyReplicationSlot->data.confirmed_flush};
-    const Scn needless = std::min(acknowledged_, retained_from_);
+    Scn needless = std::min(acknowledged_, retained_from_);
+    if (runtime::has_standbys()) {
+      // A clone may have been made since.
+      if (worker_.is_stale()) return;
+      needless = std::min(needless, oldest_position_of(clone_slots_));
+    }
     if (needless < confirmed) return;
     if (needless > confirmed) runtime::reach(FaultPoint::CaptureBeforeConfirm);
     // Even at the same position this lets the slot give up WAL that decoding has since found needless.
@@ -253,6 +281,10 @@ class Capture {
   Scn acknowledged_ = kNoScn;
   // The slot stays here for checkpoint_retention_time's sake.
   Scn retained_from_ = kEndlessScn;
+  // After a failover a clone's slot may have to be copied from this one again.
+  std::vector<std::string> clone_slots_;
+  bool is_consistent_ = false;
+  pg::Milliseconds standby_wait_{};
   pg::Milliseconds unflushed_wait_{};
   pg::Clock::time_point last_sent_ = pg::Clock::now();
   pg::Clock::time_point next_periodic_work_;

@@ -24,6 +24,11 @@ std::optional<CaptureLane> lane(std::int32_t capture_id) {
       capture_id);
 }
 
+std::vector<std::string> slots_of_clones(std::int32_t capture_id) {
+  return pg::query_column<std::string>(
+      "SELECT streams_catalog.slot_name(process_id) FROM streams_catalog.capture WHERE parent_id = $1", capture_id);
+}
+
 void set_serial_until(std::int32_t capture_id, Scn scn) {
   pg::execute(R"(INSERT INTO streams_catalog.lone_stretch VALUES ($1, $2)
                  ON CONFLICT (process_id) DO UPDATE SET end_scn = $2)",

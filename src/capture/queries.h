@@ -33,6 +33,7 @@ struct Slot {
 CaptureRow capture(std::int32_t capture_id);
 
 std::optional<CaptureLane> lane(std::int32_t capture_id);
+std::vector<std::string> slots_of_clones(std::int32_t capture_id);
 void set_serial_until(std::int32_t capture_id, Scn scn);
 void store_rule_failure(std::int32_t capture_id, std::int32_t rule_id, Scn scn);
 void record_start_point(std::int32_t capture_id, Scn first_scn);

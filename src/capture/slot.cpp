@@ -83,6 +83,24 @@ void acquire_slot(const runtime::Worker& worker, Scn start) {
   pg::call([&] { pg::acquire_slot(name.c_str()); });
 }
 
+Scn oldest_position_of(std::span<const std::string> slots) {
+  const XLogRecPtr end = GetFlushRecPtr(nullptr);
+  Scn oldest = kEndlessScn;
+  LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+  for (const std::string& name : slots) {
+    ReplicationSlot* slot = SearchNamedReplicationSlot(name.c_str(), false);
+    if (slot == nullptr) continue;
+    SpinLockAcquire(&slot->mutex);
+    const ReplicationSlotPersistentData data = slot->data;
+    SpinLockRelease(&slot->mutex);
+    const auto held_megabytes = static_cast<std::int64_t>((end - data.restart_lsn) >> 20U);
+    if (max_slot_wal_keep_size_mb < 0 || held_megabytes < max_slot_wal_keep_size_mb / 4 * 3LL)
+      oldest = std::min(oldest, Scn{data.confirmed_flush});
+  }
+  LWLockRelease(ReplicationSlotControlLock);
+  return oldest;
+}
+
 void acquire_copy_of_slot(const runtime::Worker& worker) {
   const std::string name = cat("pg_streams_preparer_", MyProcPid);
   runtime::reach(runtime::FaultPoint::PreparerBeforeSlotCopied);

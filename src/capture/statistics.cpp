@@ -12,7 +12,8 @@ namespace {
 using Activity = CaptureStatistics::Activity;
 
 constexpr std::array<const char*, runtime::kCaptureActivities> kActivityNames{
-    "INITIALIZING", "WAITING FOR REDO", "CAPTURING CHANGES", "ENQUEUING MESSAGE", "PAUSED FOR FLOW CONTROL"};
+    "INITIALIZING",      "WAITING FOR REDO",        "CAPTURING CHANGES",
+    "ENQUEUING MESSAGE", "PAUSED FOR FLOW CONTROL", "WAITING FOR STANDBY"};
 
 std::size_t index_of(Activity activity) { return static_cast<std::size_t>(activity); }
 
@@ -63,8 +64,8 @@ STREAMS_FUNCTION(list_capture_counters) {
               worker.scanned_scn.load(), pg::Time{counters.captured_commit_time}, counters.enqueued.load(),
               pg::Time{counters.enqueue_time}, counters.enqueued_scn.load(), pg::Time{counters.enqueued_commit_time},
               elapsed(counters, Activity::Capturing), elapsed(counters, Activity::Enqueuing),
-              elapsed(counters, Activity::WaitingForRedo), elapsed(counters, Activity::Paused),
-              pg::Time{counters.activity_time}, counters.enqueued_bytes.load()});
+              elapsed(counters, Activity::WaitingForRedo) + elapsed(counters, Activity::WaitingForStandby),
+              elapsed(counters, Activity::Paused), pg::Time{counters.activity_time}, counters.enqueued_bytes.load()});
   }
   return pg::kVoid;
 }

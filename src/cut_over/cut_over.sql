@@ -130,10 +130,7 @@ $$;
 
 CREATE FUNCTION streams_catalog.check_may_fence() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT streams_catalog.may_fence() THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('must be owner of database %I', current_database()), HINT = 'Call this as its owner, or as a superuser.';
-    END IF;
+    PERFORM streams_catalog.check_owns_database();
     -- It takes no transaction ID, for which the way back's slot would wait if both databases are on one server.
     LOCK streams_catalog.cut_over IN SHARE UPDATE EXCLUSIVE MODE;
 END

@@ -9,6 +9,7 @@
 #include "pg/settings.h"
 #include "pg/wait.h"
 #include "runtime/fault_point.h"
+#include "runtime/standbys.h"
 
 namespace streams::cut_over {
 namespace {
@@ -34,6 +35,7 @@ void prepare(const runtime::WorkerArguments& arguments) {
   queries::sync_large_objects(std::nullopt);
 
   queries::note_step("the destination's own writers to end");
+  runtime::await_standbys();
   queries::fence_destination();
   reach(FaultPoint::CutOverAfterDestinationFenced);
   if (arguments.falls_back) {
@@ -78,6 +80,7 @@ bool attempt(Body&& body) {
 
 void settle() {
   queries::give_up_if_undecided();
+  runtime::await_standbys();
   const auto tell_destination = [] {
     pg::in_transaction([] {
       queries::settle();

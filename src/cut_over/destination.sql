@@ -8,7 +8,7 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         SELECT format('role %s is neither a superuser nor the database''s owner', streams_catalog.caller())
-        WHERE NOT streams_catalog.may_fence()
+        WHERE NOT streams_catalog.owns_database()
         UNION ALL
         SELECT streams_catalog.login_trigger_findings()
         UNION ALL
@@ -41,9 +41,7 @@ DECLARE
     source text := request ->> 'source_database';
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
-    IF NOT streams_catalog.may_fence() THEN
-        RAISE insufficient_privilege USING MESSAGE = format('must be owner of database %I', current_database());
-    END IF;
+    PERFORM streams_catalog.check_owns_database();
     IF locks THEN
         INSERT INTO streams_catalog.cut_over (id, state, source_database, destination_database, request, former_fence, end_time)
         SELECT wanted, first_state, source, streams_catalog.global_name(), '{}',

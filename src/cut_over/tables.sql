@@ -71,7 +71,3 @@ CREATE FUNCTION streams_catalog.login_trigger_findings() RETURNS SETOF text STAB
     FROM pg_event_trigger WHERE evtevent = 'login' AND evtenabled IN ('O', 'A')
 $$;
 
--- A fence stops every role, so raising or lifting one takes the rights to the whole database.
-CREATE FUNCTION streams_catalog.may_fence() RETURNS boolean STABLE LANGUAGE sql AS $$
-    SELECT pg_has_role(streams_catalog.caller(), datdba, 'USAGE') FROM pg_database WHERE datname = current_database()
-$$;

@@ -11,6 +11,7 @@
 #include "queue/shared_queues.h"
 #include "runtime/background.h"
 #include "runtime/registry.h"
+#include "failover/standby_watch.h"
 
 namespace streams::launcher {
 namespace {
@@ -124,12 +125,14 @@ class Launcher {
 void register_launcher() {
   BackgroundWorker worker = runtime::describe_worker("launcher", "streams_launcher_main");
   worker.bgw_restart_time = 1;
+  worker.bgw_start_time = BgWorkerStart_ConsistentState;
   RegisterBackgroundWorker(&worker);
 }
 
 STREAMS_EXPORT void streams_launcher_main(Datum /*argument*/) {
   pg::entry([] {
     runtime::connect_worker(InvalidOid);
+    failover::watch_while_standby();
     registry().launcher = pg::this_process();
     Launcher launcher;
     for (;;) pg::wait(launcher.step());

@@ -19,6 +19,7 @@
 #include "launcher/queries.h"
 #include "runtime/queries.h"
 #include "cut_over/cut_over_worker.h"
+#include "failover/queries.h"
 
 namespace streams::launcher {
 namespace {
@@ -29,8 +30,8 @@ using runtime::registry;
 
 // For changes that announce nothing, such as a slot left by a worker that died.
 constexpr auto kReloadInterval = 10s;
-// While an ended lane waits for its subscribers.
-constexpr auto kClosingInterval = 1s;
+// While an ended lane waits for its subscribers, or a promoted standby for its slots.
+constexpr auto kPollingInterval = 1s;
 constexpr auto kCutOverInterval = 250ms;
 constexpr int kReloadsInBurst = 15;
 
@@ -82,8 +83,10 @@ class Manager {
     std::vector<std::string> orphans = queries::idle_slots();
     pg::in_transaction([&] {
       if (!lock_extension()) return;
+      failover::take_over();
       queries::disable_copies();
-      if (queries::close_ended_lanes()) next_reload_ = pg::Clock::now() + kClosingInterval;
+      if (failover::follow_standbys(database_)) next_reload_ = pg::Clock::now() + kPollingInterval;
+      if (queries::close_ended_lanes()) next_reload_ = pg::Clock::now() + kPollingInterval;
       record_crashes();
       monitor_.load();
       splitter_.load();

@@ -29,6 +29,7 @@
 #include "ddl/created_objects.h"
 #include "cut_over/fence.h"
 #include "pg/read_only.h"
+#include "failover/slot_reports.h"
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -69,6 +70,7 @@ void request_memory() {
   runtime::request_fault_point_memory();
   queue::request_queue_memory();
   pg::request_server_settings_memory();
+  failover::request_slot_report_memory();
 }
 
 void attach_memory() {
@@ -79,6 +81,7 @@ void attach_memory() {
   runtime::attach_fault_points();
   queue::attach_queues();
   pg::attach_server_settings();
+  failover::attach_slot_reports();
   LWLockRelease(AddinShmemInitLock);
 }
 
@@ -94,6 +97,7 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
                     loaded, loaded[0] == '\0' ? "" : ", "));
   }
   pg::check_minor_release();
+  failover::define_slot_report_setting();
   pg::define_settings();
   next_request_hook = std::exchange(shmem_request_hook, request_memory);
   next_startup_hook = std::exchange(shmem_startup_hook, attach_memory);

@@ -38,6 +38,7 @@ BEGIN
         UNION SELECT * FROM streams_catalog.copy_findings()
         UNION SELECT * FROM streams_catalog.undone_findings()
         UNION SELECT * FROM streams_catalog.cut_over_findings()
+        UNION SELECT * FROM streams_catalog.failover_findings()
         UNION SELECT * FROM streams_catalog.unverified_findings()
         UNION SELECT * FROM streams_catalog.row_findings()
         UNION SELECT * FROM streams_catalog.queue_findings()

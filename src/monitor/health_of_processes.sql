@@ -3,32 +3,24 @@
 CREATE FUNCTION streams_catalog.start_statement(process streams_catalog.process) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN format('SELECT %1$s_adm.start_%1$s(%2$L);', lower(process.streams_type COLLATE "C"), process.name);
 
--- After a gap, nothing but a new stream and a new copy makes the tables equal.
+-- After a gap, nothing but a new stream and a repair makes the tables equal. A stream that stays within the database,
+-- or that is only passed on, is repaired by hand.
 CREATE FUNCTION streams_catalog.gap_advice(process streams_catalog.process) RETURNS text STABLE LANGUAGE sql AS $$
-    WITH made AS (
-        SELECT destination.* FROM streams_catalog.destination
-        JOIN streams_catalog.made_process ON process_id = propagation_id
-        WHERE process.process_id IN (capture_id, propagation_id)
-    ), capture AS (
-        -- remove_destination drops a capture that a set-up made, once nothing else reads it.
-        SELECT FROM streams_catalog.capture
-        WHERE process_id = process.process_id AND parent_id IS NULL AND (
-            NOT EXISTS (TABLE made) OR process_id NOT IN (SELECT process_id FROM streams_catalog.made_process)
-            OR EXISTS (SELECT FROM streams_catalog.process reader
-                       WHERE reader.queue_id = process.queue_id AND reader.streams_type IN ('PROPAGATION', 'APPLY')
-                         AND reader.process_id NOT IN (SELECT propagation_id FROM made))))
-    SELECT concat_ws(E'\n',
-        '-- Changes are lost, and starting again cannot bring them back.',
+    SELECT concat_ws(E'\n', '-- Changes are lost, and starting again cannot bring them back.', coalesce(
+        (SELECT string_agg(DISTINCT format('SELECT streams_adm.resync_destination(%L);', link_name), E'\n')
+         FROM streams_catalog.process sender JOIN streams_catalog.propagation USING (process_id)
+         WHERE link_name IS NOT NULL
+           AND 1 = (SELECT count(*) FROM streams_catalog.process p
+                    WHERE p.streams_type = 'CAPTURE' AND p.queue_id = sender.queue_id)
+           AND (sender.process_id = process.process_id
+                OR process.streams_type = 'CAPTURE' AND sender.queue_id = process.queue_id
+                OR sender.process_id IN (SELECT s.process_id FROM streams_catalog.live_split s
+                                         WHERE cloned_capture_id = process.process_id))),
         (SELECT streams_catalog.remark(
-                    'Afterwards save what only the destination has, empty its tables, and repeat the maintain_* calls.',
-                    string_agg(DISTINCT format('SELECT streams_adm.remove_destination(%L, force => true);', link_name),
-                               E'\n'))
-         FROM made),
-        (SELECT streams_catalog.remark(
-                    'Afterwards create the capture again, copy the tables, and set their instantiation SCNs.',
-                    format('SELECT capture_adm.drop_capture(%L);', process.name))
-         FROM capture),
-        CASE WHEN NOT EXISTS (TABLE made) AND NOT EXISTS (TABLE capture) THEN '-- Follow the hint in the error.' END)
+                    'streams_adm.resync_destination needs a link. So afterwards create the capture again, copy the tables, '
+                    'and set their instantiation SCNs.', format('SELECT capture_adm.drop_capture(%L);', process.name))
+         FROM streams_catalog.capture WHERE process_id = process.process_id AND parent_id IS NULL),
+        '-- Follow the hint in the error.'))
 $$;
 
 -- The statements that restart a stopped or aborted process.

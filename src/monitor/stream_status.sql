@@ -185,6 +185,8 @@ LANGUAGE streams_admin AS $$
 DECLARE
     tolerated_seconds constant numeric := 5;
     blocked constant text[] := '{ABORTED,DISABLED,MISSING,RETRYING}';
+    standby text := streams_catalog.awaited_standby();
+    is_standby_away boolean := standby NOT IN (SELECT slot_name FROM pg_replication_slots WHERE active);
 BEGIN
     IF pg_is_in_recovery() THEN
         RETURN;
@@ -208,6 +210,7 @@ BEGIN
                 WHEN reader.state = ANY (blocked) THEN 'PROPAGATION'
                 WHEN feed.capture_state = ANY (blocked) THEN 'CAPTURE'
                 WHEN sender_state = 'DISCONNECTED' THEN 'UPSTREAM'
+                WHEN standby IS NOT NULL AND (lag >= tolerated_seconds OR is_standby_away) THEN 'STANDBY ' || standby
                 WHEN copy.state IS NOT NULL OR apply.status_of_tables IN ('FAILED', 'COPYING') THEN 'COPY'
                 WHEN lag < tolerated_seconds THEN NULL
                 WHEN apply.waited * 2 >= lag THEN 'APPLY'

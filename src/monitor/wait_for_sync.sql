@@ -210,7 +210,8 @@ BEGIN
                 format('SELECT streams_catalog.sync_obstacle(%L, %L, shows_values => true)', target, destination));
             EXIT WHEN obstacle IS NULL;
         END IF;
-        IF clock_timestamp() >= began + timeout THEN
+        obstacle := obstacle || coalesce('; changes are held back for standby ' || streams_catalog.awaited_standby(), '');
+IF clock_timestamp() >= began + timeout THEN
             RAISE lock_not_available USING
                 MESSAGE = format('wait_for_sync timed out after %s: %s', timeout, obstacle),
                 HINT = 'Call it again with a longer timeout, or see the bottleneck in dba_streams_status.';

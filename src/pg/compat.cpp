@@ -69,6 +69,38 @@ bool is_never_null(Oid table, int attribute) {
 #endif
 }
 
+bool is_invalidated(const ReplicationSlotPersistentData& slot) {
+#if PG_VERSION_NUM >= 160000
+  return slot.invalidated != RS_INVAL_NONE;
+#else
+  return slot.invalidated_at != InvalidXLogRecPtr;
+#endif
+}
+
+#if PG_VERSION_NUM >= 170000
+void set_slot_synchronized(const char* name, bool is_wanted) {
+  bool has_changed = false;
+  LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+  if (ReplicationSlot* slot = SearchNamedReplicationSlot(name, false)) {
+    SpinLockAcquire(&slot->mutex);
+    has_changed = slot->data.persistency == RS_PERSISTENT && slot->data.failover != is_wanted;
+    if (has_changed) {
+      slot->data.failover = is_wanted;
+      slot->dirty = slot->just_dirtied = true;
+    }
+    SpinLockRelease(&slot->mutex);
+  }
+  LWLockRelease(ReplicationSlotControlLock);
+  if (has_changed) CheckPointReplicationSlots(false);
+}
+
+bool is_synchronized_copy(const ReplicationSlotPersistentData& slot) { return slot.synced != 0; }
+#else
+void set_slot_synchronized(const char* /*name*/, bool /*is_wanted*/) {}
+
+bool is_synchronized_copy(const ReplicationSlotPersistentData& /*slot*/) { return false; }
+#endif
+
 void acquire_slot(const char* name) {
 #if PG_VERSION_NUM >= 180000
   ReplicationSlotAcquire(name, true, true);

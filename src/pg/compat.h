@@ -18,6 +18,10 @@ HeapTuple new_tuple_of(ReorderBufferChange* change);
 std::uint64_t storage_of(const ReorderBufferChange& change);
 void create_ephemeral_slot(const char* name);
 void acquire_slot(const char* name);
+bool is_invalidated(const ReplicationSlotPersistentData& slot);
+// The server's own copying of slots to standbys, which came with PostgreSQL 17. The slot may be in use.
+void set_slot_synchronized(const char* name, bool is_wanted);
+bool is_synchronized_copy(const ReplicationSlotPersistentData& slot);
 
 // Temporary files. Both return the count of bytes, or -1.
 ssize_t write_file(File file, const char* bytes, std::size_t count, off_t offset);

@@ -5,6 +5,7 @@
 #include "format/batch_format.h"
 #include "pg/wal.h"
 #include "propagation/queries.h"
+#include "runtime/standbys.h"
 
 namespace streams::propagation {
 namespace {
@@ -67,6 +68,13 @@ std::string greet(const runtime::Worker& worker, Destination& destination) {
 FarLane attach(const runtime::Worker& worker, Destination& destination, const std::string& queue_identity,
                const queue::SubscriptionRow& subscription) {
   const std::string request = describe_lane(subscription.lane_id, queue_identity, subscription.scn);
+  // The request tells of this start of the server, which a standby must know too. If that is away for good, it may be
+  // the primary by now.
+  runtime::await_standbys([&] {
+    if (destination.call(queries::kHasSuccessor, {request}) != "true") return;
+    queries::step_down();
+    proc_exit(0);
+  });
   // The lane must have committed before the destination's manager can open it.
   const std::string lane_id = open_far_lane(destination, request);
   const queries::Introduction introduction = queries::introduction(worker.id(), request);
@@ -82,6 +90,7 @@ FarLane attach(const runtime::Worker& worker, Destination& destination, const st
 }
 
 void tell_streams(const runtime::Worker& worker, Destination& destination, const std::string& streams) {
+  runtime::await_standbys();
   send_greeting(worker.id(), destination, streams);
 }
 
@@ -90,6 +99,7 @@ void check_history_for_copy(std::int32_t propagation_id, Scn snapshot_scn) {
   const std::string queue_identity = queries::parse_answer(send_greeting(propagation_id, *destination)).queue_identity;
   for (const queue::SubscriptionRow& row : queue::queries::subscriptions(propagation_id)) {
     if (!queries::has_capture_here(row.lane_id)) continue;
+    runtime::await_standbys();
     open_far_lane(*destination, describe_lane(row.lane_id, queue_identity, row.scn, snapshot_scn));
   }
 }

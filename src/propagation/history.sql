@@ -131,9 +131,7 @@ STABLE LANGUAGE sql AS $$
 $$;
 
 CREATE FUNCTION streams_catalog.gap_hint() RETURNS text IMMUTABLE LANGUAGE sql
-RETURN 'Instantiate the destination again. For a stream of maintain_*: call streams_adm.remove_destination with '
-       'force => true, empty the tables there and repeat the call. Else drop the capture and create it again, bring the '
-       'tables to the state of streams.get_system_change_number() and set that as their instantiation SCN.';
+RETURN 'At the source, call streams_adm.resync_destination. It starts the stream afresh, and repairs the rows that differ.';
 
 CREATE FUNCTION streams_catalog.check_history(lane streams_catalog.lane, request jsonb) RETURNS void
 STABLE LANGUAGE plpgsql AS $$
@@ -201,6 +199,8 @@ BEGIN
     IF is_other THEN
         INSERT INTO streams_catalog.lane_history VALUES (lane.lane_id, told, request #> '{history,ends}')
         ON CONFLICT (lane_id) DO UPDATE SET token = excluded.token, ends = excluded.ends;
+        UPDATE streams_catalog.lane l SET timeline = (request ->> 'timeline')::bigint
+        WHERE l.lane_id = (take_history.lane).lane_id AND timeline <> (request ->> 'timeline')::bigint;
     END IF;
     UPDATE streams_catalog.lane_history SET copied_scn = greatest(copied_scn, (request ->> 'copied_scn')::pg_lsn)
     WHERE lane_id = lane.lane_id AND request ->> 'copied_scn' IS NOT NULL;

@@ -9,6 +9,7 @@ namespace streams::propagation::queries {
 inline constexpr const char* kGreet = "SELECT streams_catalog.receiver_greet($1::jsonb)";
 inline constexpr const char* kOpenLane = "SELECT streams_catalog.receiver_open($1::jsonb)";
 inline constexpr const char* kAttach = "SELECT streams_catalog.receiver_attach($1::int, $2::jsonb)";
+inline constexpr const char* kHasSuccessor = "SELECT streams_catalog.receiver_has_successor($1::jsonb)::text";
 inline constexpr const char* kReceive = "SELECT streams_catalog.receive($1, $2, $3, $4)";
 // Every role may run this one, whatever the library there.
 inline constexpr const char* kExtensionVersion =
@@ -78,6 +79,8 @@ std::string history_token(std::int32_t lane_id);
 // The streams that the propagation still has, as further keys for greeting().
 std::string streams(std::int32_t propagation_id);
 
+// For an old primary whose standby has taken over.
+void step_down();
 bool has_capture_here(std::int32_t lane_id);
 
 // At the receiver: where a lane will stand once the manager has opened it.

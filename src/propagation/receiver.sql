@@ -115,7 +115,7 @@ BEGIN
             MESSAGE = format(
                 'gap in the stream: queue %s has had it from %s with system identifier %s, not from %s with %s',
                 queue.name, known.source_database, known.system_id, asked.source_database, asked.system_id),
-            HINT = 'A copy of a database cannot go on with the original''s stream. Create a new capture there.';
+            HINT = 'A copy of a database cannot go on with the original''s stream. ' || streams_catalog.gap_hint();
     END IF;
     PERFORM streams_catalog.take_history(known, request, is_new);
     DELETE FROM streams_catalog.ended_lane WHERE lane_id = known.lane_id;

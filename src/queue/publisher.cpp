@@ -7,6 +7,7 @@
 #include "pg/wal.h"
 #include "queue/spill_files.h"
 #include "queue/stopwatch.h"
+#include "runtime/standbys.h"
 
 namespace streams::queue {
 namespace {
@@ -72,7 +73,7 @@ bool Publisher::has_lane() const {
 }
 
 Scn Publisher::acknowledged() const {
-  const LocalLsn durable = pg::durable_wal();
+  const LocalLsn durable = runtime::within_standbys(pg::durable_wal());
   const LockedQueues queues;
   return my_lane(queues).acknowledge(durable);
 }

@@ -4,8 +4,15 @@
 
 namespace streams::runtime {
 
-enum class CaptureActivity : std::uint8_t { Initializing, WaitingForRedo, Capturing, Enqueuing, Paused };
-inline constexpr std::size_t kCaptureActivities = 5;
+enum class CaptureActivity : std::uint8_t {
+  Initializing,
+  WaitingForRedo,
+  Capturing,
+  Enqueuing,
+  Paused,
+  WaitingForStandby
+};
+inline constexpr std::size_t kCaptureActivities = 6;
 
 // What v$streams_capture shows of a capture's present run. Only its worker writes here.
 struct CaptureCounters {

@@ -15,6 +15,18 @@ inline constexpr std::size_t kMaxDatabases = 128;
 
 enum class ProcessKind : std::uint8_t { Capture, Propagation, Apply, Instantiation };
 
+inline constexpr std::size_t kMaxStandbys = 16;
+
+// See standbys.h.
+struct StandbyList {
+  struct Entry {
+    NameData slot_name;
+    bool is_awaited;
+  };
+  std::array<Entry, kMaxStandbys> entries{};
+  std::size_t count = 0;
+};
+
 struct DatabaseState {
   // Whether the queues' subscribers are known to be the catalog's, so that what they all have may go.
   bool queues_may_release() const { return release_suspensions == 0 && mirrored_generation == generation; }
@@ -33,6 +45,8 @@ struct DatabaseState {
   std::atomic<Scn> requested_mark = kNoScn;
   // Somebody waits for the streams, so a propagation that has failed is not to sit out its back-off.
   std::atomic<bool> wants_retry = false;
+  // Under the registry's lock.
+  StandbyList standbys{};
 };
 
 struct alignas(PG_CACHE_LINE_SIZE) WorkerState {
@@ -60,6 +74,8 @@ struct Registry {
 
   LWLock* lock = nullptr;
   Waiter launcher = Waiter::None;
+  // Spares a server with no failover the lock.
+  std::atomic<bool> has_seen_standbys = false;
   std::array<DatabaseState, kMaxDatabases> databases;
   WorkerState* worker_slots = nullptr;
 };

@@ -217,26 +217,27 @@ CREATE FUNCTION streams_catalog.roles_of(accesses jsonb, policies oid[]) RETURNS
            || ARRAY(SELECT DISTINCT unnest(polroles) FROM pg_policy WHERE oid IN (SELECT unnest(policies)))
 $$;
 
--- Run in the dump's snapshot. The entries stay text, since building them as one jsonb takes ten times their size.
+-- Run in the dump's snapshot. The entries stay text at both ends, since building them as one jsonb takes ten times their size.
 CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump json, tables oid[]) RETURNS json
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
     running streams_catalog.operation := (SELECT o FROM streams_catalog.operation o WHERE operation_id = wanted);
+    is_first boolean := running.step = 'DEFINE' AND NOT running.options ? 'is_repair';
     entries json := streams_catalog.wanted_definitions(
         dump, tables,
         CASE WHEN NOT EXISTS (SELECT FROM unnest(running.scopes) WHERE schema_name IS NULL)
              THEN ARRAY(SELECT schema_name FROM unnest(running.scopes) WHERE object_name IS NULL) END,
-        running.step = 'DEFINE', streams_catalog.maintained_scopes(running.propagation_id),
+        is_first, streams_catalog.maintained_scopes(running.propagation_id),
         ARRAY(SELECT id FROM unnest(tables) AS id, streams_catalog.scope_of(id) AS scope
               WHERE streams_catalog.arriving_name(running.options, scope) <> scope));
     containers jsonb := to_jsonb(ARRAY(SELECT streams_catalog.container_access(running.scopes)
-                                       WHERE running.step = 'DEFINE'));
+                                       WHERE is_first));
     members jsonb := to_jsonb(ARRAY(SELECT streams_catalog.member_access(ARRAY(
         SELECT object FROM json_to_recordset(entries) AS (class oid, object oid) WHERE class = 'pg_extension'::regclass))));
 BEGIN
     RETURN json_build_object(
         'apply_name', (SELECT apply_name FROM streams_catalog.destination WHERE propagation_id = running.propagation_id),
-        'entries', entries, 'containers', containers, 'members', members,
+        'entries', entries::text, 'containers', containers, 'members', members,
         'roles', streams_catalog.describe_roles(with_members => true, named => streams_catalog.roles_of(
             to_jsonb(ARRAY(SELECT DISTINCT coalesce(access - '{address,identity}'::text[], extension)
                            FROM json_to_recordset(entries) AS (access jsonb, extension jsonb))) || containers || members,

@@ -27,6 +27,8 @@ void prepare_steps(link::Connection& connection) {
   connection.prepare("open", queries::kOpenLoad, types);
   connection.prepare("first", queries::kLoadFirstRange, types);
   connection.prepare("range", queries::kLoadRange, types);
+  connection.prepare("sum", queries::kSumRows, types);
+  connection.prepare("repair", queries::kCloseRepair, types);
   connection.prepare("close", queries::kCloseLoad, types);
   connection.prepare("give up", queries::kGiveUpLoad, types);
 }
@@ -72,6 +74,7 @@ bool Copier::plan_step() {
 
 bool Copier::plan_step(TableCopy& table) {
   if (table.stage == Stage::Whole) return table.unanswered == 0 && read_range(table);
+  if (table.stage == Stage::Summing) return sum_rows(table);
   if (table.stage == Stage::Reading && !table.reader.is_at_end()) return read_range(table);
   if (table.unanswered > 0) return false;
   if (table.stage == Stage::Reading) table.stage = Stage::Closing;
@@ -80,7 +83,22 @@ bool Copier::plan_step(TableCopy& table) {
     record(table, CopyStatus::Copying);
   }
   ++table.unanswered;
-  ready_.push_back({&table, table.stage});
+  ready_.push_back({&table, table.stage, 0, table.digest ? table.digest->terms().encode() : ""});
+  return true;
+}
+
+// Both ends sum at once, from when the first row has shown which columns travel.
+bool Copier::sum_rows(TableCopy& table) {
+  const bool knows_columns = !table.digest->terms().columns.empty() || table.reader.is_at_end();
+  if (knows_columns && !table.destination_sums && table.unanswered == 0) {
+    ++table.unanswered;
+    ready_.push_back({&table, table.stage, 0, table.digest->terms().encode()});
+    return true;
+  }
+  if (!table.reader.is_at_end()) return read_range(table);
+  if (!table.destination_sums) return false;
+  if (table.digest->compare(*std::exchange(table.destination_sums, std::nullopt))) table.reader.rewind();
+  table.stage = Stage::Reading;
   return true;
 }
 
@@ -88,7 +106,7 @@ bool Copier::read_range(TableCopy& table) {
   Step step{&table, table.stage, table.ranges};
   TableReader::Outcome outcome{};
   try {
-    outcome = table.reader.read(snapshot_, set_up_.route(), step.pack);
+    outcome = table.reader.read(snapshot_, set_up_.route(), table.digest ? &*table.digest : nullptr, step.pack);
   } catch (const Failure& failure) {
     if (failure.is_passing()) throw;
     pg::abort_transaction();
@@ -103,13 +121,14 @@ bool Copier::read_range(TableCopy& table) {
   }
   const bool is_locked = outcome == TableReader::Outcome::Locked;
   const std::string awaited = is_locked ? "an exclusive lock on the table to be released" : "";
-  table.bytes += std::ssize(step.pack);
+  if (table.stage != Stage::Summing) table.bytes += std::ssize(step.pack);
   const bool is_due = !is_locked && table.stage != Stage::Whole && pg::Clock::now() >= table.next_report;
   if (std::exchange(table.waiting_for, awaited) != awaited || is_due) {
     record(table, CopyStatus::Copying);
   }
   if (is_locked) return false;
   runtime::reach(runtime::FaultPoint::CopyAfterRangeRead);
+  if (table.stage == Stage::Summing) return true;
   ++table.ranges;
   ++table.unanswered;
   ready_.push_back(std::move(step));
@@ -134,10 +153,12 @@ void Copier::send(Channel& channel) {
       return step.table->reader.is_at_end() ? start("whole", "") : start("first", "");
     case Stage::Opening:
       return start("open", step.table->reader.pages() >= kLargeTablePages ? "true" : "false");
+    case Stage::Summing:
+      return start("sum", "");
     case Stage::Reading:
       return start("range", cat(step.range_number));
     case Stage::Closing:
-      return start("close", cat(step.table->ranges));
+      return start(step.table->digest ? "repair" : "close", cat(step.table->ranges));
     default:
       return start("give up", "");
   }
@@ -150,16 +171,20 @@ bool Copier::collect(Channel& channel) {
   if (!rows) return false;
   if (std::exchange(down_since_, std::nullopt)) set_up_.note_waiting("");
   const Step step = *std::exchange(channel.step, std::nullopt);
-  take_answer(step, rows->at(0).at(0) == "true");
+  take_answer(step, rows->at(0).at(0));
   return true;
 }
 
-void Copier::take_answer(const Step& step, bool is_done) {
+void Copier::take_answer(const Step& step, const std::optional<std::string>& answer) {
+  const bool is_done = answer == "true";
   TableCopy& table = *step.table;
   --table.unanswered;
   if (step.stage != table.stage) return;
   if (step.stage == Stage::Opening || (step.stage == Stage::Whole && !is_done)) {
-    table.stage = Stage::Reading;
+    table.stage = table.digest ? Stage::Summing : Stage::Reading;
+  } else if (step.stage == Stage::Summing) {
+    table.destination_sums = answer;
+    table.bytes += std::ssize(step.pack) + (answer ? std::ssize(*answer) : 0);
   } else if (step.stage == Stage::GivingUp) {
     table.stage = Stage::Over;
     record(table, CopyStatus::Error);

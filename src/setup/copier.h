@@ -8,12 +8,13 @@
 #include <list>
 
 #include "setup/set_up.h"
+#include "setup/row_digest.h"
 
 namespace streams::setup {
 
 struct TableCopy {
-  // A small table begins as Whole, which is the next three in one step.
-  enum class Stage { Whole, Opening, Reading, Closing, GivingUp, Over };
+  // A small table begins as Whole, which is Opening, Reading and Closing in one step. Only a repair has Summing.
+  enum class Stage { Whole, Opening, Summing, Reading, Closing, GivingUp, Over };
 
   std::int32_t copy_id = 0;
   std::string load_id;
@@ -25,6 +26,9 @@ struct TableCopy {
   std::string waiting_for{};
   std::string error{};
   pg::Clock::time_point next_report{};
+  // For a repair.
+  std::optional<SourceDigest> digest{};
+  std::optional<std::string> destination_sums{};
 };
 
 class Copier {
@@ -49,10 +53,11 @@ class Copier {
 
   bool plan_step();
   bool plan_step(TableCopy& table);
+  bool sum_rows(TableCopy& table);
   bool read_range(TableCopy& table);
   void send(Channel& channel);
   bool collect(Channel& channel);
-  void take_answer(const Step& step, bool is_done);
+  void take_answer(const Step& step, const std::optional<std::string>& answer);
   void take_failure(Channel& channel, const Failure& failure);
   void record(TableCopy& table, CopyStatus status) const;
   void await_answers() const;

@@ -19,13 +19,14 @@ SELECT schema_name AS table_owner, object_name AS table_name, link_name AS desti
                    ELSE least(99, 100 * pages_copied / greatest(pages, 1))::int END AS percent_done,
        c.scn AS instantiation_scn,
        CASE WHEN step <> 'DONE' AND status <> 'ERROR' THEN coalesce(c.waiting_for, awaited) END AS waiting_for,
-       coalesce(c.error_message, CASE WHEN step <> 'DONE' THEN d.error_message END) AS error_message
+       coalesce(c.error_message, CASE WHEN step <> 'DONE' THEN d.error_message END) AS error_message,
+       rows_inserted, rows_deleted
 FROM streams_catalog.table_copy c
 JOIN streams_catalog.destination_state d USING (propagation_id)
 JOIN streams_catalog.operation USING (operation_id),
 LATERAL (SELECT status IN ('PENDING', 'COPYING')) AS state (is_open);
 COMMENT ON VIEW @extschema@.dba_streams_instantiation IS
-    'At the source: each table that maintain_* or resync_table copies, and how far it has come.';
+    'At the source: each table that is copied or repaired, and how far it has come.';
 
 CREATE FUNCTION streams_catalog.copy_progress(running streams_catalog.operation) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT format('%s of %s tables done, %s%% copied', finished, tables, floor(100 * share))

@@ -38,6 +38,7 @@ void finish(SetUp& set_up, const Operation& operation) {
   if (operation.step != Step::CatchUp) copy_large_objects(set_up, operation);
   const std::string request = queries::operation_request(operation.id);
   if (operation.is_two_way) set_up_way_back(set_up, request);
+  if (operation.is_repair) queries::note_repairs(operation.id, set_up.ask(queries::kCountRepairs, {request}));
   queries::request_mark();
   bool is_catching_up = false;
   set_up.await([&] {
@@ -74,7 +75,10 @@ void await_upgrade(SetUp& set_up) {
 // Preparing makes the apply hold changes back. A source of another history must not do that to the real stream.
 void check_history(const SetUp& set_up) {
   const std::int32_t propagation_id = set_up.route().propagation_id;
-  if (!queries::has_connected(propagation_id)) return;
+  const auto replaces_history = [](const Operation& each) { return each.is_repair && each.step == Step::Prepare; };
+  if (!queries::has_connected(propagation_id) ||
+      std::ranges::any_of(queries::open_operations(propagation_id), replaces_history))
+    return;
   try {
     propagation::check_history_for_copy(propagation_id, kNoScn);
   } catch (const Failure& failure) {

@@ -11,6 +11,7 @@
 #include "pg/settings.h"
 #include "table_code/fire_once.h"
 #include "setup/queries.h"
+#include "setup/loader.h"
 
 namespace streams::setup {
 namespace {
@@ -30,37 +31,14 @@ class ReplicaRole {
   int outer_ = std::exchange(SessionReplicationRole, SESSION_REPLICATION_ROLE_REPLICA);
 };
 
-template <typename Body>
-void as_an_apply(Body&& body) {
-  pg::run_as(
-      GetUserId(),
-      [&] {
-        pg::pin_values_in_scope();
-        // So that an abort puts the role back, whatever is set meanwhile.
-        pg::set_in_scope("session_replication_role", "origin");
-        const ReplicaRole replica;
-        pg::call([] { PushCopiedSnapshot(GetLatestSnapshot()); });
-        body();
-        pg::call([] { PopActiveSnapshot(); });
-      },
-      pg::RoleScope::Kind::Unrestricted);
-}
-
-// The visitor also gets whether another batch follows.
-template <typename Visit>
-void for_each_batch(std::string_view pack, format::BatchDecoder& decoder, Visit&& visit) {
+void decode_pack(std::string_view pack, format::BatchDecoder& decoder,
+                 const std::function<void(format::Batch&, bool)>& visit) {
   format::Batch batch;
   while (!pack.empty()) {
     batch.bytes = format::take_batch(pack);
     decoder.decode(batch);
     visit(batch, !pack.empty());
   }
-}
-
-void write_pack(std::string_view pack, format::BatchDecoder& decoder, apply::Applier& applier, bool goes_on) {
-  for_each_batch(pack, decoder, [&](const format::Batch& batch, bool has_next) {
-    applier.apply(batch.sections, goes_on || has_next);
-  });
 }
 
 template <typename Body>
@@ -75,20 +53,42 @@ void for_copied_rows(std::int32_t apply_id, Body&& body) {
 
 }  // namespace
 
-STREAMS_FUNCTION(write_copied_rows) {
-  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, format::BatchDecoder& decoder) {
+void as_an_apply(const std::function<void()>& body) {
+  pg::run_as(
+      GetUserId(),
+      [&] {
+        pg::pin_values_in_scope();
+        // So that an abort puts the role back, whatever is set meanwhile.
+        pg::set_in_scope("session_replication_role", "origin");
+        const ReplicaRole replica;
+        pg::call([] { PushCopiedSnapshot(GetLatestSnapshot()); });
+        body();
+        pg::call([] { PopActiveSnapshot(); });
+      },
+      pg::RoleScope::Kind::Unrestricted);
+}
+
+void for_each_batch(std::string_view pack, const std::function<void(format::Batch&)>& visit) {
+  format::BatchDecoder decoder;
+  decode_pack(pack, decoder, [&](format::Batch& batch, bool /*has_next*/) { visit(batch); });
+}
+
+void write_rows(std::int32_t apply_id, std::string_view pack, const std::function<void(format::Batch&)>& choose) {
+  for_copied_rows(apply_id, [&](const auto& context, Admission& admission, format::BatchDecoder& decoder) {
     apply::Applier applier(admission, context, apply::Pace::Fast);
-    write_pack(pg::text_argument(fcinfo, 1), decoder, applier, false);
+    decode_pack(pack, decoder, [&](format::Batch& batch, bool has_next) {
+      choose(batch);
+      applier.apply(batch.sections, has_next);
+    });
     applier.finish();
   });
-  return pg::kVoid;
 }
 
 // The source has truncated nothing, so no handler hears of it.
-STREAMS_FUNCTION(remove_replaced_rows) {
-  for_copied_rows(PG_GETARG_INT32(0), [&](const auto& context, Admission& admission, format::BatchDecoder& decoder) {
+void remove_rows(std::int32_t apply_id, std::string_view pack, const apply::Truncation::Remover& remove) {
+  for_copied_rows(apply_id, [&](const auto& context, Admission& admission, format::BatchDecoder& decoder) {
     apply::Truncation truncation;
-    for_each_batch(pg::text_argument(fcinfo, 1), decoder, [&](format::Batch& batch, bool /*has_next*/) {
+    decode_pack(pack, decoder, [&](format::Batch& batch, bool /*has_next*/) {
       std::vector<apply::Admitted> admitted;
       for (format::Change& change : batch.changes) admission.admit(change, batch.sections[0].transaction, admitted);
       for (const auto& [change, names] : admitted) truncation.add(*change, names);
@@ -97,9 +97,18 @@ STREAMS_FUNCTION(remove_replaced_rows) {
     tag::before_write();
     const table_code::ApplyScope fire_once(context.source_database);
     apply::OpenTables tables;
-    if (!truncation.is_empty()) truncation.run(tables, context.policy());
+    if (!truncation.is_empty()) truncation.run(tables, context.policy(), remove);
     tables.fire_deferred_triggers();
   });
+}
+
+STREAMS_FUNCTION(write_copied_rows) {
+  write_rows(PG_GETARG_INT32(0), pg::text_argument(fcinfo, 1), [](format::Batch& /*batch*/) {});
+  return pg::kVoid;
+}
+
+STREAMS_FUNCTION(remove_replaced_rows) {
+  remove_rows(PG_GETARG_INT32(0), pg::text_argument(fcinfo, 1), apply::delete_rows);
   return pg::kVoid;
 }
 
@@ -118,7 +127,9 @@ STREAMS_FUNCTION(write_held_changes) {
     apply::Applier applier(admission, context, apply::Pace::RowByRow);
     for (std::size_t i = 0; i < held.size(); ++i) {
       const bool goes_on = i + 1 < held.size() && held[i + 1].commit_scn == held[i].commit_scn;
-      write_pack(held[i].pack, decoder, applier, goes_on);
+      decode_pack(held[i].pack, decoder, [&](const format::Batch& batch, bool has_next) {
+        applier.apply(batch.sections, goes_on || has_next);
+      });
     }
     applier.finish();
   });
@@ -129,20 +140,26 @@ STREAMS_FUNCTION(execute_as) {
   const std::string statement(pg::text_argument(fcinfo, 1));
   std::optional<std::string> value;
   const table_code::SetUpScope set_up;
-  pg::run_as(PG_GETARG_OID(0), [&] {
-    // With row security in force, a table could seem empty, or stay partly full.
-    pg::set_in_scope("row_security", "off");
-    if (PG_GETARG_BOOL(2)) pg::set_in_scope("session_replication_role", "replica");
-    const char* text = pg::call([&]() -> const char* {
-      SPI_connect();
-      const int outcome = table_code::execute_with_code_settings(statement.c_str());
-      if (outcome < 0) elog(ERROR, "%s in: %s", SPI_result_code_string(outcome), statement.c_str());
-      if (SPI_tuptable == nullptr || SPI_processed == 0) return nullptr;
-      return SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
-    });
-    if (text != nullptr) value = text;
-    pg::call([] { SPI_finish(); });
-  });
+  // As for replicated DDL, a superuser's extension may use temporary tables.
+  const bool is_trusted =
+      statement.starts_with("CREATE EXTENSION ") && pg::call([&] { return superuser_arg(PG_GETARG_OID(0)); });
+  pg::run_as(
+      PG_GETARG_OID(0),
+      [&] {
+        // With row security in force, a table could seem empty, or stay partly full.
+        pg::set_in_scope("row_security", "off");
+        if (PG_GETARG_BOOL(2)) pg::set_in_scope("session_replication_role", "replica");
+        const char* text = pg::call([&]() -> const char* {
+          SPI_connect();
+          const int outcome = table_code::execute_with_code_settings(statement.c_str());
+          if (outcome < 0) elog(ERROR, "%s in: %s", SPI_result_code_string(outcome), statement.c_str());
+          if (SPI_tuptable == nullptr || SPI_processed == 0) return nullptr;
+          return SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
+        });
+        if (text != nullptr) value = text;
+        pg::call([] { SPI_finish(); });
+      },
+      is_trusted ? pg::RoleScope::Kind::Unrestricted : pg::RoleScope::Kind::Restricted);
   return pg::result(fcinfo, value);
 }
 

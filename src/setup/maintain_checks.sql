@@ -120,7 +120,7 @@ BEGIN
             findings := findings || SQLERRM;
     END;
     IF options ->> 'mode' NOT IN ('NONE', 'RESETLOGS')
-       AND ((answer -> 'needs_definitions')::boolean OR (scopes[1]).object_name IS NULL)
+       AND ((answer -> 'needs_definitions')::boolean OR (scopes[1]).object_name IS NULL AND NOT options ? 'is_repair')
        AND NOT streams_catalog.may_dump_at_destination(options) THEN
         findings := findings || ARRAY(SELECT 'here, ' || unnest(streams_catalog.refusal_of(
             'SELECT streams_catalog.check_own_login(%L, %L)',

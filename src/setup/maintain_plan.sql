@@ -207,8 +207,8 @@ RETURNS int LANGUAGE sql AS $$
     SET (operation_id, relation, pages) = (excluded.operation_id, excluded.relation, excluded.pages),
         members = ARRAY(SELECT unnest(excluded.members)
                         UNION SELECT unnest(c.members) WHERE c.status IN ('PENDING', 'COPYING')),
-        (status, rows_copied, bytes_copied, pages_copied, scn, waiting_for, error_message)
-            = (DEFAULT, DEFAULT, DEFAULT, DEFAULT, NULL, NULL, NULL)
+        (status, rows_copied, bytes_copied, pages_copied, scn, waiting_for, error_message, rows_inserted, rows_deleted)
+            = (DEFAULT, DEFAULT, DEFAULT, DEFAULT, NULL, NULL, NULL, NULL, NULL)
     RETURNING copy_id
 $$;
 

@@ -1,4 +1,4 @@
-// The one-call set-up: maintain_tables, maintain_schemas, maintain_global and resync_table.
+// The one-call set-up: maintain_tables, maintain_schemas, maintain_global, resync_table and resync_destination.
 //
 // A destination must get each table's rows as of one SCN, and then exactly the changes after it, while the application
 // keeps writing. That can take hours, so the call only records an *operation*, and a worker carries it out:
@@ -46,6 +46,8 @@ struct Operation {
   std::int32_t parallelism = 0;
   bool is_two_way = false;
   bool has_tables_to_copy = false;
+  // A resync of resync_destination.
+  bool is_repair = false;
 };
 
 }  // namespace streams::setup

@@ -28,20 +28,23 @@ CREATE FUNCTION streams_catalog.operation_request(wanted int) RETURNS jsonb STAB
     WHERE operation_id = wanted
 $$;
 
--- NULL while an operation that copies nothing does not know where its stream starts.
+-- NULL while a repair, or an operation that copies nothing, does not know where its stream starts.
 CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT streams_catalog.operation_request(wanted) || jsonb_build_object(
         'scn', CASE mode WHEN 'RESETLOGS' THEN o.scn WHEN 'NONE' THEN greatest(o.scn, first.start_scn) END,
         'large_objects', ARRAY(SELECT oid FROM pg_largeobject_metadata
                                WHERE mode IN ('RESETLOGS', 'NONE') AND streams_catalog.global_scope() = ANY (scopes))::text,
-'scopes', ARRAY(SELECT streams_catalog.arriving_name(options, s) FROM unnest(scopes) AS s),
+'start_scn', first.start_scn,
+        'other_streams', ARRAY(SELECT stream_id FROM streams_catalog.capture
+                               WHERE capture_id NOT IN (process_id, coalesce(parent_id, process_id))),
+        'scopes', ARRAY(SELECT streams_catalog.arriving_name(options, s) FROM unnest(scopes) AS s),
         'tables', ARRAY(SELECT streams_catalog.arriving_name(options, (schema_name, object_name))
                         FROM streams_catalog.table_copy WHERE operation_id = wanted))
     FROM streams_catalog.operation o JOIN streams_catalog.destination USING (propagation_id),
          LATERAL (SELECT max(start_scn) AS start_scn
                   FROM streams_catalog.subscription JOIN streams_catalog.lane USING (lane_id)
                   WHERE process_id = propagation_id AND lane.capture_id IS NOT NULL) AS first
-    WHERE operation_id = wanted AND (mode <> 'NONE' OR first.start_scn IS NOT NULL)
+    WHERE operation_id = wanted AND (mode <> 'NONE' AND NOT options ? 'is_repair' OR first.start_scn IS NOT NULL)
 $$;
 
 -- The caller has locked the destination's row.
@@ -76,7 +79,9 @@ RETURNS SETOF record STABLE LANGUAGE sql AS $$
         SELECT * FROM streams_catalog.table_copy WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING')
     ), present AS (
         SELECT s.*, copied AS relation, o.scn IS NULL AND copied NOT IN (
-            SELECT streams_catalog.tables_in(streams_catalog.maintained_scopes(propagation_id, wanted))) AS is_new
+            SELECT streams_catalog.tables_in(coalesce(
+                CASE WHEN options ? 'is_repair' THEN streams_catalog.scopes_from(options -> 'left_out') END,
+                streams_catalog.maintained_scopes(propagation_id, wanted)))) AS is_new
         FROM streams_catalog.operation o,
              streams_catalog.copied_tables(streams_catalog.present_scopes(wanted)) AS copied,
              streams_catalog.scope_of(copied) AS s
@@ -101,7 +106,8 @@ RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT to_jsonb(streams_catalog.arriving_name(options, scope)) || jsonb_build_object(
-            'apply_name', apply_name, 'scn', $4, 'definition', streams_catalog.definition_digest(relation),
+            'apply_name', apply_name, 'is_replacement', options ? 'is_repair', 'scn', $4,
+            'definition', streams_catalog.definition_digest(relation),
             'replaced_rows', CASE WHEN mode = 'RESYNC' AND streams_catalog.configuration_filter(relation) IS NULL
                                   THEN streams_catalog.replaced_rows(
                 capture_id, propagation_id, streams_catalog.global_name(), relation, $4) END)
@@ -122,7 +128,7 @@ CREATE FUNCTION streams_catalog.start_following_sequences(finished int) RETURNS 
     SELECT streams_catalog.follow_sequences(propagation_id, NOT is_two_way AND NOT options ? 'defers_sequences')
     FROM streams_catalog.operation o,
          LATERAL (SELECT (options -> 'bi_directional')::boolean OR options ? 'is_way_back') AS kind (is_two_way)
-    WHERE operation_id = finished AND (is_two_way OR NOT EXISTS (
+    WHERE operation_id = finished AND mode <> 'RESYNC' AND (is_two_way OR NOT EXISTS (
         SELECT FROM streams_catalog.operation
         WHERE propagation_id = o.propagation_id AND step = 'DONE' AND operation_id <> finished));
 $$;

@@ -64,17 +64,19 @@ std::vector<Operation> open_operations(std::int32_t propagation_id) {
     std::int32_t parallelism = 0;
     bool is_two_way = false;
     bool has_tables_to_copy = false;
+    bool is_repair = false;
   };
   std::vector<Operation> operations;
-  for (const Row& row :
-       pg::query<&Row::id, &Row::mode, &Row::step, &Row::parallelism, &Row::is_two_way, &Row::has_tables_to_copy>(
+  for (const Row& row : pg::query<&Row::id, &Row::mode, &Row::step, &Row::parallelism, &Row::is_two_way,
+                                  &Row::has_tables_to_copy, &Row::is_repair>(
            R"(SELECT operation_id, mode, step, (options -> 'parallelism')::int, (options -> 'bi_directional')::boolean,
                      EXISTS (SELECT FROM streams_catalog.table_copy c
-                             WHERE c.operation_id = o.operation_id AND status IN ('PENDING', 'COPYING'))
+                             WHERE c.operation_id = o.operation_id AND status IN ('PENDING', 'COPYING')),
+                     options ? 'is_repair'
               FROM streams_catalog.operation o WHERE propagation_id = $1 AND step <> 'DONE' ORDER BY operation_id)",
            propagation_id)) {
     operations.push_back({row.id, named<Mode>(kModeNames, row.mode), named<Step>(kStepNames, row.step), row.parallelism,
-                          row.is_two_way, row.has_tables_to_copy});
+                          row.is_two_way, row.has_tables_to_copy, row.is_repair});
   }
   return operations;
 }
@@ -99,13 +101,17 @@ void note_prepared(std::int32_t propagation_id, const std::string& apply_name) {
   pg::execute("SELECT streams_catalog.note_prepared($1, $2)", propagation_id, apply_name);
 }
 
+void note_repairs(std::int32_t operation_id, const std::optional<std::string>& counts) {
+  pg::execute("SELECT streams_catalog.note_repairs($1, $2::jsonb)", operation_id, counts);
+}
+
 void start_following_sequences(std::int32_t operation_id) {
   pg::execute("SELECT streams_catalog.start_following_sequences($1)", operation_id);
 }
 
 std::vector<Oid> large_objects_to_copy(std::int32_t operation_id) {
   return pg::query_column<Oid>(R"(SELECT m.oid FROM streams_catalog.operation, pg_largeobject_metadata m
-                                  WHERE operation_id = $1 AND mode IN ('SINGLE_SCN', 'ONE_BY_ONE')
+                                  WHERE operation_id = $1 AND (mode IN ('SINGLE_SCN', 'ONE_BY_ONE') OR options ? 'is_repair')
                                     AND streams_catalog.global_scope() = ANY (scopes) ORDER BY 1)",
                                operation_id);
 }
@@ -153,7 +159,8 @@ std::string load_requests(std::int32_t operation_id, std::span<const TableToCopy
 std::vector<WiderScope> wider_scopes(std::int32_t operation_id) {
   return pg::query<&WiderScope::request, &WiderScope::scn>(
       R"(SELECT jsonb_build_array(streams_catalog.load_request($1, scope, NULL, scn)), scn
-         FROM streams_catalog.operation, unnest(scopes) AS scope WHERE operation_id = $1 AND object_name IS NULL)",
+         FROM streams_catalog.operation, unnest(scopes) AS scope
+         WHERE operation_id = $1 AND object_name IS NULL AND mode <> 'RESYNC')",
       operation_id);
 }
 
@@ -275,6 +282,17 @@ std::string backend_activity(const std::string& application_name) {
       R"(SELECT max(CASE wait_event_type WHEN 'Client' THEN state_change ELSE clock_timestamp() END)::text
          FROM pg_stat_activity WHERE application_name = $1)",
       application_name);
+}
+
+std::vector<std::int32_t> stored_ranges(std::int32_t load_id) {
+  return pg::query_column<std::int32_t>(
+      "SELECT range_number FROM streams_catalog.loaded_range WHERE load_id = $1 AND range_number >= 0 ORDER BY 1",
+      load_id);
+}
+
+std::string stored_range(std::int32_t load_id, std::int32_t number) {
+  return pg::query_value<std::string>(
+      "SELECT batches FROM streams_catalog.loaded_range WHERE (load_id, range_number) = ($1, $2)", load_id, number);
 }
 
 std::vector<HeldChange> take_held_changes(std::int32_t load_id, std::int32_t most) {

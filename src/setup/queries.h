@@ -28,6 +28,10 @@ inline constexpr const char* kLoadFirstRange = R"(SELECT streams_catalog.receive
                                                         streams_catalog.receiver_load_range($1::int, $2::pg_lsn, 0, $4))";
 inline constexpr const char* kCloseLoad =
     "SELECT streams_catalog.receiver_close_load($1::int, $2::pg_lsn, $3::int)::text";
+inline constexpr const char* kSumRows = "SELECT streams_catalog.receiver_sum_rows($1::int, $2::pg_lsn, $4)";
+inline constexpr const char* kCloseRepair =
+    "SELECT streams_catalog.receiver_close_repair($1::int, $2::pg_lsn, $3::int, $4)::text";
+inline constexpr const char* kCountRepairs = "SELECT streams_catalog.receiver_count_repairs($1::jsonb)";
 inline constexpr const char* kGiveUpLoad = "SELECT streams_catalog.receiver_give_up_load($1::int)";
 inline constexpr const char* kSetUpWayBack = "SELECT streams_catalog.receiver_lead_back($1::jsonb, $2::boolean)";
 inline constexpr const char* kFinish = "SELECT streams_catalog.receiver_finish($1::jsonb)";
@@ -120,6 +124,8 @@ Preparation preparation(std::int32_t operation_id);
 // Records the apply's name, and starts the propagation again if no other operation has yet to be prepared.
 void note_prepared(std::int32_t propagation_id, const std::string& apply_name);
 
+// Takes the answer to kCountRepairs.
+void note_repairs(std::int32_t operation_id, const std::optional<std::string>& counts);
 void start_following_sequences(std::int32_t operation_id);
 
 // None unless the operation copies the whole database.
@@ -185,6 +191,10 @@ std::vector<std::string> unwanted_tables(std::int32_t operation_id);
 
 // A value that changes whenever a backend with that name is at work or waits for a lock.
 std::string backend_activity(const std::string& application_name);
+
+// At the destination: the numbers of the ranges that wait to replace a table's rows, and one's pack.
+std::vector<std::int32_t> stored_ranges(std::int32_t load_id);
+std::string stored_range(std::int32_t load_id, std::int32_t number);
 
 // At the destination: removes the oldest. They are all of one lane, and few enough to keep in memory.
 std::vector<HeldChange> take_held_changes(std::int32_t load_id, std::int32_t most);

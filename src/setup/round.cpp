@@ -114,7 +114,8 @@ class Round {
         const std::optional<std::int32_t> copy_id = record_table(table);
         if (!copy_id || (is_one_by_one() && !copies.empty())) continue;
         copies.push_back({*copy_id, table.load.id, std::move(table.reader)});
-        if (copies.back().reader.is_small()) copies.back().stage = TableCopy::Stage::Whole;
+        if (operation_.is_repair) copies.back().digest.emplace(raw(scn), copies.back().reader.pages());
+        if (copies.back().reader.is_small() && !operation_.is_repair) copies.back().stage = TableCopy::Stage::Whole;
         if (operation_.mode == Mode::DdlOnly) copies.back().stage = TableCopy::Stage::Closing;
       }
       queries::note_snapshot(operation_.id, scn);

@@ -24,6 +24,7 @@ int RouteFilter::add(format::Change& change) {
   int count = 0;
   for (format::Change* captured : capture_.pass(change, transaction_)) {
     for (const format::Change* sent : propagation_.pass(*captured, transaction_)) {
+      if (digest_ != nullptr && !digest_->take(*sent)) continue;
       packer_.add(*sent);
       ++count;
     }

@@ -3,6 +3,7 @@
 #include "format/batch_pack.h"
 #include "rules/evaluator.h"
 #include "setup/queries.h"
+#include "setup/row_digest.h"
 
 namespace streams::setup {
 
@@ -33,9 +34,11 @@ class RuleStage {
 // Makes of copied rows what the capture and the propagation would make of their inserts. Needs a transaction.
 class RouteFilter {
  public:
-  RouteFilter(const Route& route, const format::Transaction& transaction, format::BatchPacker& packer)
+  RouteFilter(const Route& route, const format::Transaction& transaction, format::BatchPacker& packer,
+              SourceDigest* digest = nullptr)
       : transaction_(transaction),
         packer_(packer),
+        digest_(digest),
         capture_(route.capture_id, route.source_database, transaction.commit_scn),
         propagation_(route.propagation_id, route.source_database, kNoScn) {}
 
@@ -45,6 +48,7 @@ class RouteFilter {
  private:
   format::Transaction transaction_;
   format::BatchPacker& packer_;
+  SourceDigest* digest_;
   RuleStage capture_;
   RuleStage propagation_;
 };

@@ -3,6 +3,7 @@
 #include "setup/set_up.h"
 
 #include "pg/query.h"
+#include "runtime/standbys.h"
 
 namespace streams::setup {
 
@@ -28,6 +29,7 @@ std::unique_ptr<link::Connection> SetUp::connect() {
 }
 
 std::optional<std::string> SetUp::ask(const char* sql, const link::Connection::Row& parameters) {
+  runtime::await_standbys();
   // The connection may have broken while it was idle. Failing for that would cost the snapshot, so it is checked first.
   try {
     if (control_) control_->poll();

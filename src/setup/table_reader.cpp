@@ -21,12 +21,6 @@ constexpr std::size_t kRangeBytes = std::size_t{2} << 20U;
 constexpr BlockNumber kRangePages = 2048;
 constexpr std::int64_t kSmallTablePages = 16;
 
-// The encoder takes a value that is out of line for one that an update left alone.
-HeapTuple whole_tuple(TupleTableSlot* slot) {
-  HeapTuple tuple = ExecFetchSlotHeapTuple(slot, false, nullptr);
-  return HeapTupleHasExternal(tuple) ? toast_flatten_tuple(tuple, slot->tts_tupleDescriptor) : tuple;
-}
-
 std::optional<std::int64_t> size_if_free(Oid id) {
   return pg::call([&]() -> std::optional<std::int64_t> {
     if (!ConditionalLockRelationOid(id, AccessShareLock)) return std::nullopt;
@@ -39,6 +33,12 @@ std::optional<std::int64_t> size_if_free(Oid id) {
 }
 
 }  // namespace
+
+// The encoder takes a value that is out of line for one that an update left alone.
+HeapTuple whole_tuple(TupleTableSlot* slot) {
+  HeapTuple tuple = ExecFetchSlotHeapTuple(slot, false, nullptr);
+  return HeapTupleHasExternal(tuple) ? toast_flatten_tuple(tuple, slot->tts_tupleDescriptor) : tuple;
+}
 
 TableReader::TableReader(Oid table, Oid reader)
     : table_(table), wanted_places_(queries::configuration_rows(reader, table)) {
@@ -61,7 +61,8 @@ std::int64_t TableReader::pages() const {
   return sum;
 }
 
-TableReader::Outcome TableReader::read(const CopySnapshot& snapshot, const Route& route, std::string& pack) {
+TableReader::Outcome TableReader::read(const CopySnapshot& snapshot, const Route& route, SourceDigest* digest,
+                                       std::string& pack) {
   Outcome outcome = Outcome::Locked;
   pg::in_transaction([&] {
     const Leaf& leaf = leaves_[leaf_];
@@ -71,13 +72,14 @@ TableReader::Outcome TableReader::read(const CopySnapshot& snapshot, const Route
     outcome = Outcome::Read;
     queries::check_may_read(route.owner, table_);
     Relation table = pg::call([&] { return table_open(leaf.id, NoLock); });
-    pack = read_range(table, snapshot, route);
+    pack = read_range(table, snapshot, route, digest);
     pg::call([&] { table_close(table, NoLock); });
   });
   return outcome;
 }
 
-std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot, const Route& route) {
+std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot, const Route& route,
+                                    SourceDigest* digest) {
   format::TableDefinition definition;
   std::vector<Oid> lineage;
   definition.lineage = pg::lineage_of(table, lineage);
@@ -88,7 +90,7 @@ std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot
   const auto description = format::Table::create(std::move(definition));
   const format::Transaction transaction{.commit_scn = snapshot.scn(), .commit_time = GetCurrentTimestamp()};
   format::BatchPacker packer(transaction);
-  RouteFilter filter(route, transaction, packer);
+  RouteFilter filter(route, transaction, packer, digest);
 
   // Pages added since the snapshot have none of its rows, and a busy table would always have more.
   Leaf& leaf = leaves_[leaf_];

@@ -2,8 +2,12 @@
 
 #include "setup/route_filter.h"
 #include "setup/snapshot.h"
+#include "setup/row_digest.h"
 
 namespace streams::setup {
+
+// The slot's row with all its values in line. Call it inside pg::call.
+HeapTuple whole_tuple(TupleTableSlot* slot);
 
 // Reads a table's rows range by range, as inserts. It holds a lock only while it reads a range.
 class TableReader {
@@ -18,7 +22,9 @@ class TableReader {
   bool is_at_end() const { return leaf_ == leaves_.size(); }
 
   // Packs the next range. Changed means that the snapshot can no longer read the table. Call it between transactions.
-  Outcome read(const CopySnapshot& snapshot, const Route& route, std::string& pack);
+  // With a digest, it packs only the rows that the digest takes.
+  Outcome read(const CopySnapshot& snapshot, const Route& route, SourceDigest* digest, std::string& pack);
+  void rewind() { leaf_ = 0; }
 
   std::int64_t rows() const { return rows_; }
   std::int64_t pages_read() const;
@@ -32,7 +38,7 @@ class TableReader {
     std::int64_t pages;
   };
 
-  std::string read_range(Relation table, const CopySnapshot& snapshot, const Route& route);
+  std::string read_range(Relation table, const CopySnapshot& snapshot, const Route& route, SourceDigest* digest);
 
   Oid table_;
   std::vector<Leaf> leaves_;

@@ -17,7 +17,7 @@ CREATE TABLE streams_catalog.destination (
     waiting_for text
 );
 
--- One call of maintain_* or resync_table.
+-- One call of maintain_*, resync_table or resync_destination.
 CREATE TABLE streams_catalog.operation (
     operation_id serial PRIMARY KEY,
     propagation_id int NOT NULL REFERENCES streams_catalog.destination ON DELETE CASCADE,
@@ -50,6 +50,9 @@ CREATE TABLE streams_catalog.table_copy (
     scn pg_lsn,
     waiting_for text,
     error_message text,
+    -- What a repair has changed at the destination.
+    rows_inserted bigint,
+    rows_deleted bigint,
     UNIQUE (propagation_id, schema_name, object_name)
 );
 CREATE INDEX ON streams_catalog.table_copy (operation_id);
@@ -88,6 +91,9 @@ CREATE TABLE streams_catalog.load (
     keeps_definition boolean NOT NULL DEFAULT false,
     -- For the replacement of a two-way table's rows: its row_versions before the source took the snapshot.
     row_versions text,
+    -- What a repair has changed.
+    rows_inserted bigint,
+    rows_deleted bigint,
     UNIQUE NULLS NOT DISTINCT (apply_id, schema_name, object_name)
 );
 CREATE TRIGGER announce_change AFTER INSERT OR DELETE OR UPDATE OF state ON streams_catalog.load

@@ -43,14 +43,14 @@ bool has_deferrable_trigger_in(const List* tables) {
 }
 
 // Returns whether the statement found a row. The apply user's right to pass row security has been checked.
-bool run_on_rows(std::string_view verb, Oid table, std::string_view condition, std::string_view rest,
-                 DeferredWork* deferred = nullptr) {
+std::int64_t run_on_rows(std::string_view verb, Oid table, std::string_view condition, std::string_view rest,
+                         DeferredWork* deferred = nullptr) {
   const format::TableName name = pg::name_of_table(table);
   const bool is_partitioned = pg::call([&] { return get_rel_relkind(table); }) == RELKIND_PARTITIONED_TABLE;
   const char* quoted = pg::call([&] { return quote_qualified_identifier(name.schema.c_str(), name.name.c_str()); });
   const std::string statement =
       cat(verb, is_partitioned ? " FROM " : " FROM ONLY ", quoted, " WHERE ", condition, rest);
-  bool is_found = false;
+  std::int64_t count = 0;
   const auto run_in = [&](const auto& role) {
     Oid owner = InvalidOid;
     int flags = 0;
@@ -58,7 +58,7 @@ bool run_on_rows(std::string_view verb, Oid table, std::string_view condition, s
     SetUserIdAndSecContext(owner, flags | SECURITY_NOFORCE_RLS);
     pg::call([] { SPI_connect(); });
     table_code::execute_with_code_settings(statement.c_str());
-    is_found = SPI_processed > 0;
+    count = static_cast<std::int64_t>(SPI_processed);
     pg::call([] { SPI_finish(); });
     role.leave();
   };
@@ -69,7 +69,7 @@ bool run_on_rows(std::string_view verb, Oid table, std::string_view condition, s
   } else {
     run_in(pg::RoleScope(owner.role));
   }
-  return is_found;
+  return count;
 }
 
 // The tables to run a statement on, so that no partition's code runs as the owner of another.
@@ -181,11 +181,14 @@ List* lock_tree(Oid table, LOCKMODE lock) {
 
 bool has_rows(Oid table, std::string_view condition) {
   return std::ranges::any_of(parts_by_owner(table, AccessShareLock),
-                             [&](Oid part) { return run_on_rows("SELECT", part, condition, " LIMIT 1"); });
+                             [&](Oid part) { return run_on_rows("SELECT", part, condition, " LIMIT 1") > 0; });
 }
 
-void delete_rows(Oid table, std::string_view condition, DeferredWork& deferred) {
-  for (const Oid part : parts_by_owner(table, RowExclusiveLock)) run_on_rows("DELETE", part, condition, "", &deferred);
+std::int64_t delete_rows(Oid table, std::string_view condition, DeferredWork& deferred) {
+  std::int64_t count = 0;
+  for (const Oid part : parts_by_owner(table, RowExclusiveLock))
+    count += run_on_rows("DELETE", part, condition, "", &deferred);
+  return count;
 }
 
 Node* expression_for(Oid table, std::span<const format::RowCondition> terms) {

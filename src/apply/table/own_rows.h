@@ -11,9 +11,9 @@ inline constexpr std::string_view kEveryRow = "true";
 // Locks a table and its partitions, and returns their OIDs. The children of plain inheritance are tables of their own.
 List* lock_tree(Oid table, LOCKMODE lock);
 
-// These two take a SQL condition over the table's columns, and run as its owner.
+// These two take a SQL condition over the table's columns, and run as its owner. The second returns how many.
 bool has_rows(Oid table, std::string_view condition = kEveryRow);
-void delete_rows(Oid table, std::string_view condition, DeferredWork& deferred);
+std::int64_t delete_rows(Oid table, std::string_view condition, DeferredWork& deferred);
 
 // An expression over the table's columns that holds where all the terms do. They come from a sender, so it throws
 // unless they call only what always gives the same result, and only code that the table's owner has reason to trust.

@@ -143,7 +143,7 @@ void Truncation::find_rows(const Request& request, std::map<Oid, std::string>& c
   if (condition != kEveryRow) condition += cat(condition.empty() ? "" : " OR ", own.sql_for(terms));
 }
 
-void Truncation::run(OpenTables& tables, const WritePolicy& policy) {
+void Truncation::run(OpenTables& tables, const WritePolicy& policy, const Remover& remove) {
   std::vector<Request> requests = std::exchange(requests_, {});
   const bool is_for_copy = requests.front().rows.is_for_copy;
   bool is_reload = false;
@@ -178,7 +178,7 @@ void Truncation::run(OpenTables& tables, const WritePolicy& policy) {
       add_tree(truncated, table, NoLock);
     } else {
       // It leaves a copy's readers the old rows until the commit.
-      delete_rows(table, condition, tables.deferred());
+      remove(table, condition, tables.deferred());
     }
   }
   // The table itself has the identity to restart, and the triggers.

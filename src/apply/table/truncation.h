@@ -5,6 +5,7 @@
 #include "apply/table/open_tables.h"
 #include "apply/settings/write_policy.h"
 #include "format/lcr.h"
+#include "apply/table/own_rows.h"
 
 namespace streams::apply {
 
@@ -16,8 +17,11 @@ class Truncation {
 
   void add(const format::Change& change, std::span<const format::TableName> names);
 
+  // Takes the place of delete_rows() for the rows of a table that is not truncated.
+  using Remover = std::function<void(Oid table, std::string_view condition, DeferredWork& deferred)>;
+
   // No table may be open in `tables`.
-  void run(OpenTables& tables, const WritePolicy& policy);
+  void run(OpenTables& tables, const WritePolicy& policy, const Remover& remove = delete_rows);
 
  private:
   struct Request {

@@ -194,9 +194,9 @@ void Admission::refuse_gap(const Verdict& verdict, std::string_view cause) const
                                                       : "no instantiation SCN, and ";
   Failure failure =
       gap(cat("table ", verdict.target_names.front(), " of ", lane_.source_database, " has ", state, cause));
-  failure.hint =
-      "Take an SCN at the source with streams.get_system_change_number(), bring the table to that state, set it as the "
-      "table's instantiation SCN, and start the apply.";
+  failure.hint = cat(failure.hint,
+                     " Or else take an SCN there with streams.get_system_change_number(), bring the table to that "
+                     "state, set it as the table's instantiation SCN, and start the apply.");
   throw Failure(failure);
 }
 

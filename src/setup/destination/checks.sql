@@ -98,7 +98,7 @@ BEGIN
     ELSIF mode = 'RESYNC' AND streams_catalog.has_rows(name) THEN
         RETURN QUERY
         SELECT format('the source''s rows in table %s cannot be told from others: %s', name, concat_ws(
-            '. ', cause, 'Move the other rows to another table, empty this one, and call resync_table again',
+            '. ', cause, 'Move the other rows to another table, empty this one, and repeat the call',
             rtrim(prevention, '.')))
         FROM streams_catalog.other_writers(source, name, counts_own => false)
         WHERE subset IS NULL AND name::oid = ANY (tables);

@@ -176,7 +176,7 @@ BEGIN
     -- Name clashes are checked first. Otherwise later statements would alter the unrelated object that has the name.
     SELECT string_agg(DISTINCT finding, '; ') INTO taken
     FROM (SELECT address, is_anchor, streams_catalog.name_finding(named) AS finding
-          FROM jsonb_populate_recordset(NULL::streams_catalog.sent_entry, request -> 'entries') OFFSET 0) AS entry
+          FROM json_populate_recordset(NULL::streams_catalog.sent_entry, (request ->> 'entries')::json) OFFSET 0) AS entry
     WHERE CASE WHEN finding IS NULL THEN false
                WHEN address ->> 'type' = 'table' THEN NOT streams_catalog.object_exists(address) AND streams_catalog.target_of(
                    the_apply.process_id, (address #>> '{object_names,0}', address #>> '{object_names,1}')) IS NULL
@@ -194,7 +194,7 @@ BEGIN
     WHERE streams_catalog.object_exists(access -> 'address');
 
     WITH entry AS MATERIALIZED (
-        SELECT * FROM jsonb_populate_recordset(NULL::streams_catalog.sent_entry, request -> 'entries') WITH ORDINALITY
+        SELECT * FROM json_populate_recordset(NULL::streams_catalog.sent_entry, (request ->> 'entries')::json) WITH ORDINALITY
     ), missing AS MATERIALIZED (
         SELECT address, load_id FROM (SELECT DISTINCT address FROM entry) AS anchor
         LEFT JOIN streams_catalog.load l ON l.apply_id = the_apply.process_id AND address ->> 'type' = 'table'

@@ -151,8 +151,8 @@ DECLARE
     asked streams_catalog.load := jsonb_populate_record(NULL::streams_catalog.load, request);
     the_load streams_catalog.load;
 BEGIN
-    INSERT INTO streams_catalog.load (apply_id, schema_name, object_name)
-    VALUES (the_apply.process_id, asked.schema_name, asked.object_name) ON CONFLICT DO NOTHING;
+    INSERT INTO streams_catalog.load (apply_id, schema_name, object_name, is_replacement)
+    VALUES (the_apply.process_id, asked.schema_name, asked.object_name, asked.is_replacement IS TRUE) ON CONFLICT DO NOTHING;
     SELECT * INTO the_load FROM streams_catalog.load l
     WHERE apply_id = the_apply.process_id AND (schema_name, object_name) = (asked.schema_name, asked.object_name)
     FOR UPDATE;
@@ -255,14 +255,21 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.replace_rows(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
+-- With a repair's `terms`, the ranges have only the rows that may differ.
+CREATE FUNCTION streams_catalog.replace_rows(the_load streams_catalog.load, terms bytea) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     replaced bytea := (
         SELECT batches FROM streams_catalog.loaded_range WHERE (load_id, range_number) = (the_load.load_id, -1));
     number int;
 BEGIN
     PERFORM streams_catalog.check_not_written(the_load);
-    -- Nothing says which rows to replace if the source has lost the table, or if it is an extension's.
+    IF terms IS NOT NULL AND replaced IS NOT NULL THEN
+        UPDATE streams_catalog.load SET (rows_inserted, rows_deleted) = (inserted, deleted)
+        FROM streams_catalog.repair_rows(the_load.apply_id, the_load.load_id, streams_catalog.target_of(the_load), replaced, terms)
+        WHERE load_id = the_load.load_id;
+        RETURN;
+    END IF;
+-- Nothing says which rows to replace if the source has lost the table, or if it is an extension's.
     IF replaced IS NULL THEN
         PERFORM streams_catalog.remove_rows(target, coalesce(streams_catalog.configuration_rows(target), 'true'),
                                             may_truncate => false)
@@ -283,11 +290,12 @@ $$;
 
 -- Takes the next step after the last range: an index or a constraint, or some of the changes that were held back.
 -- True once the apply has the table.
-CREATE FUNCTION streams_catalog.close_load(closed_id int, ranges int) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.close_load(closed_id int, ranges int, repair_terms bytea DEFAULT NULL) RETURNS boolean
+LANGUAGE plpgsql AS $$
 DECLARE
     the_load streams_catalog.load;
     changes_at_once constant int := 2000;
-    BEGIN
+BEGIN
     SELECT * INTO the_load FROM streams_catalog.load WHERE load_id = closed_id FOR NO KEY UPDATE;
     IF the_load.state = 'DONE' THEN
         RETURN true;
@@ -306,13 +314,14 @@ DECLARE
         PERFORM pg_sleep(0.02);
         RETURN false;
     ELSIF the_load.is_replacement AND NOT the_load.is_filled THEN
-        PERFORM streams_catalog.replace_rows(the_load);
+        PERFORM streams_catalog.replace_rows(the_load, repair_terms);
     END IF;
     IF NOT the_load.is_filled THEN
         PERFORM streams_catalog.set_loaded_scn(the_load.apply_id, (the_load.schema_name, the_load.object_name),
             the_load.scn);
         UPDATE streams_catalog.load SET is_filled = true WHERE load_id = closed_id;
-        PERFORM streams_catalog.owe_statistics(the_load) WHERE ranges > 0;
+        -- After a repair, autovacuum knows how much has changed.
+        PERFORM streams_catalog.owe_statistics(the_load) WHERE ranges > 0 AND repair_terms IS NULL;
         RETURN false;
     ELSIF EXISTS (SELECT FROM streams_catalog.held_change WHERE load_id = closed_id OFFSET changes_at_once) THEN
         PERFORM streams_catalog.write_held_changes(the_load.apply_id, closed_id, changes_at_once);
@@ -348,6 +357,13 @@ CREATE FUNCTION streams_catalog.receiver_close_load(closed_id int, snapshot_scn 
 LANGUAGE streams_admin AS $$
 BEGIN
     RETURN streams_catalog.close_load((streams_catalog.current_load(closed_id, snapshot_scn)).load_id, ranges);
+END
+$$;
+
+CREATE FUNCTION streams_catalog.receiver_close_repair(closed_id int, snapshot_scn pg_lsn, ranges int, terms bytea)
+RETURNS boolean LANGUAGE streams_admin AS $$
+BEGIN
+    RETURN streams_catalog.close_load((streams_catalog.current_load(closed_id, snapshot_scn)).load_id, ranges, terms);
 END
 $$;
 

@@ -73,13 +73,15 @@ BEGIN
     INSERT INTO streams_catalog.made_queue SELECT the_apply.queue_id WHERE is_new_queue;
     INSERT INTO streams_catalog.made_process SELECT the_apply.process_id, true
     WHERE the_apply.process_id <> ALL (known);
-    FOR statement IN SELECT streams_catalog.rule_statements(
-        CASE WHEN the_apply.process_id = ANY (known) THEN the_apply END, scopes, (request -> 'include_ddl')::boolean,
-            'rules',
-        format('%L, %L, %L, source_database => %L', 'apply', the_apply.name, queue_name, source))
+    FOR statement IN
+        SELECT streams_catalog.rule_statements(
+            CASE WHEN the_apply.process_id = ANY (known) THEN the_apply END, scopes, (request -> 'include_ddl')::boolean,
+            'rules', format('%L, %L, %L, source_database => %L', 'apply', the_apply.name, queue_name, source))
+        WHERE NOT (request ? 'is_repair' AND the_apply.process_id = ANY (known))
     LOOP
         EXECUTE statement;
     END LOOP;
+    PERFORM streams_catalog.forget_stream(the_apply, request) WHERE request ? 'is_repair';
 
     UPDATE streams_catalog.owed_statement SET error_message = NULL WHERE apply_id = the_apply.process_id;
     IF request ->> 'scn' IS NOT NULL THEN
@@ -95,9 +97,10 @@ BEGIN
     INSERT INTO streams_catalog.load AS l (apply_id, schema_name, object_name, is_replacement)
     SELECT DISTINCT the_apply.process_id, schema_name, object_name, request ->> 'mode' = 'RESYNC'
     FROM unnest(streams_catalog.scopes_from(request -> 'tables')
-                || ARRAY(SELECT s FROM unnest(scopes) s WHERE s.object_name IS NULL))
+                || ARRAY(SELECT s FROM unnest(scopes) s WHERE s.object_name IS NULL AND NOT request ? 'is_repair'))
     ON CONFLICT (apply_id, schema_name, object_name) DO UPDATE
-    SET state = 'LOADING', scn = NULL, is_filled = false, is_replacement = excluded.is_replacement;
+    SET state = 'LOADING', scn = NULL, is_filled = false, is_replacement = excluded.is_replacement,
+        rows_inserted = NULL, rows_deleted = NULL;
     RETURN the_apply.name;
 END
 $$;

@@ -1,4 +1,4 @@
-"""Everything at once: fan-out, two-way, DDL, splits and merges, through crashes and cut links.
+"""Everything at once: fan-out, two-way, DDL, splits and merges, through crashes, promotions and cut links.
 
 The seed fixes the faults and their order, though not the moment at which each strikes. SOAK_SEED sets the long run's.
 """
@@ -15,6 +15,7 @@ import pytest
 
 from harness import Pgbench, Sandbox, wait_until
 from harness.blows import ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, fault_point_blows, process_blows
+from harness.failover import Replicated
 from harness.faults import DESTINATION_POINTS, SOURCE_POINTS, STORE_POINTS, fault
 from harness.random_ddl import RandomDdl
 from harness.samples import insert_events
@@ -48,7 +49,8 @@ def cut_in_flight(link: Link) -> None:
 class Soak:
     """Faults come in episodes. Within one, each lands on the recovery from the last; after it, all must catch up."""
 
-    def __init__(self, star: Star, seed: int) -> None:
+    def __init__(self, sandbox: Sandbox, star: Star, seed: int) -> None:
+        self.sandbox = sandbox
         self.star = star
         self.faults = 0
         self.chance = random.Random(seed)
@@ -76,6 +78,7 @@ class Soak:
 
     def run(self, faults: int) -> None:
         episodes = [self.plain] * 5 + [self.outage, self.automatic_split, self.split_by_hand]
+        episodes += [self.promotion] * (faults > FAULTS_BETWEEN_COMPARISONS)
         pending: list[Callable[[], None]] = []
         while self.faults < faults:
             target = min(faults, self.faults + FAULTS_BETWEEN_COMPARISONS)
@@ -99,6 +102,16 @@ class Soak:
         for _ in range(2):
             self.strike(self.local_blows)
         link.proxy.resume()
+
+    def promotion(self) -> None:
+        database = self.chance.choice(self.star.databases)
+        servers = Replicated(self.sandbox, database)
+        servers.enable()
+        servers.wait_until_ready()
+        self.write()
+        self.count(f"kill the {database.server.name}, and promote its standby")
+        servers.fail_over_in_place()
+        self.strike(self.local_blows)
 
     def automatic_split(self) -> None:
         link = self.chance.choice(self.star.fan_out)
@@ -158,6 +171,6 @@ class Soak:
     pytest.param(int(os.environ.get("SOAK_SEED", "2")), 500, id="long", marks=pytest.mark.soak)])
 def test_three_servers_end_equal(sandbox: Sandbox, seed: int, faults: int) -> None:
     print(f"seed {seed}")
-    soak = Soak(Star(sandbox, SETTINGS), seed)
+    soak = Soak(sandbox, Star(sandbox, SETTINGS), seed)
     soak.run(faults)
     assert soak.ddl.successes > faults

@@ -1,0 +1,3 @@
+ALTER TABLE streams_catalog.load ADD COLUMN row_versions text;
+ALTER TABLE streams_catalog.load ADD COLUMN rows_inserted bigint, ADD COLUMN rows_deleted bigint;
+ALTER TABLE streams_catalog.table_copy ADD COLUMN rows_inserted bigint, ADD COLUMN rows_deleted bigint;

@@ -1,1 +1,0 @@
-ALTER TABLE streams_catalog.load ADD COLUMN row_versions text;

@@ -1,0 +1,186 @@
+-- The streams_adm package: resync_destination.
+--
+-- After a gap nothing of the old stream can be trusted. So the propagation begins again at the present, the destination
+-- forgets its position, and every table is resynced. The operation differs from resync_table's in sending and writing
+-- only the rows that differ.
+
+-- Gives a capture a new slot if its own cannot deliver. Its other destinations then report their gap.
+CREATE FUNCTION streams_catalog.renew_capture(renewed int) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM streams_catalog.process p JOIN streams_catalog.capture c USING (process_id)
+    LEFT JOIN streams_catalog.lane ON capture_id = process_id LEFT JOIN streams_catalog.lane_outline AS outline USING (lane_id)
+    LEFT JOIN pg_replication_slots ON slot_name = streams_catalog.slot_name(process_id)
+    WHERE process_id = renewed AND (
+        p.sqlstate = '55S01' OR first_scn IS NOT NULL AND (
+            restart_lsn IS NULL OR wal_status = 'lost' OR system_id <> (SELECT system_identifier FROM pg_control_system())))
+    FOR UPDATE OF p, c;
+    IF FOUND THEN
+        DELETE FROM streams_catalog.split WHERE capture_id = renewed;
+        DELETE FROM streams_catalog.lane WHERE capture_id = renewed;
+        DELETE FROM streams_catalog.checkpoint WHERE process_id = renewed;
+        DELETE FROM streams_catalog.lone_stretch WHERE process_id = renewed;
+        -- This dates the present rules from the beginning of WAL, which may be another server's.
+        UPDATE streams_catalog.capture
+        SET (first_scn, start_scn, source_slot, drained_scn, resumed_scn, backdates_rules) = (NULL, NULL, NULL, NULL, NULL, false)
+        WHERE process_id = renewed;
+        PERFORM streams_catalog.set_status(p, 'DISABLED') FROM streams_catalog.process p WHERE process_id = renewed;
+    END IF;
+    PERFORM capture_adm.start_capture(name) FROM streams_catalog.process WHERE process_id = renewed AND status <> 'ENABLED';
+END
+$$;
+
+CREATE FUNCTION streams_catalog.restart_stream(target streams_catalog.destination, start pg_lsn) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM streams_catalog.split WHERE process_id = target.propagation_id AND cloned_capture_id IS NOT NULL;
+    PERFORM streams_catalog.renew_capture(target.capture_id), streams_catalog.subscribe_missing();
+    UPDATE streams_catalog.subscription SET (scn, start_scn) = (start, start)
+    WHERE process_id = target.propagation_id
+      AND lane_id = (SELECT lane_id FROM streams_catalog.lane WHERE capture_id = target.capture_id);
+    -- Shared memory takes a subscriber's position from the catalog only for a new lane.
+    UPDATE streams_catalog.lane SET incarnation = DEFAULT WHERE capture_id = target.capture_id;
+    PERFORM propagation_adm.start_propagation(name) FROM streams_catalog.process
+    WHERE process_id = target.propagation_id AND status <> 'ENABLED';
+END
+$$;
+
+-- The row for a propagation that was made by hand, which is not stored yet.
+CREATE FUNCTION streams_catalog.as_destination(sender streams_catalog.process) RETURNS streams_catalog.destination
+LANGUAGE plpgsql AS $$
+DECLARE
+    captures int[] := ARRAY(SELECT process_id FROM streams_catalog.process
+                            WHERE streams_type = 'CAPTURE' AND queue_id = sender.queue_id);
+BEGIN
+    IF cardinality(captures) <> 1 THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('%s carries the changes of %s captures of this database, and a repair needs exactly one',
+                             streams_catalog.label(sender), cardinality(captures)),
+            HINT = 'Repair it by hand, as "Repairing a gap" in the guide "High availability" shows.';
+    END IF;
+    RETURN (sender.process_id, captures[1], (SELECT link_name FROM streams_catalog.propagation WHERE process_id = sender.process_id),
+            streams_catalog.caller(), NULL::text, NULL::int, false, NULL::text);
+END
+$$;
+
+-- Rows cannot be repaired in a table whose columns differ. Other differences are only told. A missing table is made.
+CREATE FUNCTION streams_catalog.report_definitions(terms jsonb, findings text[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    found record;
+BEGIN
+    SELECT string_agg(format('%s %s: %s', object_type, object_name, left(difference, 200)), E'\n' ORDER BY place) AS words,
+           string_agg(advice, E'\n' ORDER BY place) AS statements,
+           bool_or(object_type = 'table column' AND difference = 'is missing at the destination') AS is_refusal
+    INTO found FROM streams_catalog.definition_differences(terms)
+    WHERE object_type <> 'role' AND (object_type, difference) <> ('table', 'is missing at the destination')
+      AND difference !~ '^its (owner|privileges)';
+    IF findings <> '{}' OR found.is_refusal THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format(E'cannot repair the stream to %s:\n- %s', terms ->> 'link', array_to_string(
+                findings || CASE WHEN found.is_refusal THEN string_to_array(found.words, E'\n') END, E'\n- ')),
+            HINT = concat('Nothing has been changed. Fix these and repeat the call.',
+                          CASE WHEN found.is_refusal THEN E'\n' || found.statements END);
+    ELSIF found.words IS NOT NULL THEN
+        RAISE WARNING E'definitions differ at %, and stay so:\n%', terms ->> 'link', found.words USING HINT = found.statements;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.begin_repair(sender streams_catalog.process) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    target streams_catalog.destination :=
+        (SELECT d FROM streams_catalog.destination d WHERE propagation_id = sender.process_id);
+    -- Before the tables are listed, so that any other arrives with the stream.
+    start pg_lsn := streams_catalog.flush_wal();
+    -- A set-up that has not made its definitions yet goes on as it is.
+    unstarted streams_catalog.scope[] := ARRAY(
+        SELECT unnest(scopes) FROM streams_catalog.operation
+        WHERE propagation_id = sender.process_id AND mode <> 'RESYNC' AND step IN ('PREPARE', 'DEFINE'));
+    options jsonb;
+    answer jsonb;
+    terms jsonb;
+    shapes jsonb;
+    scopes streams_catalog.scope[];
+    left_out streams_catalog.scope[];
+    tables oid[];
+BEGIN
+    PERFORM streams_catalog.check_manages(sender);
+    IF target.propagation_id IS NULL THEN
+        target := streams_catalog.as_destination(sender);
+    END IF;
+    PERFORM streams_catalog.check_may_act_as(target.owner);
+    options := jsonb_build_object('parallelism', 4, 'include_ddl', false) || coalesce(
+        (SELECT o.options - '{is_way_back, defers_sequences}'::text[] FROM streams_catalog.operation o
+         WHERE propagation_id = sender.process_id ORDER BY o.options -> 'include_ddl' DESC, operation_id DESC LIMIT 1), '{}')
+        || (SELECT jsonb_build_object(
+                'mode', 'RESYNC', 'is_repair', true, 'bi_directional', false, 'link_name', link_name,
+                'apply_name', target.apply_name, 'capture_id', target.capture_id, 'propagation_id', process_id,
+                'apply_queue_name', concat_ws('.', '"' || destination_queue_owner || '"', '"' || destination_queue_name || '"'))
+            FROM streams_catalog.propagation WHERE process_id = sender.process_id);
+    answer := streams_catalog.query_link(
+        streams_catalog.find_link(target.link_name), streams_catalog.caller(),
+        'SELECT streams_catalog.receiver_plan_repair($1::jsonb)',
+        (options || jsonb_build_object('source_database', streams_catalog.global_name()))::text);
+
+    terms := streams_catalog.comparison_terms(target.link_name, sender, NULL);
+    shapes := streams_catalog.table_shapes(terms);
+    scopes := ARRAY(SELECT DISTINCT s FROM unnest(streams_catalog.scopes_from(terms -> 'scopes')) AS s
+                    WHERE streams_catalog.missing_object(s) IS NULL AND s <> ALL (unstarted));
+    left_out := unstarted || ARRAY(SELECT streams_catalog.scope_of((shape ->> 'relation')::oid)
+                                   FROM jsonb_array_elements(shapes) AS shape WHERE shape ? 'is_discarded');
+    tables := ARRAY(SELECT streams_catalog.copied_tables(scopes) EXCEPT SELECT streams_catalog.tables_in(left_out));
+    options := options || jsonb_build_object('apply_name', answer -> 'apply_name', 'left_out', left_out);
+    PERFORM streams_catalog.report_definitions(
+        streams_catalog.with_left_out(terms, shapes) || jsonb_build_object('scopes', scopes),
+        ARRAY(SELECT format('at %s, %s', target.link_name, jsonb_array_elements_text(answer -> 'findings'))));
+    PERFORM streams_catalog.check_both_ends(scopes, tables, NULL, options);
+
+    -- The worker may hold a snapshot that is older than the new stream.
+    INSERT INTO streams_catalog.destination SELECT target.* ON CONFLICT DO NOTHING;
+    SELECT * INTO target FROM streams_catalog.destination WHERE propagation_id = sender.process_id FOR UPDATE;
+    DELETE FROM streams_catalog.process WHERE process_id = target.worker_id;
+    DELETE FROM streams_catalog.operation WHERE propagation_id = sender.process_id AND mode = 'RESYNC';
+    DELETE FROM streams_catalog.table_copy
+    WHERE propagation_id = sender.process_id AND NOT streams_catalog.any_covers(unstarted, (schema_name, object_name));
+    UPDATE streams_catalog.operation
+    SET step = CASE step WHEN 'COPY' THEN 'FINISH' ELSE step END, scn = CASE WHEN step <> 'DEFINE' THEN scn END
+    WHERE propagation_id = sender.process_id;
+
+    PERFORM streams_catalog.restart_stream(target, start);
+    PERFORM streams_catalog.add_operation(target, scopes, tables, options, NULL);
+    PERFORM streams_catalog.resume_operations(target.propagation_id);
+END
+$$;
+
+CREATE FUNCTION streams_adm.resync_destination(destination_database text) RETURNS void LANGUAGE streams_admin AS $$
+DECLARE
+    wanted text := streams_catalog.streams_name(streams_catalog.required(destination_database, 'destination_database'));
+BEGIN
+    PERFORM streams_catalog.check_read_committed('resync_destination'), streams_catalog.lock_set_ups();
+    IF streams_catalog.is_promoted() AND streams_catalog.is_superuser(streams_catalog.caller()) THEN
+        PERFORM streams_catalog.adopt_configuration();
+    END IF;
+    PERFORM streams_catalog.refuse_copy('the stream to ' || wanted) WHERE EXISTS (TABLE streams_catalog.copied_process);
+    PERFORM streams_catalog.begin_repair(sender)
+    FROM (SELECT p AS sender FROM streams_catalog.process p JOIN streams_catalog.propagation d USING (process_id)
+          WHERE link_name IS NOT NULL AND wanted IN (link_name, d.destination_database) ORDER BY process_id) AS senders;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('no propagation leads from this database to %s', wanted),
+            HINT = 'Call this at the source, with a name from dba_streams_status.db_link.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION streams_adm.resync_destination IS
+    'After any gap: starts the stream to a destination afresh, and repairs the rows that differ there';
+
+-- Takes the answer of receiver_count_repairs.
+CREATE FUNCTION streams_catalog.note_repairs(repair int, counts jsonb) RETURNS void LANGUAGE sql AS $$
+    WITH copy AS MATERIALIZED (
+        SELECT copy_id, arriving.* FROM streams_catalog.table_copy c JOIN streams_catalog.operation USING (operation_id),
+               streams_catalog.arriving_name(options, (c.schema_name, c.object_name)) AS arriving
+        WHERE operation_id = repair)
+    UPDATE streams_catalog.table_copy c SET (rows_inserted, rows_deleted) = (far.rows_inserted, far.rows_deleted)
+    FROM copy JOIN jsonb_to_recordset(counts) AS far (schema_name text, object_name text, rows_inserted bigint, rows_deleted bigint)
+        USING (schema_name, object_name)
+    WHERE c.copy_id = copy.copy_id
+$$;
