@@ -1,7 +1,7 @@
 -- dba_streams_failover, and what health_check says of failover.
 
-CREATE FUNCTION streams_catalog.slot_reports(OUT standby text, OUT report text) RETURNS SETOF record
-    LANGUAGE c AS 'MODULE_PATHNAME';
+CREATE FUNCTION streams_catalog.slot_reports(OUT standby text, OUT report text, OUT report_time timestamptz)
+    RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- Patroni keeps a copy of its cluster's configuration in the data directory. NULL without Patroni.
 CREATE FUNCTION streams_catalog.patroni_configuration() RETURNS jsonb LANGUAGE sql AS $$
@@ -46,6 +46,7 @@ LANGUAGE sql AS $$
     FROM (SELECT) AS one_row
     LEFT JOIN pg_replication_slots physical ON physical.slot_name = standby
     LEFT JOIN streams_catalog.slot_reports() AS said ON said.standby = $1
+        AND report_time >= (SELECT backend_start FROM pg_stat_replication WHERE pid = physical.active_pid)
     LEFT JOIN streams_catalog.capture_position stand ON stand.process_id = capture.process_id,
     LATERAL (SELECT min(item[2]::pg_lsn) FROM regexp_matches(report, ',(\w+)=([0-9A-F]{1,8}/[0-9A-F]{1,8})', 'g') AS item
              WHERE item[1] IN (stand.slot_name, streams_catalog.slot_name(capture.parent_id))) AS copy (copied_scn)

@@ -66,15 +66,15 @@ void send_slot_report(const std::string& items) {
 // Those that are recent.
 STREAMS_FUNCTION(slot_reports) {
   const TimestampTz oldest = GetCurrentTimestamp() - std::chrono::microseconds(3 * kSlotReportInterval).count();
-  std::vector<std::string> recent;
+  std::vector<Report> recent;
   {
     const pg::LockGuard lock(runtime::registry().lock);
     for (const Report& report : *reports) {
-      if (report.time > oldest) recent.emplace_back(report.text.data());
+      if (report.time > oldest) recent.push_back(report);
     }
   }
   pg::ResultSet rows(fcinfo);
-  for (const std::string& report : recent) rows.add({std::string(standby_of(report)), report});
+  for (const Report& report : recent) rows.add({std::string(standby_of(report.text.data())), report.text.data(), pg::Time{report.time}});
   return pg::kVoid;
 }
 

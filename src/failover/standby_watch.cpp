@@ -42,13 +42,14 @@ std::vector<ReplicationSlotPersistentData> our_slots() {
 
 // They would hold WAL for ever, and stand in the way of copies of the new primary's. A primary that is only restarted
 // as a standby may be promoted again, so they go only once this server follows a later timeline.
-void drop_former_slots() {
+// Returns whether none are left.
+bool drop_former_slots() {
   TimeLineID own = 0;
-  if (!(std::ifstream(kTimelineFile) >> own)) return;
+  if (!(std::ifstream(kTimelineFile) >> own)) return true;
   const auto slots = our_slots();
   TimeLineID followed = 0;
   GetXLogReplayRecPtr(&followed);
-  if (!slots.empty() && !(followed > own && WalRcvStreaming() && RecoveryInProgress())) return;
+  if (!slots.empty() && !(followed > own && WalRcvStreaming() && RecoveryInProgress())) return false;
   for (const ReplicationSlotPersistentData& slot : slots) {
     if (pg::is_synchronized_copy(slot)) continue;
     pg::report(LOG,
@@ -56,6 +57,7 @@ void drop_former_slots() {
     pg::call([&] { ReplicationSlotDrop(NameStr(slot.name), false); });
   }
   unlink(kTimelineFile);
+return true;
 }
 
 // Without a snapshot from where it restarts, decoding may be unable to give the first transactions. The server's own
@@ -87,7 +89,9 @@ class Reporter {
       names += NameStr(slot.name);
       positions += cat(",", NameStr(slot.name), "=", Scn{slot.confirmed_flush});
     }
-    if (!WalRcvStreaming() || (names == reported_ && (names.empty() || pg::Clock::now() < next_report_))) return;
+    // The primary goes only by what it has heard since this server last connected.
+if (!WalRcvStreaming()) return reported_.clear();
+if (names == reported_ && (names.empty() || pg::Clock::now() < next_report_)) return;
     send_slot_report(cat(can_capture() ? "" : ",cannot_capture", positions));
     next_report_ = pg::Clock::now() + kSlotReportInterval;
     reported_ = names;
@@ -102,8 +106,7 @@ class Reporter {
 
 void watch_while_standby() {
   for (Reporter reporter; RecoveryInProgress(); pg::wait(250ms)) {
-    drop_former_slots();
-    reporter.report_if_due();
+    if (drop_former_slots()) reporter.report_if_due();
   }
   std::ofstream(kTimelineFile) << GetWALInsertionTimeLine() << '\n';
 }

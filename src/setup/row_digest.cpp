@@ -68,7 +68,8 @@ RowHasher::RowHasher(const format::TableDefinition& table, std::uint64_t seed,
 }
 
 std::uint64_t RowHasher::hash(std::span<const format::Value> row) const {
-  std::uint64_t sum = 0;
+  // Not zero, which would vanish in a bucket's sum.
+  std::uint64_t sum = 1;
   for (const auto& [place, seed] : columns_) {
     const format::Value& value = row[place];
     sum += value.state == format::Value::State::Present ? hash_of(value.bytes(), seed) : seed;
@@ -112,8 +113,8 @@ bool SourceDigest::take(const format::Change& change) {
 }
 
 bool SourceDigest::compare(std::string_view destination_sums) {
-  terms_.differs = std::exchange(sums_, std::nullopt).value_or(BucketSums(terms_)).differences_from(destination_sums);
   if (destination_sums.empty()) terms_.columns.clear();
+  terms_.differs = std::exchange(sums_, std::nullopt).value_or(BucketSums(terms_)).differences_from(terms_.columns.empty() ? "" : destination_sums);
   return std::ranges::count(terms_.differs, true) > 0;
 }
 

@@ -30,12 +30,10 @@ def test_a_switchover_and_a_killed_primary(cluster: Cluster, destination: Databa
         patroni.configure(reason.partition("\n")[2])
         wait_until(lambda: not advice(pair.source, "is run by Patroni"), "Patroni to take the lines")
 
-        for change in (patroni.switch_over, patroni.kill_primary):
+        for change in (patroni.switch_over, patroni.kill_primary_and_rejoin):
             with Pgbench(patroni.primary).running():
                 wait_until_ready(patroni)
                 change()
-                if change == patroni.kill_primary:
-                    patroni.start(patroni.standby.server)
             pair.source = patroni.primary
             Pgbench(pair.source).run(50)
             pair.source.wait_for("SELECT NOT streams_catalog.is_promoted()")

@@ -41,9 +41,9 @@ class Patroni:
             self._launch("raft", "patroni_raft_controller",
                          {"raft": {"data_dir": str(self._folder), "self_addr": self._raft, "partner_addrs": []}})
             self.primary, self.standby = Database(first, "shop"), Database(second, "shop")
-            self.start(first)
+            self._start(first)
             self._wait_for_role(self.primary, is_standby=False)
-            self.start(second)
+            self._start(second)
             self._wait_for_role(self.standby, is_standby=True)
             self._cleanup = cleanup.pop_all()
 
@@ -55,7 +55,7 @@ class Patroni:
             print(f"---- {log.name}", *log.read_text().splitlines()[-40:], sep="\n")
         self._cleanup.close()
 
-    def start(self, server: Server) -> None:
+    def _start(self, server: Server) -> None:
         login = {"username": SUPERUSER}
         api = self._free_address()
         self._cleanup.callback(self._kill_postmaster, server)
@@ -80,11 +80,13 @@ class Patroni:
         self._change_places()
         self._wait_for_role(self.standby, is_standby=True)
 
-    def kill_primary(self) -> None:
-        """As if its machine had lost power."""
+    def kill_primary_and_rejoin(self) -> None:
+        """As if its machine had lost power until the standby was promoted."""
         self._kill(self.primary.server.name)
         self._kill_postmaster(self.primary.server)
         self._change_places()
+        self._start(self.standby.server)
+        self._wait_for_role(self.standby, is_standby=True)
 
     def _change_places(self) -> None:
         self.primary, self.standby = self.standby, self.primary

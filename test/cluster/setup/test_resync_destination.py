@@ -76,7 +76,7 @@ def test_an_end_that_was_set_back(cluster: Cluster, sandbox: Sandbox, side: str)
     if side == "source":
         pair.source.call("streams_adm.adopt_configuration")
     else:
-        pair.source.execute(f"ALTER SERVER east OPTIONS (SET port '{backup.port}')")
+        pair.source.execute(f"ALTER SERVER \"EAST\" OPTIONS (SET port '{backup.port}')")
 
     with Pgbench(pair.source, seed=7).running():
         mend(pair.source, "gap in the stream")
@@ -142,7 +142,7 @@ def test_a_stream_that_was_made_by_hand_keeps_its_rules(stream: Stream) -> None:
                 stream.view("capture")["queue_name"])
     stream.add_rules("apply", "subset", "kv", "v > 0")
     stream.instantiate(["kv"])
-    stream.start()
+    stream.start("capture", "apply")
     source.execute("INSERT INTO kv VALUES (1, 1), (2, 2), (3, -3)")
     stream.sync()
     destination.execute("INSERT INTO kv VALUES (9, -9); DELETE FROM kv WHERE id = 2")
