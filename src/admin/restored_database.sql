@@ -51,10 +51,10 @@ CREATE FUNCTION streams_catalog.disable_copies() RETURNS void LANGUAGE sql AS $$
         error_message = streams_catalog.copy_message() || E'\nHINT: ' || streams_catalog.copy_hint()
     WHERE status = 'ENABLED' AND process_id IN (TABLE streams_catalog.copied_process);
 
-    -- A queue with no capture and no propagation cannot feed anybody twice, so it goes on after a failover. A promoted
-    -- destination then has other standbys.
+    -- A queue with no capture and no propagation cannot feed anybody twice, so it goes on after a failover. It must not
+    -- wait for itself as a standby.
     UPDATE streams_catalog.standby SET is_awaited = false
-    WHERE is_awaited AND streams_catalog.is_promoted() AND slot_name NOT IN (SELECT slot_name FROM pg_replication_slots WHERE active);
+    WHERE CASE WHEN is_awaited AND streams_catalog.is_promoted() THEN slot_name = streams_catalog.former_standby_name() END;
     UPDATE streams_catalog.queue SET place = DEFAULT
     WHERE home = streams_catalog.home() AND place <> streams_catalog.place()
       AND queue_id NOT IN (SELECT queue_id FROM streams_catalog.process WHERE streams_type <> 'APPLY');
@@ -176,7 +176,8 @@ $$;
 -- False if there is nothing to adopt.
 CREATE FUNCTION streams_catalog.adopt_configuration() RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    own_slots text[] := ARRAY(SELECT slot_name FROM pg_replication_slots WHERE database = current_database());
+    is_other_database boolean := EXISTS (SELECT FROM streams_catalog.queue WHERE home <> streams_catalog.home());
+own_slots text[] := ARRAY(SELECT slot_name FROM pg_replication_slots WHERE database = current_database());
     drained streams_catalog.capture;
 BEGIN
     PERFORM streams_catalog.settle_access();
@@ -187,7 +188,8 @@ BEGIN
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    UPDATE streams_catalog.standby SET is_awaited = false;
+    UPDATE streams_catalog.standby SET is_awaited = false
+    WHERE is_other_database OR slot_name = streams_catalog.former_standby_name();
     DELETE FROM streams_catalog.build WHERE slot_name <> ALL (own_slots);
     UPDATE streams_catalog.capture SET older_transactions = '{}';
     FOR drained IN SELECT * FROM streams_catalog.capture WHERE drained_scn IS NOT NULL AND resumed_scn IS NULL LOOP

@@ -22,6 +22,7 @@
 #include "runtime/fault_point.h"
 #include "capture/queries.h"
 #include "runtime/standbys.h"
+#include "capture/decoding/start_check.h"
 
 namespace streams::capture {
 namespace {
@@ -72,25 +73,13 @@ class Capture {
       while (writer_.is_inside_transaction() || may_send_more()) {
         const Scn end = read_record(context);
         if (end > limits_.maximum_scn()) return;
-        if (!is_consistent_) check_consistency(context);
+        if (!start_check_.is_over()) start_check_.check(context, publisher_.start(), worker_.name());
         if (!preparers_.is_empty()) collect_from_preparers(commit_in(context->reader));
         decode_record(context);
         scanned_ = end;
         if (miner_.take_has_spooled()) look_ahead();
       }
     });
-  }
-
-  // A slot that was copied from another server may lack the snapshot that decoding starts from. The server then builds
-  // one, and passes over the transactions that commit meanwhile.
-  void check_consistency(LogicalDecodingContext* context) {
-    is_consistent_ = SnapBuildCurrentState(context->snapshot_builder) == SNAPBUILD_CONSISTENT;
-    const std::optional<Commit> commit = commit_in(context->reader);
-    const Scn needed_from = std::max(publisher_.start(), Scn{MyReplicationSlot->data.confirmed_flush});
-    if (is_consistent_ || !commit || commit->is_of_other_database || commit->transaction.commit_scn <= needed_from)
-      return;
-    throw gap(cat("the replication slot of capture ", worker_.name(), " cannot decode the transaction at SCN ",
-                  commit->transaction.commit_scn));
   }
 
   bool may_send_more() const {
@@ -283,7 +272,7 @@ class Capture {
   Scn retained_from_ = kEndlessScn;
   // After a failover a clone's slot may have to be copied from this one again.
   std::vector<std::string> clone_slots_;
-  bool is_consistent_ = false;
+  StartCheck start_check_;
   pg::Milliseconds standby_wait_{};
   pg::Milliseconds unflushed_wait_{};
   pg::Clock::time_point last_sent_ = pg::Clock::now();

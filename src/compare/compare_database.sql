@@ -96,6 +96,15 @@ CREATE FUNCTION streams_catalog.with_left_out(terms jsonb, shapes jsonb) RETURNS
         FROM jsonb_array_elements(shapes) AS shape WHERE shape ?| '{is_transformed,is_discarded}'))
 $$;
 
+CREATE FUNCTION streams_catalog.without_partitions_of_missing(found streams_catalog.difference[])
+RETURNS SETOF streams_catalog.difference STABLE LANGUAGE sql AS $$
+    WITH missing AS MATERIALIZED (
+        SELECT object_name, to_regclass(object_name) AS id FROM unnest(found)
+        WHERE object_type = 'table' AND difference = 'is missing at the destination')
+    SELECT * FROM unnest(found) WHERE object_type <> 'table' OR object_name NOT IN (
+        SELECT object_name FROM missing WHERE pg_partition_root(id) <> id AND pg_partition_root(id) IN (SELECT id FROM missing))
+$$;
+
 -- Those that are still there once the stream has delivered the DDL that was on its way.
 CREATE FUNCTION streams_catalog.lasting_definition_differences(terms jsonb) RETURNS SETOF streams_catalog.difference
 LANGUAGE plpgsql AS $$
@@ -106,13 +115,7 @@ BEGIN
         found := ARRAY(SELECT d FROM streams_catalog.definition_differences(terms) AS d
                        WHERE (d.object_type, d.object_name) IN (SELECT object_type, object_name FROM unnest(found)));
     END IF;
-    -- A missing table stands for its partitions.
-    RETURN QUERY
-    WITH missing AS MATERIALIZED (
-        SELECT object_name, to_regclass(object_name) AS id FROM unnest(found)
-        WHERE object_type = 'table' AND difference = 'is missing at the destination')
-    SELECT * FROM unnest(found) WHERE object_type <> 'table' OR object_name NOT IN (
-        SELECT object_name FROM missing WHERE pg_partition_root(id) <> id AND pg_partition_root(id) IN (SELECT id FROM missing));
+    RETURN QUERY SELECT * FROM streams_catalog.without_partitions_of_missing(found);
 END
 $$;
 

@@ -8,7 +8,7 @@
 --   filters                    for each stage that takes a subset, its conditions, of which a row must meet one
 --   own_filters                those of the filters that are this database's
 --   is_transformed             whether any step has changed it
---   is_discarded               whether none of its rows arrive
+--   is_discarded, lacks_rule   whether none of its rows arrive, and whether that is because no rule names it
 --   obstacle                   why its rows cannot be compared, if they cannot
 
 CREATE FUNCTION streams_catalog.source_shape(relation oid) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
@@ -73,7 +73,7 @@ BEGIN
           AND (is_negative OR positive = '{}' OR steps IS NOT NULL OR transform_function IS NOT NULL)) THEN
         obstacle := 'a rule treats one of its partitions otherwise';
     ELSIF positive = '{}' OR EXISTS (SELECT FROM unnest(rules) WHERE is_negative AND bound_condition IS NULL) THEN
-        RETURN shape || '{"is_discarded": true}';
+        RETURN shape || jsonb_build_object('is_discarded', true, 'lacks_rule', rules = '{}');
     ELSIF chosen.transform_function IS NOT NULL THEN
         obstacle := 'a function transforms its rows';
     ELSIF rules <> positive OR chosen.subsetting_operation IS NULL AND chosen.bound_condition IS NOT NULL

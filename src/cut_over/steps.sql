@@ -92,6 +92,9 @@ CREATE FUNCTION streams_catalog.confirm_cut_over(delivered pg_lsn) RETURNS void 
     SELECT streams_catalog.ask_new_home(
         'receiver_confirm_cut_over', streams_catalog.sequence_values(sequences) || jsonb_build_object('scn', delivered))
     FROM streams_catalog.unsettled_cut_over;
+    SELECT streams_catalog.query_link(streams_catalog.find_link(link_name), link_user,
+                                      'SELECT streams_catalog.receiver_await_standbys()', VARIADIC '{}')
+    FROM streams_catalog.unsettled_cut_over;
 $$;
 
 CREATE FUNCTION streams_catalog.decide_cut_over() RETURNS void LANGUAGE plpgsql AS $$
@@ -130,6 +133,8 @@ BEGIN
     SELECT * INTO moving FROM streams_catalog.unsettled_cut_over FOR UPDATE;
     IF moving.state = 'OPENING' THEN
         PERFORM streams_catalog.ask_new_home('receiver_finish_cut_over', streams_catalog.sequence_values(moving.sequences));
+        PERFORM streams_catalog.query_link(streams_catalog.find_link(moving.link_name), moving.link_user,
+                                           'SELECT streams_catalog.receiver_await_standbys()', VARIADIC '{}');
         UPDATE streams_catalog.unsettled_cut_over SET state = 'CUT OVER', end_time = clock_timestamp(), sequences = NULL;
     ELSIF moving.state = 'UNDOING' THEN
         removals := streams_catalog.ask_new_home('receiver_undo_cut_over');

@@ -96,21 +96,25 @@ BEGIN
 END
 $$;
 
--- The manager's job. A copy that is promoted for a test has no slots, and must stay off.
+-- The manager's job. A copy that is promoted for a test is not listed, or has no slots, and must stay off.
 CREATE FUNCTION streams_catalog.take_over() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    usable text[];
+    own_name text;
+usable text[];
 BEGIN
     IF NOT EXISTS (TABLE streams_catalog.standby) OR NOT streams_catalog.is_promoted() THEN
+        RETURN;
+    END IF;
+    own_name := streams_catalog.former_standby_name();
+    IF (own_name = '*' OR own_name IN (SELECT slot_name FROM streams_catalog.standby)) IS NOT TRUE THEN
         RETURN;
     END IF;
     usable := ARRAY(SELECT slot_name FROM pg_replication_slots WHERE wal_status <> 'lost' AND restart_lsn IS NOT NULL);
     IF NOT coalesce(
         (SELECT bool_or(streams_catalog.slot_name(process_id) = ANY (usable)) FROM streams_catalog.capture
          WHERE first_scn IS NOT NULL),
-        EXISTS (SELECT FROM streams_catalog.standby
-                WHERE slot_name = current_setting('primary_slot_name')
-                   OR slot_name IN (SELECT slot_name FROM pg_replication_slots))) THEN
+        own_name <> '*' OR EXISTS (SELECT FROM streams_catalog.standby
+                                   WHERE slot_name IN (SELECT slot_name FROM pg_replication_slots))) THEN
         RETURN;
     END IF;
     -- A parent's slot stays behind its clones', which Patroni does not know.
@@ -139,11 +143,17 @@ END
 $$;
 
 -- At an old primary that has learnt of its successor. With no directory in its place, it is a copy that owns no slot.
-CREATE FUNCTION streams_catalog.step_down() RETURNS void LANGUAGE plpgsql AS $$
+-- The word comes from a propagation's destination, so it counts only if that propagation's user could drop everything.
+CREATE FUNCTION streams_catalog.step_down(told_user regrole) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
+    IF EXISTS (SELECT FROM streams_catalog.queue WHERE NOT pg_has_role(told_user, owner, 'USAGE'))
+       OR EXISTS (SELECT FROM streams_catalog.build WHERE NOT pg_has_role(told_user, owner, 'USAGE')) THEN
+        RETURN false;
+    END IF;
     SET LOCAL synchronous_commit = local;
     UPDATE streams_catalog.queue SET place = split_part(place, ':', 1) || ':';
     PERFORM streams_catalog.disable_copies();
     RAISE WARNING 'a standby has taken over this database''s streams, so they end here and their slots are dropped';
+    RETURN true;
 END
 $$;

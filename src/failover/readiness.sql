@@ -13,16 +13,17 @@ CREATE FUNCTION streams_catalog.patroni_lines(with_slots boolean) RETURNS text L
         SELECT E'slots:\n' || string_agg(format('  %s: {type: logical, plugin: pg_streams, database: %s}',
                                                 streams_catalog.slot_name(process_id), to_json(current_database())),
                                          E'\n' ORDER BY process_id)
-        FROM streams_catalog.capture WHERE parent_id IS NULL AND with_slots))
+        FROM streams_catalog.capture WHERE parent_id IS NULL AND with_slots
+          AND current_setting('server_version_num')::int < 170000))
 $$;
 
 CREATE FUNCTION streams_catalog.missing_slot_reason(slot text) RETURNS text LANGUAGE sql AS $$
     SELECT format('it has no usable copy of slot %s yet. ', slot) || CASE
-        WHEN streams_catalog.patroni_configuration() -> 'slots' ? slot
-            THEN 'Patroni makes one, which is usable once the capture has moved on. That takes up to a minute.'
-        WHEN streams_catalog.patroni_configuration() IS NULL AND current_setting('server_version_num')::int >= 170000
+        WHEN current_setting('server_version_num')::int >= 170000
             THEN 'There, pg_streams must be in shared_preload_libraries, sync_replication_slots and hot_standby_feedback '
                  'must be on, and primary_conninfo must have a dbname. The copy then takes up to a minute.'
+        WHEN streams_catalog.patroni_configuration() -> 'slots' ? slot
+            THEN 'Patroni makes one, which is usable once the capture has moved on. That takes up to a minute.'
         ELSE E'Patroni copies it if its configuration has these lines (patronictl edit-config):\n'
              || streams_catalog.patroni_lines(with_slots => true) END
 $$;
@@ -41,7 +42,7 @@ LANGUAGE sql AS $$
                                              'output_plugin_libraries and pg_streams.enabled.'
         WHEN copied_scn > stand.slot_scn THEN 'its copy of the slot is past what a destination still needs. Wait until '
                                               'the stream has caught up.'
-        WHEN physical.restart_lsn < stand.enqueued_scn
+        WHEN (SELECT flush_lsn FROM pg_stat_replication WHERE pid = physical.active_pid) < stand.enqueued_scn
             THEN 'it lacks changes that were sent before it was listed. Wait until it has caught up.' END
     FROM (SELECT) AS one_row
     LEFT JOIN pg_replication_slots physical ON physical.slot_name = standby
@@ -78,10 +79,19 @@ CREATE FUNCTION streams_catalog.failover_findings() RETURNS SETOF streams_catalo
         WHERE state = 'streaming' AND slot_type IS DISTINCT FROM 'logical' AND replay_lsn IS NOT NULL)
     SELECT 'WARNING', 'database', 'has standbys, but a failover would end its streams', CASE
                WHEN count(slot_name) = 0 THEN '-- Give each standby a primary_slot_name, and call streams_adm.enable_failover.'
-               ELSE streams_catalog.remark('The streams then wait for each of these. Leave out any that is never promoted.',
-                                           format('SELECT streams_adm.enable_failover(%L);', string_agg(slot_name, ', '))) END
-    FROM streaming WHERE EXISTS (TABLE streams_catalog.capture) AND NOT EXISTS (TABLE streams_catalog.standby)
-    HAVING count(*) > 0
+               ELSE streams_catalog.remark(
+                   'The streams then wait for each of these. Leave out any that is never promoted, and add the name that '
+                   'this server will have as a standby.',
+                   format('SELECT streams_adm.enable_failover(%L);', array_to_string(
+                       array_agg(slot_name::text) || ARRAY(SELECT slot_name FROM streams_catalog.standby), ', '))) END
+    FROM streaming WHERE EXISTS (TABLE streams_catalog.capture)
+    HAVING count(*) > 0 AND bool_or(slot_name IN (SELECT slot_name FROM streams_catalog.standby)) IS NOT TRUE
+    UNION ALL
+    SELECT 'WARNING', 'server', format('has slot %s in Patroni''s configuration, and no capture that releases its WAL', name),
+           '-- Remove its line with patronictl edit-config.'
+    FROM jsonb_path_query(streams_catalog.patroni_configuration(), '$.slots.keyvalue().key', silent => true) AS key,
+         btrim(key::text, '"') AS name
+    WHERE starts_with(name, streams_catalog.slot_name(NULL)) AND name NOT IN (SELECT streams_catalog.owned_slots())
     UNION ALL
     SELECT 'ERROR', 'standby ' || slot_name, 'is away, and the streams wait for it', streams_catalog.remark(
                'Start it. If it will be away for long, set is_gone to true.',

@@ -20,7 +20,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// In the data directory, while the slots there are a primary's own: its timeline.
+// In the data directory, while the slots there are a primary's own: its timeline, and what it was called as a standby.
 constexpr const char* kTimelineFile = "pg_streams.timeline";
 
 std::vector<ReplicationSlotPersistentData> our_slots() {
@@ -42,22 +42,21 @@ std::vector<ReplicationSlotPersistentData> our_slots() {
 
 // They would hold WAL for ever, and stand in the way of copies of the new primary's. A primary that is only restarted
 // as a standby may be promoted again, so they go only once this server follows a later timeline.
-// Returns whether none are left.
-bool drop_former_slots() {
+void drop_former_slots() {
   TimeLineID own = 0;
-  if (!(std::ifstream(kTimelineFile) >> own)) return true;
-  const auto slots = our_slots();
+  if (!(std::ifstream(kTimelineFile) >> own)) return;
+  auto slots = our_slots();
+  std::erase_if(slots, pg::is_synchronized_copy);
   TimeLineID followed = 0;
   GetXLogReplayRecPtr(&followed);
-  if (!slots.empty() && !(followed > own && WalRcvStreaming() && RecoveryInProgress())) return false;
+  if (!slots.empty() && !(followed > own && WalRcvStreaming() && RecoveryInProgress())) return;
   for (const ReplicationSlotPersistentData& slot : slots) {
-    if (pg::is_synchronized_copy(slot)) continue;
     pg::report(LOG,
                cat("dropping replication slot \"", NameStr(slot.name), "\", since another server is the primary now"));
     pg::call([&] { ReplicationSlotDrop(NameStr(slot.name), false); });
   }
-  unlink(kTimelineFile);
-return true;
+  // One that is not following anybody yet may be the primary itself, restarted.
+  if (WalRcvStreaming()) unlink(kTimelineFile);
 }
 
 // Without a snapshot from where it restarts, decoding may be unable to give the first transactions. The server's own
@@ -90,8 +89,8 @@ class Reporter {
       positions += cat(",", NameStr(slot.name), "=", Scn{slot.confirmed_flush});
     }
     // The primary goes only by what it has heard since this server last connected.
-if (!WalRcvStreaming()) return reported_.clear();
-if (names == reported_ && (names.empty() || pg::Clock::now() < next_report_)) return;
+    if (!WalRcvStreaming()) return reported_.clear();
+    if (names == reported_ && (names.empty() || pg::Clock::now() < next_report_)) return;
     send_slot_report(cat(can_capture() ? "" : ",cannot_capture", positions));
     next_report_ = pg::Clock::now() + kSlotReportInterval;
     reported_ = names;
@@ -105,10 +104,17 @@ if (names == reported_ && (names.empty() || pg::Clock::now() < next_report_)) re
 }  // namespace
 
 void watch_while_standby() {
+  // Whoever promotes the server may clear the setting.
+  std::string name = PrimarySlotName;
   for (Reporter reporter; RecoveryInProgress(); pg::wait(250ms)) {
-    if (drop_former_slots()) reporter.report_if_due();
+    if (PrimarySlotName[0] != '\0') name = PrimarySlotName;
+    drop_former_slots();
+    reporter.report_if_due();
   }
-  std::ofstream(kTimelineFile) << GetWALInsertionTimeLine() << '\n';
+  TimeLineID known = 0;
+  std::ifstream(kTimelineFile) >> known;
+  if (known == GetWALInsertionTimeLine()) return;
+  std::ofstream(kTimelineFile) << GetWALInsertionTimeLine() << ' ' << (name.empty() && known != 0 ? "*" : name) << '\n';
 }
 
 }  // namespace streams::failover

@@ -40,6 +40,17 @@ LocalLsn durable_wal() {
   return LocalLsn{durable};
 }
 
+LocalLsn flushed_through(pid_t sender) {
+  XLogRecPtr flushed = InvalidXLogRecPtr;
+  for (int i = 0; i < max_wal_senders; ++i) {
+    WalSnd& state = WalSndCtl->walsnds[i];
+    SpinLockAcquire(&state.mutex);
+    if (state.pid == sender) flushed = state.flush;
+    SpinLockRelease(&state.mutex);
+  }
+  return LocalLsn{flushed};
+}
+
 std::optional<Scn> find_record(Scn from, bool (*is_wanted)(XLogReaderState*)) {
   const XLogRecPtr end = raw(flush_wal());
   if (raw(from) >= end) return std::nullopt;

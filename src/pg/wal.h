@@ -17,6 +17,9 @@ LocalLsn flush_later();
 // How much WAL is flushed here, and on the synchronous standbys if there are any.
 LocalLsn durable_wal();
 
+// How much WAL the standby of that WAL sender has reported as flushed.
+LocalLsn flushed_through(pid_t sender);
+
 // The start of the first wanted record from the SCN on, if the WAL written so far has one. A slot must hold that WAL.
 std::optional<Scn> find_record(Scn from, bool (*is_wanted)(XLogReaderState*));
 

@@ -71,9 +71,8 @@ FarLane attach(const runtime::Worker& worker, Destination& destination, const st
   // The request tells of this start of the server, which a standby must know too. If that is away for good, it may be
   // the primary by now.
   runtime::await_standbys([&] {
-    if (destination.call(queries::kHasSuccessor, {request}) != "true") return;
-    queries::step_down();
-    proc_exit(0);
+    if (destination.call(queries::kHasSuccessor, {request}) == "true" && queries::step_down(worker.user()))
+      proc_exit(0);
   });
   // The lane must have committed before the destination's manager can open it.
   const std::string lane_id = open_far_lane(destination, request);

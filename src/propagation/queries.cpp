@@ -79,7 +79,7 @@ std::string streams(std::int32_t propagation_id) {
                                       propagation_id);
 }
 
-void step_down() { pg::execute("SELECT streams_catalog.step_down()"); }
+bool step_down(Oid user) { return pg::query_value<bool>("SELECT streams_catalog.step_down($1::regrole)", user); }
 
 bool has_capture_here(std::int32_t lane_id) {
   return pg::query_value<bool>("SELECT capture_id IS NOT NULL FROM streams_catalog.lane WHERE lane_id = $1", lane_id);

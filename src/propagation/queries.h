@@ -79,8 +79,8 @@ std::string history_token(std::int32_t lane_id);
 // The streams that the propagation still has, as further keys for greeting().
 std::string streams(std::int32_t propagation_id);
 
-// For an old primary whose standby has taken over.
-void step_down();
+// For an old primary whose standby has taken over. False if that user's destination has no say.
+bool step_down(Oid user);
 bool has_capture_here(std::int32_t lane_id);
 
 // At the receiver: where a lane will stand once the manager has opened it.

@@ -6,6 +6,7 @@
 #include "pg/wait.h"
 #include "pg/wal.h"
 #include "runtime/registry.h"
+#include "pg/function.h"
 
 namespace streams::runtime {
 namespace {
@@ -19,18 +20,12 @@ StandbyList listed_standbys() {
   return database != nullptr ? database->standbys : StandbyList{};
 }
 
-// A physical slot's restart_lsn is what its standby has reported as flushed.
+// The slot's own position would not do: a slot that is made anew starts wherever the last checkpoint did.
 std::optional<LocalLsn> flushed_by(const StandbyList::Entry& standby) {
-  ReplicationSlot* slot = SearchNamedReplicationSlot(NameStr(standby.slot_name), false);
-  LocalLsn flushed{};
-  bool is_connected = false;
-  if (slot != nullptr) {
-    SpinLockAcquire(&slot->mutex);
-    flushed = LocalLsn{slot->data.restart_lsn};
-    is_connected = slot->active_pid != 0;
-    SpinLockRelease(&slot->mutex);
-  }
-  return standby.is_awaited || is_connected ? std::optional(flushed) : std::nullopt;
+  const ReplicationSlot* slot = SearchNamedReplicationSlot(NameStr(standby.slot_name), false);
+  const pid_t sender = slot != nullptr ? slot->active_pid : 0;
+  if (sender != 0) return pg::flushed_through(sender);
+  return standby.is_awaited ? std::optional(LocalLsn{}) : std::nullopt;
 }
 
 }  // namespace
@@ -69,6 +64,11 @@ void await_standbys(const std::function<void()>& meanwhile) {
     meanwhile();
     next_call = pg::Clock::now() + 1s;
   }
+}
+
+STREAMS_FUNCTION(receiver_await_standbys) {
+  await_standbys();
+  return BoolGetDatum(has_standbys());
 }
 
 }  // namespace streams::runtime

@@ -190,6 +190,7 @@ void Copier::take_answer(const Step& step, const std::optional<std::string>& ans
     record(table, CopyStatus::Error);
   } else if (step.stage != Stage::Reading && is_done) {
     runtime::reach(runtime::FaultPoint::CopyAfterTableClosed);
+    set_up_.await_standbys_of_destination();
     table.stage = Stage::Over;
     record(table, CopyStatus::Done);
   }

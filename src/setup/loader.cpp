@@ -12,6 +12,7 @@
 #include "table_code/fire_once.h"
 #include "setup/queries.h"
 #include "setup/loader.h"
+#include "runtime/standbys.h"
 
 namespace streams::setup {
 namespace {
@@ -73,7 +74,9 @@ void for_each_batch(std::string_view pack, const std::function<void(format::Batc
   decode_pack(pack, decoder, [&](format::Batch& batch, bool /*has_next*/) { visit(batch); });
 }
 
-void write_rows(std::int32_t apply_id, std::string_view pack, const std::function<void(format::Batch&)>& choose) {
+std::int64_t write_rows(std::int32_t apply_id, std::string_view pack,
+                        const std::function<void(format::Batch&)>& choose) {
+  std::int64_t count = 0;
   for_copied_rows(apply_id, [&](const auto& context, Admission& admission, format::BatchDecoder& decoder) {
     apply::Applier applier(admission, context, apply::Pace::Fast);
     decode_pack(pack, decoder, [&](format::Batch& batch, bool has_next) {
@@ -81,7 +84,9 @@ void write_rows(std::int32_t apply_id, std::string_view pack, const std::functio
       applier.apply(batch.sections, has_next);
     });
     applier.finish();
+    count = admission.admitted_count();
   });
+  return count;
 }
 
 // The source has truncated nothing, so no handler hears of it.

@@ -279,7 +279,7 @@ BEGIN
             MESSAGE = format('table %s is already being copied to %s', relation, target.link_name),
             HINT = 'Wait for that with streams_adm.wait_for_sync.';
     END IF;
-    options := earlier.options - '{is_way_back, is_repair, left_out}'::text[] || jsonb_build_object(
+    options := earlier.options - '{is_way_back, is_repair, left_out, set_up}'::text[] || jsonb_build_object(
         'mode', 'RESYNC', 'bi_directional', false, 'apply_name', target.apply_name,
         'capture_id', target.capture_id, 'propagation_id', target.propagation_id);
     PERFORM streams_catalog.check_both_ends(ARRAY[scope], ARRAY[relation::oid], NULL, options);

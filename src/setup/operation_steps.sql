@@ -35,6 +35,8 @@ CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb ST
         'large_objects', ARRAY(SELECT oid FROM pg_largeobject_metadata
                                WHERE mode IN ('RESETLOGS', 'NONE') AND streams_catalog.global_scope() = ANY (scopes))::text,
 'start_scn', first.start_scn,
+        'set_up', ARRAY(SELECT streams_catalog.arriving_name(options, s)
+                        FROM unnest(streams_catalog.scopes_from(options -> 'set_up')) AS s),
         'other_streams', ARRAY(SELECT stream_id FROM streams_catalog.capture
                                WHERE capture_id NOT IN (process_id, coalesce(parent_id, process_id))),
         'scopes', ARRAY(SELECT streams_catalog.arriving_name(options, s) FROM unnest(scopes) AS s),

@@ -12,6 +12,7 @@ namespace streams::setup::queries {
 inline constexpr const char* kBeginSession =
     R"(SELECT streams.set_tag('\x00'), set_config('synchronous_commit', 'on', false))";
 inline constexpr const char* kPing = "SELECT true";
+inline constexpr const char* kAwaitStandbys = "SELECT streams_catalog.receiver_await_standbys()::text";
 inline constexpr const char* kGlobalName = "SELECT streams_catalog.receiver_global_name()";
 inline constexpr const char* kPrepare = "SELECT streams_catalog.receiver_prepare($1::jsonb)";
 inline constexpr const char* kNoteRowVersions = "SELECT streams_catalog.receiver_note_row_versions($1::jsonb)";
@@ -67,6 +68,8 @@ struct Load {
   bool is_missing = false;
   LoadState state = LoadState::Loading;
   Scn done_scn = kNoScn;
+  // Whether the apply may have written changes to the table that are newer than the snapshot.
+  bool is_late = false;
 };
 
 struct WiderScope {

@@ -34,9 +34,11 @@ LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM streams_catalog.split WHERE process_id = target.propagation_id AND cloned_capture_id IS NOT NULL;
     PERFORM streams_catalog.renew_capture(target.capture_id), streams_catalog.subscribe_missing();
-    UPDATE streams_catalog.subscription SET (scn, start_scn) = (start, start)
-    WHERE process_id = target.propagation_id
-      AND lane_id = (SELECT lane_id FROM streams_catalog.lane WHERE capture_id = target.capture_id);
+    -- The slot may have passed `start` meanwhile.
+    PERFORM streams_catalog.suspend_queue_release();
+    UPDATE streams_catalog.subscription s SET (scn, start_scn) = (greatest(start, held.scn), greatest(start, held.scn))
+    FROM streams_catalog.lane JOIN streams_catalog.lane_start AS held USING (lane_id)
+    WHERE process_id = target.propagation_id AND s.lane_id = lane.lane_id AND capture_id = target.capture_id;
     -- Shared memory takes a subscriber's position from the catalog only for a new lane.
     UPDATE streams_catalog.lane SET incarnation = DEFAULT WHERE capture_id = target.capture_id;
     PERFORM propagation_adm.start_propagation(name) FROM streams_catalog.process
@@ -62,16 +64,34 @@ BEGIN
 END
 $$;
 
--- Rows cannot be repaired in a table whose columns differ. Other differences are only told. A missing table is made.
+-- What both the capture's and the propagation's rules name.
+CREATE FUNCTION streams_catalog.ruled_scopes(target streams_catalog.destination) RETURNS streams_catalog.scope[]
+STABLE LANGUAGE sql AS $$
+    WITH named AS MATERIALIZED (
+        SELECT DISTINCT process_id, (schema_name, object_name)::streams_catalog.scope AS scope
+        FROM streams_catalog.effective_rule
+        WHERE process_id IN (target.capture_id, target.propagation_id) AND NOT is_negative AND rule_type IS DISTINCT FROM 'DDL')
+    SELECT ARRAY(
+        SELECT scope FROM named GROUP BY scope HAVING count(*) = 2
+        UNION
+        SELECT narrow.scope FROM named narrow JOIN named wide ON wide.process_id <> narrow.process_id
+        WHERE (wide.scope).object_name IS NULL
+          AND streams_catalog.covers(wide.scope, (narrow.scope).schema_name, (narrow.scope).object_name))
+$$;
+
+-- Rows cannot be repaired in a table that lacks a column or a partition. Other differences are only told. A missing
+-- table is made.
 CREATE FUNCTION streams_catalog.report_definitions(terms jsonb, findings text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     found record;
 BEGIN
     SELECT string_agg(format('%s %s: %s', object_type, object_name, left(difference, 200)), E'\n' ORDER BY place) AS words,
            string_agg(advice, E'\n' ORDER BY place) AS statements,
-           bool_or(object_type = 'table column' AND difference = 'is missing at the destination') AS is_refusal
-    INTO found FROM streams_catalog.definition_differences(terms)
-    WHERE object_type <> 'role' AND (object_type, difference) <> ('table', 'is missing at the destination')
+           bool_or(object_type IN ('table', 'table column') AND difference = 'is missing at the destination') AS is_refusal
+    INTO found
+    FROM streams_catalog.without_partitions_of_missing(ARRAY(SELECT streams_catalog.definition_differences(terms)))
+    WHERE object_type <> 'role'
+      AND ((object_type, difference) <> ('table', 'is missing at the destination') OR advice ~ 'PARTITION OF')
       AND difference !~ '^its (owner|privileges)';
     IF findings <> '{}' OR found.is_refusal THEN
         RAISE object_not_in_prerequisite_state USING
@@ -91,10 +111,14 @@ DECLARE
         (SELECT d FROM streams_catalog.destination d WHERE propagation_id = sender.process_id);
     -- Before the tables are listed, so that any other arrives with the stream.
     start pg_lsn := streams_catalog.flush_wal();
-    -- A set-up that has not made its definitions yet goes on as it is.
-    unstarted streams_catalog.scope[] := ARRAY(
-        SELECT unnest(scopes) FROM streams_catalog.operation
-        WHERE propagation_id = sender.process_id AND mode <> 'RESYNC' AND step IN ('PREPARE', 'DEFINE'));
+    -- A copy that has not made its definitions yet goes on as it is.
+    unstarted int[] := ARRAY(
+        SELECT operation_id FROM streams_catalog.operation
+        WHERE propagation_id = sender.process_id AND mode IN ('SINGLE_SCN', 'ONE_BY_ONE', 'DDL_ONLY')
+          AND step IN ('PREPARE', 'DEFINE'));
+    set_up streams_catalog.scope[] := ARRAY(
+        SELECT unnest(o.scopes) FROM streams_catalog.operation o
+        WHERE propagation_id = sender.process_id AND mode <> 'RESYNC' AND operation_id <> ALL (unstarted));
     options jsonb;
     answer jsonb;
     terms jsonb;
@@ -122,15 +146,23 @@ BEGIN
         (options || jsonb_build_object('source_database', streams_catalog.global_name()))::text);
 
     terms := streams_catalog.comparison_terms(target.link_name, sender, NULL);
+    scopes := ARRAY(
+        SELECT s FROM unnest(streams_catalog.with_renamed(set_up || streams_catalog.ruled_scopes(target))) AS s
+        WHERE streams_catalog.missing_object(s) IS NULL
+        EXCEPT SELECT s FROM streams_catalog.operation o, unnest(o.scopes) AS s WHERE operation_id = ANY (unstarted));
+    terms := terms || jsonb_build_object('scopes', scopes);
     shapes := streams_catalog.table_shapes(terms);
-    scopes := ARRAY(SELECT DISTINCT s FROM unnest(streams_catalog.scopes_from(terms -> 'scopes')) AS s
-                    WHERE streams_catalog.missing_object(s) IS NULL AND s <> ALL (unstarted));
-    left_out := unstarted || ARRAY(SELECT streams_catalog.scope_of((shape ->> 'relation')::oid)
-                                   FROM jsonb_array_elements(shapes) AS shape WHERE shape ? 'is_discarded');
+    -- A destination that was set back may have lost the rules that a set-up gave it.
+    left_out := ARRAY(
+        SELECT s FROM jsonb_array_elements(shapes) AS shape, streams_catalog.scope_of((shape ->> 'relation')::oid) AS s
+        WHERE shape ? 'is_discarded' AND NOT (shape -> 'lacks_rule' = 'true' AND streams_catalog.any_covers(set_up, s))
+        UNION ALL
+        SELECT (schema_name, object_name)::streams_catalog.scope FROM streams_catalog.table_copy
+        WHERE operation_id = ANY (unstarted));
     tables := ARRAY(SELECT streams_catalog.copied_tables(scopes) EXCEPT SELECT streams_catalog.tables_in(left_out));
-    options := options || jsonb_build_object('apply_name', answer -> 'apply_name', 'left_out', left_out);
+    options := options || jsonb_build_object('apply_name', answer -> 'apply_name', 'left_out', left_out, 'set_up', set_up);
     PERFORM streams_catalog.report_definitions(
-        streams_catalog.with_left_out(terms, shapes) || jsonb_build_object('scopes', scopes),
+        streams_catalog.with_left_out(terms, shapes),
         ARRAY(SELECT format('at %s, %s', target.link_name, jsonb_array_elements_text(answer -> 'findings'))));
     PERFORM streams_catalog.check_both_ends(scopes, tables, NULL, options);
 
@@ -140,7 +172,7 @@ BEGIN
     DELETE FROM streams_catalog.process WHERE process_id = target.worker_id;
     DELETE FROM streams_catalog.operation WHERE propagation_id = sender.process_id AND mode = 'RESYNC';
     DELETE FROM streams_catalog.table_copy
-    WHERE propagation_id = sender.process_id AND NOT streams_catalog.any_covers(unstarted, (schema_name, object_name));
+    WHERE propagation_id = sender.process_id AND operation_id <> ALL (unstarted);
     UPDATE streams_catalog.operation
     SET step = CASE step WHEN 'COPY' THEN 'FINISH' ELSE step END, scn = CASE WHEN step <> 'DEFINE' THEN scn END
     WHERE propagation_id = sender.process_id;

@@ -112,7 +112,7 @@ class Round {
     pg::in_transaction([&] {
       for (Table& table : tables_) {
         const std::optional<std::int32_t> copy_id = record_table(table);
-        if (!copy_id || (is_one_by_one() && !copies.empty())) continue;
+        if (!copy_id || table.load.is_late || (is_one_by_one() && !copies.empty())) continue;
         copies.push_back({*copy_id, table.load.id, std::move(table.reader)});
         if (operation_.is_repair) copies.back().digest.emplace(raw(scn), copies.back().reader.pages());
         if (copies.back().reader.is_small() && !operation_.is_repair) copies.back().stage = TableCopy::Stage::Whole;

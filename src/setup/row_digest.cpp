@@ -96,25 +96,28 @@ std::vector<bool> BucketSums::differences_from(std::string_view other) const {
 SourceDigest::SourceDigest(std::uint64_t seed, std::int64_t pages)
     : terms_{.seed = seed,
              .differs = std::vector<bool>(std::clamp<std::int64_t>(kBucketsPerPage * pages, 1, kMostBuckets))},
-      hasher_(seed),
-      sums_(terms_) {}
+      hasher_(seed) {}
 
 bool SourceDigest::take(const format::Change& change) {
   const std::uint64_t hash = hasher_.hash(change);
-  if (!sums_) {
+  if (is_compared_) {
     terms_.sent_rows += terms_.is_in_doubt(hash) ? 1 : 0;
     return terms_.is_in_doubt(hash);
   }
   if (terms_.columns.empty()) {
     for (const format::Column& column : change.table->columns) terms_.columns.push_back(column.name);
   }
+  if (!sums_) sums_.emplace(terms_);
   sums_->add(hash);
   return false;
 }
 
 bool SourceDigest::compare(std::string_view destination_sums) {
+  is_compared_ = true;
   if (destination_sums.empty()) terms_.columns.clear();
-  terms_.differs = std::exchange(sums_, std::nullopt).value_or(BucketSums(terms_)).differences_from(terms_.columns.empty() ? "" : destination_sums);
+  terms_.differs = std::exchange(sums_, std::nullopt)
+                       .value_or(BucketSums(terms_))
+                       .differences_from(terms_.columns.empty() ? "" : destination_sums);
   return std::ranges::count(terms_.differs, true) > 0;
 }
 

@@ -88,7 +88,9 @@ class SourceDigest {
  private:
   DigestTerms terms_;
   ChangeHasher hasher_;
+  // Only during the first reading, since thousands of tables may be waiting for theirs.
   std::optional<BucketSums> sums_;
+  bool is_compared_ = false;
 };
 
 }  // namespace streams::setup

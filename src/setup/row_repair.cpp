@@ -77,7 +77,7 @@ class Repair {
   void insert_missing_rows() {
     std::size_t number = 0;
     for (const std::int32_t range : ranges_) {
-      write_rows(apply_id_, queries::stored_range(load_id_, range), [&](format::Batch& batch) {
+      inserted += write_rows(apply_id_, queries::stored_range(load_id_, range), [&](format::Batch& batch) {
         for (format::Batch::Section& section : batch.sections) {
           std::size_t kept = 0;
           for (const format::Change& change : section.changes) {
@@ -85,7 +85,6 @@ class Repair {
             ++number;
           }
           section.changes = section.changes.first(kept);
-          inserted += static_cast<std::int64_t>(kept);
         }
       });
     }

@@ -41,6 +41,11 @@ std::optional<std::string> SetUp::ask(const char* sql, const link::Connection::R
   return control_->query(sql, parameters).at(0).at(0);
 }
 
+void SetUp::await_standbys_of_destination() {
+  if (pg::Clock::now() < next_standby_check_) return;
+  if (ask(queries::kAwaitStandbys, {}) != "true") next_standby_check_ = pg::Clock::now() + 1s;
+}
+
 bool SetUp::prepare_new_operations() {
   if (worker_.is_stale()) {
     worker_.refresh();
@@ -69,6 +74,7 @@ bool SetUp::prepare(std::int32_t operation_id) {
     preparation = queries::preparation(operation_id);
     if (preparation.request.empty()) return;
     const std::string apply_name = ask(queries::kPrepare, {preparation.request}).value_or("");
+    await_standbys_of_destination();
     queries::set_step(operation_id, preparation.equal_at ? Step::Finish : Step::Define);
     if (preparation.equal_at) queries::mark_all_copied(operation_id, *preparation.equal_at);
     queries::note_prepared(route_.propagation_id, apply_name);

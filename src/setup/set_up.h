@@ -23,6 +23,9 @@ class SetUp {
   // The first value of a statement at the destination.
   std::optional<std::string> ask(const char* sql, const link::Connection::Row& parameters);
 
+  // Call it before recording a step that the destination has taken, which a failover there must not take back.
+  void await_standbys_of_destination();
+
   // Prepares the destination for the operations that have been added, since the stream stands still until then. Call it
   // often, between transactions. Returns false if one has to wait for its capture.
   bool prepare_new_operations();
@@ -44,6 +47,8 @@ class SetUp {
   pg::Milliseconds network_timeout_{};
   std::optional<std::string> shown_;
   bool is_prepared_ = false;
+  // A destination with no standbys is asked again only after a while, and not for each of thousands of tables.
+  pg::Clock::time_point next_standby_check_;
 };
 
 }  // namespace streams::setup

@@ -40,11 +40,12 @@ $$;
 
 -- At the source, for that function's answer: what is still awaited, if anything.
 CREATE FUNCTION streams_catalog.way_back_obstacle(answer jsonb) RETURNS text STABLE LANGUAGE sql AS $$
-    SELECT format('%s to reach SCN %s of %s, so that the copy has the rows that were written there',
-                  streams_catalog.label(p), answer ->> 'scn', source_database)
+    SELECT format('%s to %s, so that the copy has the rows that were written at %s', streams_catalog.label(p),
+                  CASE WHEN s.scn < (answer ->> 'scn')::pg_lsn THEN 'reach SCN ' || (answer ->> 'scn')
+                       ELSE 'have an empty error queue' END, source_database)
     FROM streams_catalog.subscription s JOIN streams_catalog.lane USING (lane_id)
     JOIN streams_catalog.process p USING (process_id)
-    WHERE streams_type = 'APPLY' AND source_database = answer ->> 'database' AND s.scn < (answer ->> 'scn')::pg_lsn
+    WHERE streams_type = 'APPLY' AND source_database = answer ->> 'database' AND (s.scn < (answer ->> 'scn')::pg_lsn OR process_id IN (SELECT process_id FROM streams_catalog.apply_error))
     LIMIT 1
 $$;
 

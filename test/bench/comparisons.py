@@ -8,6 +8,7 @@ from .catch_up import catch_up, catch_up_watching_memory, writing
 from .general_workloads import GENERAL, GROWING
 from .initial_copy import LargeTable, initial_copy
 from .migration import SmallTables, VeryManyPartitions, VeryManyTables, copy_database, cut_over
+from .repair import MillionRows, repair
 from .quiet import Markers, idling, lone_transactions
 from .replicators import Native, Pglogical, PgStreams, Replicator
 from .rig import Figures
@@ -35,7 +36,9 @@ COMPARISONS = {
     "copy": Comparison("The initial copy", [LargeTable], [PgStreams, Native], procedure=initial_copy),
     "database": Comparison("Copying a database of small tables", [SmallTables, VeryManyTables, VeryManyPartitions],
                            [PgStreams, variants.PgDump], ["seconds", "peak private MB of a process"], copy_database),
-    "cut_over": Comparison("The cut-over", [Oltp], [PgStreams], ["longest pause, seconds"], cut_over),
+    "repair": Comparison("Repairing a gap", [MillionRows], [PgStreams],
+                         ["seconds of the copy", "seconds of the repair", "percent of the table sent"], repair),
+"cut_over": Comparison("The cut-over", [Oltp], [PgStreams], ["longest pause, seconds"], cut_over),
     "latency": Comparison("Commit to visible, for lone transactions", [Markers], [PgStreams, Native],
                           ["median, ms", "99th percentile, ms"], lone_transactions),
     "idle": Comparison("Idle, all workers at both ends", [Markers], [PgStreams], ["percent of a core"], idling),

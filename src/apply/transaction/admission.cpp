@@ -86,6 +86,7 @@ void Admission::admit(format::Change& change, const format::Transaction& transac
   if (results.empty()) return;
   if (verdict.is_ddl) events_.note_statement(change, commit_scn);
   if (verdict.instantiation_scn || uninstantiated == Uninstantiated::Refuse) check_complete(verdict, *change.table);
+  admitted_count_ += std::ssize(results);
   for (format::Change* result : results) {
     admitted.push_back(
         {result, result->table == change.table ? verdict.target_names : names_of(*result->table, verdict)});

@@ -57,6 +57,8 @@ class Admission {
   // commit. Needs no reload().
   std::span<const format::TableName> names_for_retry(const format::Table& source, Scn commit_scn);
 
+  std::int64_t admitted_count() const { return admitted_count_; }
+
   // Frees what admit() has returned.
   void release() {
     evaluator_.release();
@@ -98,6 +100,7 @@ class Admission {
   queue::SubscriptionRow lane_;
   bool takes_copied_rows_ = false;
   std::int32_t released_load_ = 0;
+  std::int64_t admitted_count_ = 0;
   rules::RuleBook rules_;
   // The ids of those that call a function that is not IMMUTABLE.
   std::set<std::int32_t> reading_rules_;

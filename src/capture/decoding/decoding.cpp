@@ -61,6 +61,16 @@ Scn oldest_open_transaction(LogicalDecodingContext* context) {
   return oldest != nullptr ? Scn{oldest->first_lsn} : kEndlessScn;
 }
 
+std::set<TransactionId> open_transactions(LogicalDecodingContext* context) {
+  std::set<TransactionId> open;
+  const dlist_node& head = context->reorder->toplevel_by_lsn.head;
+  for (const dlist_node* next = head.next; next != nullptr && next != &head; next = next->next) {
+    const char* transaction = reinterpret_cast<const char*>(next) - offsetof(ReorderBufferTXN, node);
+    open.insert(reinterpret_cast<const ReorderBufferTXN*>(transaction)->xid);
+  }
+  return open;
+}
+
 std::optional<Commit> commit_in(const XLogReaderState* record) {
   if (XLogRecGetRmid(record) != RM_XACT_ID) return {};
   const int operation = XLogRecGetInfo(record) & XLOG_XACT_OPMASK;

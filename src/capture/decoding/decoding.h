@@ -36,6 +36,9 @@ struct Commit {
   bool is_simple;
 };
 
+// Those of which decoding has met a record, and not the end.
+std::set<TransactionId> open_transactions(LogicalDecodingContext* context);
+
 // The commit that the record just read is, if it is one.
 std::optional<Commit> commit_in(const XLogReaderState* record);
 

@@ -150,9 +150,12 @@ DECLARE
     the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
     asked streams_catalog.load := jsonb_populate_record(NULL::streams_catalog.load, request);
     the_load streams_catalog.load;
+    is_late boolean;
 BEGIN
     INSERT INTO streams_catalog.load (apply_id, schema_name, object_name, is_replacement)
-    VALUES (the_apply.process_id, asked.schema_name, asked.object_name, asked.is_replacement IS TRUE) ON CONFLICT DO NOTHING;
+    VALUES (the_apply.process_id, asked.schema_name, asked.object_name, asked.is_replacement IS TRUE)
+    ON CONFLICT DO NOTHING;
+    is_late := FOUND AND asked.is_replacement;
     SELECT * INTO the_load FROM streams_catalog.load l
     WHERE apply_id = the_apply.process_id AND (schema_name, object_name) = (asked.schema_name, asked.object_name)
     FOR UPDATE;
@@ -178,7 +181,7 @@ BEGIN
     WHERE load_id = the_load.load_id;
     INSERT INTO streams_catalog.loaded_range SELECT the_load.load_id, -1, (request ->> 'replaced_rows')::bytea
     WHERE the_load.is_replacement;
-    RETURN jsonb_build_object('load_id', the_load.load_id, 'state', 'LOADING', 'is_missing',
+    RETURN jsonb_build_object('load_id', the_load.load_id, 'state', 'LOADING', 'is_late', is_late, 'is_missing',
                               asked.definition IS NOT NULL AND streams_catalog.target_of(the_load) IS NULL);
 END
 $$;

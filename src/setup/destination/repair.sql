@@ -38,6 +38,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     source text := request ->> 'source_database';
     scopes streams_catalog.scope[] := streams_catalog.scopes_from(request -> 'scopes');
+    start pg_lsn := request ->> 'start_scn';
 BEGIN
     PERFORM streams_catalog.managed_apply(the_apply.name),
             streams_catalog.check_source_name(the_apply.queue_id, source, streams_catalog.caller());
@@ -46,20 +47,27 @@ BEGIN
     DELETE FROM streams_catalog.lane
     WHERE (queue_id, source_database) = (the_apply.queue_id, source) AND cardinality(route) = 1
       AND NOT request -> 'other_streams' ? stream_id::text;
-    PERFORM streams_catalog.remove_error(error_id) FROM streams_catalog.apply_error WHERE process_id = the_apply.process_id;
-    DELETE FROM streams_catalog.deleted_change WHERE process_id = the_apply.process_id;
-    DELETE FROM streams_catalog.table_note WHERE apply_id = the_apply.process_id;
+    PERFORM streams_catalog.remove_error(error_id) FROM streams_catalog.apply_error
+    WHERE process_id = the_apply.process_id AND lane_id NOT IN (SELECT lane_id FROM streams_catalog.lane);
     DELETE FROM streams_catalog.held_change
-    WHERE load_id IN (SELECT load_id FROM streams_catalog.load WHERE apply_id = the_apply.process_id);
-    UPDATE streams_catalog.load SET scn = NULL WHERE apply_id = the_apply.process_id AND state <> 'LOADING';
-    DELETE FROM streams_catalog.load WHERE apply_id = the_apply.process_id AND state <> 'LOADING' AND object_name IS NULL;
+    WHERE load_id IN (SELECT load_id FROM streams_catalog.load WHERE apply_id = the_apply.process_id)
+      AND lane_id NOT IN (SELECT lane_id FROM streams_catalog.lane);
+    DELETE FROM streams_catalog.deleted_change
+    WHERE process_id = the_apply.process_id AND (object_name IS NULL OR streams_catalog.any_covers(scopes, (schema_name, object_name)));
+    -- Each table's new SCN then settles those of its notes that a copy settles.
+    UPDATE streams_catalog.table_note SET scn = start WHERE apply_id = the_apply.process_id AND scn > start;
+    DELETE FROM streams_catalog.load
+    WHERE apply_id = the_apply.process_id AND state <> 'LOADING' AND streams_catalog.any_covers(scopes, (schema_name, object_name));
 
-    DELETE FROM streams_catalog.instantiation
-    WHERE source_database = source AND streams_catalog.any_covers(scopes, (schema_name, object_name))
-      AND NOT streams_catalog.any_covers(streams_catalog.scopes_from(request -> 'left_out'), (schema_name, object_name));
     -- Tables that are created from now on arrive with the stream.
-    PERFORM streams_catalog.set_loaded_scn(the_apply.process_id, scope, (request ->> 'start_scn')::pg_lsn)
-    FROM unnest(scopes) AS scope WHERE object_name IS NULL;
+    DELETE FROM streams_catalog.instantiation
+    WHERE source_database = source AND object_name IS NOT NULL AND streams_catalog.any_covers(scopes, (schema_name, object_name))
+      AND NOT streams_catalog.any_covers(streams_catalog.scopes_from(request -> 'left_out'), (schema_name, object_name));
+    UPDATE streams_catalog.instantiation SET (scn, set_time) = (start, NULL)
+    WHERE source_database = source AND object_name IS NULL AND streams_catalog.any_covers(scopes, (schema_name, NULL));
+    INSERT INTO streams_catalog.instantiation
+    SELECT source, schema_name, NULL, start, true FROM unnest(streams_catalog.scopes_from(request -> 'set_up'))
+    WHERE object_name IS NULL ON CONFLICT DO NOTHING;
     PERFORM streams_catalog.start_process(the_apply) WHERE the_apply.status = 'ABORTED';
 END
 $$;

@@ -75,9 +75,10 @@ BEGIN
     WHERE the_apply.process_id <> ALL (known);
     FOR statement IN
         SELECT streams_catalog.rule_statements(
-            CASE WHEN the_apply.process_id = ANY (known) THEN the_apply END, scopes, (request -> 'include_ddl')::boolean,
-            'rules', format('%L, %L, %L, source_database => %L', 'apply', the_apply.name, queue_name, source))
-        WHERE NOT (request ? 'is_repair' AND the_apply.process_id = ANY (known))
+            CASE WHEN the_apply.process_id = ANY (known) THEN the_apply END,
+            CASE WHEN request ? 'is_repair' THEN streams_catalog.scopes_from(request -> 'set_up') ELSE scopes END,
+            (request -> 'include_ddl')::boolean, 'rules',
+            format('%L, %L, %L, source_database => %L', 'apply', the_apply.name, queue_name, source))
     LOOP
         EXECUTE statement;
     END LOOP;

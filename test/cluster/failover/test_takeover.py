@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Database, Pgbench, Sandbox, assert_same_contents, wait_until
+from harness import Cluster, Database, Pgbench, Sandbox, assert_same_contents, wait_until
 from harness.advice import advice, mend
 from harness.failover import SLOT_POSITIONS, Replicated, nudge
 from harness.faults import fault
@@ -83,10 +83,16 @@ def test_the_list_of_standbys(sandbox: Sandbox) -> None:
 
 
 @pytest.mark.slow
-def test_neither_a_test_copy_nor_the_old_primary_feeds_anybody(sandbox: Sandbox, destination: Database) -> None:
+def test_neither_a_test_copy_nor_the_old_primary_feeds_anybody(cluster: Cluster, sandbox: Sandbox,
+                                                               destination: Database) -> None:
     servers, pair = streaming(sandbox, destination)
     servers.wait_until_ready()
-    copy = Database(sandbox.standby(servers.primary.server, "copy"), servers.primary.name)
+    # A copy of the standby's files has the slots too.
+    servers.standby.server.stop()
+    copy = Database(sandbox.keep(cluster.cold_copy(servers.standby.server, "copy", {"primary_slot_name": "drill"})),
+                    servers.primary.name)
+    servers.standby.server.start()
+    assert copy.rows(SLOT_POSITIONS)
     copy.server.promote()
     copy.execute("INSERT INTO kv VALUES (-1, 0)")
     copy.wait_for("SELECT status = 'DISABLED' FROM dba_propagation")
@@ -199,6 +205,26 @@ def test_one_end_of_a_two_way_pair(sandbox: Sandbox) -> None:
     other.call("streams_adm.wait_for_sync")
     assert_goes_on(servers, pair)
     assert other.column("SELECT id FROM kv ORDER BY id") == [-1, 0]
+
+
+@pytest.mark.slow
+def test_a_copy_waits_for_the_standby_of_its_destination(sandbox: Sandbox, source: Database) -> None:
+    servers = Replicated(sandbox)
+    source.execute(f"{KV} INSERT INTO kv VALUES (1, 1); CREATE TABLE late AS TABLE kv")
+    pair = OneCall(source, servers.primary, servers.conninfo)
+    servers.enable()
+    pair.maintain("tables", "kv")
+    pair.sync()
+    servers.standby.server.stop()
+    pair.maintain("tables", "late")
+    servers.primary.wait_for("SELECT count(*) > 0 FROM pg_stat_activity WHERE query ~ 'receiver_await_[s]tandbys' "
+                             "AND state = 'active'")
+    servers.primary.server.stop("immediate")
+    servers.standby.server.start()
+    servers.fail_over()
+    pair.destination = servers.primary
+    source.execute(INSERT)
+    pair.assert_in_sync()
 
 
 @pytest.mark.slow

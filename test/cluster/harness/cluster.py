@@ -59,12 +59,12 @@ class Cluster:
         following = {"primary_conninfo": primary.admin.conninfo, "synchronous_standby_names": ""}
         return self._start(name, data, primary.settings | following)
 
-    def cold_copy(self, original: Server, name: str) -> Server:
+    def cold_copy(self, original: Server, name: str, settings: Settings | None = None) -> Server:
         """Start a copy of a stopped server's files, its slots included."""
         data = self._new_folder(name)
         shutil.copytree(original.data, data)
         self.installation.hand_over(data)
-        return self._start(name, data, original.settings)
+        return self._start(name, data, {**original.settings, **(settings or {})})
 
     def upgrade(self, old: Server) -> Server:
         """Stop a server of another version, and start what pg_upgrade makes of it here."""

@@ -117,6 +117,50 @@ def test_definitions_that_differ_are_reported_with_their_statements(source: Data
     pair.assert_in_sync()
 
 
+def test_a_missing_partition_is_refused_with_its_statement(source: Database, destination: Database) -> None:
+    pair = OneCall(source, destination)
+    source.execute("CREATE TABLE p (id int) PARTITION BY LIST (id); CREATE TABLE other PARTITION OF p DEFAULT")
+    pair.maintain("schemas", "public", include_ddl=True)
+    pair.sync()
+    lose_slot(source, "CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1)", "INSERT INTO p VALUES (1), (2)")
+    run_psql(destination, "--" + source.refusal(RESYNC).partition("\n--")[2])
+    source.execute(RESYNC)
+    pair.assert_in_sync("p1", "other")
+
+
+def test_a_table_that_is_created_before_the_snapshot(sandbox: Sandbox) -> None:
+    pair = own_pair(sandbox)
+    source = pair.source
+    source.execute(KV)
+    pair.maintain("schemas", "public", include_ddl=True)
+    pair.sync()
+    with source.server.admin.session() as holder, fault(source, "copy_after_snapshot", "wait"):
+        holder.run("BEGIN", "SELECT pg_current_xact_id()")
+        source.run(RESYNC, "CREATE TABLE late AS SELECT 1 AS id")
+        holder.execute("COMMIT")
+    source.execute("INSERT INTO late VALUES (2)")
+    pair.destination.wait_for("SELECT count(*) = 1 FROM pg_tables WHERE tablename = 'late'")
+    pair.destination.wait_for("SELECT count(*) = 2 FROM late")
+    release(source, "copy_after_snapshot")
+    pair.assert_in_sync()
+
+
+def test_all_that_the_rules_name_is_repaired(source: Database, destination: Database) -> None:
+    pair = OneCall(source, destination)
+    for side in (source, destination):
+        side.execute("CREATE TABLE a (id int); CREATE TABLE b (id int); CREATE TABLE c (id int)")
+    pair.maintain("tables", "a, b")
+    pair.sync()
+    destination.execute("""SELECT streams_adm.remove_rule(rule_name, 'apply', streams_name) FROM dba_streams_rules
+                           WHERE object_name = 'b'""")
+    lose_slot(source, "INSERT INTO a VALUES (1); INSERT INTO b VALUES (2)")
+    with source.connection.transaction():
+        pair.maintain("tables", "c", instantiation="none")
+        source.execute(RESYNC)
+    source.execute("INSERT INTO c VALUES (3)")
+    pair.assert_in_sync()
+
+
 def test_another_sources_rows_stay(sandbox: Sandbox, source: Database, destination: Database) -> None:
     other = sandbox.database("source")
     pairs = [OneCall(database, destination) for database in (source, other)]
@@ -145,14 +189,14 @@ def test_a_stream_that_was_made_by_hand_keeps_its_rules(stream: Stream) -> None:
     stream.start("capture", "apply")
     source.execute("INSERT INTO kv VALUES (1, 1), (2, 2), (3, -3)")
     stream.sync()
-    destination.execute("INSERT INTO kv VALUES (9, -9); DELETE FROM kv WHERE id = 2")
-    source.execute("UPDATE kv SET v = 5 WHERE id = 2")
+    destination.execute("INSERT INTO kv VALUES (9, -9), (6, 1)")
+    source.execute("INSERT INTO kv VALUES (6, 6)")
     stream.wait_for_queued_error()
     lose_slot(source, "DELETE FROM kv WHERE id = 1")
     mend(source, "has lost its replication slot")
     source.run("SELECT streams_adm.wait_for_sync()", "INSERT INTO kv VALUES (4, 4), (5, -5)")
     stream.sync()
-    assert destination.rows("TABLE kv ORDER BY id") == [(2, 5), (4, 4), (9, -9)]
+    assert destination.rows("TABLE kv ORDER BY id") == [(2, 2), (4, 4), (6, 6), (9, -9)]
     assert destination.tables() == ["public.kv"]
 
 
