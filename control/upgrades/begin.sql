@@ -19,7 +19,8 @@ $$;
 
 CREATE VIEW streams_upgrade.member AS
 SELECT classid, objid, type, identity
-FROM pg_depend JOIN pg_extension e ON (refclassid, refobjid) = (e.tableoid, e.oid), pg_identify_object(classid, objid, 0)
+FROM pg_depend JOIN pg_extension e ON (refclassid, refobjid) = (e.tableoid, e.oid),
+     pg_identify_object(classid, objid, 0)
 WHERE extname = 'pg_streams' AND deptype = 'e' AND schema IS DISTINCT FROM 'streams_upgrade';
 
 -- The objects that hold no data. CREATE OR REPLACE needs the same `shape`, which for a view may grow at its end.

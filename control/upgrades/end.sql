@@ -12,7 +12,8 @@ BEGIN
         SELECT classid, objid FROM pg_depend
         WHERE (refclassid, refobjid) = ('pg_namespace'::regclass, 'streams_upgrade'::regnamespace)
         UNION
-        SELECT d.classid, d.objid FROM doomed JOIN pg_depend d ON (refclassid, refobjid) = (doomed.classid, doomed.objid)
+        SELECT d.classid, d.objid
+        FROM doomed JOIN pg_depend d ON (refclassid, refobjid) = (doomed.classid, doomed.objid)
         WHERE deptype IN ('i', 'a'))
     SELECT string_agg(DISTINCT pg_describe_object(d.classid, d.objid, 0), ', ') INTO users
     FROM doomed JOIN pg_depend d ON (refclassid, refobjid) = (doomed.classid, doomed.objid)

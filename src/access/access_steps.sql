@@ -41,7 +41,8 @@ BEGIN
                        WHEN is_wanted THEN '%sGRANT %s ON %s TO %s'
                        WHEN with_option THEN '%sREVOKE GRANT OPTION FOR %s ON %s FROM %s CASCADE'
                        ELSE '%sREVOKE %s ON %s FROM %s CASCADE' END,
-                  prefix, string_agg(privilege || coalesce(' (' || quote_ident(column_name) || ')', ''), ', ' ORDER BY place),
+                  prefix, string_agg(privilege || coalesce(' (' || quote_ident(column_name) || ')', ''), ', '
+                                     ORDER BY place),
                   target, CASE grantee WHEN 'public' THEN 'PUBLIC' ELSE quote_ident(coalesce(grantee, owner)) END),
            NOT is_wanted AND grantee IS NOT DISTINCT FROM 'public'
     FROM changed, LATERAL (SELECT CASE WHEN is_wanted THEN is_grantable ELSE lacks_only_option END) AS o (with_option)
@@ -62,7 +63,8 @@ RETURNS SETOF streams_catalog.access_step STABLE LANGUAGE sql AS $$
          streams_catalog.grant_steps(
              coalesce(has.grants, unset), coalesce(needs.grants, unset), role,
              format('ALTER DEFAULT PRIVILEGES FOR ROLE %I %s', role, 'IN SCHEMA ' || quoted_schema || ' '),
-             (ARRAY['TABLES', 'SEQUENCES', 'FUNCTIONS', 'TYPES', 'SCHEMAS', 'LARGE OBJECTS'])[strpos('rsfTnL', acl_kind)],
+             (ARRAY['TABLES', 'SEQUENCES', 'FUNCTIONS', 'TYPES', 'SCHEMAS',
+                    'LARGE OBJECTS'])[strpos('rsfTnL', acl_kind)],
              kept, ignored_privilege) WITH ORDINALITY AS step
     ORDER BY role, acl_kind, ordinality
 $$;
@@ -72,7 +74,8 @@ CREATE FUNCTION streams_catalog.set_clause(name text, value text) RETURNS text S
     SELECT format('SET %I TO %s', name, CASE
         WHEN name ~* '^(search_path|temp_tablespaces|\w+_preload_libraries)$' THEN coalesce((
             SELECT string_agg(quote_literal(CASE WHEN item ~ '^".*"$'
-                                                 THEN replace(substr(item, 2, length(item) - 2), '""', '"') ELSE item END), ', ')
+                                                 THEN replace(substr(item, 2, length(item) - 2), '""', '"')
+                                                     ELSE item END), ', ')
             FROM unnest(streams_catalog.name_list(value)) AS typed, btrim(typed) AS item), $sql$''$sql$)
         ELSE quote_literal(value) END)
 $$;
@@ -112,14 +115,16 @@ BEGIN
     END IF;
     IF present -> 'defaults' <> wanted -> 'defaults' THEN
         RETURN QUERY SELECT * FROM streams_catalog.default_privilege_steps(
-            present -> 'defaults', wanted -> 'defaults', CASE present ->> 'keyword' WHEN 'SCHEMA' THEN identity END, kept,
+            present -> 'defaults', wanted -> 'defaults', CASE present ->> 'keyword'
+                WHEN 'SCHEMA' THEN identity END, kept,
             ignored);
     END IF;
     IF present -> 'settings' <> wanted -> 'settings' THEN
         RETURN QUERY SELECT * FROM streams_catalog.setting_steps(present -> 'settings', wanted -> 'settings', identity);
     END IF;
     IF present -> 'connection_limit' <> wanted -> 'connection_limit' THEN
-        RETURN NEXT (NULL::text, format('ALTER %s CONNECTION LIMIT %s', target, (wanted -> 'connection_limit')::int), false);
+        RETURN NEXT (NULL::text,
+                     format('ALTER %s CONNECTION LIMIT %s', target, (wanted -> 'connection_limit')::int), false);
     END IF;
     IF present -> 'comment' <> wanted -> 'comment' THEN
         RETURN NEXT (NULL::text, format('COMMENT ON %s IS %L', target, wanted ->> 'comment'), false);

@@ -6,7 +6,8 @@
 --
 -- A description holds names, never OIDs. The owner is null in its grants, so that they also suit another owner.
 
--- `keyword` is what GRANT and ALTER ... OWNER call the object. `acl_kind` is for acldefault; NULL if it takes no grants.
+-- `keyword` is what GRANT and ALTER ... OWNER call the object. `acl_kind` is for acldefault; NULL if it takes no
+-- grants.
 CREATE VIEW streams_catalog.owned_object (class, object, keyword, owner, acl, acl_kind) AS
 SELECT 'pg_catalog.pg_class'::regclass::oid, oid, CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relowner,
        relacl, CASE relkind WHEN 'S' THEN 's' ELSE 'r' END
@@ -94,7 +95,8 @@ $$;
 
 -- A list of [role, name, value], for a database, or for all if it is 0. A DBA makes a database read-only to stop its
 -- writers, not another's, so that setting is left out.
-CREATE FUNCTION streams_catalog.settings_in(database_id oid, role oid DEFAULT NULL) RETURNS jsonb STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.settings_in(database_id oid, role oid DEFAULT NULL) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
     SELECT coalesce(jsonb_agg(jsonb_build_array(pg_get_userbyid(nullif(setrole, 0)), option_name, option_value)
                               ORDER BY setrole, ordinality), '[]')
     FROM pg_db_role_setting, pg_options_to_table(setconfig) WITH ORDINALITY
@@ -127,13 +129,15 @@ BEGIN
     RETURN jsonb_strip_nulls(jsonb_build_object(
                'address', pg_identify_object_as_address(class_id, object_id, 0), 'keyword', found.keyword,
                'identity', (pg_identify_object(class_id, object_id, 0)).identity, 'owner', pg_get_userbyid(found.owner),
-               'acl_kind', found.acl_kind, 'grants', grants, 'major', current_setting('server_version_num')::int / 10000))
+               'acl_kind', found.acl_kind, 'grants', grants, 'major',
+               current_setting('server_version_num')::int / 10000))
            || CASE found.keyword
                WHEN 'SCHEMA' THEN jsonb_build_object('defaults', streams_catalog.default_privileges(object_id),
                                                      'comment', obj_description(object_id, 'pg_namespace'))
                WHEN 'LARGE OBJECT' THEN jsonb_build_object('comment', obj_description(object_id, 'pg_largeobject'))
                WHEN 'DATABASE' THEN jsonb_build_object(
-                   'defaults', streams_catalog.default_privileges(0), 'settings', streams_catalog.settings_in(object_id),
+                   'defaults', streams_catalog.default_privileges(0), 'settings',
+                   streams_catalog.settings_in(object_id),
                    'comment', shobj_description(object_id, 'pg_database'),
                    'connection_limit', (SELECT datconnlimit FROM pg_database WHERE oid = object_id))
                ELSE '{}' END;

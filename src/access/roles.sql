@@ -14,7 +14,8 @@ GROUP BY member, roleid;
 
 -- Whether a role's members can do anything on the server.
 CREATE FUNCTION streams_catalog.is_mighty(role oid) RETURNS boolean STABLE LANGUAGE sql AS $$
-    SELECT EXISTS (SELECT FROM pg_roles WHERE (rolsuper OR rolname ~ '^pg_\w+_server_') AND pg_has_role(role, oid, 'MEMBER'))
+    SELECT EXISTS (SELECT FROM pg_roles
+                   WHERE (rolsuper OR rolname ~ '^pg_\w+_server_') AND pg_has_role(role, oid, 'MEMBER'))
 $$;
 
 -- The roles, all that they are members of, and if `with_members` their members too. Built-in roles are left out.
@@ -50,7 +51,8 @@ $$;
 
 -- These two take an item of describe_roles.
 CREATE FUNCTION streams_catalog.role_creation(role jsonb) RETURNS text IMMUTABLE LANGUAGE sql AS $$
-    SELECT format('CREATE ROLE %I%s', role ->> 'name', CASE WHEN NOT (role -> 'inherits')::boolean THEN ' NOINHERIT' END)
+    SELECT format('CREATE ROLE %I%s', role ->> 'name', CASE WHEN NOT (role -> 'inherits')::boolean
+                  THEN ' NOINHERIT' END)
 $$;
 
 CREATE FUNCTION streams_catalog.missing_memberships(role jsonb)

@@ -89,7 +89,8 @@ BEGIN
         SELECT oid FROM pg_class WHERE relnamespace = 'streams_catalog'::regnamespace AND relkind IN ('r', 'S')
     LOOP
         -- A fence would stop the restore of its own dump. The standbys are the server's, and not the database's.
-        PERFORM pg_extension_config_dump(relation, CASE WHEN relation::text ~ '\.(fence|cut_over|standby)$' THEN 'WHERE false' ELSE '' END);
+        PERFORM pg_extension_config_dump(relation, CASE WHEN relation::text ~ '\.(fence|cut_over|standby)$'
+                                         THEN 'WHERE false' ELSE '' END);
         CONTINUE WHEN (SELECT relkind FROM pg_class WHERE oid = relation) = 'S';
         EXECUTE format(
             'CREATE TRIGGER begin_load BEFORE INSERT ON %1$s EXECUTE FUNCTION streams_catalog.bracket_load();

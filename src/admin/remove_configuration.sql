@@ -13,7 +13,8 @@ BEGIN
     DELETE FROM streams_catalog.lane;
     DELETE FROM streams_catalog.job;
     DELETE FROM streams_catalog.build;
-    DELETE FROM streams_catalog.rule WHERE rule_type IS NOT NULL AND pg_has_role(streams_catalog.caller(), owner, 'USAGE');
+    DELETE FROM streams_catalog.rule
+    WHERE rule_type IS NOT NULL AND pg_has_role(streams_catalog.caller(), owner, 'USAGE');
     DELETE FROM streams_catalog.rule_set
     WHERE is_generated AND pg_has_role(streams_catalog.caller(), owner, 'USAGE');
     DELETE FROM streams_catalog.preparation;

@@ -41,7 +41,8 @@ CREATE FUNCTION streams_catalog.disable_copies() RETURNS void LANGUAGE sql AS $$
     -- The lock waits for an adopt_configuration that is under way, which would not see, and so not restart, what is
     -- disabled here.
     SELECT FROM streams_catalog.queue
-    WHERE queue_id IN (SELECT queue_id FROM streams_catalog.process JOIN streams_catalog.copied_process USING (process_id)
+    WHERE queue_id IN (SELECT queue_id
+                       FROM streams_catalog.process JOIN streams_catalog.copied_process USING (process_id)
                        WHERE status = 'ENABLED')
     FOR NO KEY UPDATE;
 
@@ -54,7 +55,8 @@ CREATE FUNCTION streams_catalog.disable_copies() RETURNS void LANGUAGE sql AS $$
     -- A queue with no capture and no propagation cannot feed anybody twice, so it goes on after a failover. It must not
     -- wait for itself as a standby.
     UPDATE streams_catalog.standby SET is_awaited = false
-    WHERE CASE WHEN is_awaited AND streams_catalog.is_promoted() THEN slot_name = streams_catalog.former_standby_name() END;
+    WHERE CASE WHEN is_awaited
+      AND streams_catalog.is_promoted() THEN slot_name = streams_catalog.former_standby_name() END;
     UPDATE streams_catalog.queue SET place = DEFAULT
     WHERE home = streams_catalog.home() AND place <> streams_catalog.place()
       AND queue_id NOT IN (SELECT queue_id FROM streams_catalog.process WHERE streams_type <> 'APPLY');
@@ -72,7 +74,8 @@ BEGIN
         UNION ALL
         SELECT format('prepared transaction %L', gid) FROM pg_prepared_xacts WHERE database = current_database()
         UNION ALL
-        SELECT streams_catalog.label(p) FROM streams_catalog.process p WHERE streams_type = 'APPLY' AND status = 'ENABLED'
+        SELECT streams_catalog.label(p) FROM streams_catalog.process p
+        WHERE streams_type = 'APPLY' AND status = 'ENABLED'
         UNION ALL
         SELECT format('subscription %I', subname) FROM pg_subscription JOIN pg_database d ON d.oid = subdbid
         WHERE subenabled AND datname = current_database()) AS found (writer);
@@ -156,7 +159,8 @@ END
 $$;
 
 -- A drained capture goes on in its old lane from a new slot, since nothing was written between the two.
-CREATE FUNCTION streams_catalog.resume_drained_capture(drained streams_catalog.capture, slot_scn pg_lsn, new_system bigint)
+CREATE FUNCTION streams_catalog.resume_drained_capture(drained streams_catalog.capture, slot_scn pg_lsn,
+                                                       new_system bigint)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF slot_scn < drained.drained_scn THEN
@@ -198,7 +202,8 @@ BEGIN
             PERFORM streams_catalog.resume_writing();
         ELSE
             PERFORM streams_catalog.check_capture_settings();
-            UPDATE streams_catalog.capture SET first_scn = NULL, source_slot = NULL WHERE process_id = drained.process_id;
+            UPDATE streams_catalog.capture SET first_scn = NULL, source_slot = NULL
+            WHERE process_id = drained.process_id;
         END IF;
     END LOOP;
     PERFORM streams_catalog.start_process(process) FROM streams_catalog.process

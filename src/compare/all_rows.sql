@@ -11,7 +11,8 @@ BEGIN
     RETURN (SELECT CASE
         WHEN NOT (has_table_privilege(me, c.oid, 'SELECT') AND has_schema_privilege(me, relnamespace, 'USAGE'))
             THEN format('role %s may not read it', me)
-        WHEN relrowsecurity AND NOT (rolsuper OR rolbypassrls) AND (relforcerowsecurity OR NOT pg_has_role(me, relowner, 'USAGE'))
+        WHEN relrowsecurity AND NOT (rolsuper OR rolbypassrls)
+            AND (relforcerowsecurity OR NOT pg_has_role(me, relowner, 'USAGE'))
             THEN format('row security hides rows from role %s', me) END
         FROM pg_class c, pg_roles r WHERE c.oid = relation AND r.oid = me);
 END
@@ -34,7 +35,8 @@ BEGIN
 'is_shared', EXISTS (SELECT FROM streams_catalog.other_writers(source, relation, counts_own => false)));
         EXCEPTION
             WHEN undefined_table THEN
-                answers := answers || jsonb_build_object('is_missing', true, 'obstacle', SQLERRM || ' at the destination');
+                answers := answers || jsonb_build_object('is_missing', true, 'obstacle',
+                                                         SQLERRM || ' at the destination');
             WHEN insufficient_privilege THEN
                 answers := answers || jsonb_build_object('obstacle', SQLERRM || ' at the destination');
         END;
@@ -43,7 +45,8 @@ BEGIN
 END
 $$;
 
--- A table with no key is compared as one whose key is the hash of a whole row, and whose value is how often that occurs.
+-- A table with no key is compared as one whose key is the hash of a whole row, and whose value is how often that
+-- occurs.
 CREATE FUNCTION streams_catalog.as_counted_rows(side streams_catalog.side) RETURNS streams_catalog.side
 STABLE LANGUAGE plpgsql AS $$
 BEGIN
@@ -51,7 +54,8 @@ BEGIN
         '(SELECT %s AS hash, count(*) AS copies, sum(hashtextextended(t.xmin::text, 0)) AS xmin, max(t.ctid) AS ctid '
         'FROM %s GROUP BY 1) AS t', streams_catalog.hash_sql(side), side.source);
     side.columns := ARRAY[('hash', 'text', false, false, 't.hash', NULL, NULL),
-                          ('copies', 'bigint', false, false, 't.copies::text', NULL, NULL)]::streams_catalog.side_column[];
+                          ('copies', 'bigint', false, false, 't.copies::text', NULL,
+                           NULL)]::streams_catalog.side_column[];
     side.key_length := 1;
     RETURN side;
 END
@@ -70,7 +74,8 @@ CREATE TYPE streams_catalog.table_pair AS (
 CREATE FUNCTION streams_catalog.shape_conditions(relation oid, shape jsonb, OUT here text, OUT there text)
 LANGUAGE sql AS $$
     WITH choice AS MATERIALIZED (
-        SELECT stage, filter, streams_catalog.source_condition(filter, relation, shape -> 'own_filters' @> jsonb_build_array(choices)) AS mine
+        SELECT stage, filter, streams_catalog.source_condition(filter, relation,
+            shape -> 'own_filters' @> jsonb_build_array(choices)) AS mine
         FROM jsonb_array_elements(shape -> 'filters') WITH ORDINALITY AS stages (choices, stage),
              jsonb_array_elements(choices) AS filter
     ), both_ends AS (
@@ -91,20 +96,23 @@ $$;
 CREATE FUNCTION streams_catalog.narrowed(side streams_catalog.side, columns text, condition text)
 RETURNS streams_catalog.side IMMUTABLE LANGUAGE plpgsql AS $$
 BEGIN
-    side.source := format('(SELECT %s FROM %s WHERE %s) AS t', concat_ws(', ', 'xmin, ctid', columns), side.source, condition);
+    side.source := format('(SELECT %s FROM %s WHERE %s) AS t', concat_ws(', ', 'xmin, ctid', columns),
+                          side.source, condition);
     RETURN side;
 END
 $$;
 
 -- `far` is the destination's description of the table that the shape ends in.
-CREATE FUNCTION streams_catalog.pair_tables(relation regclass, shape jsonb, far jsonb) RETURNS streams_catalog.table_pair
+CREATE FUNCTION streams_catalog.pair_tables(relation regclass, shape jsonb, far jsonb)
+RETURNS streams_catalog.table_pair
 LANGUAGE plpgsql AS $$
 DECLARE
     name streams_catalog.scope := streams_catalog.scope_of(relation);
     far_name text := format('%I.%I', shape ->> 'schema_name', shape ->> 'object_name');
     conditions record := streams_catalog.shape_conditions(relation, shape);
     filter text := streams_catalog.configuration_filter(relation);
-    pair streams_catalog.table_pair := (relation, NULL, NULL, false, coalesce(far ->> 'obstacle', shape ->> 'obstacle'));
+    pair streams_catalog.table_pair :=
+        (relation, NULL, NULL, false, coalesce(far ->> 'obstacle', shape ->> 'obstacle'));
     near jsonb;
     names text[];
     key text[];
@@ -131,7 +139,8 @@ BEGIN
     key := coalesce(key, '{}');
     names := key || ARRAY(SELECT n FROM unnest(names) AS n WHERE n <> ALL (key));
     near := jsonb_set(near, '{columns}', (
-        SELECT coalesce(jsonb_object_agg(n, near -> 'columns' -> (shape -> 'columns' ->> n)), '{}') FROM unnest(names) AS n));
+        SELECT coalesce(jsonb_object_agg(n, near -> 'columns' -> (shape -> 'columns' ->> n)), '{}')
+        FROM unnest(names) AS n));
 
     pair.here := streams_catalog.narrowed(
         streams_catalog.make_side(relation::text, near, far, names, cardinality(key)),
@@ -141,7 +150,8 @@ BEGIN
         streams_catalog.make_side(far_name, far, near, names, cardinality(key)),
         (SELECT string_agg(quote_ident(n), ', ') FROM unnest(names) AS n),
         concat_ws(' AND ', coalesce(conditions.there, 'true'),
-                  CASE WHEN filter IS NOT NULL THEN format('ctid IN (SELECT ctid FROM ONLY %s %s)', far_name, filter) END,
+                  CASE WHEN filter IS NOT NULL
+                      THEN format('ctid IN (SELECT ctid FROM ONLY %s %s)', far_name, filter) END,
                   (SELECT string_agg(format('%I::text IS NOT DISTINCT FROM %L::%s::text', c.key, value,
                                             far -> 'columns' -> c.key ->> 'type'), ' AND ')
                    FROM jsonb_each_text(shape -> 'constants') AS c WHERE far -> 'columns' ? c.key)));
@@ -166,7 +176,8 @@ RETURNS streams_catalog.table_pair[] LANGUAGE sql AS $$
         SELECT together[place]
         FROM (SELECT array_agg(pair), array_agg((pair).here), array_agg((pair).there)
               FROM (SELECT p FROM unnest(pairs) AS p WHERE obstacle IS NULL) AS listed (pair)
-              GROUP BY CASE WHEN ((pair).here).plans_need_path OR ((pair).there).plans_need_path THEN (pair).relation END
+              GROUP BY CASE WHEN ((pair).here).plans_need_path
+                  OR ((pair).there).plans_need_path THEN (pair).relation END
              ) AS grouped (together, mine, theirs),
              streams_catalog.run_plan((NULL, server, mine[1], theirs[1]), streams_catalog.table_digests_sql(mine),
                                       streams_catalog.table_digests_sql(theirs)) AS digests,
@@ -188,9 +199,11 @@ BEGIN
         plan.there := streams_catalog.as_counted_rows(pair.there);
     END IF;
     INSERT INTO streams_catalog.comparison (
-        comparison_id, name, owner, schema_name, object_name, link_name, remote_schema_name, remote_object_name, index_name,
+        comparison_id, name, owner, schema_name, object_name, link_name, remote_schema_name,
+        remote_object_name, index_name,
         key_columns, scan_mode, max_num_buckets, min_rows_in_bucket)
-    VALUES (-pg_backend_pid(), gen_random_uuid(), streams_catalog.caller(), '', '', '', '', '', '', '{}', 'FULL', 1000, 1000)
+    VALUES (-pg_backend_pid(), gen_random_uuid(), streams_catalog.caller(), '', '', '', '', '', '', '{}',
+            'FULL', 1000, 1000)
     RETURNING * INTO settings;
     plan.comparison := settings;
     INSERT INTO streams_catalog.scan (comparison_id, step) VALUES (settings.comparison_id, 'HASH');
@@ -198,7 +211,8 @@ BEGIN
     PERFORM streams_catalog.list_rows(plan);
     PERFORM streams_catalog.settle_rows(plan, must_drain => false);
 
-    SELECT string_agg(format('%s %s%s', rows, kind, CASE WHEN has_key THEN format(' (such as key %s)', example) END), ', ' ORDER BY kind)
+    SELECT string_agg(format('%s %s%s', rows, kind, CASE WHEN has_key THEN format(' (such as key %s)', example) END),
+                      ', ' ORDER BY kind)
     INTO words
     FROM (SELECT CASE WHEN remote_version IS NULL THEN 'missing at the destination'
                       WHEN local_version IS NULL THEN 'only at the destination'

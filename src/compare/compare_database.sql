@@ -11,7 +11,8 @@ BEGIN
         'major', current_setting('server_version_num')::int / 10000,
         'kept', streams_catalog.stream_roles(streams_catalog.caller()),
         'captures_ddl', EXISTS (SELECT FROM streams_catalog.capture_scope WHERE rule_type IS DISTINCT FROM 'DML'),
-        'built_in', ARRAY(SELECT pg_identify_object_as_address(class, object, 0) FROM streams_catalog.regranted_built_in));
+        'built_in', ARRAY(SELECT pg_identify_object_as_address(class, object, 0)
+                          FROM streams_catalog.regranted_built_in));
 END
 $$;
 
@@ -37,7 +38,8 @@ $$;
 
 -- The terms of comparing one stream, which most of the functions for that take. With no `sender`, there is only a link,
 -- and the whole databases are compared. `schemas` narrows either.
-CREATE FUNCTION streams_catalog.comparison_terms(link text, sender streams_catalog.process, schemas streams_catalog.scope[])
+CREATE FUNCTION streams_catalog.comparison_terms(link text, sender streams_catalog.process,
+                                                 schemas streams_catalog.scope[])
 RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     far jsonb := streams_catalog.query_link(streams_catalog.find_link(link), streams_catalog.caller(),
@@ -53,14 +55,17 @@ BEGIN
     RETURN far || jsonb_build_object(
         'link', link, 'source_database', streams_catalog.global_name(), 'scopes', scopes, 'sender', sender.process_id,
         'queue', (SELECT destination_identity FROM streams_catalog.propagation WHERE process_id = sender.process_id),
-        'capture', coalesce((SELECT capture_id FROM streams_catalog.destination WHERE propagation_id = sender.process_id),
+        'capture', coalesce((SELECT capture_id FROM streams_catalog.destination
+                             WHERE propagation_id = sender.process_id),
                             (SELECT min(process_id) FROM streams_catalog.process
                              WHERE streams_type = 'CAPTURE' AND queue_id = sender.queue_id HAVING count(*) = 1)),
         'is_maintained', sender.process_id IN (SELECT propagation_id FROM streams_catalog.destination),
-        'two_way', EXISTS (SELECT FROM streams_catalog.apply WHERE source_database = streams_catalog.database_behind(link)),
+        'two_way', EXISTS (SELECT FROM streams_catalog.apply
+                           WHERE source_database = streams_catalog.database_behind(link)),
         'mixed', (far -> 'major')::int <> current_setting('server_version_num')::int / 10000,
         'built_in', CASE WHEN streams_catalog.global_scope() = ANY (scopes) THEN far -> 'built_in' || to_jsonb(ARRAY(
-            SELECT pg_identify_object_as_address(class, object, 0) FROM streams_catalog.regranted_built_in)) ELSE '[]' END);
+            SELECT pg_identify_object_as_address(class, object, 0) FROM streams_catalog.regranted_built_in))
+                ELSE '[]' END);
 END
 $$;
 
@@ -80,10 +85,12 @@ BEGIN
         sent := sent || (shape || jsonb_build_object('relation', relation));
     END LOOP;
     -- The destination has no say in which table is read here, nor in which filters are trusted.
-    RETURN (SELECT coalesce(jsonb_agg(final || jsonb_build_object('relation', own -> 'relation', 'own_filters', own -> 'filters')), '[]')
+    RETURN (SELECT coalesce(
+        jsonb_agg(final || jsonb_build_object('relation', own -> 'relation', 'own_filters', own -> 'filters')), '[]')
             FROM ROWS FROM (unnest(sent), jsonb_array_elements(streams_catalog.query_link(
                 streams_catalog.find_link(terms ->> 'link'), streams_catalog.caller(),
-                'SELECT streams_catalog.receiver_final_shapes($1::jsonb, $2::jsonb)', terms::text, to_jsonb(sent)::text)::jsonb))
+                'SELECT streams_catalog.receiver_final_shapes($1::jsonb, $2::jsonb)', terms::text,
+                to_jsonb(sent)::text)::jsonb))
                 AS ends (own, final));
 END
 $$;
@@ -102,7 +109,8 @@ RETURNS SETOF streams_catalog.difference STABLE LANGUAGE sql AS $$
         SELECT object_name, to_regclass(object_name) AS id FROM unnest(found)
         WHERE object_type = 'table' AND difference = 'is missing at the destination')
     SELECT * FROM unnest(found) WHERE object_type <> 'table' OR object_name NOT IN (
-        SELECT object_name FROM missing WHERE pg_partition_root(id) <> id AND pg_partition_root(id) IN (SELECT id FROM missing))
+        SELECT object_name FROM missing
+        WHERE pg_partition_root(id) <> id AND pg_partition_root(id) IN (SELECT id FROM missing))
 $$;
 
 -- Those that are still there once the stream has delivered the DDL that was on its way.
@@ -130,7 +138,8 @@ BEGIN
 END
 $$;
 
--- Those of the parcel's sequences that, at the destination, have not reached its values or have passed the present ones.
+-- Those of the parcel's sequences that, at the destination, have not reached its values or have passed the present
+-- ones.
 CREATE FUNCTION streams_catalog.astray_sequences(terms jsonb, parcel jsonb)
 RETURNS TABLE (name text, own_value bigint, far_value bigint, is_behind boolean) LANGUAGE plpgsql AS $$
 DECLARE
@@ -139,7 +148,8 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT sent.name, last_value, there.value, lags
-    FROM streams_catalog.open_parcel(parcel, streams_catalog.caller()) AS sent JOIN pg_sequence ON seqrelid = sequence_id,
+    FROM streams_catalog.open_parcel(parcel, streams_catalog.caller()) AS sent
+    JOIN pg_sequence ON seqrelid = sequence_id,
          streams_catalog.read_sequence(sequence_id, may_wait => true), sign(seqincrement::numeric) AS way,
          LATERAL (SELECT (far -> sent.name ->> 0)::bigint, (far -> sent.name ->> 1)::boolean) AS there (value, is_used),
          LATERAL (SELECT (there.value * way, there.is_used) < (sent.value * way, sent.is_used)) AS state (lags)
@@ -158,7 +168,8 @@ DECLARE
     schemas text[] := ARRAY(SELECT DISTINCT schema_name FROM unnest(scopes));
     parcel jsonb := (
         SELECT jsonb_agg(jsonb_build_array(nspname, relname, last_value, is_called))
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, streams_catalog.read_sequence(c.oid, may_wait => true)
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace,
+             streams_catalog.read_sequence(c.oid, may_wait => true)
         WHERE relkind = 'S' AND relpersistence = 'p' AND NOT streams_catalog.is_internal_schema(nspname)
           AND (nspname = ANY (schemas)) IS NOT FALSE AND NOT (terms -> 'two_way')::boolean
           AND has_sequence_privilege(streams_catalog.caller(), c.oid, 'SELECT, USAGE')
@@ -170,8 +181,10 @@ BEGIN
         looks := ARRAY(SELECT unnest(looks) UNION
                        SELECT next_look FROM streams_catalog.sequence_job WHERE process_id = (terms ->> 'sender')::int);
         IF streams_catalog.receiver_drain(terms ->> 'link') <> 'DRAINED' OR cardinality(looks) NOT IN (1, 2) THEN
-            RETURN QUERY SELECT 50, 'sequence', name, format('is at %s at the source, but at %s at the destination', own_value, far_value),
-                                format(E'-- At the source\nSELECT streams_adm.sync_sequences(%L);', terms ->> 'link'), false
+            RETURN QUERY SELECT 50, 'sequence', name,
+                format('is at %s at the source, but at %s at the destination', own_value, far_value),
+                                format(E'-- At the source\nSELECT streams_adm.sync_sequences(%L);', terms ->> 'link'),
+                                false
                          FROM streams_catalog.astray_sequences(terms, parcel);
             RETURN;
         END IF;
@@ -198,12 +211,14 @@ BEGIN
     FOR start IN 1..cardinality(ids) BY 500 LOOP
         RETURN QUERY
         SELECT 60, 'large object', key,
-               CASE value WHEN 'MISSING' THEN 'is missing at the destination' WHEN 'GONE' THEN 'is only at the destination'
+               CASE value WHEN 'MISSING' THEN 'is missing at the destination'
+                   WHEN 'GONE' THEN 'is only at the destination'
                           WHEN 'ACCESS' THEN 'its owner, privileges or comment differ'
                           WHEN 'OWN' THEN 'the destination has one of its own under this OID'
                           ELSE 'its contents differ, or cannot be read' END,
                CASE value WHEN 'OWN' THEN format(E'-- At the destination\nSELECT lo_unlink(%s);', key::oid)
-                          ELSE format(E'-- At the source\nSELECT streams_adm.sync_large_objects(%L);', terms ->> 'link') END, false
+                          ELSE format(E'-- At the source\nSELECT streams_adm.sync_large_objects(%L);',
+                                      terms ->> 'link') END, false
         FROM jsonb_each_text(streams_catalog.query_link(
             server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_compare_large_objects($1, $2::jsonb)',
             streams_catalog.global_name(),
@@ -212,7 +227,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.stream_differences(link text, sender streams_catalog.process, schemas streams_catalog.scope[])
+CREATE FUNCTION streams_catalog.stream_differences(link text, sender streams_catalog.process,
+                                                   schemas streams_catalog.scope[])
 RETURNS SETOF streams_catalog.difference LANGUAGE plpgsql AS $$
 DECLARE
     state text := streams_catalog.receiver_drain(link);
@@ -222,7 +238,8 @@ BEGIN
     RETURN QUERY SELECT 0, 'stream', link, 'holds changes back, which count as differences: ' || state,
                         '-- Follow the advice of streams_adm.health_check at both ends.', true
                  WHERE state NOT IN ('DRAINED', 'NONE');
-    RETURN QUERY SELECT * FROM streams_catalog.lasting_definition_differences(streams_catalog.with_left_out(terms, shapes));
+    RETURN QUERY SELECT *
+        FROM streams_catalog.lasting_definition_differences(streams_catalog.with_left_out(terms, shapes));
     RETURN QUERY SELECT * FROM streams_catalog.row_differences(terms, shapes);
     RETURN QUERY SELECT * FROM streams_catalog.sequence_differences(terms);
     IF streams_catalog.global_scope() = ANY (streams_catalog.scopes_from(terms -> 'scopes')) THEN
@@ -252,7 +269,8 @@ BEGIN
     SELECT d.object_type, d.object_name, d.difference, d.advice FROM (
         SELECT DISTINCT found.*
         FROM unnest(coalesce(nullif(senders, '{}'), '{0}')) AS id
-        LEFT JOIN streams_catalog.process sender ON process_id = id LEFT JOIN streams_catalog.propagation USING (process_id),
+        LEFT JOIN streams_catalog.process sender ON process_id = id
+        LEFT JOIN streams_catalog.propagation USING (process_id),
              streams_catalog.stream_differences(coalesce(link_name, wanted), sender, schemas) AS found) AS d
     ORDER BY place, d.object_type, d.object_name, d.difference;
 END
@@ -261,7 +279,8 @@ $$;
 CREATE FUNCTION comparison.compare_database(destination_database text, schema_names text DEFAULT NULL)
 RETURNS TABLE (object_type text, object_name text, difference text, advice text) LANGUAGE streams_admin AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM streams_catalog.compare_database(destination_database, streams_catalog.name_list(schema_names));
+    RETURN QUERY SELECT *
+        FROM streams_catalog.compare_database(destination_database, streams_catalog.name_list(schema_names));
 END
 $$;
 COMMENT ON FUNCTION comparison.compare_database(text, text) IS

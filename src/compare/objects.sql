@@ -22,7 +22,8 @@ BEGIN
     UNION ALL
     SELECT c.tableoid, c.oid, 0 FROM pg_index JOIN pg_class c ON c.oid = indexrelid
     WHERE indrelid = relation AND (indisvalid OR relkind = 'I') AND NOT relispartition
-      AND NOT EXISTS (SELECT FROM pg_constraint WHERE (conrelid, conindid) = (relation, c.oid) AND contype IN ('p', 'u', 'x'))
+      AND NOT EXISTS (SELECT FROM pg_constraint
+                      WHERE (conrelid, conindid) = (relation, c.oid) AND contype IN ('p', 'u', 'x'))
     UNION ALL
     SELECT tableoid, oid, 0 FROM pg_trigger WHERE tgrelid = relation AND NOT tgisinternal AND tgparentid = 0
     UNION ALL
@@ -54,13 +55,15 @@ SET enable_nestloop = off LANGUAGE sql AS $$
         SELECT objid, refobjid FROM pg_sequence JOIN pg_depend ON (classid, objid) = ('pg_class'::regclass, seqrelid)
         WHERE refclassid = classid AND deptype IN ('a', 'i')
     ), relation AS MATERIALIZED (
-        SELECT c.oid, coalesce(table_id, c.oid)::regclass::text AS name FROM pg_class c LEFT JOIN owned_sequence USING (oid)
+        SELECT c.oid, coalesce(table_id, c.oid)::regclass::text AS name FROM pg_class c
+        LEFT JOIN owned_sequence USING (oid)
         WHERE relkind IN ('r', 'p', 'v', 'm', 'S') AND streams_catalog.extension_of(c.tableoid, c.oid) IS NULL
           AND (coalesce(table_id, c.oid) IN (TABLE covered)
                OR relkind NOT IN ('r', 'p') AND table_id IS NULL AND relnamespace IN (SELECT oid FROM schema))
     ), extension (oid) AS MATERIALIZED (
         SELECT oid FROM pg_extension
-        WHERE extname NOT IN ('pg_streams', 'plpgsql') AND ((SELECT is_global FROM asked) OR extnamespace IN (SELECT oid FROM schema))
+        WHERE extname NOT IN ('pg_streams', 'plpgsql')
+          AND ((SELECT is_global FROM asked) OR extnamespace IN (SELECT oid FROM schema))
     ), other (class, object) AS MATERIALIZED (
         SELECT classid, objid FROM pg_depend
         WHERE refclassid = 'pg_namespace'::regclass AND refobjid IN (SELECT oid FROM schema)
@@ -77,7 +80,8 @@ SET enable_nestloop = off LANGUAGE sql AS $$
         TABLE other EXCEPT SELECT classid, objid FROM pg_depend WHERE deptype IN ('e', 'i')
     ), listed AS (
         SELECT (part).*, name AS parent, false AS has_only_access FROM (
-            SELECT name, streams_catalog.parts_of(oid, (SELECT coalesce(jsonb_object_agg(oid, true), '{}') FROM covered)) AS part
+            SELECT name, streams_catalog.parts_of(oid,
+                (SELECT coalesce(jsonb_object_agg(oid, true), '{}') FROM covered)) AS part
             FROM relation
             WHERE ('x' || left(md5(convert_to(name, 'UTF8')), 7))::bit(28)::int % (request -> 'shares')::int
                   = (SELECT share FROM asked)) AS parts
@@ -100,7 +104,8 @@ SET enable_nestloop = off LANGUAGE sql AS $$
             SELECT 'pg_database'::regclass, streams_catalog.own_database(), false WHERE (SELECT is_global FROM asked)
         ) AS rest (class, object, has_only_access) WHERE (SELECT share FROM asked) = 0)
     SELECT * FROM listed
-    WHERE (class, object) NOT IN (TABLE streams_catalog.foreign_object) AND NOT streams_catalog.is_of_repack(class, object)
+    WHERE (class, object) NOT IN (TABLE streams_catalog.foreign_object)
+      AND NOT streams_catalog.is_of_repack(class, object)
 $$;
 
 CREATE TYPE streams_catalog.described_object AS (
@@ -115,7 +120,8 @@ DECLARE
 BEGIN
     SELECT coalesce(json_agg((
         named.type, CASE named.type WHEN 'database' THEN '' ELSE identity END, parent, has_only_access, removal,
-        CASE WHEN NOT has_only_access THEN coalesce(streams_catalog.definition_of(class, object, column_number, removal), '{}')
+        CASE WHEN NOT has_only_access
+            THEN coalesce(streams_catalog.definition_of(class, object, column_number, removal), '{}')
              || CASE WHEN named.type IN ('database', 'schema', 'extension') THEN '{}' ELSE jsonb_build_object(
                     'comment', streams_catalog.aspect(comment, format('COMMENT ON %s IS %L', phrase, comment))) END END,
         CASE WHEN has_only_access THEN streams_catalog.access_of(class, object) - '{owner,comment}'::text[]
@@ -181,7 +187,8 @@ ELSIF mine.type IS NULL THEN
         RETURN QUERY SELECT 'is missing at the destination', (mine.definition ->> 'creation') || ';' || concat(
             E'\n' || streams_catalog.script_of(ARRAY(SELECT streams_catalog.access_steps(
                 mine.access - 'grants' || '{"owner": "", "defaults": [], "comment": null}', mine.access, kept))),
-            E'\n' || CASE WHEN mine.definition #>> '{comment,0}' IS NOT NULL THEN mine.definition #>> '{comment,1}' END || ';'),
+            E'\n' || CASE WHEN mine.definition #>> '{comment,0}' IS NOT NULL
+                THEN mine.definition #>> '{comment,1}' END || ';'),
             false, true;
     ELSE
         RETURN QUERY
@@ -189,7 +196,8 @@ ELSIF mine.type IS NULL THEN
                       coalesce(t.value ->> 0, 'none')),
                CASE WHEN m.value IS NULL THEN format('ALTER TABLE %s RESET (%I)', mine.identity, substr(key, 8))
                     ELSE m.value ->> 1 END || ';', false, key !~ '^(comment|version|option .*)$'
-        FROM jsonb_each(mine.definition - 'creation') AS m FULL JOIN jsonb_each(theirs.definition - 'creation') AS t USING (key)
+        FROM jsonb_each(mine.definition - 'creation') AS m FULL JOIN jsonb_each(theirs.definition - 'creation')
+            AS t USING (key)
         WHERE m.value ->> 0 IS DISTINCT FROM t.value ->> 0
           AND NOT streams_catalog.mean_the_same(m.value ->> 0, t.value ->> 0, (terms -> 'mixed')::boolean)
           -- Each writer has its own values.
@@ -200,17 +208,21 @@ ELSIF mine.type IS NULL THEN
                         THEN format('its owner is %I at the source, but %I at the destination',
                                     mine.access ->> 'owner', theirs.access ->> 'owner')
                     ELSE 'its privileges differ' END, script, false, true
-        FROM streams_catalog.script_of(ARRAY(SELECT streams_catalog.access_steps(theirs.access, mine.access, kept))) AS script
+        FROM streams_catalog.script_of(
+            ARRAY(SELECT streams_catalog.access_steps(theirs.access, mine.access, kept))) AS script
         WHERE script IS NOT NULL;
     END IF;
 END
 $$;
 
 -- `terms` has whether the destination "captures_ddl", which would send the statements back.
-CREATE FUNCTION streams_catalog.advice_at_destination(statements text, terms jsonb) RETURNS text IMMUTABLE LANGUAGE sql AS $$
-    SELECT CASE WHEN statements IS NULL THEN '-- Give it the source''s definition at the destination. pg_dump prints that.'
+CREATE FUNCTION streams_catalog.advice_at_destination(statements text, terms jsonb) RETURNS text
+IMMUTABLE LANGUAGE sql AS $$
+    SELECT CASE WHEN statements IS NULL
+        THEN '-- Give it the source''s definition at the destination. pg_dump prints that.'
                 WHEN (terms -> 'captures_ddl')::boolean
-                    THEN concat_ws(E'\n', '-- At the destination', $sql$SELECT streams.set_tag('\x00');$sql$, statements,
+                    THEN concat_ws(E'\n', '-- At the destination',
+                                   $sql$SELECT streams.set_tag('\x00');$sql$, statements,
                                    'SELECT streams.set_tag(NULL);')
                 ELSE E'-- At the destination\n' || statements END
 $$;
@@ -240,13 +252,16 @@ BEGIN
                 server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_describe_objects($1::jsonb)',
                 request::text)::json) AS t USING (type, identity)
             WHERE (m.definition, m.access - 'major') IS DISTINCT FROM (t.definition, t.access - 'major'))
-        SELECT streams_catalog.place_of_type(type), type, coalesce(nullif(identity, ''), quote_ident(current_database())),
+        SELECT streams_catalog.place_of_type(type), type,
+               coalesce(nullif(identity, ''), quote_ident(current_database())),
                found.difference, CASE WHEN is_for_source THEN E'-- At the source\n' || statements
-                                      ELSE streams_catalog.advice_at_destination(statements, terms) END, found.blocks_cut_over
+                                      ELSE streams_catalog.advice_at_destination(statements, terms) END,
+                                          found.blocks_cut_over
         FROM pair, streams_catalog.object_differences(mine, theirs, terms) AS found
         -- A table that one end lacks stands for its parts.
         WHERE parent IS NULL OR parent = identity OR parent NOT IN (
-            SELECT identity FROM pair WHERE identity = parent AND type = 'table' AND ((mine).type IS NULL OR (theirs).type IS NULL));
+            SELECT identity FROM pair
+            WHERE identity = parent AND type = 'table' AND ((mine).type IS NULL OR (theirs).type IS NULL));
     END LOOP;
     RETURN QUERY SELECT * FROM streams_catalog.role_differences(server, ARRAY(SELECT DISTINCT unnest(named)));
 END

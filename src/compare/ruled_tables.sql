@@ -14,8 +14,10 @@
 CREATE FUNCTION streams_catalog.source_shape(relation oid) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN to_jsonb(streams_catalog.scope_of(relation)) || jsonb_build_object(
-        'former_names', ARRAY(SELECT ARRAY[schema_name, object_name] FROM streams_catalog.former_name WHERE table_id = relation),
-        'partitions', ARRAY(SELECT streams_catalog.scope_of(oid) FROM streams_catalog.table_tree(relation) WHERE oid <> relation),
+        'former_names', ARRAY(SELECT ARRAY[schema_name, object_name] FROM streams_catalog.former_name
+                              WHERE table_id = relation),
+        'partitions', ARRAY(SELECT streams_catalog.scope_of(oid) FROM streams_catalog.table_tree(relation)
+                            WHERE oid <> relation),
         'columns', (SELECT coalesce(jsonb_object_agg(attname, attname), '{}') FROM pg_attribute
                     WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped),
         'constants', '{}'::jsonb, 'filters', '[]'::jsonb);
@@ -25,12 +27,14 @@ $$;
 CREATE FUNCTION streams_catalog.shape_after_step(shape jsonb, step streams_catalog.transformation) RETURNS jsonb
 IMMUTABLE LANGUAGE sql AS $$
     SELECT CASE WHEN step.value_type = 'OLD' OR NOT streams_catalog.covers(
-                         (step.schema_name, step.object_name), shape ->> 'schema_name', shape ->> 'object_name') THEN shape
+                         (step.schema_name, step.object_name), shape ->> 'schema_name', shape ->> 'object_name')
+                             THEN shape
            ELSE shape || '{"is_transformed": true}' || CASE
                WHEN step.precedence >= 5 THEN jsonb_strip_nulls(jsonb_build_object(
                    'schema_name', step.to_schema_name, 'object_name', step.to_object_name))
                WHEN step.precedence = 4 THEN jsonb_build_object('constants', shape -> 'constants' || CASE
-                   WHEN step.column_function IS NULL THEN jsonb_build_object(step.column_names[1], step.column_value) ELSE '{}' END)
+                   WHEN step.column_function IS NULL THEN jsonb_build_object(step.column_names[1], step.column_value)
+                       ELSE '{}' END)
                ELSE (SELECT jsonb_object_agg(list, (
                          SELECT coalesce(jsonb_object_agg(CASE WHEN step.precedence = 3 AND key = step.column_names[1]
                                                                THEN step.column_names[2] ELSE key END, value), '{}')
@@ -40,7 +44,8 @@ IMMUTABLE LANGUAGE sql AS $$
 $$;
 
 -- The rules of a process that could choose changes of a table, the one that takes precedence first.
-CREATE FUNCTION streams_catalog.rules_on(shape jsonb, ruler int, source text) RETURNS SETOF streams_catalog.effective_rule
+CREATE FUNCTION streams_catalog.rules_on(shape jsonb, ruler int, source text)
+RETURNS SETOF streams_catalog.effective_rule
 STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
@@ -68,7 +73,8 @@ BEGIN
         RETURN shape;
     ELSIF shape -> 'partitions' <> '[]' AND EXISTS (
         SELECT FROM streams_catalog.effective_rule r
-        JOIN jsonb_populate_recordset(NULL::streams_catalog.scope, shape -> 'partitions') USING (schema_name, object_name)
+        JOIN jsonb_populate_recordset(NULL::streams_catalog.scope, shape -> 'partitions')
+            USING (schema_name, object_name)
         WHERE process_id = ruler AND rule_type IS DISTINCT FROM 'DDL'
           AND (is_negative OR positive = '{}' OR steps IS NOT NULL OR transform_function IS NOT NULL)) THEN
         obstacle := 'a rule treats one of its partitions otherwise';
@@ -80,7 +86,8 @@ BEGIN
           AND (chosen.steps IS NOT NULL OR NOT EXISTS (SELECT FROM unnest(positive) WHERE bound_condition IS NULL)) THEN
         obstacle := 'a condition chooses among its changes';
     ELSIF chosen.subsetting_operation IS NOT NULL THEN
-        IF (SELECT count(DISTINCT ARRAY(SELECT s - '{rule_id,transformation_id}'::text[] FROM jsonb_array_elements(steps) AS s))
+        IF (SELECT count(DISTINCT ARRAY(SELECT s - '{rule_id,transformation_id}'::text[]
+                                        FROM jsonb_array_elements(steps) AS s))
             FROM unnest(positive)) > 1 THEN
             obstacle := 'its subsets are transformed in different ways';
         END IF;
@@ -103,7 +110,8 @@ $$;
 
 -- A bound condition with these columns in place of $1, $2 and so on. NULL if one of them is.
 CREATE FUNCTION streams_catalog.with_columns(condition text, columns text[]) RETURNS text IMMUTABLE LANGUAGE sql AS $$
-    SELECT string_agg(CASE WHEN token[1] ~ '^\$\d' THEN quote_ident(columns[substr(token[1], 2)::int]) ELSE token[1] END, '')
+    SELECT string_agg(CASE WHEN token[1] ~ '^\$\d' THEN quote_ident(columns[substr(token[1], 2)::int])
+                      ELSE token[1] END, '')
     FROM regexp_matches(condition, $re$'[^']*'|"[^"]*"|\$\d+|[^'"$]+|.$re$, 'g') AS token
     WHERE array_position(columns, NULL) IS NULL
 $$;
@@ -113,7 +121,8 @@ $$;
 CREATE FUNCTION streams_catalog.source_condition(filter jsonb, relation oid, is_own boolean) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-    typed text := streams_catalog.with_columns(filter ->> 'condition', ARRAY(SELECT jsonb_array_elements_text(filter -> 'columns')));
+    typed text := streams_catalog.with_columns(filter ->> 'condition',
+                                               ARRAY(SELECT jsonb_array_elements_text(filter -> 'columns')));
     bound record;
 BEGIN
     IF is_own AND filter ->> 'calls_as' = streams_catalog.caller()::text THEN
@@ -145,7 +154,8 @@ BEGIN
         SELECT jsonb_agg(shape - 'partitions' || jsonb_strip_nulls(jsonb_build_object(
             'obstacle', (SELECT 'a handler applies its changes' FROM streams_catalog.handler h
                          WHERE coalesce(h.process_id = apply, true) AND NOT is_error_handler
-                           AND (h.schema_name, h.object_name) = (shape ->> 'schema_name', shape ->> 'object_name') LIMIT 1))))
+                           AND (h.schema_name, h.object_name) = (shape ->> 'schema_name',
+                                                                 shape ->> 'object_name') LIMIT 1))))
         FROM jsonb_array_elements(shapes) AS arriving,
              LATERAL (SELECT CASE WHEN apply IS NULL THEN arriving ELSE streams_catalog.shape_after_rules(
                  arriving, apply, terms ->> 'source_database') END OFFSET 0) AS ruled (shape));

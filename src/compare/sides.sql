@@ -11,7 +11,8 @@ BEGIN
             WHEN type = ANY ('{text,varchar,bpchar}'::regtype[]) THEN (
                 -- The catalogs' columns differ between versions.
                 SELECT concat_ws(' ', type = 'bpchar'::regtype, getdatabaseencoding(), version,
-                                 string_agg(value, ' ' ORDER BY substring(key FROM 'collate|provider|rules') NULLS FIRST))
+                                 string_agg(value, ' '
+                                            ORDER BY substring(key FROM 'collate|provider|rules') NULLS FIRST))
                 FROM (SELECT to_jsonb(d), pg_database_collation_actual_version(oid) FROM pg_database d
                       WHERE datname = current_database() AND collation_id = 'default'::regcollation
                       UNION ALL

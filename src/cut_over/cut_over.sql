@@ -11,7 +11,8 @@ CREATE FUNCTION streams_catalog.stream_obstacle(target streams_catalog.destinati
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_adm.wait_for_sync(target.link_name, least(timeout, '5 s'));
-    RETURN (SELECT format('the stream''s status is %s%s', status, ': ' || error_message) FROM streams_catalog.stream_status()
+    RETURN (SELECT format('the stream''s status is %s%s', status, ': ' || error_message)
+            FROM streams_catalog.stream_status()
             WHERE propagation_name = (SELECT name FROM streams_catalog.process WHERE process_id = target.propagation_id)
               AND status NOT IN ('OK', 'UNKNOWN') LIMIT 1);
 EXCEPTION
@@ -23,7 +24,8 @@ END
 $$;
 
 CREATE FUNCTION streams_catalog.left_behind(target streams_catalog.destination) RETURNS SETOF text LANGUAGE sql AS $$
-    SELECT format('the stream leaves out %s, which the fence would close too', streams_catalog.tables_label(array_agg(id)))
+    SELECT format('the stream leaves out %s, which the fence would close too',
+                  streams_catalog.tables_label(array_agg(id)))
     FROM streams_catalog.copied_tables(ARRAY[streams_catalog.global_scope()]) AS id
     WHERE id NOT IN (SELECT streams_catalog.tables_in(streams_catalog.with_renamed(
         streams_catalog.maintained_scopes(target.propagation_id))))
@@ -39,7 +41,8 @@ BEGIN
     EXECUTE (SELECT format('SELECT sum(hashtext(xmin::text)) | 1 FROM (%s) AS every_row',
                            string_agg(format('SELECT xmin FROM %s', oid::regclass), ' UNION ALL '))
              FROM pg_class
-             WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r' AND relname !~ '^pg_(largeobject|statistic$|shdep)')
+             WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r'
+               AND relname !~ '^pg_(largeobject|statistic$|shdep)')
     INTO version;
     RETURN version;
 END
@@ -53,7 +56,8 @@ $$;
 
 CREATE FUNCTION streams_catalog.cut_over_terms(sender int) RETURNS jsonb LANGUAGE sql AS $$
     SELECT streams_catalog.comparison_terms(link_name, p, NULL)
-    FROM streams_catalog.destination JOIN streams_catalog.process p ON process_id = propagation_id WHERE process_id = sender
+    FROM streams_catalog.destination JOIN streams_catalog.process p ON process_id = propagation_id
+    WHERE process_id = sender
 $$;
 
 -- The worker calls this as the link's user.
@@ -114,9 +118,11 @@ BEGIN
             FROM jsonb_array_elements(shapes) AS shape
             WHERE falls_back AND (shape ?| '{is_transformed,is_discarded,obstacle}' OR shape -> 'filters' <> '[]')
             HAVING count(*) > 0);
-        differences := CASE WHEN accepts_differences THEN '{}' ELSE streams_catalog.blocking_differences(terms, shapes) END;
+        differences := CASE WHEN accepts_differences THEN '{}'
+            ELSE streams_catalog.blocking_differences(terms, shapes) END;
         findings := findings || differences[:20]
-                    || ARRAY(SELECT format('and %s more differences', cardinality(differences) - 20) WHERE cardinality(differences) > 20);
+                    || ARRAY(SELECT format('and %s more differences', cardinality(differences) - 20)
+                             WHERE cardinality(differences) > 20);
     END IF;
     IF findings <> '{}' THEN
         RAISE object_not_in_prerequisite_state USING
@@ -159,7 +165,8 @@ BEGIN
         RAISE USING
             ERRCODE = coalesce(outcome.sqlstate, CASE WHEN has_timed_out THEN '55P03' ELSE '57P01' END),
             MESSAGE = CASE WHEN outcome.sqlstate IS NOT NULL THEN 'the cut-over has failed: ' || outcome.error_message
-                           WHEN has_timed_out THEN format('cut_over timed out after %s, waiting for %s', timeout, coalesce(awaited, 'its worker'))
+                           WHEN has_timed_out THEN format('cut_over timed out after %s, waiting for %s', timeout,
+                                                          coalesce(awaited, 'its worker'))
                            ELSE 'the cut-over''s worker was ended' END,
             HINT = 'This database takes writes as before, and the stream goes on. Fix the cause and repeat the call.';
     END IF;
@@ -181,14 +188,17 @@ BEGIN
             streams_catalog.check_between(extract(epoch FROM timeout), 'timeout in seconds', 0.001, 86400),
             streams_catalog.check_may_fence();
     targets := ARRAY(SELECT d FROM streams_catalog.destinations_named(wanted) AS d);
-    IF pg_current_xact_id_if_assigned() IS NOT NULL OR EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = 1) THEN
+    IF pg_current_xact_id_if_assigned() IS NOT NULL
+        OR EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = 1) THEN
         RAISE active_sql_transaction USING
-            MESSAGE = 'cut_over would wait for this transaction, which has written', HINT = 'Call it in a transaction of its own.';
+            MESSAGE = 'cut_over would wait for this transaction, which has written',
+                HINT = 'Call it in a transaction of its own.';
     ELSIF EXISTS (SELECT FROM streams_catalog.cut_over WHERE end_time IS NULL) THEN
         RAISE object_in_use USING
             MESSAGE = 'an earlier cut-over has not ended', HINT = 'dba_streams_cut_over shows what it is waiting for.';
     ELSIF EXISTS (SELECT FROM streams_catalog.fence WHERE new_home = streams_catalog.database_behind(wanted)
-                  OR (new_home, wanted) IN (SELECT c.destination_database, link_name FROM streams_catalog.cut_over c)) THEN
+                  OR (new_home, wanted) IN (SELECT c.destination_database, link_name
+                                            FROM streams_catalog.cut_over c)) THEN
         RAISE NOTICE 'this database has been cut over to % already', wanted;
         RETURN;
     ELSIF cardinality(targets) <> 1 THEN
@@ -200,16 +210,19 @@ BEGIN
     PERFORM streams_catalog.check_may_act_as((targets[1]).owner);
     IF accept_differences IS NOT TRUE AND EXISTS (
         SELECT FROM streams_catalog.operation
-        WHERE propagation_id = (targets[1]).propagation_id AND mode <> 'RESYNC' AND options -> 'include_ddl' <> 'true') THEN
+        WHERE propagation_id = (targets[1]).propagation_id AND mode <> 'RESYNC'
+          AND options -> 'include_ddl' <> 'true') THEN
         version := streams_catalog.catalog_version();
     END IF;
 PERFORM streams_catalog.check_cut_over(targets[1], fall_back, timeout, accept_differences IS TRUE);
 
     earlier := ARRAY(SELECT id FROM streams_catalog.cut_over);
-    PERFORM streams_catalog.report_cut_over(earlier, timeout => timeout, has_timed_out => NOT streams_catalog.run_cut_over(
+    PERFORM streams_catalog.report_cut_over(earlier, timeout => timeout,
+                                            has_timed_out => NOT streams_catalog.run_cut_over(
         (targets[1]).propagation_id, fall_back, extract(epoch FROM timeout), version));
 
-    SELECT string_agg(DISTINCT streams_catalog.next_stop(p), ', ') INTO others FROM streams_catalog.propagation p WHERE link_name IS NOT NULL;
+    SELECT string_agg(DISTINCT streams_catalog.next_stop(p), ', ') INTO others FROM streams_catalog.propagation p
+    WHERE link_name IS NOT NULL;
     IF others IS NOT NULL THEN
         RAISE WARNING 'what is written at % does not reach this database''s other destinations: %', wanted, others
             USING HINT = 'Set them up from the new home.';
@@ -237,7 +250,8 @@ BEGIN
         RAISE WARNING 'this database takes writes, though the cut-over from % has not ended', other USING
             HINT = 'If it was not decided, the source takes writes too. Make sure that the application uses only one of them.';
     ELSIF was = 'OPENING' THEN
-        RAISE WARNING 'this database takes writes, though the cut-over was decided and % may take writes too', other USING
+        RAISE WARNING 'this database takes writes, though the cut-over was decided and % may take writes too',
+            other USING
             HINT = 'What is written here does not reach it. Make sure that the application uses only one of them, and '
                    'call streams_adm.remove_destination there if it comes back.';
 ELSIF was IS NOT NULL THEN
@@ -246,11 +260,13 @@ ELSIF was IS NOT NULL THEN
     ELSIF other IS NULL THEN
         RAISE NOTICE 'this database takes writes already';
     ELSIF EXISTS (SELECT FROM streams_catalog.apply WHERE source_database = other) THEN
-        RAISE WARNING 'this database takes writes again, and they do not reach %, whose changes still arrive here', other USING
+        RAISE WARNING 'this database takes writes again, and they do not reach %, whose changes still arrive here',
+            other USING
             HINT = format('The two can now differ, and a way back is then no longer safe. To end it, call '
                           'streams_adm.remove_destination at %s.', other);
     ELSE
-        RAISE WARNING 'this database takes writes again, but lacks what has been written at % since the cut-over', other USING
+        RAISE WARNING 'this database takes writes again, but lacks what has been written at % since the cut-over',
+            other USING
             HINT = 'There is no way back: no stream joins the two.';
     END IF;
 END
@@ -258,7 +274,8 @@ $$;
 COMMENT ON FUNCTION streams_adm.allow_writes IS 'Lifts the fence that a cut-over has raised';
 
 CREATE FUNCTION streams_catalog.cut_over_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
-    SELECT 'WARNING', 'database', format('has a cut-over from %s to %s that is %s%s', source_database, destination_database,
+    SELECT 'WARNING', 'database',
+           format('has a cut-over from %s to %s that is %s%s', source_database, destination_database,
                                          state, ', and waits for ' || waiting_for),
            CASE WHEN (home, place) <> (streams_catalog.home(), streams_catalog.place())
                 THEN streams_catalog.remark('It began in the original of this database. Set is_gone to true if this '

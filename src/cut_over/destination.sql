@@ -25,7 +25,8 @@ SELECT format('the cut-over from %s to %s has not ended', source_database, desti
                       streams_catalog.caller(), source)
         WHERE falls_back AND streams_catalog.link_back(source) IS NULL
         UNION ALL
-        SELECT format('%s does not tag its changes, so the way back would return them', streams_catalog.label(the_apply))
+        SELECT format('%s does not tag its changes, so the way back would return them',
+                      streams_catalog.label(the_apply))
         FROM streams_catalog.apply WHERE falls_back AND process_id = the_apply.process_id AND tag IS NULL
         UNION ALL
         SELECT unnest(streams_catalog.refusal_of('SELECT streams_catalog.check_capture_settings()')) WHERE falls_back);
@@ -43,9 +44,11 @@ BEGIN
     PERFORM streams_catalog.check_is_administrator();
     PERFORM streams_catalog.check_owns_database();
     IF locks THEN
-        INSERT INTO streams_catalog.cut_over (id, state, source_database, destination_database, request, former_fence, end_time)
+        INSERT INTO streams_catalog.cut_over (id, state, source_database, destination_database, request,
+                                              former_fence, end_time)
         SELECT wanted, first_state, source, streams_catalog.global_name(), '{}',
-               (SELECT to_jsonb(f) FROM streams_catalog.fence f), CASE first_state WHEN 'FAILED' THEN clock_timestamp() END
+               (SELECT to_jsonb(f) FROM streams_catalog.fence f), CASE first_state
+                   WHEN 'FAILED' THEN clock_timestamp() END
         WHERE first_state IS NOT NULL ON CONFLICT DO NOTHING;
         PERFORM FROM streams_catalog.cut_over WHERE id = wanted FOR UPDATE;
     END IF;
@@ -115,7 +118,8 @@ BEGIN
     IF (SELECT max(scn) >= (request ->> 'scn')::pg_lsn FROM streams_catalog.subscription
         WHERE process_id = the_apply.process_id) IS NOT TRUE
        OR EXISTS (SELECT FROM streams_catalog.apply_error WHERE process_id = the_apply.process_id) THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = streams_catalog.label(the_apply) || ' has fallen behind again';
+        RAISE object_not_in_prerequisite_state USING MESSAGE = streams_catalog.label(the_apply)
+            || ' has fallen behind again';
     END IF;
     problems := streams_catalog.receiver_set_sequences(request -> 'sequences');
     IF problems IS NOT NULL THEN
@@ -164,8 +168,10 @@ BEGIN
     IF arrival.state IN ('ARRIVING', 'ABANDONED') THEN
         PERFORM FROM streams_catalog.destination FOR UPDATE;
         arrival.way_back := to_jsonb(ARRAY(
-            SELECT streams_catalog.remove_set_up(d) FROM streams_catalog.destinations_named(arrival.source_database) AS d
-            WHERE propagation_id IN (SELECT propagation_id FROM streams_catalog.operation WHERE options ? 'defers_sequences')));
+            SELECT streams_catalog.remove_set_up(d)
+            FROM streams_catalog.destinations_named(arrival.source_database) AS d
+            WHERE propagation_id IN (SELECT propagation_id FROM streams_catalog.operation
+                                     WHERE options ? 'defers_sequences')));
         UPDATE streams_catalog.cut_over SET state = 'FAILED', end_time = clock_timestamp(), way_back = arrival.way_back
         WHERE id = arrival.id;
     END IF;

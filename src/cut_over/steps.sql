@@ -28,7 +28,8 @@ CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OF place ON streams_catalo
 
 -- The first failure is the cause. While the destination is being told, the newest says why that takes so long.
 CREATE FUNCTION streams_catalog.note_cut_over_failure(failed_state text, message text) RETURNS void LANGUAGE sql AS $$
-    UPDATE streams_catalog.unsettled_cut_over SET sqlstate = failed_state, error_message = message WHERE state = 'PREPARING';
+    UPDATE streams_catalog.unsettled_cut_over SET sqlstate = failed_state, error_message = message
+    WHERE state = 'PREPARING';
     UPDATE streams_catalog.unsettled_cut_over SET waiting_for = 'another try after: ' || message
     WHERE state <> 'PREPARING' AND waiting_for IS DISTINCT FROM 'another try after: ' || message;
 $$;
@@ -62,7 +63,8 @@ END
 $$;
 
 CREATE FUNCTION streams_catalog.sequence_values(sequences oid[]) RETURNS jsonb LANGUAGE sql AS $$
-    SELECT jsonb_build_object('sequences', coalesce(jsonb_agg(jsonb_build_array(nspname, relname, last_value, is_called)), '[]'))
+    SELECT jsonb_build_object('sequences',
+                              coalesce(jsonb_agg(jsonb_build_array(nspname, relname, last_value, is_called)), '[]'))
     FROM unnest(sequences) AS id JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace,
          streams_catalog.read_sequence(id, may_wait => true)
     WHERE last_value IS NOT NULL
@@ -111,16 +113,19 @@ BEGIN
     END IF;
     PERFORM streams_catalog.raise_fence(moving.destination_database, format(
         'Its new home is %s, at %s.', moving.destination_database,
-        (SELECT coalesce(string_agg(option, ' '), 'link ' || moving.link_name) FROM streams_catalog.link, unnest(options) AS option
+        (SELECT coalesce(string_agg(option, ' '), 'link ' || moving.link_name)
+         FROM streams_catalog.link, unnest(options) AS option
          WHERE link_name = moving.link_name AND option ~ '^(host|hostaddr|port|dbname)=')));
     removal := streams_catalog.remove_set_up(target);
-    PERFORM streams_catalog.adopt_large_objects(moving.destination_database, ARRAY(SELECT oid FROM pg_largeobject_metadata));
+    PERFORM streams_catalog.adopt_large_objects(moving.destination_database,
+                                                ARRAY(SELECT oid FROM pg_largeobject_metadata));
     UPDATE streams_catalog.received_large_object SET source_database = moving.destination_database
     WHERE source_database <> moving.destination_database;
 -- From now on a trigger that the destination got from here fires there first.
     UPDATE streams_catalog.trigger_property SET origin = 'RECEIVED' WHERE origin = 'SENT';
     UPDATE streams_catalog.unsettled_cut_over
-    SET state = 'OPENING', waiting_for = 'the destination to take writes', request = request || jsonb_build_object('removal', removal);
+    SET state = 'OPENING', waiting_for = 'the destination to take writes',
+        request = request || jsonb_build_object('removal', removal);
 END
 $$;
 
@@ -132,18 +137,22 @@ DECLARE
 BEGIN
     SELECT * INTO moving FROM streams_catalog.unsettled_cut_over FOR UPDATE;
     IF moving.state = 'OPENING' THEN
-        PERFORM streams_catalog.ask_new_home('receiver_finish_cut_over', streams_catalog.sequence_values(moving.sequences));
+        PERFORM streams_catalog.ask_new_home('receiver_finish_cut_over',
+                                             streams_catalog.sequence_values(moving.sequences));
         PERFORM streams_catalog.query_link(streams_catalog.find_link(moving.link_name), moving.link_user,
                                            'SELECT streams_catalog.receiver_await_standbys()', VARIADIC '{}');
-        UPDATE streams_catalog.unsettled_cut_over SET state = 'CUT OVER', end_time = clock_timestamp(), sequences = NULL;
+        UPDATE streams_catalog.unsettled_cut_over SET state = 'CUT OVER', end_time = clock_timestamp(),
+        sequences = NULL;
     ELSIF moving.state = 'UNDOING' THEN
         removals := streams_catalog.ask_new_home('receiver_undo_cut_over');
         IF removals IS NULL THEN
             -- This was a standby that had not heard of the decision.
-            PERFORM streams_catalog.await_writers(), streams_catalog.decide_cut_over(), streams_catalog.settle_cut_over();
+            PERFORM streams_catalog.await_writers(), streams_catalog.decide_cut_over(),
+                    streams_catalog.settle_cut_over();
             RETURN;
         END IF;
-        PERFORM streams_catalog.receiver_remove(removal || '{"force": true}') FROM jsonb_array_elements(removals) AS removal;
+        PERFORM streams_catalog.receiver_remove(removal || '{"force": true}')
+        FROM jsonb_array_elements(removals) AS removal;
         UPDATE streams_catalog.unsettled_cut_over
         SET state = 'FAILED', end_time = clock_timestamp(), sequences = NULL,
             error_message = coalesce(error_message, 'it was interrupted, or timed out');

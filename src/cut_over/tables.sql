@@ -38,7 +38,8 @@ CREATE TABLE streams_catalog.cut_over (
 
 CREATE VIEW streams_catalog.unsettled_cut_over AS
 SELECT * FROM streams_catalog.cut_over
-WHERE state IN ('PREPARING', 'OPENING', 'UNDOING') AND (home, place) = (streams_catalog.home(), streams_catalog.place());
+WHERE state IN ('PREPARING', 'OPENING', 'UNDOING')
+  AND (home, place) = (streams_catalog.home(), streams_catalog.place());
 
 CREATE VIEW @extschema@.dba_streams_cut_over AS
 SELECT source_database, destination_database, state AS status, start_time, end_time,

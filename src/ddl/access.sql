@@ -29,7 +29,8 @@ STABLE LANGUAGE sql AS $$
         WHERE key IN ('', schema_name) AND acl_kind = kind)
     SELECT coalesce(jsonb_agg(item || to_jsonb(is_grantable) ORDER BY place), '[]') FROM (
         SELECT g - 4, bool_or((g -> 4)::boolean), min(place)
-        FROM jsonb_array_elements(coalesce((SELECT grants FROM given WHERE key = ''), streams_catalog.built_in_grants(kind))
+        FROM jsonb_array_elements(
+            coalesce((SELECT grants FROM given WHERE key = ''), streams_catalog.built_in_grants(kind))
                                   || coalesce((SELECT grants FROM given WHERE key <> ''), '[]'))
              WITH ORDINALITY AS listed (g, place)
         GROUP BY 1) AS merged (item, is_grantable, place)

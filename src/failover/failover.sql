@@ -1,9 +1,9 @@
 -- A source's failover: enable_failover, and a promoted standby's takeover.
 --
 -- A promoted standby can go on with the streams if no destination has anything that it lacks, and if it has a slot from
--- which to decode what they lack. runtime/standbys.h sees to the first. The server's synchronization, or Patroni, copies
--- the slots, and the capture checks a copy before it trusts it. A promotion is one more start in the source's history
--- (see propagation/history.sql), so the destinations then refuse the old primary.
+-- which to decode what they lack. runtime/standbys.h sees to the first. The server's synchronization, or Patroni,
+-- copies the slots, and the capture checks a copy before it trusts it. A promotion is one more start in the source's
+-- history (see propagation/history.sql), so the destinations then refuse the old primary.
 --
 -- A slot is confirmed only up to positions that the standbys have in their catalog. So however late a copy of the slot
 -- was taken, it is never past the position from which the new primary resumes.
@@ -15,7 +15,8 @@ $$;
 
 CREATE FUNCTION streams_catalog.default_standbys() RETURNS text[] LANGUAGE sql AS $$
     SELECT coalesce(
-        nullif(streams_catalog.slot_names_in(string_to_array(current_setting('synchronized_standby_slots', true), ',')), '{}'),
+        nullif(streams_catalog.slot_names_in(string_to_array(current_setting('synchronized_standby_slots', true), ',')),
+               '{}'),
         ARRAY(SELECT slot_name::text FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
               WHERE slot_type = 'physical' AND sync_state <> 'async' ORDER BY 1))
 $$;
@@ -35,9 +36,11 @@ $$;
 
 CREATE FUNCTION streams_adm.enable_failover(standby_slots text[]) RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
-    wanted text[] := coalesce(nullif(streams_catalog.slot_names_in(standby_slots), '{}'), streams_catalog.default_standbys());
+    wanted text[] := coalesce(nullif(streams_catalog.slot_names_in(standby_slots), '{}'),
+                              streams_catalog.default_standbys());
     physical text[] := ARRAY(SELECT slot_name FROM pg_replication_slots WHERE slot_type = 'physical' ORDER BY 1);
-    listing text := coalesce('This server''s physical slots are: ' || nullif(array_to_string(physical, ', '), '') || '.',
+    listing text := coalesce('This server''s physical slots are: '
+                             || nullif(array_to_string(physical, ', '), '') || '.',
                              'Create one for each standby with pg_create_physical_replication_slot, and set '
                              'primary_slot_name there.');
     wrong text := (SELECT min(name) FROM unnest(wanted) AS name
@@ -47,7 +50,8 @@ DECLARE
 BEGIN
     IF wanted = '{}' THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = 'no standby is named, and no synchronous standby uses a slot', HINT = 'Pass standby_slots. ' || listing;
+            MESSAGE = 'no standby is named, and no synchronous standby uses a slot',
+                HINT = 'Pass standby_slots. ' || listing;
     ELSIF cardinality(wanted) > 16 THEN
         RAISE program_limit_exceeded USING MESSAGE = 'at most 16 standbys can be listed';
     ELSIF wrong IS NOT NULL OR NOT wanted && physical THEN
@@ -118,7 +122,8 @@ BEGIN
         RETURN;
     END IF;
     -- A parent's slot stays behind its clones', which Patroni does not know.
-    PERFORM pg_copy_logical_replication_slot(streams_catalog.slot_name(parent_id), streams_catalog.slot_name(process_id), false)
+    PERFORM pg_copy_logical_replication_slot(streams_catalog.slot_name(parent_id),
+                                             streams_catalog.slot_name(process_id), false)
     FROM streams_catalog.capture
     WHERE streams_catalog.slot_name(parent_id) = ANY (usable)
       AND streams_catalog.slot_name(process_id) NOT IN (SELECT slot_name FROM pg_replication_slots)
@@ -137,7 +142,8 @@ DECLARE
 BEGIN
     PERFORM streams_catalog.check_may_enqueue(queue);
     RETURN EXISTS (SELECT FROM streams_catalog.lane
-                   WHERE (queue_id, stream_id, route, system_id) = (queue.queue_id, asked.stream_id, asked.route, asked.system_id)
+                   WHERE (queue_id, stream_id, route, system_id) = (queue.queue_id, asked.stream_id, asked.route,
+                                                                    asked.system_id)
                      AND timeline > asked.timeline AND NOT streams_catalog.shares_history(lane, request));
 END
 $$;

@@ -49,7 +49,8 @@ LANGUAGE sql AS $$
     LEFT JOIN streams_catalog.slot_reports() AS said ON said.standby = $1
         AND report_time >= (SELECT backend_start FROM pg_stat_replication WHERE pid = physical.active_pid)
     LEFT JOIN streams_catalog.capture_position stand ON stand.process_id = capture.process_id,
-    LATERAL (SELECT min(item[2]::pg_lsn) FROM regexp_matches(report, ',(\w+)=([0-9A-F]{1,8}/[0-9A-F]{1,8})', 'g') AS item
+    LATERAL (SELECT min(item[2]::pg_lsn)
+             FROM regexp_matches(report, ',(\w+)=([0-9A-F]{1,8}/[0-9A-F]{1,8})', 'g') AS item
              WHERE item[1] IN (stand.slot_name, streams_catalog.slot_name(capture.parent_id))) AS copy (copied_scn)
 $$;
 
@@ -59,7 +60,8 @@ BEGIN
     RETURN QUERY
     SELECT p.name, known.name, obstacle IS NULL, obstacle
     FROM (SELECT slot_name FROM streams_catalog.standby
-          UNION SELECT slot_name FROM pg_replication_slots WHERE slot_type = 'physical' AND NOT temporary) AS known (name)
+          UNION SELECT slot_name FROM pg_replication_slots
+              WHERE slot_type = 'physical' AND NOT temporary) AS known (name)
     LEFT JOIN (streams_catalog.capture c JOIN streams_catalog.process p USING (process_id)) ON true,
          streams_catalog.takeover_obstacle(known.name, c) AS obstacle
     WHERE NOT pg_is_in_recovery() ORDER BY 1, 2;
@@ -78,7 +80,8 @@ CREATE FUNCTION streams_catalog.failover_findings() RETURNS SETOF streams_catalo
         SELECT slot_name FROM pg_stat_replication LEFT JOIN pg_replication_slots ON active_pid = pid
         WHERE state = 'streaming' AND slot_type IS DISTINCT FROM 'logical' AND replay_lsn IS NOT NULL)
     SELECT 'WARNING', 'database', 'has standbys, but a failover would end its streams', CASE
-               WHEN count(slot_name) = 0 THEN '-- Give each standby a primary_slot_name, and call streams_adm.enable_failover.'
+               WHEN count(slot_name) = 0
+                   THEN '-- Give each standby a primary_slot_name, and call streams_adm.enable_failover.'
                ELSE streams_catalog.remark(
                    'The streams then wait for each of these. Leave out any that is never promoted, and add the name that '
                    'this server will have as a standby.',
@@ -87,7 +90,8 @@ CREATE FUNCTION streams_catalog.failover_findings() RETURNS SETOF streams_catalo
     FROM streaming WHERE EXISTS (TABLE streams_catalog.capture)
     HAVING count(*) > 0 AND bool_or(slot_name IN (SELECT slot_name FROM streams_catalog.standby)) IS NOT TRUE
     UNION ALL
-    SELECT 'WARNING', 'server', format('has slot %s in Patroni''s configuration, and no capture that releases its WAL', name),
+    SELECT 'WARNING', 'server',
+           format('has slot %s in Patroni''s configuration, and no capture that releases its WAL', name),
            '-- Remove its line with patronictl edit-config.'
     FROM jsonb_path_query(streams_catalog.patroni_configuration(), '$.slots.keyvalue().key', silent => true) AS key,
          btrim(key::text, '"') AS name
@@ -95,7 +99,8 @@ CREATE FUNCTION streams_catalog.failover_findings() RETURNS SETOF streams_catalo
     UNION ALL
     SELECT 'ERROR', 'standby ' || slot_name, 'is away, and the streams wait for it', streams_catalog.remark(
                'Start it. If it will be away for long, set is_gone to true.',
-               CASE WHEN EXISTS (SELECT FROM streams_catalog.standby JOIN streaming ON streaming.slot_name = standby.slot_name)
+               CASE WHEN EXISTS (SELECT
+                                 FROM streams_catalog.standby JOIN streaming ON streaming.slot_name = standby.slot_name)
                        THEN (SELECT format('SELECT streams_adm.enable_failover(%L)', string_agg(other.slot_name, ', '))
                              FROM streams_catalog.standby other WHERE other.slot_name <> away.slot_name)
                        ELSE 'SELECT streams_adm.disable_failover()' END || ' WHERE :is_gone;')
@@ -105,7 +110,8 @@ CREATE FUNCTION streams_catalog.failover_findings() RETURNS SETOF streams_catalo
     SELECT 'WARNING', 'standby ' || standby, format('could not take capture %s over', capture_name),
            streams_catalog.as_comment(reason)
     FROM streams_catalog.failover_readiness()
-    WHERE NOT is_ready AND standby IN (SELECT slot_name FROM streams_catalog.standby INTERSECT SELECT slot_name FROM streaming)
+    WHERE NOT is_ready AND standby IN (SELECT slot_name FROM streams_catalog.standby INTERSECT SELECT slot_name
+                                       FROM streaming)
     UNION ALL
     SELECT 'WARNING', 'server', 'is run by Patroni, which drops the slot of a stopped capture or of a build',
            streams_catalog.as_comment(E'Add these lines with patronictl edit-config:\n'

@@ -20,7 +20,8 @@ CREATE FUNCTION streams_catalog.receiver_await_standbys() RETURNS boolean LANGUA
 -- A standby that holds the streams up: one that is away, or else the slowest if a capture is waiting. NULL if none.
 CREATE FUNCTION streams_catalog.awaited_standby() RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (SELECT s.slot_name FROM streams_catalog.standby s LEFT JOIN pg_replication_slots r ON r.slot_name = s.slot_name
+    RETURN (SELECT s.slot_name FROM streams_catalog.standby s
+            LEFT JOIN pg_replication_slots r ON r.slot_name = s.slot_name
             WHERE is_awaited AND active IS NOT TRUE OR active AND EXISTS (
                 SELECT FROM streams_catalog.capture_counters() WHERE state = 'WAITING FOR STANDBY')
             ORDER BY active IS TRUE, restart_lsn NULLS FIRST LIMIT 1);

@@ -41,7 +41,8 @@ END
 $$;
 
 -- "access" is null for one that does not exist, and "digest" also for one that the role may not read.
-CREATE FUNCTION streams_catalog.describe_large_objects(ids oid[], reader regrole) RETURNS jsonb STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.describe_large_objects(ids oid[], reader regrole) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
     SELECT coalesce(jsonb_agg(jsonb_build_object('id', id, 'access', access, 'digest', CASE
         WHEN access IS NOT NULL AND streams_catalog.may_use_large_object(reader, id, 'SELECT')
         THEN streams_catalog.large_object_digest(id) END)), '[]')
@@ -58,7 +59,8 @@ RETURNS TABLE (id oid, access jsonb, difference text) STABLE LANGUAGE sql AS $$
         WHEN sent.access IS NULL THEN CASE WHEN is_received AND here.access IS NOT NULL THEN 'GONE' END
         WHEN here.access IS NULL THEN 'MISSING'
         WHEN sent.digest IS DISTINCT FROM here.digest THEN CASE WHEN is_received THEN 'CONTENTS' ELSE 'OWN' END
-        WHEN EXISTS (SELECT FROM streams_catalog.access_steps(here.access, sent.access, ARRAY[pg_get_userbyid(streams_catalog.caller())::text]))
+        WHEN EXISTS (SELECT FROM streams_catalog.access_steps(here.access, sent.access,
+                                                              ARRAY[pg_get_userbyid(streams_catalog.caller())::text]))
             THEN CASE WHEN is_received THEN 'ACCESS' ELSE 'OWN' END END
     FROM jsonb_to_recordset(described) AS sent (id oid, access jsonb, digest text)
     JOIN jsonb_to_recordset(streams_catalog.describe_large_objects(
@@ -156,7 +158,8 @@ BEGIN
     answer := streams_catalog.query_link(
         server, role, $sql$SELECT streams_catalog.receiver_offer_large_objects($1, $2::jsonb, $3::jsonb),
                                   set_config('synchronous_commit', 'on', false)$sql$,
-        streams_catalog.global_name(), jsonb_path_query_array(described, '$[*] ? (@.access == null || @.digest != null)')::text,
+        streams_catalog.global_name(),
+        jsonb_path_query_array(described, '$[*] ? (@.access == null || @.digest != null)')::text,
         streams_catalog.describe_roles(with_members => true, named => streams_catalog.roles_of(
             jsonb_path_query_array(described, '$[*].access'), '{}'))::text);
     RETURN QUERY SELECT jsonb_array_elements_text(answer -> 'problems');
@@ -170,7 +173,8 @@ BEGIN
             start := start + size;
             bytes := bytes + length(piece);
             IF bytes >= size THEN
-                PERFORM streams_catalog.query_link(server, role, write, streams_catalog.global_name(), to_jsonb(pieces)::text);
+                PERFORM streams_catalog.query_link(server, role, write, streams_catalog.global_name(),
+                                                   to_jsonb(pieces)::text);
                 SELECT '{}', 0 INTO pieces, bytes;
             END IF;
             EXIT WHEN length(piece) < size;
@@ -186,12 +190,14 @@ $$;
 CREATE FUNCTION streams_catalog.shared_large_objects(server oid, role regrole) RETURNS oid[] STABLE LANGUAGE sql AS $$
     SELECT ARRAY(SELECT oid FROM pg_largeobject_metadata
                  UNION SELECT unnest(streams_catalog.query_link(
-                     server, role, 'SELECT streams_catalog.receiver_list_large_objects($1)', streams_catalog.global_name())::oid[])
+                     server, role, 'SELECT streams_catalog.receiver_list_large_objects($1)',
+                     streams_catalog.global_name())::oid[])
                  ORDER BY 1)
 $$;
 
 -- Any number of them. Raises if some are not exact.
-CREATE FUNCTION streams_catalog.sync_large_objects(link text, role regrole, ids oid[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.sync_large_objects(link text, role regrole, ids oid[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     problems text[] := '{}';
 BEGIN
@@ -221,7 +227,8 @@ BEGIN
     PERFORM streams_catalog.sync_large_objects(
         link_name, run_as, streams_catalog.shared_large_objects(streams_catalog.find_link(link_name), run_as))
     FROM (SELECT DISTINCT ON (link_name) link_name, run_as
-          FROM streams_catalog.direct_senders(destination_database) JOIN streams_catalog.propagation USING (process_id)) AS way;
+          FROM streams_catalog.direct_senders(destination_database)
+          JOIN streams_catalog.propagation USING (process_id)) AS way;
 END
 $$;
 COMMENT ON FUNCTION streams_adm.sync_large_objects IS

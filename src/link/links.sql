@@ -67,7 +67,8 @@ COMMENT ON FUNCTION streams_adm.create_database_link IS
 
 CREATE FUNCTION streams_adm.drop_database_link(link_name text) RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
-    server oid := streams_catalog.find_link(streams_catalog.streams_name(streams_catalog.required(link_name, 'link_name')));
+    server oid := streams_catalog.find_link(
+        streams_catalog.streams_name(streams_catalog.required(link_name, 'link_name')));
     dropped streams_catalog.link := (SELECT link FROM streams_catalog.link WHERE server_id = server);
     users text;
 BEGIN

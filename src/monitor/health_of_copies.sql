@@ -27,7 +27,8 @@ BEGIN
                    (SELECT string_agg(quote_ident(name), '.')
                     FROM jsonb_array_elements_text(undone.address -> 'object_names') AS name)),
             coalesce('could not be copied: ' || undone.error_message,
-                     format('lacks the source''s owner, privileges or settings, which role %s may not give it', undone.actor)),
+                     format('lacks the source''s owner, privileges or settings, which role %s may not give it',
+                            undone.actor)),
             streams_catalog.remark('Run this as a superuser.', streams_catalog.locally(concat_ws(
                 E'\n',
                 (SELECT string_agg(format(E'SELECT %L WHERE to_regrole(%L) IS NULL \\gexec',

@@ -43,7 +43,8 @@ WHERE streams_type <> 'INSTANTIATION' AND (status <> 'ENABLED' AND state <> 'PAU
 -- Starts whatever is stopped or failing around a queue, unless by a gap; NULL if nothing is.
 CREATE FUNCTION streams_catalog.start_statements(queue int) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT string_agg(streams_catalog.start_statement(p), E'\n' ORDER BY process_id) FROM streams_catalog.process p
-    WHERE queue_id = queue AND process_id IN (TABLE streams_catalog.halted_process) AND sqlstate IS DISTINCT FROM '55S01'
+    WHERE queue_id = queue AND process_id IN (TABLE streams_catalog.halted_process)
+      AND sqlstate IS DISTINCT FROM '55S01'
 $$;
 
 CREATE FUNCTION streams_catalog.process_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$

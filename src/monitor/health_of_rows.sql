@@ -18,7 +18,8 @@ SELECT apply_id, schema_name, object_name, kind, 'WARNING', scn,
             ELSE format(E'SELECT %L WHERE :is_unwanted \\gexec', 'DROP TABLE ' || relation) END
 FROM streams_catalog.shed_rows, LATERAL (SELECT part <> '' AND event ->> 'is_detached' = 'true') AS how (is_detached);
 
-CREATE FUNCTION streams_catalog.row_findings_in(queue_identity uuid, source text) RETURNS jsonb STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.row_findings_in(queue_identity uuid, source text) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
     SELECT jsonb_agg(to_jsonb(f) - 'statement')
     FROM streams_catalog.row_finding f JOIN streams_catalog.apply ON process_id = apply_id
     JOIN streams_catalog.process USING (process_id) JOIN streams_catalog.queue USING (queue_id)
@@ -62,7 +63,8 @@ $$;
 
 CREATE FUNCTION streams_catalog.row_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
     SELECT severity, format('table %I.%I', schema_name, object_name), finding, streams_catalog.remark(
-        remedy, coalesce(CASE WHEN statement IS NOT NULL THEN streams_catalog.locally(statement) END, streams_catalog.remark(
+        remedy, coalesce(CASE WHEN statement IS NOT NULL THEN streams_catalog.locally(statement) END,
+                         streams_catalog.remark(
             'Or make its rows those that the source had at this SCN, and set is_equal to true.',
             format('SELECT apply_adm.set_table_instantiation_scn(%L, %L, %L) WHERE :is_equal;',
                    format('%I.%I', schema_name, object_name), source_database, scn))))

@@ -49,7 +49,8 @@ CREATE FUNCTION streams_catalog.code_setting_findings() RETURNS SETOF streams_ca
            CASE setting_name WHEN 'locale' THEN '-- ' || streams_catalog.locale_remedy() ELSE streams_catalog.remark(
                'Give the destination the same value with ALTER DATABASE, and set is_set_at_destination to true.',
                (SELECT string_agg(CASE WHEN is_maintained
-                    THEN format('SELECT streams_adm.resync_table(%L, %L) WHERE :is_set_at_destination;', name, link_name)
+                    THEN format('SELECT streams_adm.resync_table(%L, %L) WHERE :is_set_at_destination;',
+                                name, link_name)
                     ELSE format('SELECT %L AS copy_again WHERE :is_set_at_destination;', name) END, E'\n' ORDER BY name)
                 FROM (SELECT unnest(tables)::regclass::text) AS affected (name))) END
     FROM (SELECT process_id, link_name, process_id IN (SELECT propagation_id FROM streams_catalog.destination)

@@ -63,7 +63,8 @@ CREATE FUNCTION streams_catalog.unlogged_findings() RETURNS SETOF streams_catalo
                        WHERE id IN (TABLE captured) ORDER BY height DESC LIMIT 1), oid) AS top
         WHERE relkind = 'r' AND relpersistence = 'u' GROUP BY top)
     SELECT 'WARNING', 'table ' || full_name,
-           CASE WHEN is_whole THEN '' ELSE 'has a partition that ' END || 'is unlogged, so its changes are not captured',
+           CASE WHEN is_whole THEN ''
+               ELSE 'has a partition that ' END || 'is unlogged, so its changes are not captured',
            concat_ws(E'\n', statements, (
                SELECT string_agg(streams_catalog.resync_call(d.propagation_id, (schema_name, object_name)), E'\n')
                FROM streams_catalog.destination d

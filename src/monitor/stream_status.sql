@@ -63,7 +63,8 @@ $$;
 CREATE FUNCTION streams_catalog.bare_report(state text, error_message text DEFAULT NULL)
 RETURNS streams_catalog.reader_report LANGUAGE sql
 RETURN (NULL, NULL, state, NULL, NULL, NULL, NULL, error_message,
-        CASE WHEN error_message IS NOT NULL THEN clock_timestamp() END, NULL, NULL, NULL)::streams_catalog.reader_report;
+        CASE WHEN error_message IS NOT NULL THEN clock_timestamp() END, NULL, NULL,
+        NULL)::streams_catalog.reader_report;
 
 -- The apply that is worst off in the lane that describe_lane described; NULL if the lane has not arrived here yet.
 CREATE FUNCTION streams_catalog.status_answer(request jsonb) RETURNS jsonb LANGUAGE sql AS $$

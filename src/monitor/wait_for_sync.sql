@@ -80,7 +80,8 @@ END
 $$;
 
 -- `wanted` is a global name, or NULL for every end.
-CREATE FUNCTION streams_catalog.sync_reports(lane streams_catalog.lane, target pg_lsn, wanted text, shows_values boolean)
+CREATE FUNCTION streams_catalog.sync_reports(lane streams_catalog.lane, target pg_lsn, wanted text,
+                                             shows_values boolean)
 RETURNS SETOF streams_catalog.sync_report STABLE LANGUAGE plpgsql AS $$
 DECLARE
     here text := streams_catalog.global_name();
@@ -210,7 +211,8 @@ BEGIN
                 format('SELECT streams_catalog.sync_obstacle(%L, %L, shows_values => true)', target, destination));
             EXIT WHEN obstacle IS NULL;
         END IF;
-        obstacle := obstacle || coalesce('; changes are held back for standby ' || streams_catalog.awaited_standby(), '');
+        obstacle := obstacle
+            || coalesce('; changes are held back for standby ' || streams_catalog.awaited_standby(), '');
 IF clock_timestamp() >= began + timeout THEN
             RAISE lock_not_available USING
                 MESSAGE = format('wait_for_sync timed out after %s: %s', timeout, obstacle),

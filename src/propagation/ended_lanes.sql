@@ -2,8 +2,8 @@
 --
 -- A propagation tells its destination which streams it still has. The others end there, and are closed once every
 -- subscriber has had their changes: they leave shared memory and the views, and the next hop is told in turn. A closed
--- lane keeps its row, and with it its position and its tables' routes. So nothing is lost or applied twice if its sender
--- comes back after all, which opens it again.
+-- lane keeps its row, and with it its position and its tables' routes. So nothing is lost or applied twice if its
+-- sender comes back after all, which opens it again.
 
 -- At the sender: the lanes of the propagation's queue, and the streams that this database captures into any queue.
 CREATE FUNCTION streams_catalog.list_streams(sender_id int) RETURNS jsonb STABLE LANGUAGE sql AS $$

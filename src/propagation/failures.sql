@@ -36,7 +36,8 @@ BEGIN
         PERFORM streams_catalog.set_status(failed, 'ABORTED');
     ELSIF failed.sqlstate = '55S03' THEN
         UPDATE streams_catalog.process
-        SET failures = 1, retry_time = error_date + interval '1 s' * least(10 * chosen.first_delay, chosen.longest_delay)
+        SET failures = 1, retry_time = error_date + interval '1 s' * least(10 * chosen.first_delay,
+                                                                           chosen.longest_delay)
         WHERE process_id = failed.process_id;
     ELSIF failed.failures >= chosen.max_failures
           AND NOT EXISTS (SELECT FROM streams_catalog.live_split WHERE process_id = failed.process_id) THEN

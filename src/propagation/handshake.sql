@@ -57,7 +57,8 @@ RETURN (
 -- A lane's request, as if a start of the server that nobody knows had followed the present one.
 CREATE FUNCTION streams_catalog.with_unknown_token(request jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT request || jsonb_build_object('history', jsonb_build_object(
-        'token', gen_random_uuid(), 'ends', jsonb_build_object(streams_catalog.told_token(request), 'FFFFFFFF/FFFFFFFF')))
+        'token', gen_random_uuid(), 'ends',
+        jsonb_build_object(streams_catalog.told_token(request), 'FFFFFFFF/FFFFFFFF')))
     WHERE request -> 'is_own_history' = 'true'
 $$;
 

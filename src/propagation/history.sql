@@ -2,12 +2,12 @@
 --
 -- A source that is set back to a copy of its files writes other changes at the same SCNs, so a position alone proves
 -- nothing. Each start of the source's server has a random token, and the source knows where in its WAL every earlier
--- start ended. A destination keeps the token under which it got its changes. It may go on if the source knows that token,
--- and the destination has nothing from beyond that start's end. A promotion is one more start.
+-- start ended. A destination keeps the token under which it got its changes. It may go on if the source knows that
+-- token, and the destination has nothing from beyond that start's end. A promotion is one more start.
 --
--- A history travels as {"token": the present start, "ends": {each earlier token: its last SCN}}. A database that forwards
--- a lane passes on the history that it was told, so every hop makes the same check. The source itself adds "ages": for
--- each earlier token, the seconds since the next start. They need no common clock.
+-- A history travels as {"token": the present start, "ends": {each earlier token: its last SCN}}. A database that
+-- forwards a lane passes on the history that it was told, so every hop makes the same check. The source itself adds
+-- "ages": for each earlier token, the seconds since the next start. They need no common clock.
 
 -- At the source.
 
@@ -57,7 +57,8 @@ BEGIN
     WHERE first_scn IS NOT NULL AND wal_status <> 'lost' AND restart_lsn IS NOT NULL;
     UPDATE streams_catalog.server_start
     SET end_scn = coalesce(
-        CASE WHEN held_from IS NOT NULL THEN streams_catalog.next_stop_in_wal(greatest(seen_scn, held_from)) END, present),
+        CASE WHEN held_from IS NOT NULL
+            THEN streams_catalog.next_stop_in_wal(greatest(seen_scn, held_from)) END, present),
         end_time = pg_postmaster_start_time()
     WHERE end_scn IS NULL;
     INSERT INTO streams_catalog.server_start
@@ -118,7 +119,8 @@ CREATE FUNCTION streams_catalog.newest_held(lane streams_catalog.lane, request j
 STABLE LANGUAGE sql AS $$
     SELECT greatest(streams_catalog.newest_received(lane), max(scn)) FROM streams_catalog.instantiation
     WHERE source_database = lane.source_database
-      AND set_time < statement_timestamp() - make_interval(secs => (request #>> ARRAY['history', 'ages', token])::float8)
+      AND set_time < statement_timestamp() - make_interval(
+          secs => (request #>> ARRAY['history', 'ages', token])::float8)
 $$;
 
 -- Whether all that this database has of the lane belongs to the history that its description tells.
@@ -167,7 +169,8 @@ CREATE FUNCTION streams_catalog.check_other_lanes(lane streams_catalog.lane, req
 STABLE LANGUAGE sql AS $$
     SELECT streams_catalog.check_history(other, request)
     FROM streams_catalog.lane AS other, streams_catalog.history_of(other) AS known
-    WHERE (other.queue_id, other.source_database, other.system_id) = (lane.queue_id, lane.source_database, lane.system_id)
+    WHERE (other.queue_id, other.source_database, other.system_id) = (lane.queue_id, lane.source_database,
+                                                                      lane.system_id)
       AND other.lane_id <> lane.lane_id AND other.capture_id IS NULL
       AND other.lane_id NOT IN (SELECT lane_id FROM streams_catalog.ended_lane)
       AND (request ->> 'start_scn')::pg_lsn <= (

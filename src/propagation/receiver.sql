@@ -130,7 +130,8 @@ END
 $$;
 
 -- The lane that describe_lane described, if it is open here and its positions mean what they mean to the sender.
-CREATE FUNCTION streams_catalog.described_lane(request jsonb) RETURNS SETOF streams_catalog.lane STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.described_lane(request jsonb) RETURNS SETOF streams_catalog.lane
+STABLE LANGUAGE sql AS $$
     WITH found AS MATERIALIZED (
         SELECT lane FROM jsonb_populate_record(NULL::streams_catalog.lane, request) AS asked
         JOIN streams_catalog.lane USING (stream_id, route)
@@ -181,5 +182,6 @@ $$;
 
 -- Takes a batch into a lane that this connection is attached to, and returns a receipt. An empty batch only asks.
 -- With a uncompressed_length other than zero, `batch` is an LZ4 block.
-CREATE FUNCTION streams_catalog.receive(lane_id int, sequence bigint, batch bytea, uncompressed_length int) RETURNS bytea
+CREATE FUNCTION streams_catalog.receive(lane_id int, sequence bigint, batch bytea, uncompressed_length int)
+RETURNS bytea
     STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'receive_batch';

@@ -62,14 +62,16 @@ BEGIN
                   WHERE lane.queue_id = process.queue_id ORDER BY lane_id LIMIT 1) AS first_lane
     WHERE process.process_id = apply.process_id AND apply.source_database IS NULL;
 
-    PERFORM lane_id, process_id FROM streams_catalog.wanted_subscription JOIN streams_catalog.lane_outline USING (lane_id)
+    PERFORM lane_id, process_id
+    FROM streams_catalog.wanted_subscription JOIN streams_catalog.lane_outline USING (lane_id)
     EXCEPT SELECT lane_id, process_id FROM streams_catalog.subscription;
     IF NOT FOUND THEN
         RETURN;
     END IF;
     PERFORM streams_catalog.suspend_queue_release();
     INSERT INTO streams_catalog.subscription (lane_id, process_id, start_scn, scn)
-    SELECT lane_id, process_id, CASE start.scn WHEN lane.floor_scn THEN lane.floor_start_scn ELSE start.scn END, start.scn
+    SELECT lane_id, process_id, CASE start.scn WHEN lane.floor_scn THEN lane.floor_start_scn
+        ELSE start.scn END, start.scn
     FROM streams_catalog.wanted_subscription
     JOIN streams_catalog.lane USING (lane_id)
     JOIN streams_catalog.lane_start AS start USING (lane_id)

@@ -34,7 +34,8 @@ WHERE process_id NOT IN (TABLE streams_catalog.copied_process)
 CREATE FUNCTION streams_catalog.retry_on_lock_wait(function regproc, VARIADIC arguments text[] DEFAULT '{}')
 RETURNS text SET lock_timeout = '50ms' LANGUAGE plpgsql AS $$
 DECLARE
-    call text := format('SELECT %s(%s)', function, (SELECT string_agg(quote_nullable(a), ', ') FROM unnest(arguments) a));
+    call text := format('SELECT %s(%s)', function,
+                        (SELECT string_agg(quote_nullable(a), ', ') FROM unnest(arguments) a));
     result text;
 BEGIN
     LOOP
@@ -57,7 +58,8 @@ DECLARE
 BEGIN
     UPDATE streams_catalog.process
     -- A try that was asked for before its time does not count toward giving up, nor lengthen the back-off.
-    SET failures = failures + (retry_time > clock_timestamp() IS NOT TRUE)::int, error_date = clock_timestamp(), error_number = nullif(oracle_number, 0),
+    SET failures = failures + (retry_time > clock_timestamp() IS NOT TRUE)::int, error_date = clock_timestamp(),
+        error_number = nullif(oracle_number, 0),
         sqlstate = state, error_message = message,
         retry_time = CASE WHEN retry_time > clock_timestamp() THEN retry_time ELSE
             clock_timestamp() + interval '1 s' * 2 ^ least(failures, CASE state WHEN '57P02' THEN 8 ELSE 4 END) END

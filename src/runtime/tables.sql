@@ -171,8 +171,8 @@ CREATE TABLE streams_catalog.apply (
     -- NULL until the first stream arrives.
     source_database text,
     tag bytea DEFAULT '\x00' CHECK (pg_catalog.length(tag) BETWEEN 1 AND 2000),
-    -- Never set: a precommit handler is a row of streams_catalog.handler. Dumps of release 1.0 name these two columns, and
-    -- could not be restored without them.
+    -- Never set: a precommit handler is a row of streams_catalog.handler. Dumps of release 1.0 name these two columns,
+    -- and could not be restored without them.
     precommit_schema text,
     precommit_name text CHECK ((precommit_name IS NULL) = (precommit_schema IS NULL))
 );

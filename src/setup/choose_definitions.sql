@@ -148,7 +148,8 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
           AND (class, object) <> ('pg_extension'::regclass::oid, streams_catalog.own_extension())
     ), described AS (
         SELECT ordinal, false AS is_refresh, address, (entry).statements || ARRAY(
-                   -- Without its foreign table, a restrictive policy hides all rows. This fails if the real one is made.
+                   -- Without its foreign table, a restrictive policy hides all rows. This fails if the real one is
+                   -- made.
                    SELECT streams_catalog.policy_creation(oid, lets_nothing_through => true) FROM pg_policy
                    WHERE (tableoid, oid) = ((entry).class, (entry).object) AND NOT polpermissive
                      AND needs_foreign_table) AS statements, jsonb_build_object(
@@ -177,11 +178,14 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
         SELECT ordinal, true, address,
                ARRAY['REFRESH MATERIALIZED VIEW ' || object::regclass, 'ANALYZE ' || object::regclass],
                jsonb_build_object('necessity', 'NONE', 'phase', 'AFTER ROWS', 'superuser', (
-                   SELECT rolname FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = object AND rolsuper))
+                   SELECT rolname FROM pg_class c JOIN pg_roles r ON r.oid = relowner
+                   WHERE c.oid = object AND rolsuper))
         FROM chosen
         WHERE (entry).kind = 'MATERIALIZED VIEW' AND (SELECT relispopulated FROM pg_class WHERE oid = object))
-    SELECT coalesce(json_agg(jsonb_strip_nulls(facts - 'access' || jsonb_build_object('address', address, 'statements', statements))
-                             || CASE WHEN facts -> 'access' <> 'null' THEN jsonb_build_object('access', facts -> 'access')
+    SELECT coalesce(json_agg(
+        jsonb_strip_nulls(facts - 'access' || jsonb_build_object('address', address, 'statements', statements))
+                             || CASE WHEN facts -> 'access' <> 'null'
+                                 THEN jsonb_build_object('access', facts -> 'access')
                                      ELSE '{}' END ORDER BY is_refresh, ordinal), '[]')
     FROM described WHERE (address).object_names IS NOT NULL
 $$;
@@ -193,7 +197,8 @@ STABLE LANGUAGE sql AS $$
     WITH whole (is_global) AS (SELECT EXISTS (SELECT FROM unnest(scopes) WHERE schema_name IS NULL))
     SELECT streams_catalog.access_of('pg_database'::regclass, streams_catalog.own_database()) WHERE (TABLE whole)
     UNION ALL
-    SELECT streams_catalog.access_of(class, object) - 'owner' FROM streams_catalog.regranted_built_in WHERE (TABLE whole)
+    SELECT streams_catalog.access_of(class, object) - 'owner' FROM streams_catalog.regranted_built_in
+    WHERE (TABLE whole)
     UNION ALL
     SELECT streams_catalog.access_of(tableoid, oid) || jsonb_build_object('within', nspname)
     FROM pg_namespace
@@ -217,7 +222,8 @@ CREATE FUNCTION streams_catalog.roles_of(accesses jsonb, policies oid[]) RETURNS
            || ARRAY(SELECT DISTINCT unnest(polroles) FROM pg_policy WHERE oid IN (SELECT unnest(policies)))
 $$;
 
--- Run in the dump's snapshot. The entries stay text at both ends, since building them as one jsonb takes ten times their size.
+-- Run in the dump's snapshot. The entries stay text at both ends, since building them as one jsonb takes ten times
+-- their size.
 CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump json, tables oid[]) RETURNS json
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
@@ -233,14 +239,17 @@ DECLARE
     containers jsonb := to_jsonb(ARRAY(SELECT streams_catalog.container_access(running.scopes)
                                        WHERE is_first));
     members jsonb := to_jsonb(ARRAY(SELECT streams_catalog.member_access(ARRAY(
-        SELECT object FROM json_to_recordset(entries) AS (class oid, object oid) WHERE class = 'pg_extension'::regclass))));
+        SELECT object FROM json_to_recordset(entries) AS (class oid, object oid)
+        WHERE class = 'pg_extension'::regclass))));
 BEGIN
     RETURN json_build_object(
-        'apply_name', (SELECT apply_name FROM streams_catalog.destination WHERE propagation_id = running.propagation_id),
+        'apply_name', (SELECT apply_name FROM streams_catalog.destination
+                       WHERE propagation_id = running.propagation_id),
         'entries', entries::text, 'containers', containers, 'members', members,
         'roles', streams_catalog.describe_roles(with_members => true, named => streams_catalog.roles_of(
             to_jsonb(ARRAY(SELECT DISTINCT coalesce(access - '{address,identity}'::text[], extension)
-                           FROM json_to_recordset(entries) AS (access jsonb, extension jsonb))) || containers || members,
+                           FROM json_to_recordset(entries) AS (access jsonb, extension jsonb)))
+                               || containers || members,
             ARRAY(SELECT object FROM json_to_recordset(entries) AS (class oid, object oid)
                   WHERE class = 'pg_policy'::regclass))));
 END

@@ -46,7 +46,8 @@ STABLE SET enable_nestloop = off LANGUAGE sql AS $$
     SELECT oid FROM covered JOIN pg_class c USING (oid)
     WHERE (streams_catalog.capture_obstacle(c)).cause IS NULL
       AND NOT (relispartition AND oid IN (SELECT inhrelid FROM pg_inherits JOIN covered ON inhparent = covered.oid))
-      AND (streams_catalog.extension_of(c.tableoid, oid) IS NULL OR streams_catalog.configuration_filter(oid) IS NOT NULL)
+      AND (streams_catalog.extension_of(c.tableoid, oid) IS NULL
+             OR streams_catalog.configuration_filter(oid) IS NOT NULL)
 $$;
 
 -- A table and its partitions, as the query's snapshot shows them, which pg_partition_tree does not heed.
@@ -91,7 +92,8 @@ BEGIN
         WITH RECURSIVE lineage (oid) AS (
             SELECT relation
             UNION ALL
-            SELECT inhparent FROM lineage JOIN pg_inherits ON inhrelid = oid JOIN pg_class USING (oid) WHERE relispartition)
+            SELECT inhparent FROM lineage JOIN pg_inherits ON inhrelid = oid JOIN pg_class USING (oid)
+            WHERE relispartition)
         SELECT md5(concat_ws(' ', relfilenode, streams_catalog.column_outline(oid),
                              ARRAY(SELECT streams_catalog.scope_of(lineage.oid) FROM lineage)))
         FROM pg_class WHERE oid = relation);
@@ -103,7 +105,8 @@ CREATE FUNCTION streams_catalog.definition_digest(root oid) RETURNS text STABLE 
 BEGIN
     RETURN (
         SELECT md5(string_agg(
-            concat_ws(' ', t.oid, relname, relowner, relacl, relrowsecurity, relforcerowsecurity, relreplident, reloptions,
+            concat_ws(' ', t.oid, relname, relowner, relacl, relrowsecurity, relforcerowsecurity,
+                      relreplident, reloptions,
                       ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0
                             UNION SELECT xmin::text FROM pg_constraint WHERE conrelid = t.oid
                             UNION SELECT xmin::text FROM pg_trigger WHERE tgrelid = t.oid AND NOT tgisinternal
@@ -157,7 +160,8 @@ BEGIN
     IF NOT EXISTS (TABLE streams_catalog.transformation) THEN
         RETURN scope;
     END IF;
-    RETURN (SELECT (schema_name, object_name)::streams_catalog.scope FROM streams_catalog.source_ruling(options, scope));
+    RETURN (SELECT (schema_name, object_name)::streams_catalog.scope
+            FROM streams_catalog.source_ruling(options, scope));
 END
 $$;
 

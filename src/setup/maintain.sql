@@ -115,7 +115,8 @@ BEGIN
     answer := streams_catalog.check_both_ends(wanted, tables, plan.capture, options);
     PERFORM streams_catalog.warn_of_what_stays(wanted || maintained, tables);
     PERFORM streams_catalog.warn_of_access(answer, options);
-    PERFORM streams_catalog.warn_of_code_settings(tables, options ->> 'link_name', (answer -> 'takes_settings')::boolean);
+    PERFORM streams_catalog.warn_of_code_settings(tables, options ->> 'link_name',
+                                                  (answer -> 'takes_settings')::boolean);
     PERFORM streams_catalog.warn_of_subscribers(answer ->> 'publications', 'at ' || (options ->> 'link_name'))
     WHERE target.propagation_id IS NULL;
     fork := answer ->> 'fork';

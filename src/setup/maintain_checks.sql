@@ -13,7 +13,8 @@ RETURN (SELECT min(server_id) FROM streams_catalog.link
 CREATE FUNCTION streams_catalog.may_dump_at_destination(options jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN streams_catalog.own_link(options) IS NULL
-       AND streams_catalog.refusal_of('SELECT streams_catalog.check_own_login(%L, NULL)', streams_catalog.caller()::text) <> '{}'
+       AND streams_catalog.refusal_of('SELECT streams_catalog.check_own_login(%L, NULL)',
+                                      streams_catalog.caller()::text) <> '{}'
        AND streams_catalog.query_link(
                streams_catalog.find_link(options ->> 'link_name'), streams_catalog.caller(),
                'SELECT streams_catalog.receiver_may_dump($1, $2::int)', streams_catalog.global_name(),

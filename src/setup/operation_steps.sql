@@ -33,7 +33,8 @@ CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb ST
     SELECT streams_catalog.operation_request(wanted) || jsonb_build_object(
         'scn', CASE mode WHEN 'RESETLOGS' THEN o.scn WHEN 'NONE' THEN greatest(o.scn, first.start_scn) END,
         'large_objects', ARRAY(SELECT oid FROM pg_largeobject_metadata
-                               WHERE mode IN ('RESETLOGS', 'NONE') AND streams_catalog.global_scope() = ANY (scopes))::text,
+                               WHERE mode IN ('RESETLOGS', 'NONE')
+                                 AND streams_catalog.global_scope() = ANY (scopes))::text,
 'start_scn', first.start_scn,
         'set_up', ARRAY(SELECT streams_catalog.arriving_name(options, s)
                         FROM unnest(streams_catalog.scopes_from(options -> 'set_up')) AS s),
@@ -110,7 +111,8 @@ BEGIN
         SELECT to_jsonb(streams_catalog.arriving_name(options, scope)) || jsonb_build_object(
             'apply_name', apply_name, 'is_replacement', options ? 'is_repair', 'scn', $4,
             'definition', streams_catalog.definition_digest(relation),
-            'replaced_rows', CASE WHEN mode = 'RESYNC' AND streams_catalog.configuration_filter(relation) IS NULL
+            'is_logged', (SELECT bool_and(relpersistence = 'p') FROM streams_catalog.table_tree(relation)),
+'replaced_rows', CASE WHEN mode = 'RESYNC' AND streams_catalog.configuration_filter(relation) IS NULL
                                   THEN streams_catalog.replaced_rows(
                 capture_id, propagation_id, streams_catalog.global_name(), relation, $4) END)
         FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)

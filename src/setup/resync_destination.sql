@@ -8,11 +8,13 @@
 CREATE FUNCTION streams_catalog.renew_capture(renewed int) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM streams_catalog.process p JOIN streams_catalog.capture c USING (process_id)
-    LEFT JOIN streams_catalog.lane ON capture_id = process_id LEFT JOIN streams_catalog.lane_outline AS outline USING (lane_id)
+    LEFT JOIN streams_catalog.lane ON capture_id = process_id
+    LEFT JOIN streams_catalog.lane_outline AS outline USING (lane_id)
     LEFT JOIN pg_replication_slots ON slot_name = streams_catalog.slot_name(process_id)
     WHERE process_id = renewed AND (
         p.sqlstate = '55S01' OR first_scn IS NOT NULL AND (
-            restart_lsn IS NULL OR wal_status = 'lost' OR system_id <> (SELECT system_identifier FROM pg_control_system())))
+            restart_lsn IS NULL OR wal_status = 'lost'
+                OR system_id <> (SELECT system_identifier FROM pg_control_system())))
     FOR UPDATE OF p, c;
     IF FOUND THEN
         DELETE FROM streams_catalog.split WHERE capture_id = renewed;
@@ -21,11 +23,13 @@ BEGIN
         DELETE FROM streams_catalog.lone_stretch WHERE process_id = renewed;
         -- This dates the present rules from the beginning of WAL, which may be another server's.
         UPDATE streams_catalog.capture
-        SET (first_scn, start_scn, source_slot, drained_scn, resumed_scn, backdates_rules) = (NULL, NULL, NULL, NULL, NULL, false)
+        SET (first_scn, start_scn, source_slot, drained_scn, resumed_scn, backdates_rules) = (NULL, NULL, NULL,
+                                                                                              NULL, NULL, false)
         WHERE process_id = renewed;
         PERFORM streams_catalog.set_status(p, 'DISABLED') FROM streams_catalog.process p WHERE process_id = renewed;
     END IF;
-    PERFORM capture_adm.start_capture(name) FROM streams_catalog.process WHERE process_id = renewed AND status <> 'ENABLED';
+    PERFORM capture_adm.start_capture(name) FROM streams_catalog.process
+    WHERE process_id = renewed AND status <> 'ENABLED';
 END
 $$;
 
@@ -59,7 +63,8 @@ BEGIN
                              streams_catalog.label(sender), cardinality(captures)),
             HINT = 'Repair it by hand, as "Repairing a gap" in the guide "High availability" shows.';
     END IF;
-    RETURN (sender.process_id, captures[1], (SELECT link_name FROM streams_catalog.propagation WHERE process_id = sender.process_id),
+    RETURN (sender.process_id, captures[1],
+            (SELECT link_name FROM streams_catalog.propagation WHERE process_id = sender.process_id),
             streams_catalog.caller(), NULL::text, NULL::int, false, NULL::text);
 END
 $$;
@@ -70,7 +75,8 @@ STABLE LANGUAGE sql AS $$
     WITH named AS MATERIALIZED (
         SELECT DISTINCT process_id, (schema_name, object_name)::streams_catalog.scope AS scope
         FROM streams_catalog.effective_rule
-        WHERE process_id IN (target.capture_id, target.propagation_id) AND NOT is_negative AND rule_type IS DISTINCT FROM 'DDL')
+        WHERE process_id IN (target.capture_id, target.propagation_id) AND NOT is_negative
+          AND rule_type IS DISTINCT FROM 'DDL')
     SELECT ARRAY(
         SELECT scope FROM named GROUP BY scope HAVING count(*) = 2
         UNION
@@ -85,9 +91,11 @@ CREATE FUNCTION streams_catalog.report_definitions(terms jsonb, findings text[])
 DECLARE
     found record;
 BEGIN
-    SELECT string_agg(format('%s %s: %s', object_type, object_name, left(difference, 200)), E'\n' ORDER BY place) AS words,
+    SELECT string_agg(format('%s %s: %s', object_type, object_name, left(difference, 200)), E'\n'
+                      ORDER BY place) AS words,
            string_agg(advice, E'\n' ORDER BY place) AS statements,
-           bool_or(object_type IN ('table', 'table column') AND difference = 'is missing at the destination') AS is_refusal
+           bool_or(object_type IN ('table', 'table column')
+                     AND difference = 'is missing at the destination') AS is_refusal
     INTO found
     FROM streams_catalog.without_partitions_of_missing(ARRAY(SELECT streams_catalog.definition_differences(terms)))
     WHERE object_type <> 'role'
@@ -100,7 +108,8 @@ BEGIN
             HINT = concat('Nothing has been changed. Fix these and repeat the call.',
                           CASE WHEN found.is_refusal THEN E'\n' || found.statements END);
     ELSIF found.words IS NOT NULL THEN
-        RAISE WARNING E'definitions differ at %, and stay so:\n%', terms ->> 'link', found.words USING HINT = found.statements;
+        RAISE WARNING E'definitions differ at %, and stay so:\n%', terms ->> 'link',
+            found.words USING HINT = found.statements;
     END IF;
 END
 $$;
@@ -134,11 +143,13 @@ BEGIN
     PERFORM streams_catalog.check_may_act_as(target.owner);
     options := jsonb_build_object('parallelism', 4, 'include_ddl', false) || coalesce(
         (SELECT o.options - '{is_way_back, defers_sequences}'::text[] FROM streams_catalog.operation o
-         WHERE propagation_id = sender.process_id ORDER BY o.options -> 'include_ddl' DESC, operation_id DESC LIMIT 1), '{}')
+         WHERE propagation_id = sender.process_id
+         ORDER BY o.options -> 'include_ddl' DESC, operation_id DESC LIMIT 1), '{}')
         || (SELECT jsonb_build_object(
                 'mode', 'RESYNC', 'is_repair', true, 'bi_directional', false, 'link_name', link_name,
                 'apply_name', target.apply_name, 'capture_id', target.capture_id, 'propagation_id', process_id,
-                'apply_queue_name', concat_ws('.', '"' || destination_queue_owner || '"', '"' || destination_queue_name || '"'))
+                'apply_queue_name', concat_ws('.', '"' || destination_queue_owner || '"',
+                                              '"' || destination_queue_name || '"'))
             FROM streams_catalog.propagation WHERE process_id = sender.process_id);
     answer := streams_catalog.query_link(
         streams_catalog.find_link(target.link_name), streams_catalog.caller(),
@@ -160,7 +171,8 @@ BEGIN
         SELECT (schema_name, object_name)::streams_catalog.scope FROM streams_catalog.table_copy
         WHERE operation_id = ANY (unstarted));
     tables := ARRAY(SELECT streams_catalog.copied_tables(scopes) EXCEPT SELECT streams_catalog.tables_in(left_out));
-    options := options || jsonb_build_object('apply_name', answer -> 'apply_name', 'left_out', left_out, 'set_up', set_up);
+    options := options || jsonb_build_object('apply_name', answer -> 'apply_name', 'left_out', left_out,
+                                             'set_up', set_up);
     PERFORM streams_catalog.report_definitions(
         streams_catalog.with_left_out(terms, shapes),
         ARRAY(SELECT format('at %s, %s', target.link_name, jsonb_array_elements_text(answer -> 'findings'))));
@@ -208,11 +220,13 @@ COMMENT ON FUNCTION streams_adm.resync_destination IS
 -- Takes the answer of receiver_count_repairs.
 CREATE FUNCTION streams_catalog.note_repairs(repair int, counts jsonb) RETURNS void LANGUAGE sql AS $$
     WITH copy AS MATERIALIZED (
-        SELECT copy_id, arriving.* FROM streams_catalog.table_copy c JOIN streams_catalog.operation USING (operation_id),
+        SELECT copy_id, arriving.*
+        FROM streams_catalog.table_copy c JOIN streams_catalog.operation USING (operation_id),
                streams_catalog.arriving_name(options, (c.schema_name, c.object_name)) AS arriving
         WHERE operation_id = repair)
     UPDATE streams_catalog.table_copy c SET (rows_inserted, rows_deleted) = (far.rows_inserted, far.rows_deleted)
-    FROM copy JOIN jsonb_to_recordset(counts) AS far (schema_name text, object_name text, rows_inserted bigint, rows_deleted bigint)
+    FROM copy JOIN jsonb_to_recordset(counts) AS far (schema_name text, object_name text, rows_inserted bigint,
+                                                      rows_deleted bigint)
         USING (schema_name, object_name)
     WHERE c.copy_id = copy.copy_id
 $$;

@@ -94,6 +94,8 @@ CREATE TABLE streams_catalog.load (
     -- What a repair has changed.
     rows_inserted bigint,
     rows_deleted bigint,
+    -- Whether the snapshot shows the table and all its partitions as logged.
+    is_logged boolean,
     UNIQUE NULLS NOT DISTINCT (apply_id, schema_name, object_name)
 );
 CREATE TRIGGER announce_change AFTER INSERT OR DELETE OR UPDATE OF state ON streams_catalog.load

@@ -1,8 +1,8 @@
 -- resync_table of a table that is replicated both ways.
 --
--- A change that the destination's users make before the rows are replaced is lost there, unless the snapshot has it, and
--- yet it reaches the source. So the source first applies what they have written so far, and the replacement fails if
--- they have written since. The apply holds back its own changes meanwhile, so any new row version is theirs.
+-- A change that the destination's users make before the rows are replaced is lost there, unless the snapshot has it,
+-- and yet it reaches the source. So the source first applies what they have written so far, and the replacement fails
+-- if they have written since. The apply holds back its own changes meanwhile, so any new row version is theirs.
 
 -- Changes with every insert, update and delete.
 CREATE FUNCTION streams_catalog.row_versions(relation regclass) RETURNS text LANGUAGE sql AS $$
@@ -17,7 +17,8 @@ $$;
 CREATE FUNCTION streams_catalog.receiver_note_row_versions(request jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
 DECLARE
     the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
-    two_way oid[] := ARRAY(SELECT table_id FROM streams_catalog.two_way_table WHERE peer = request ->> 'source_database');
+    two_way oid[] := ARRAY(SELECT table_id FROM streams_catalog.two_way_table
+                           WHERE peer = request ->> 'source_database');
     written_scn pg_lsn;
 BEGIN
     IF two_way <> '{}' AND streams_catalog.is_worker_behind(the_apply.process_id) THEN
@@ -45,7 +46,8 @@ CREATE FUNCTION streams_catalog.way_back_obstacle(answer jsonb) RETURNS text STA
                        ELSE 'have an empty error queue' END, source_database)
     FROM streams_catalog.subscription s JOIN streams_catalog.lane USING (lane_id)
     JOIN streams_catalog.process p USING (process_id)
-    WHERE streams_type = 'APPLY' AND source_database = answer ->> 'database' AND (s.scn < (answer ->> 'scn')::pg_lsn OR process_id IN (SELECT process_id FROM streams_catalog.apply_error))
+    WHERE streams_type = 'APPLY' AND source_database = answer ->> 'database'
+      AND (s.scn < (answer ->> 'scn')::pg_lsn OR process_id IN (SELECT process_id FROM streams_catalog.apply_error))
     LIMIT 1
 $$;
 

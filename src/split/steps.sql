@@ -64,7 +64,8 @@ DECLARE
 BEGIN
     SELECT * INTO stream FROM streams_catalog.process WHERE process_id = stream_id FOR UPDATE;
     -- A user may have dropped it, or split it by hand.
-    IF NOT FOUND OR EXISTS (SELECT FROM streams_catalog.live_split WHERE process_id = stream_id AND capture_id = parent) THEN
+    IF NOT FOUND OR EXISTS (SELECT FROM streams_catalog.live_split
+                            WHERE process_id = stream_id AND capture_id = parent) THEN
         RETURN;
     END IF;
     obstacle := streams_catalog.split_obstacle(stream);

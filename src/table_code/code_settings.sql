@@ -1,5 +1,5 @@
--- The settings under which tables' own code runs, which src/table_code/code_settings.h describes, and what a set-up and the
--- health check say of them.
+-- The settings under which tables' own code runs, which src/table_code/code_settings.h describes, and what a set-up and
+-- the health check say of them.
 
 -- What a new connection to this database has. The search_path is that of the role, or of no role if it is 0.
 CREATE FUNCTION streams_catalog.default_settings(role oid) RETURNS TABLE (name text, setting text)
@@ -103,7 +103,8 @@ BEGIN
     JOIN jsonb_to_recordset(coded)
         AS near (id oid, owner text, schema_name text, on_settings boolean, on_path boolean, on_locale boolean)
         USING (owner, schema_name)
-    WHERE CASE WHEN found.name = 'locale' THEN on_locale WHEN found.name <> 'search_path' THEN on_settings ELSE on_path END
+    WHERE CASE WHEN found.name = 'locale' THEN on_locale WHEN found.name <> 'search_path' THEN on_settings
+        ELSE on_path END
     GROUP BY found.name, found.words;
 END
 $$;
@@ -133,7 +134,8 @@ BEGIN
     LOOP
         RAISE WARNING '%, so the code of % may give other results there', found.difference,
             streams_catalog.tables_label(found.tables)
-            USING HINT = CASE WHEN found.setting_name IS NULL THEN 'Follow the advice of streams_adm.health_check there.'
+            USING HINT = CASE WHEN found.setting_name IS NULL
+                THEN 'Follow the advice of streams_adm.health_check there.'
                               WHEN found.setting_name = 'locale' THEN streams_catalog.locale_remedy()
                               ELSE 'Give the destination the same value with ALTER DATABASE. Then call '
                                    'streams_adm.resync_table for each table that was copied before that.' END;

@@ -115,7 +115,8 @@ COMMENT ON FUNCTION apply_adm.set_trigger_firing_property IS
 
 CREATE VIEW @extschema@.dba_apply_triggers AS
 SELECT schema_name::text AS trigger_owner, trigger_name::text, table_name::text,
-       CASE enabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' WHEN 'O' THEN 'ORIGIN' ELSE 'DISABLED' END AS enabled,
+       CASE enabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' WHEN 'O' THEN 'ORIGIN'
+           ELSE 'DISABLED' END AS enabled,
        coalesce(origin, 'LOCAL') AS origin,
        CASE WHEN coalesce(fire_once, origin = 'RECEIVED') THEN 'YES'
             WHEN fire_once IS NULL AND origin = 'SENT' THEN 'TWO-WAY' ELSE 'NO' END AS fire_once,

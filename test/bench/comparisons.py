@@ -38,7 +38,7 @@ COMPARISONS = {
                            [PgStreams, variants.PgDump], ["seconds", "peak private MB of a process"], copy_database),
     "repair": Comparison("Repairing a gap", [MillionRows], [PgStreams],
                          ["seconds of the copy", "seconds of the repair", "percent of the table sent"], repair),
-"cut_over": Comparison("The cut-over", [Oltp], [PgStreams], ["longest pause, seconds"], cut_over),
+    "cut_over": Comparison("The cut-over", [Oltp], [PgStreams], ["longest pause, seconds"], cut_over),
     "latency": Comparison("Commit to visible, for lone transactions", [Markers], [PgStreams, Native],
                           ["median, ms", "99th percentile, ms"], lone_transactions),
     "idle": Comparison("Idle, all workers at both ends", [Markers], [PgStreams], ["percent of a core"], idling),

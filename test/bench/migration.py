@@ -97,7 +97,7 @@ def copy_database(replicator: type[Replicator], workload: Workload) -> Figures:
 
 
 def cut_over(replicator: type[Replicator], workload: Workload) -> Figures:
-    """Under pgbench at 1,000 transactions a second: from a client's last commit at the source to its first at the other."""
+    """Under 1,000 pgbench transactions a second: from a client's last commit at one end to its first at the other."""
     with running_rig(replicator, workload, is_set_up=False) as rig:
         old, new = rig.source, rig.destinations[0]
         new.execute("DROP TABLE marker, " + ", ".join(Pgbench.TABLES))

@@ -11,7 +11,8 @@ RETURNS boolean STABLE LANGUAGE sql AS $$
 $$;
 
 -- A table that is instantiated anew may arrive by another route.
-CREATE FUNCTION streams_catalog.forget_routes(source text, scope streams_catalog.scope) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.forget_routes(source text, scope streams_catalog.scope)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM streams_catalog.table_route r
     USING streams_catalog.apply a
@@ -42,7 +43,8 @@ BEGIN
         WHERE (i.source_database, i.schema_name, i.object_name) = (source, scope.schema_name, scope.object_name);
     ELSE
         DELETE FROM streams_catalog.instantiation i
-        WHERE i.source_database = source AND i.object_name IS NULL AND i.schema_name IS NOT DISTINCT FROM scope.schema_name
+        WHERE i.source_database = source AND i.object_name IS NULL
+          AND i.schema_name IS NOT DISTINCT FROM scope.schema_name
         RETURNING i.is_recursive INTO was_recursive;
     END IF;
     IF new_scn IS NOT NULL THEN

@@ -14,14 +14,16 @@ STABLE LANGUAGE sql AS $$
         FROM streams_catalog.instantiation JOIN streams_catalog.apply USING (source_database)
     ), likely AS MATERIALIZED (
         -- Asking the rules is slow.
-        SELECT process_id, (schema_name, object_name)::streams_catalog.scope AS name, bool_or(has_arrived) AS has_arrived
+        SELECT process_id, (schema_name, object_name)::streams_catalog.scope AS name,
+               bool_or(has_arrived) AS has_arrived
         FROM named
         WHERE object_name IN (SELECT relname::text FROM pg_class WHERE oid = ANY (family)
                               UNION ALL SELECT object_name FROM streams_catalog.transformation)
         GROUP BY process_id, schema_name, object_name)
     SELECT process_id, source_database, name, target, has_arrived
     FROM likely JOIN streams_catalog.apply USING (process_id), streams_catalog.target_of(process_id, name) AS target
-    WHERE target::oid = ANY (family) AND (has_arrived OR NOT (streams_catalog.apply_ruling(process_id, name)).is_discarded)
+    WHERE target::oid = ANY (family)
+      AND (has_arrived OR NOT (streams_catalog.apply_ruling(process_id, name)).is_discarded)
 $$;
 
 -- A row for each other way in which rows get into the table or its partitions. They lie in `tables`, and meet `subset`

@@ -1,5 +1,5 @@
--- At the destination: what a table event means for the table here. src/ddl/table_events/row_reports.cpp makes the events.
--- In doubt a table is out of step, since that costs a copy and the other mistake costs rows.
+-- At the destination: what a table event means for the table here. src/ddl/table_events/row_reports.cpp makes the
+-- events. In doubt a table is out of step, since that costs a copy and the other mistake costs rows.
 
 CREATE TYPE streams_catalog.table_event_fields AS (
     -- From the source. A flag that is left out is false.
@@ -43,7 +43,8 @@ RETURN CASE WHEN event.subject = event.written THEN '' ELSE streams_catalog.scop
 CREATE FUNCTION streams_catalog.counterpart(event streams_catalog.table_event_fields) RETURNS regclass
 STABLE LANGUAGE sql AS $$
     SELECT own FROM streams_catalog.target_of(event.apply_id, event.subject) AS own
-    WHERE streams_catalog.target_of(event.apply_id, event.written) IN (SELECT own UNION SELECT pg_partition_ancestors(own))
+    WHERE streams_catalog.target_of(event.apply_id, event.written) IN (SELECT own
+                                                                       UNION SELECT pg_partition_ancestors(own))
 $$;
 
 -- It reads as the table's owner, and prints values as printed_value does.
@@ -110,7 +111,8 @@ BEGIN
     ELSIF e.is_unlogged THEN
         PERFORM streams_catalog.note_event(e, 'UNLOGGED', part_name) WHERE is_stale OR e.former_standing = 'UNLOGGED';
     ELSIF e.has_rows IS NOT TRUE AND e.former_standing IS DISTINCT FROM 'OUT OF STEP' THEN
-        PERFORM streams_catalog.hold_table(e) WHERE CASE WHEN is_stale THEN streams_catalog.may_have_row(e, here, 'true') END;
+        PERFORM streams_catalog.hold_table(e)
+        WHERE CASE WHEN is_stale THEN streams_catalog.may_have_row(e, here, 'true') END;
     ELSIF e.former_standing IS DISTINCT FROM 'IN STEP' THEN
         PERFORM streams_catalog.hold_table(e);
     ELSIF e.was_run THEN
@@ -173,7 +175,8 @@ BEGIN
     ELSIF e.kind = 'LOST COLUMN' THEN
         -- Notes about the column end when it is dropped. If it was only renamed, its values still differ.
         IF num_nonnulls(nullif(streams_catalog.take_note(e, 'TYPE', e.column_name), false),
-                        nullif(streams_catalog.take_note(e, 'NEW COLUMN', e.column_name), false)) > 0 AND e.has_rows THEN
+                        nullif(streams_catalog.take_note(e, 'NEW COLUMN', e.column_name), false)) > 0
+                            AND e.has_rows THEN
             PERFORM streams_catalog.hold_table(e);
         ELSIF streams_catalog.type_of_column(target, e.column_name) IS NOT NULL THEN
             PERFORM streams_catalog.note_event(e, 'LOST COLUMN', e.column_name);

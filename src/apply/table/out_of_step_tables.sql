@@ -48,7 +48,8 @@ STABLE LANGUAGE sql AS $$
 $$;
 
 -- Whether the difference is still there.
-CREATE FUNCTION streams_catalog.is_current(note streams_catalog.table_note) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.is_current(note streams_catalog.table_note) RETURNS boolean
+STABLE LANGUAGE plpgsql AS $$
 DECLARE
     target regclass := streams_catalog.noted_table(note);
 BEGIN
@@ -84,7 +85,8 @@ WHERE CASE WHEN kind = 'SHED' AND streams_catalog.is_current(n)
 CREATE FUNCTION streams_catalog.out_of_step_remedy(kind text, resync text) RETURNS text STABLE LANGUAGE sql
 RETURN format(CASE
     WHEN kind IN ('ROWS', 'NEW COLUMN') THEN 'Call %s at the source.'
-    WHEN kind = 'UNLOGGED' THEN 'Run ALTER TABLE ... SET LOGGED at the source, and call %s there unless DDL is replicated.'
+    WHEN kind = 'UNLOGGED'
+        THEN 'Run ALTER TABLE ... SET LOGGED at the source, and call %s there unless DDL is replicated.'
     ELSE 'Make the same change at the destination, or call %s at the source.' END, resync);
 
 -- For the status and wait_for_sync. NULL if all of the apply's tables are in step.
@@ -138,7 +140,8 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     holder int;
 BEGIN
-    DELETE FROM streams_catalog.table_note WHERE apply_id = held_by AND (schema_name, object_name) = scope AND kind = 'ROWS';
+    DELETE FROM streams_catalog.table_note
+    WHERE apply_id = held_by AND (schema_name, object_name) = scope AND kind = 'ROWS';
     IF NOT FOUND THEN
         RETURN;
     END IF;
@@ -155,21 +158,24 @@ $$;
 CREATE FUNCTION streams_catalog.settle_table_notes(noted_by int, scope streams_catalog.scope, equal_at pg_lsn)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    is_copied boolean := EXISTS (
-        SELECT FROM streams_catalog.load
+    -- NULL unless the rows are a copy's.
+    is_logged boolean := (
+        SELECT l.is_logged IS TRUE FROM streams_catalog.load l
         WHERE apply_id = noted_by AND (schema_name, object_name) = scope AND state = 'LOADING' AND scn = equal_at);
+    is_copied boolean := is_logged IS NOT NULL;
     note streams_catalog.table_note;
 BEGIN
     FOR note IN SELECT * FROM streams_catalog.table_note
                 WHERE apply_id = noted_by AND (schema_name, object_name) = scope AND (scn <= equal_at) IS NOT FALSE
     LOOP
         -- A copy does not make a partition logged, and only a copy is sure to have removed a partition's rows.
-        CONTINUE WHEN note.kind = 'UNLOGGED' AND is_copied
+        CONTINUE WHEN note.kind = 'UNLOGGED' AND is_logged IS FALSE
                    OR note.kind = 'LOST COLUMN' AND equal_at IS NOT NULL
                    OR note.kind = 'SHED' AND note.relation IS NOT NULL AND NOT is_copied AND equal_at IS NOT NULL;
         IF note.kind = 'ROWS' THEN
             PERFORM streams_catalog.release_table(noted_by, scope, applies_changes => equal_at IS NOT NULL);
-        ELSIF note.kind = 'SHED' AND is_copied AND note.event ? 'is_replicated' AND streams_catalog.is_current(note) THEN
+        ELSIF note.kind = 'SHED' AND is_copied AND note.event ? 'is_replicated'
+            AND streams_catalog.is_current(note) THEN
             PERFORM streams_catalog.hold_table(
                 noted_by, jsonb_populate_record(NULL::streams_catalog.scope, note.event -> 'subject'), equal_at,
                 format('%s was detached, and a new copy of its former parent has emptied it', note.part));

@@ -20,12 +20,14 @@ DECLARE
           AND (target::oid = relation OR NOT EXISTS (
               SELECT FROM streams_catalog.effective_rule r
               WHERE r.process_id = apply_id AND is_negative AND bound_condition IS NULL
-                AND rule_type IS DISTINCT FROM 'DDL' AND (r.schema_name, r.object_name) = (own.schema_name, own.object_name)))
+                AND rule_type IS DISTINCT FROM 'DDL'
+                AND (r.schema_name, r.object_name) = (own.schema_name, own.object_name)))
         ORDER BY 1 LIMIT 1);
 BEGIN
     IF writer IS NOT NULL AND (SELECT (relkind, relpersistence) = ('r', 'p') FROM pg_class WHERE oid = relation) THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('table %s must stay logged, since %s writes to it', streams_catalog.scope_name(own), writer),
+            MESSAGE = format('table %s must stay logged, since %s writes to it',
+                             streams_catalog.scope_name(own), writer),
             DETAIL = 'A crash would empty it, and its rows would not be sent again.',
             HINT = 'To stop replicating it, give that apply a negative rule for the table.';
     END IF;

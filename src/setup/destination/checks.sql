@@ -17,7 +17,8 @@ CREATE FUNCTION streams_catalog.has_rows(relation regclass) RETURNS boolean LANG
 BEGIN
     RETURN streams_catalog.nonempty_leaves(relation) <> '{}' AND streams_catalog.execute_as(
         streams_catalog.caller(),
-        format('SELECT EXISTS (SELECT FROM %s %s %s)', (SELECT 'ONLY' FROM pg_class WHERE oid = relation AND relkind = 'r'),
+        format('SELECT EXISTS (SELECT FROM %s %s %s)',
+               (SELECT 'ONLY' FROM pg_class WHERE oid = relation AND relkind = 'r'),
                relation, streams_catalog.configuration_filter(relation)))::boolean;
 END
 $$;
@@ -66,7 +67,8 @@ BEGIN
         FROM pg_roles WHERE rolname = (described ->> 'owner')::name AND rolsuper;
     END IF;
     RETURN QUERY
-    SELECT finding FROM jsonb_array_elements(described -> 'parts') AS named, streams_catalog.name_finding(named) AS finding
+    SELECT finding FROM jsonb_array_elements(described -> 'parts') AS named,
+           streams_catalog.name_finding(named) AS finding
     WHERE finding IS NOT NULL AND mode NOT IN ('NONE', 'RESETLOGS') AND NOT (described -> 'is_renamed')::boolean;
 END
 $$;
@@ -146,7 +148,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.dump_over_link(server oid, role regrole, snapshot text, unwanted_tables text[]) RETURNS text
+CREATE FUNCTION streams_catalog.dump_over_link(server oid, role regrole, snapshot text, unwanted_tables text[])
+RETURNS text
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- The source's definitions, which its own pg_dump cannot log in to read. NULL if no link leads there.

@@ -7,7 +7,8 @@ BEGIN
     RETURN NOT EXISTS (
         SELECT FROM pg_namespace n JOIN pg_depend d ON (refclassid, refobjid) = (n.tableoid, n.oid)
         WHERE nspname = coalesce(schema_name::name, nspname) AND NOT streams_catalog.is_internal_schema(nspname)
-          AND classid NOT IN ('pg_extension'::regclass, 'pg_default_acl'::regclass, 'pg_publication_namespace'::regclass)
+          AND classid NOT IN ('pg_extension'::regclass, 'pg_default_acl'::regclass,
+                              'pg_publication_namespace'::regclass)
           AND NOT EXISTS (SELECT FROM pg_depend e WHERE (e.classid, e.objid, e.deptype) = (d.classid, d.objid, 'e')));
 END
 $$;
@@ -27,15 +28,18 @@ CREATE FUNCTION streams_catalog.container_findings(containers jsonb)
 RETURNS TABLE (is_refusal boolean, finding text) LANGUAGE sql AS $$
     SELECT is_taken AND (step).takes_from_public,
            format('%s %s %s: %s', lower(access ->> 'keyword'), (pg_identify_object(class, object, 0)).identity,
-                  CASE WHEN NOT is_taken THEN 'keeps its own owner, privileges and settings. To give it the source''s, run'
+                  CASE WHEN NOT is_taken
+                      THEN 'keeps its own owner, privileges and settings. To give it the source''s, run'
                        ELSE format('%s, and role %s may not change that. Have role %s run',
                                    CASE WHEN (step).takes_from_public THEN 'is more open than at the source'
-                                        ELSE 'differs from the source''s' END, streams_catalog.caller(), owner::regrole) END,
+                                        ELSE 'differs from the source''s' END, streams_catalog.caller(),
+                                            owner::regrole) END,
                   string_agg(streams_catalog.step_text(step), ' '))
     FROM jsonb_array_elements(containers) AS access
     CROSS JOIN streams_catalog.find_object(access -> 'address') JOIN streams_catalog.owned_object USING (class, object),
          streams_catalog.is_empty(access ->> 'within') AS is_taken,
-         LATERAL (SELECT s FROM unnest(streams_catalog.steps_toward(access, streams_catalog.caller())) AS s) AS steps (step)
+         LATERAL (SELECT s FROM unnest(streams_catalog.steps_toward(access, streams_catalog.caller())) AS s)
+             AS steps (step)
     WHERE NOT (is_taken AND pg_has_role(streams_catalog.caller(), owner, 'USAGE'))
     GROUP BY access, class, object, owner, is_taken, (step).takes_from_public AND is_taken, (step).takes_from_public
 $$;

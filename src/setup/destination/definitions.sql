@@ -39,7 +39,8 @@ DECLARE
     failure text;
 BEGIN
     BEGIN
-        IF owed.statement <> '' AND (owed.run_as IS NULL OR streams_catalog.try_as(owed.run_as, owed.statement) IS NOT NULL) THEN
+        IF owed.statement <> ''
+            AND (owed.run_as IS NULL OR streams_catalog.try_as(owed.run_as, owed.statement) IS NOT NULL) THEN
             PERFORM streams_catalog.define_as(streams_catalog.caller(), owed.statement);
         END IF;
         IF owed.access IS NOT NULL THEN
@@ -89,7 +90,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     unfinished text[] := ARRAY(
         SELECT format('REFERENCES %I.%I(', schema_name, object_name) FROM streams_catalog.load
-        WHERE wanted = 'FOREIGN KEY' AND apply_id = the_apply.process_id AND state <> 'DONE' AND object_name IS NOT NULL);
+        WHERE wanted = 'FOREIGN KEY' AND apply_id = the_apply.process_id AND state <> 'DONE'
+          AND object_name IS NOT NULL);
 BEGIN
     RETURN streams_catalog.run_some(ARRAY(
         SELECT s FROM streams_catalog.owed_statement s
@@ -121,7 +123,8 @@ END
 $$;
 
 -- An extension is made at the source's version if this server has that, and else at its default one.
-CREATE FUNCTION streams_catalog.version_clause(address jsonb, extension jsonb) RETURNS text STRICT STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.version_clause(address jsonb, extension jsonb)
+RETURNS text STRICT STABLE LANGUAGE sql AS $$
     SELECT format(' VERSION %L', version) FROM pg_available_extension_versions
     WHERE name = address -> 'object_names' ->> 0 AND version = extension ->> 'version'
 $$;
@@ -139,7 +142,8 @@ DECLARE
 BEGIN
     IF raised IS NOT NULL THEN
         RAISE undefined_object USING
-            MESSAGE = format('these ordinary roles own objects that are to be created, but are superusers here: %s', raised),
+            MESSAGE = format('these ordinary roles own objects that are to be created, but are superusers here: %s',
+                             raised),
             HINT = 'Make them ordinary roles at the destination, or give the link a user that is no superuser.';
     END IF;
 END
@@ -176,9 +180,11 @@ BEGIN
     -- Name clashes are checked first. Otherwise later statements would alter the unrelated object that has the name.
     SELECT string_agg(DISTINCT finding, '; ') INTO taken
     FROM (SELECT address, is_anchor, streams_catalog.name_finding(named) AS finding
-          FROM json_populate_recordset(NULL::streams_catalog.sent_entry, (request ->> 'entries')::json) OFFSET 0) AS entry
+          FROM json_populate_recordset(NULL::streams_catalog.sent_entry, (request ->> 'entries')::json) OFFSET 0)
+              AS entry
     WHERE CASE WHEN finding IS NULL THEN false
-               WHEN address ->> 'type' = 'table' THEN NOT streams_catalog.object_exists(address) AND streams_catalog.target_of(
+               WHEN address ->> 'type' = 'table' THEN NOT streams_catalog.object_exists(address)
+                   AND streams_catalog.target_of(
                    the_apply.process_id, (address #>> '{object_names,0}', address #>> '{object_names,1}')) IS NULL
                ELSE is_anchor OR NOT streams_catalog.object_exists(address) END;
     IF taken IS NOT NULL THEN
@@ -194,7 +200,8 @@ BEGIN
     WHERE streams_catalog.object_exists(access -> 'address');
 
     WITH entry AS MATERIALIZED (
-        SELECT * FROM json_populate_recordset(NULL::streams_catalog.sent_entry, (request ->> 'entries')::json) WITH ORDINALITY
+        SELECT * FROM json_populate_recordset(NULL::streams_catalog.sent_entry,
+                                              (request ->> 'entries')::json) WITH ORDINALITY
     ), missing AS MATERIALIZED (
         SELECT address, load_id FROM (SELECT DISTINCT address FROM entry) AS anchor
         LEFT JOIN streams_catalog.load l ON l.apply_id = the_apply.process_id AND address ->> 'type' = 'table'
@@ -206,7 +213,8 @@ BEGIN
     INSERT INTO streams_catalog.owed_statement
         (apply_id, load_id, phase, statement, is_optional, named, access, run_as, reported_address)
     SELECT the_apply.process_id, CASE WHEN is_deferred IS NULL OR phase <> 'AFTER ROWS' THEN load_id END, phase,
-           streams_catalog.with_raised_role(superuser, concat(statement, streams_catalog.version_clause(address, extension))),
+           streams_catalog.with_raised_role(superuser,
+                                            concat(statement, streams_catalog.version_clause(address, extension))),
            necessity IS NOT NULL, named,
            CASE place WHEN 1 THEN access END,
            (SELECT oid FROM pg_roles WHERE rolname = (extension ->> 'owner')::name AND oid <> me

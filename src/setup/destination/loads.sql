@@ -74,7 +74,8 @@ CREATE FUNCTION streams_catalog.remove_rows(target regclass, condition text, may
 LANGUAGE plpgsql AS $$
 DECLARE
     me regrole := streams_catalog.caller();
-    whole text := (SELECT format('%s %s', CASE relkind WHEN 'r' THEN 'ONLY' END, target) FROM pg_class WHERE oid = target);
+    whole text := (SELECT format('%s %s', CASE relkind WHEN 'r' THEN 'ONLY' END, target) FROM pg_class
+                   WHERE oid = target);
     tree oid[];
 BEGIN
     IF whole IS NULL THEN
@@ -101,7 +102,8 @@ BEGIN
     IF may_truncate AND has_table_privilege(me, target, 'TRUNCATE')
        AND NOT EXISTS (SELECT FROM pg_constraint WHERE confrelid = ANY (tree)) THEN
         PERFORM streams_catalog.execute_as(me, format('LOCK %s', whole));
-        IF streams_catalog.execute_as(me, format('SELECT 1 FROM %s WHERE NOT (%s) LIMIT 1', whole, condition)) IS NULL THEN
+        IF streams_catalog.execute_as(me,
+                                      format('SELECT 1 FROM %s WHERE NOT (%s) LIMIT 1', whole, condition)) IS NULL THEN
             PERFORM streams_catalog.execute_as(me, format('TRUNCATE %s', whole), as_replica => true);
             RETURN;
         END IF;
@@ -162,7 +164,8 @@ BEGIN
     -- No index serves this, so it is only for a schema or the database.
     IF NOT FOUND THEN
         SELECT * INTO the_load FROM streams_catalog.load l
-        WHERE apply_id = the_apply.process_id AND object_name IS NULL AND schema_name IS NOT DISTINCT FROM asked.schema_name
+        WHERE apply_id = the_apply.process_id AND object_name IS NULL
+          AND schema_name IS NOT DISTINCT FROM asked.schema_name
         FOR UPDATE;
     END IF;
     -- One that has failed has dropped changes, which may be newer than this snapshot.
@@ -174,7 +177,7 @@ BEGIN
         PERFORM streams_catalog.drop_made_table(the_load);
     END IF;
     UPDATE streams_catalog.load
-    SET scn = asked.scn, state = 'LOADING',
+    SET scn = asked.scn, state = 'LOADING', is_logged = asked.is_logged,
         definition = CASE WHEN streams_catalog.target_of(the_load) IS NULL THEN asked.definition ELSE definition END,
         keeps_definition = is_replacement AND asked.definition IS NOT NULL AND definition IS NULL
                            AND streams_catalog.target_of(the_load) IS NOT NULL
@@ -188,7 +191,8 @@ $$;
 
 CREATE FUNCTION streams_catalog.receiver_begin_loads(requests jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
 BEGIN
-    RETURN (SELECT jsonb_agg(streams_catalog.receiver_begin_load(request)) FROM jsonb_array_elements(requests) AS request);
+    RETURN (SELECT jsonb_agg(streams_catalog.receiver_begin_load(request))
+            FROM jsonb_array_elements(requests) AS request);
 END
 $$;
 
@@ -231,7 +235,8 @@ BEGIN
     ELSIF the_load.owns_rows OR the_load.is_replacement THEN
         RETURN;
     ELSIF streams_catalog.configuration_filter(target) IS NOT NULL THEN
-        -- table_findings has checked an extension that was here before. One that this set-up made may have inserted rows.
+        -- table_findings has checked an extension that was here before. One that this set-up made may have inserted
+        -- rows.
         PERFORM streams_catalog.remove_rows(target, streams_catalog.configuration_rows(target), may_truncate => false)
         WHERE the_load.definition IS NOT NULL AND streams_catalog.has_rows(target);
     ELSIF streams_catalog.has_rows(target) THEN
@@ -259,7 +264,8 @@ END
 $$;
 
 -- With a repair's `terms`, the ranges have only the rows that may differ.
-CREATE FUNCTION streams_catalog.replace_rows(the_load streams_catalog.load, terms bytea) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.replace_rows(the_load streams_catalog.load, terms bytea)
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     replaced bytea := (
         SELECT batches FROM streams_catalog.loaded_range WHERE (load_id, range_number) = (the_load.load_id, -1));
@@ -268,7 +274,8 @@ BEGIN
     PERFORM streams_catalog.check_not_written(the_load);
     IF terms IS NOT NULL AND replaced IS NOT NULL THEN
         UPDATE streams_catalog.load SET (rows_inserted, rows_deleted) = (inserted, deleted)
-        FROM streams_catalog.repair_rows(the_load.apply_id, the_load.load_id, streams_catalog.target_of(the_load), replaced, terms)
+        FROM streams_catalog.repair_rows(the_load.apply_id, the_load.load_id, streams_catalog.target_of(the_load),
+                                         replaced, terms)
         WHERE load_id = the_load.load_id;
         RETURN;
     END IF;
@@ -308,7 +315,8 @@ BEGIN
     END IF;
     PERFORM streams_catalog.check_owed(the_load);
     IF streams_catalog.run_some(ARRAY(SELECT s FROM streams_catalog.owed_statement s
-                                      WHERE load_id = closed_id AND phase = 'AFTER ROWS' ORDER BY statement_id LIMIT 100)) THEN
+                                      WHERE load_id = closed_id AND phase = 'AFTER ROWS'
+                                      ORDER BY statement_id LIMIT 100)) THEN
         RETURN false;
     END IF;
 

@@ -1,6 +1,7 @@
 -- At the destination: its half of resync_destination. row_digest.h says how the rows that differ are found.
 
-CREATE FUNCTION streams_catalog.sum_rows(target regclass, terms bytea) RETURNS bytea STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+CREATE FUNCTION streams_catalog.sum_rows(target regclass, terms bytea)
+RETURNS bytea STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- Of the rows that the TRUNCATEs stand for, keeps those that the source has. Inserts the load's other rows.
 CREATE FUNCTION streams_catalog.repair_rows(
@@ -22,7 +23,8 @@ BEGIN
        OR streams_catalog.configuration_filter(target) IS NOT NULL
        OR EXISTS (SELECT FROM streams_catalog.effective_rule r
                   WHERE process_id = the_load.apply_id AND (steps IS NOT NULL OR transform_function IS NOT NULL)
-                    AND streams_catalog.covers((r.schema_name, r.object_name), the_load.schema_name, the_load.object_name))
+                    AND streams_catalog.covers((r.schema_name, r.object_name), the_load.schema_name,
+                                               the_load.object_name))
        OR EXISTS (SELECT FROM streams_catalog.handler h, streams_catalog.scope_of(target) AS scope
                   WHERE (h.schema_name, h.object_name) = (scope.schema_name, scope.object_name)) THEN
         RETURN '';
@@ -53,16 +55,20 @@ BEGIN
     WHERE load_id IN (SELECT load_id FROM streams_catalog.load WHERE apply_id = the_apply.process_id)
       AND lane_id NOT IN (SELECT lane_id FROM streams_catalog.lane);
     DELETE FROM streams_catalog.deleted_change
-    WHERE process_id = the_apply.process_id AND (object_name IS NULL OR streams_catalog.any_covers(scopes, (schema_name, object_name)));
+    WHERE process_id = the_apply.process_id
+      AND (object_name IS NULL OR streams_catalog.any_covers(scopes, (schema_name, object_name)));
     -- Each table's new SCN then settles those of its notes that a copy settles.
     UPDATE streams_catalog.table_note SET scn = start WHERE apply_id = the_apply.process_id AND scn > start;
     DELETE FROM streams_catalog.load
-    WHERE apply_id = the_apply.process_id AND state <> 'LOADING' AND streams_catalog.any_covers(scopes, (schema_name, object_name));
+    WHERE apply_id = the_apply.process_id AND state <> 'LOADING'
+      AND streams_catalog.any_covers(scopes, (schema_name, object_name));
 
     -- Tables that are created from now on arrive with the stream.
     DELETE FROM streams_catalog.instantiation
-    WHERE source_database = source AND object_name IS NOT NULL AND streams_catalog.any_covers(scopes, (schema_name, object_name))
-      AND NOT streams_catalog.any_covers(streams_catalog.scopes_from(request -> 'left_out'), (schema_name, object_name));
+    WHERE source_database = source AND object_name IS NOT NULL
+      AND streams_catalog.any_covers(scopes, (schema_name, object_name))
+      AND NOT streams_catalog.any_covers(streams_catalog.scopes_from(request -> 'left_out'),
+                                         (schema_name, object_name));
     UPDATE streams_catalog.instantiation SET (scn, set_time) = (start, NULL)
     WHERE source_database = source AND object_name IS NULL AND streams_catalog.any_covers(scopes, (schema_name, NULL));
     INSERT INTO streams_catalog.instantiation
@@ -93,7 +99,8 @@ BEGIN
         UNION ALL
         SELECT format('%s, which leads back, has a gap too, so rows that were written only there would be removed. Save '
                       'them, stop the writers there, and call propagation_adm.drop_propagation(%L) there. After the repair, '
-                      'set the way back up again with instantiation => ''none''', streams_catalog.label(back), back.name)
+                      'set the way back up again with instantiation => ''none''',
+                      streams_catalog.label(back), back.name)
         FROM streams_catalog.process back JOIN streams_catalog.propagation USING (process_id)
         WHERE destination_database = source AND EXISTS (
             SELECT FROM streams_catalog.process p
@@ -108,6 +115,7 @@ DECLARE
 BEGIN
     RETURN to_jsonb(ARRAY(
         SELECT counts FROM (SELECT schema_name, object_name, rows_inserted, rows_deleted FROM streams_catalog.load
-                            WHERE apply_id = the_apply.process_id AND state = 'DONE' AND rows_inserted IS NOT NULL) AS counts));
+                            WHERE apply_id = the_apply.process_id AND state = 'DONE'
+                              AND rows_inserted IS NOT NULL) AS counts));
 END
 $$;

@@ -23,7 +23,8 @@ BEGIN
               UNION ALL
               SELECT 'pg_type', typnamespace, typname,
                      CASE typtype WHEN 'd' THEN 'domain' WHEN 'e' THEN 'enum' WHEN 'r' THEN 'range type'
-                                  WHEN 'c' THEN (pg_identify_object('pg_class'::regclass, typrelid, 0)).type ELSE 'type' END,
+                                  WHEN 'c' THEN (pg_identify_object('pg_class'::regclass, typrelid, 0)).type
+                                      ELSE 'type' END,
                      NULL
               FROM pg_type WHERE (tableoid, oid) = (class, object) AND typisdefined AND typcategory <> 'A'
         ) AS found (catalog, namespace, name, kind, table_id)
@@ -50,14 +51,16 @@ $$;
 CREATE FUNCTION streams_catalog.name_finding(named jsonb) RETURNS text STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
-        SELECT format('the name of %s %I.%I is taken by %s: rename or drop that', named ->> 'kind', nspname, named ->> 'name',
+        SELECT format('the name of %s %I.%I is taken by %s: rename or drop that', named ->> 'kind', nspname,
+                      named ->> 'name',
                       concat('an existing ', here ->> 'kind', ' of table ' || (here ->> 'table')))
         FROM pg_namespace n, LATERAL (
             SELECT tableoid, oid FROM pg_class
             WHERE (relname, relnamespace) = ((named ->> 'name')::name, n.oid) AND named ->> 'catalog' = 'pg_class'
             UNION ALL
             SELECT tableoid, oid FROM pg_statistic_ext
-            WHERE (stxname, stxnamespace) = ((named ->> 'name')::name, n.oid) AND named ->> 'catalog' = 'pg_statistic_ext'
+            WHERE (stxname, stxnamespace) = ((named ->> 'name')::name, n.oid)
+              AND named ->> 'catalog' = 'pg_statistic_ext'
             UNION ALL
             SELECT tableoid, oid FROM pg_type
             WHERE (typname, typnamespace) = ((named ->> 'name')::name, n.oid)

@@ -157,6 +157,20 @@ def test_an_unlogged_table_is_out_of_step_until_the_advice_is_followed(call: One
     call.assert_in_sync()
 
 
+def test_a_copy_that_overtakes_set_logged_settles_the_table(call: OneCall) -> None:
+    source = call.source
+    source.execute(filled("t"))
+    call.maintain("global")
+    call.sync()
+    source.execute("ALTER TABLE t SET UNLOGGED")
+    assert_out_of_step(call, "t")
+    call.destination.execute("SELECT apply_adm.stop_apply(apply_name) FROM dba_apply")
+    source.run("ALTER TABLE t SET LOGGED", "SELECT streams_adm.resync_table('t', 'east')")
+    call.wait_for_status("t", "DONE")
+    call.destination.execute("SELECT apply_adm.start_apply(apply_name) FROM dba_apply")
+    call.assert_in_sync()
+
+
 def test_rows_that_the_source_sheds_stay_and_are_reported(call: OneCall) -> None:
     source, destination = call.source, call.destination
     source.execute(PARTED.format("p") + PARTED.format("old") + filled("gone", "left_rule") + "CREATE SCHEMA aside")

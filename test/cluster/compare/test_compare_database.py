@@ -8,8 +8,10 @@ from harness.one_call import OneCall
 from harness.samples import KV
 
 SCHEMA = """
-    CREATE EXTENSION hstore VERSION '1.5'; CREATE TYPE mood AS ENUM ('a', 'b'); CREATE DOMAIN small AS int CHECK (VALUE < 9);
-    CREATE TABLE t (id serial PRIMARY KEY, v small DEFAULT 1, at timestamptz DEFAULT '2024-01-01 00:00+00', w text NOT NULL);
+    CREATE EXTENSION hstore VERSION '1.5'; CREATE TYPE mood AS ENUM ('a', 'b');
+    CREATE DOMAIN small AS int CHECK (VALUE < 9);
+    CREATE TABLE t (id serial PRIMARY KEY, v small DEFAULT 1, at timestamptz DEFAULT '2024-01-01 00:00+00', w text NOT
+    NULL);
     CREATE INDEX t_v ON t (v); CREATE TABLE bag (a int, b json); CREATE TABLE gone (id int PRIMARY KEY);
     CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE p1 PARTITION OF p DEFAULT;
     CREATE VIEW v AS SELECT id FROM t; CREATE MATERIALIZED VIEW m AS SELECT 1 AS one; COMMENT ON TABLE t IS 'ours';
@@ -17,7 +19,8 @@ SCHEMA = """
     CREATE FUNCTION g() RETURNS int RETURN 1; REVOKE ALL ON FUNCTION g FROM PUBLIC;
     CREATE TRIGGER tr BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f();
     ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY mine ON t USING (v > 0);
-    INSERT INTO t (w) SELECT n FROM generate_series(1, 3000) n; INSERT INTO bag VALUES (1, '{}'), (1, '{}'), (NULL, NULL);
+    INSERT INTO t (w) SELECT n FROM generate_series(1, 3000) n;
+    INSERT INTO bag VALUES (1, '{}'), (1, '{}'), (NULL, NULL);
     CREATE TABLE reparsed (s varchar(9) CHECK (s IN ('a', 'b), ')), n int CHECK (n BETWEEN 1 AND 5 AND n <> 3));
     CREATE INDEX ON reparsed (n) WHERE s NOT IN ('x', 'y') AND (n BETWEEN 1 AND 2 AND n > 0 OR n NOT BETWEEN 0 AND 9);
     CREATE VIEW on_reparsed AS SELECT n FROM reparsed WHERE s IN ('a', 'b') AND n > 1;
@@ -43,7 +46,8 @@ DAMAGE = {
     "ALTER TABLE t ADD CONSTRAINT c CHECK (id > 0)": ("table constraint", "c on public.t"),
     "ALTER TABLE t DISABLE TRIGGER tr": ("trigger", "tr on public.t"),
     "ALTER POLICY mine ON t USING (true)": ("policy", "mine on public.t"),
-    "ALTER TABLE t DISABLE ROW LEVEL SECURITY, SET (fillfactor = 50); COMMENT ON TABLE t IS NULL": ("table", "public.t"),
+    "ALTER TABLE t DISABLE ROW LEVEL SECURITY, SET (fillfactor = 50); COMMENT ON TABLE t IS NULL":
+    ("table", "public.t"),
     "GRANT SELECT ON v TO PUBLIC; CREATE OR REPLACE VIEW v AS SELECT id FROM t WHERE false": ("view", "public.v"),
     "REFRESH MATERIALIZED VIEW m WITH NO DATA": ("materialized view", "public.m"),
     "DROP FUNCTION g": ("function", "public.g()"),
@@ -65,7 +69,8 @@ def test_each_difference_is_found_and_its_advice_ends_it(source: Database, desti
 
     source.call("streams_adm.follow_sequences", "east", False)
     destination.run(*DAMAGE)
-    source.run("ALTER TYPE mood ADD VALUE 'between' AFTER 'a'", "ALTER TYPE mood ADD VALUE 'first' BEFORE 'a'", "ALTER EXTENSION hstore UPDATE TO '1.6'")
+    source.run("ALTER TYPE mood ADD VALUE 'between' AFTER 'a'", "ALTER TYPE mood ADD VALUE 'first' BEFORE 'a'",
+               "ALTER EXTENSION hstore UPDATE TO '1.6'")
     found = differences(source)
     assert {row[:2] for row in found} == {*DAMAGE.values(), ("type", "public.mood"), ("extension", "hstore")}
     assert ("rows differ: 1 missing at the destination (such as key 2500), 1 with other values (such as key 7)"
@@ -126,7 +131,8 @@ def test_rows_are_compared_under_the_rules(stream: Stream) -> None:
                          """CREATE TABLE stock (site int, id int, region text, quantity int, PRIMARY KEY (site, id));
                             CREATE TABLE item (id int PRIMARY KEY); CREATE TABLE part (id int PRIMARY KEY)""")
     stream.create_queues()
-    source.call("streams_adm.add_subset_rules", "item", "region = '$1 it''s'", "capture", "the_capture", "capture_queue")
+    source.call("streams_adm.add_subset_rules", "item", "region = '$1 it''s'", "capture", "the_capture",
+                "capture_queue")
     source.execute("SELECT streams_adm.delete_column(rule_name, 'item', 'secret') FROM dba_streams_rules")
     for table in ("part", "kept_out"):
         stream.add_rules("capture", "table", table)
@@ -142,7 +148,8 @@ def test_rows_are_compared_under_the_rules(stream: Stream) -> None:
     stream.start("capture", "apply")
     source.execute("""INSERT INTO item VALUES (1, '$1 it''s', 's', 5), (2, 'other', 's', 6);
                       INSERT INTO part VALUES (1), (20); INSERT INTO kept_out VALUES (1)""")
-    destination.execute("INSERT INTO stock VALUES (8, 1, '$1 it''s', 0), (7, 3, 'own', 0); INSERT INTO part VALUES (30)")
+    destination.execute(
+        "INSERT INTO stock VALUES (8, 1, '$1 it''s', 0), (7, 3, 'own', 0); INSERT INTO part VALUES (30)")
     assert differences(source, stream.destination_name) == []
 
     destination.execute("UPDATE stock SET quantity = 9 WHERE (site, id) = (7, 1); INSERT INTO part VALUES (2)")

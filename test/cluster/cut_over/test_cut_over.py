@@ -64,7 +64,8 @@ def test_it_refuses_what_is_not_ready(source: Database, destination: Database) -
         blocker.run("BEGIN", "LOCK t")
         source.execute(INSERT)
         assert "too far behind" in source.refusal("SELECT streams_adm.cut_over('east', false, '0.3 s')")
-        source.wait_for("SELECT apply_blocked_by = %s FROM dba_streams_status", blocker.value("SELECT pg_backend_pid()"))
+        source.wait_for("SELECT apply_blocked_by = %s FROM dba_streams_status",
+                        blocker.value("SELECT pg_backend_pid()"))
     assert source.rows("TABLE dba_streams_cut_over") == []
     source.call("streams_adm.cut_over", "east", fall_back=False, accept_differences=True)
     assert_same_contents(source, destination, ["t"])

@@ -15,7 +15,8 @@ WRITES = [
     "GRANT ALL ON kv TO PUBLIC", "CREATE INDEX CONCURRENTLY ON kv (v)", "SELECT nextval('s')", "SELECT setval('s', 9)",
     "SELECT lo_from_bytea(0, 'x')", "SELECT writes()", "DO 'BEGIN DELETE FROM kv; END'",
     "SET session_replication_role = replica; DELETE FROM kv", "SET transaction_read_only = off; DELETE FROM kv",
-    "SELECT streams.set_tag('\\x01'); DELETE FROM kv", "SELECT count(*) FROM streams_adm.health_check(); DELETE FROM kv",
+    "SELECT streams.set_tag('\\x01'); DELETE FROM kv",
+    "SELECT count(*) FROM streams_adm.health_check(); DELETE FROM kv",
 ]
 
 
@@ -37,7 +38,8 @@ def test_it_holds_in_open_connections_and_across_a_restart(sandbox: Sandbox) -> 
             session.execute(statement)
         assert f"port={destination.server.port}" in (refusal.value.diag.message_hint or ""), statement
     early.run("VACUUM ANALYZE kv", "REINDEX TABLE kv", "DISCARD ALL", "EXPLAIN DELETE FROM kv", "NOTIFY x",
-              "BEGIN READ WRITE; LOCK kv IN SHARE MODE; TABLE kv; COMMIT", "SELECT streams_adm.create_database_link('x', 'port=1')",
+              "BEGIN READ WRITE; LOCK kv IN SHARE MODE; TABLE kv; COMMIT",
+              "SELECT streams_adm.create_database_link('x', 'port=1')",
               "SELECT streams_adm.drop_database_link('x')", "SELECT streams_adm.set_up_queue(queue_name => 'q')")
     source.call("streams_adm.cut_over", "east")
     assert "cut over to EAST already" in source.notices[-1]
@@ -66,7 +68,8 @@ def test_a_write_to_a_large_object_cannot_hide_behind_maintenance(source: Databa
         after.run("BEGIN", "SELECT FROM dba_streams_status", "SELECT lo_create(0)")
         source.call("streams_adm.cut_over", "east", fall_back=False)
         assert "fenced" in before.refusal("COMMIT") and "fenced" in after.refusal("COMMIT")
-    source.run("BEGIN", "ANALYZE kv", "REINDEX TABLE kv", "SELECT streams_adm.set_up_queue(queue_name => 'q')", "COMMIT")
+    source.run("BEGIN", "ANALYZE kv", "REINDEX TABLE kv", "SELECT streams_adm.set_up_queue(queue_name => 'q')",
+               "COMMIT")
 
     with source.session() as nested, source.session() as chained:
         for session in (nested, chained):

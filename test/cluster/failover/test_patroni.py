@@ -26,7 +26,8 @@ def test_a_switchover_and_a_killed_primary(cluster: Cluster, destination: Databa
         pair.sync()
         pair.source.call("streams_adm.enable_failover", "a, b")
         assert advice(pair.source, "is run by Patroni")
-        reason = pair.source.wait_for("SELECT reason FROM dba_streams_failover WHERE standby = 'b' AND reason ~ 'lines'")
+        reason = pair.source.wait_for(
+            "SELECT reason FROM dba_streams_failover WHERE standby = 'b' AND reason ~ 'lines'")
         patroni.configure(reason.partition("\n")[2])
         wait_until(lambda: not advice(pair.source, "is run by Patroni"), "Patroni to take the lines")
 

@@ -67,8 +67,10 @@ def test_the_list_of_standbys(sandbox: Sandbox) -> None:
     listed = "SELECT array_agg(standby) FROM dba_streams_failover WHERE is_ready"
     assert "physical slots are: b" in source.refusal("SELECT streams_adm.enable_failover()")
     for wrong in ("c", "b; c"):
-        assert "there is no physical replication slot" in source.refusal("SELECT streams_adm.enable_failover(%s)", wrong)
-    assert "at most 16" in source.refusal("SELECT streams_adm.enable_failover(ARRAY(SELECT generate_series(1, 17)::text))")
+        assert "there is no physical replication slot" in source.refusal("SELECT streams_adm.enable_failover(%s)",
+                                                                         wrong)
+    assert "at most 16" in source.refusal(
+        "SELECT streams_adm.enable_failover(ARRAY(SELECT generate_series(1, 17)::text))")
     for typed in ("b", " B ,", '"b"', ["B"], "{b}"):
         source.call("streams_adm.disable_failover")
         assert source.value(listed) is None

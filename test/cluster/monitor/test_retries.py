@@ -15,9 +15,11 @@ def test_wait_for_sync_ends_the_back_off(sandbox: Sandbox) -> None:
 
     # As after a long outage. Starting a stopped process again has the manager read the time.
     stream.stop("capture")
-    source.execute("UPDATE streams_catalog.process SET retry_time = now() + '1 hour' WHERE streams_type = 'PROPAGATION'")
+    source.execute(
+        "UPDATE streams_catalog.process SET retry_time = now() + '1 hour' WHERE streams_type = 'PROPAGATION'")
     stream.start("capture")
-    before = source.record("SELECT failures, error_date FROM streams_catalog.process WHERE streams_type = 'PROPAGATION'")
+    before = source.record(
+        "SELECT failures, error_date FROM streams_catalog.process WHERE streams_type = 'PROPAGATION'")
     assert "timed out" in source.refusal("SELECT streams_adm.wait_for_sync(timeout => '0.1 s')")
     assert source.wait_for("SELECT failures FROM streams_catalog.process WHERE error_date > %s",
                            before["error_date"]) == before["failures"]

@@ -54,8 +54,8 @@ def instantiate_again(stream: OneCall) -> None:
 
 
 def follow_the_hint(stream: OneCall, hint: str) -> None:
-    assert "remove_destination" in hint
-    instantiate_again(stream)
+    assert "resync_destination" in hint
+    stream.source.call("streams_adm.resync_destination", stream.LINK)
     insert(stream.source, 900, 901)
     stream.assert_in_sync()
     for end in (stream.source, stream.destination):

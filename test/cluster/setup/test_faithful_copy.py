@@ -14,7 +14,8 @@ ACL = "SELECT relacl::text FROM pg_class WHERE oid = %s::regclass"
 def restricted_pair(sandbox: Sandbox, attributes: str = "") -> OneCall:
     """The link's user, mover, is no superuser."""
     stream = sandbox.own_stream()
-    stream.destination.run(f"CREATE ROLE mover LOGIN {attributes}", "SELECT streams_auth.grant_admin_privilege('mover')",
+    stream.destination.run(f"CREATE ROLE mover LOGIN {attributes}",
+                           "SELECT streams_auth.grant_admin_privilege('mover')",
                            f"GRANT CREATE ON DATABASE {stream.destination.name} TO mover")
     return OneCall(stream.source, stream.destination, f"{stream.destination.conninfo} user=mover")
 
@@ -28,7 +29,8 @@ def test_an_empty_database_takes_the_sources_access_and_keeps_in_step(sandbox: S
         CREATE ROLE app; CREATE ROLE staff; CREATE ROLE clerk LOGIN CREATEDB PASSWORD 'p' IN ROLE staff;
         REVOKE ALL ON SCHEMA public FROM PUBLIC; GRANT USAGE, CREATE ON SCHEMA public TO app;
         GRANT USAGE ON SCHEMA public TO staff; REVOKE CONNECT ON DATABASE {name} FROM PUBLIC;
-        ALTER DATABASE {name} SET search_path = '', "a ""b", public; ALTER ROLE app IN DATABASE {name} SET work_mem = '9MB';
+        ALTER DATABASE {name} SET search_path = '', "a ""b", public;
+        ALTER ROLE app IN DATABASE {name} SET work_mem = '9MB';
         ALTER DEFAULT PRIVILEGES FOR ROLE app GRANT SELECT ON TABLES TO staff;
         {KV} GRANT SELECT, UPDATE (v) ON kv TO app WITH GRANT OPTION; SET ROLE app; GRANT UPDATE (v) ON kv TO staff;
         CREATE FUNCTION f() RETURNS int SECURITY DEFINER RETURN 1; REVOKE ALL ON FUNCTION f FROM PUBLIC; RESET ROLE""")
@@ -45,11 +47,13 @@ def test_an_empty_database_takes_the_sources_access_and_keeps_in_step(sandbox: S
                f"GRANT CONNECT ON DATABASE {name} TO analyst; COMMENT ON DATABASE {name} IS 'ours'",
                f"ALTER DATABASE {name} OWNER TO app; ALTER DATABASE {name} CONNECTION LIMIT 50",
                f"SET lock_timeout = '7s'; ALTER DATABASE {name} SET lock_timeout FROM CURRENT",
-               f"ALTER ROLE app IN DATABASE {name} RESET work_mem", "REVOKE EXECUTE ON FUNCTION pg_sleep_for FROM PUBLIC",
+               f"ALTER ROLE app IN DATABASE {name} RESET work_mem",
+               "REVOKE EXECUTE ON FUNCTION pg_sleep_for FROM PUBLIC",
                "ALTER DATABASE postgres SET work_mem = '3MB'")
     pair.sync()
     assert_same_dumps(source, destination)
-    assert destination.rows("SELECT rolsuper, pg_has_role('analyst', 'staff', 'USAGE') FROM pg_roles WHERE rolname = 'dba'"
+    assert destination.rows(
+        "SELECT rolsuper, pg_has_role('analyst', 'staff', 'USAGE') FROM pg_roles WHERE rolname = 'dba'"
                             ) == [(False, True)]
     assert destination.value("SELECT count(*) FROM pg_db_role_setting") == 1
 
@@ -179,7 +183,8 @@ def test_ddl_on_what_was_left_out_does_not_stop_the_stream(source: Database, des
     source.execute(f"""
         CREATE FOREIGN DATA WRAPPER w; CREATE SERVER far FOREIGN DATA WRAPPER w; {KV}
         CREATE FOREIGN TABLE f (id int) SERVER far; CREATE VIEW on_f AS TABLE f;
-        CREATE TABLE p (id int) PARTITION BY LIST (id); CREATE FOREIGN TABLE p1 PARTITION OF p FOR VALUES IN (1) SERVER far;
+        CREATE TABLE p (id int) PARTITION BY LIST (id);
+        CREATE FOREIGN TABLE p1 PARTITION OF p FOR VALUES IN (1) SERVER far;
         CREATE SCHEMA other CREATE TABLE parent (id int PRIMARY KEY); CREATE PUBLICATION pub FOR TABLE kv;
         ALTER TABLE kv ADD CONSTRAINT fk FOREIGN KEY (v) REFERENCES other.parent""")
     pair.maintain("schemas", "public", include_ddl=True)
@@ -199,6 +204,7 @@ def test_ddl_on_what_was_left_out_does_not_stop_the_stream(source: Database, des
 def test_the_databases_owner_can_dump_it_as_the_readme_says(sandbox: Sandbox) -> None:
     database = sandbox.server("source").database()
     database.execute(f"CREATE ROLE app LOGIN; ALTER DATABASE {database.name} OWNER TO app; SET ROLE app; {KV}")
-    dump = database.server.installation.run("pg_dump", "--exclude-schema=streams_catalog", f"{database.conninfo} user=app")
+    dump = database.server.installation.run("pg_dump", "--exclude-schema=streams_catalog",
+                                            f"{database.conninfo} user=app")
     assert "COPY public.kv" in dump
     database.close()

@@ -16,7 +16,7 @@ COUNTS = "SELECT table_name, rows_inserted, rows_deleted FROM dba_streams_instan
 
 def lose_slot(source: Database, *meanwhile: str) -> None:
     source.execute("SELECT capture_adm.stop_capture(capture_name) FROM dba_capture")
-    source.wait_for("SELECT NOT active FROM pg_replication_slots JOIN dba_capture c ON c.slot_name = pg_replication_slots.slot_name")
+    source.wait_for("SELECT NOT active FROM pg_replication_slots WHERE database = current_database()")
     source.run("SELECT pg_drop_replication_slot(slot_name) FROM dba_capture", *meanwhile,
                "SELECT capture_adm.start_capture(capture_name) FROM dba_capture")
     assert "resync_destination" in source.wait_for("SELECT error_message FROM dba_capture")
@@ -32,7 +32,8 @@ def test_only_the_rows_that_differ_are_written(source: Database, destination: Da
         CREATE TABLE same (id int PRIMARY KEY REFERENCES big); CREATE SEQUENCE s;
         INSERT INTO big SELECT n, n, md5(n::text) FROM generate_series(1, 50000) AS n; INSERT INTO same VALUES (1);
         INSERT INTO bag SELECT 1, '{}' FROM generate_series(1, 5); INSERT INTO bag VALUES (2, NULL, NULL), (7, NULL, 8);
-        INSERT INTO p SELECT n, repeat(md5(n::text), 9999) FROM generate_series(1, 20) AS n; INSERT INTO emptied VALUES (1)""")
+        INSERT INTO p SELECT n, repeat(md5(n::text), 9999) FROM generate_series(1, 20) AS n;
+        INSERT INTO emptied VALUES (1)""")
     pair.maintain("global", include_ddl=True)
     pair.sync()
     first = destination.value("SELECT max(xmin::text::bigint) FROM big")
@@ -200,7 +201,8 @@ def test_a_stream_that_was_made_by_hand_keeps_its_rules(stream: Stream) -> None:
     assert destination.tables() == ["public.kv"]
 
 
-def test_each_destination_of_a_lost_slot_needs_its_own(sandbox: Sandbox, source: Database, destination: Database) -> None:
+def test_each_destination_of_a_lost_slot_needs_its_own(sandbox: Sandbox, source: Database, destination:
+                                                       Database) -> None:
     pair, second = OneCall(source, destination), sandbox.database("destination")
     source.execute(KV)
     source.call("streams_adm.create_database_link", "west", second.conninfo)

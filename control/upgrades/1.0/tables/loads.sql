@@ -1,3 +1,4 @@
 ALTER TABLE streams_catalog.load ADD COLUMN row_versions text;
-ALTER TABLE streams_catalog.load ADD COLUMN rows_inserted bigint, ADD COLUMN rows_deleted bigint;
+ALTER TABLE streams_catalog.load ADD COLUMN rows_inserted bigint, ADD COLUMN rows_deleted bigint,
+    ADD COLUMN is_logged boolean;
 ALTER TABLE streams_catalog.table_copy ADD COLUMN rows_inserted bigint, ADD COLUMN rows_deleted bigint;
