@@ -154,7 +154,8 @@ BEGIN
     answer := streams_catalog.query_link(
         streams_catalog.find_link(target.link_name), streams_catalog.caller(),
         'SELECT streams_catalog.receiver_plan_repair($1::jsonb)',
-        (options || jsonb_build_object('source_database', streams_catalog.global_name()))::text);
+        (options || jsonb_build_object('source_database', streams_catalog.global_name(),
+                                       'is_set_up', set_up <> '{}' OR unstarted <> '{}'))::text);
 
     terms := streams_catalog.comparison_terms(target.link_name, sender, NULL);
     scopes := ARRAY(
@@ -180,7 +181,8 @@ BEGIN
 
     -- The worker may hold a snapshot that is older than the new stream.
     INSERT INTO streams_catalog.destination SELECT target.* ON CONFLICT DO NOTHING;
-    SELECT * INTO target FROM streams_catalog.destination WHERE propagation_id = sender.process_id FOR UPDATE;
+    UPDATE streams_catalog.destination SET apply_name = answer ->> 'apply_name' WHERE propagation_id = sender.process_id
+    RETURNING * INTO target;
     DELETE FROM streams_catalog.process WHERE process_id = target.worker_id;
     DELETE FROM streams_catalog.operation WHERE propagation_id = sender.process_id AND mode = 'RESYNC';
     DELETE FROM streams_catalog.table_copy

@@ -85,10 +85,14 @@ DECLARE
     applies text[];
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
-    applies := CASE WHEN request ->> 'apply_name' IS NOT NULL THEN ARRAY[request ->> 'apply_name'] ELSE ARRAY(
+    -- A source that was set back may name an apply that has been replaced, and a destination may have lost its own.
+    applies := ARRAY(
         SELECT name FROM streams_catalog.process JOIN streams_catalog.apply USING (process_id)
         WHERE queue_id = (streams_catalog.existing_queue(request ->> 'apply_queue_name', 'apply_queue_name')).queue_id
-          AND source_database = source) END;
+          AND source_database = source);
+    IF request ->> 'apply_name' = ANY (applies) OR applies = '{}' AND request -> 'is_set_up' = 'true' THEN
+        applies := ARRAY[request ->> 'apply_name'];
+    END IF;
     RETURN jsonb_build_object('apply_name', applies[1], 'findings', ARRAY(
         SELECT format('queue %s has %s applies for the changes of %s, and a repair needs exactly one',
                       request ->> 'apply_queue_name', cardinality(applies), source)

@@ -211,7 +211,7 @@ def test_one_end_of_a_two_way_pair(sandbox: Sandbox) -> None:
 
 @pytest.mark.slow
 def test_a_copy_waits_for_the_standby_of_its_destination(sandbox: Sandbox, source: Database) -> None:
-    servers = Replicated(sandbox)
+    servers = Replicated(sandbox, sandbox.server("destination").database("destination"))
     source.execute(f"{KV} INSERT INTO kv VALUES (1, 1); CREATE TABLE late AS TABLE kv")
     pair = OneCall(source, servers.primary, servers.conninfo)
     servers.enable()

@@ -14,7 +14,7 @@ PAGE = Path(__file__).parents[3] / "docs" / "guides" / "migration.md"
 STEPS = PAGE.read_text().split("\n## ")[1:]
 ORDER = "INSERT INTO shop.orders (customer, total) VALUES (1, 5) RETURNING id"
 # The foreign server and its tables, the publication, and the grants on pg_streams' views.
-LISTED_AS_DIFFERENT = r'far_away|elsewhere|^TABLE "?(v\$|dba_|all_)'
+LISTED_AS_DIFFERENT = r'far_away|elsewhere|^TABLE "?(v\$|dba_|global_name)'
 
 
 def paste(step: int, old: Database, new: Database) -> str:
