@@ -74,7 +74,8 @@ STREAMS_FUNCTION(slot_reports) {
     }
   }
   pg::ResultSet rows(fcinfo);
-  for (const Report& report : recent) rows.add({std::string(standby_of(report.text.data())), report.text.data(), pg::Time{report.time}});
+  for (const Report& report : recent)
+    rows.add({std::string(standby_of(report.text.data())), report.text.data(), pg::Time{report.time}});
   return pg::kVoid;
 }
 

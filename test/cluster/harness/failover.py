@@ -53,9 +53,9 @@ class Replicated:
             # The server's own worker pauses for up to half a minute, unless it is woken.
             standby.admin.execute("SELECT pg_reload_conf()")
             return
-        positions = dict(self.primary.rows(SLOT_POSITIONS + """ AND slot_name IN (
-            SELECT slot_name FROM dba_capture WHERE capture_name !~ '^CLONED')"""))
-        if missing := positions.keys() - dict(self.standby.rows(SLOT_POSITIONS)).keys():
+        positions = {name: position for name, position in self.primary.rows(
+            f"{SLOT_POSITIONS} AND slot_name IN (SELECT slot_name FROM dba_capture WHERE capture_name !~ '^CLONED')")}
+        if missing := positions.keys() - {name for name, _ in self.standby.rows(SLOT_POSITIONS)}:
             standby.stop()
             for name in missing:
                 shutil.copytree(primary.data / "pg_replslot" / name, standby.data / "pg_replslot" / name)
