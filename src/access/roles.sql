@@ -8,7 +8,7 @@ SELECT member, roleid, pg_catalog.bool_or(admin_option) AS is_admin,
 FROM pg_catalog.pg_auth_members m,
      pg_catalog.jsonb_to_record(pg_catalog.to_jsonb(m) OPERATOR(pg_catalog.-) ARRAY['admin_option'])
          AS options (inherit_option boolean, set_option boolean),
-     LATERAL (SELECT inherit_option, set_option) AS named (inherits, may_set)
+     LATERAL (SELECT options.inherit_option, options.set_option) AS named (inherits, may_set)
 WHERE (inherits OR may_set) IS NOT FALSE
 GROUP BY member, roleid;
 
