@@ -59,10 +59,21 @@ void drop_former_slots() {
   if (WalRcvStreaming()) unlink(kTimelineFile);
 }
 
+// A base backup has no WAL from before it began.
+bool has_wal_at(XLogRecPtr position) {
+  TimeLineID timeline = 0;
+  GetXLogReplayRecPtr(&timeline);
+  for (std::array<char, MAXPGPATH> path{}; timeline > 0; --timeline) {
+    XLogFilePath(path.data(), timeline, position / wal_segment_size, wal_segment_size);
+    if (access(path.data(), F_OK) == 0) return true;
+  }
+  return false;
+}
+
 // Without a snapshot from where it restarts, decoding may be unable to give the first transactions. The server's own
 // synchronization sees to that.
 bool can_decode(const ReplicationSlotPersistentData& slot) {
-  if (slot.restart_lsn == InvalidXLogRecPtr || pg::is_invalidated(slot)) return false;
+  if (slot.restart_lsn == InvalidXLogRecPtr || pg::is_invalidated(slot) || !has_wal_at(slot.restart_lsn)) return false;
   std::array<char, MAXPGPATH> path{};
   snprintf(path.data(), path.size(), "pg_logical/snapshots/%X-%X.snap", static_cast<uint32>(slot.restart_lsn >> 32U),
            static_cast<uint32>(slot.restart_lsn));

@@ -31,6 +31,15 @@ RETURN '00000000-0000-0000-0000-000000000000'::uuid;
 CREATE FUNCTION streams_catalog.next_stop_in_wal(after_scn pg_lsn) RETURNS pg_lsn
     STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
+-- A slot that was copied to a standby may be older than all the WAL there. Its capture then reports the gap.
+CREATE FUNCTION streams_catalog.next_stop_if_held(after_scn pg_lsn) RETURNS pg_lsn LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN streams_catalog.next_stop_in_wal(after_scn);
+EXCEPTION WHEN undefined_file THEN
+    RETURN NULL;
+END
+$$;
+
 -- The manager's job, before it starts any worker. The last start's end is read from WAL, because the server may have
 -- run in between with no manager, or without the library.
 CREATE FUNCTION streams_catalog.note_server_start() RETURNS void LANGUAGE plpgsql AS $$
@@ -58,7 +67,7 @@ BEGIN
     UPDATE streams_catalog.server_start
     SET end_scn = coalesce(
         CASE WHEN held_from IS NOT NULL
-            THEN streams_catalog.next_stop_in_wal(greatest(seen_scn, held_from)) END, present),
+            THEN streams_catalog.next_stop_if_held(greatest(seen_scn, held_from)) END, present),
         end_time = pg_postmaster_start_time()
     WHERE end_scn IS NULL;
     INSERT INTO streams_catalog.server_start

@@ -1,6 +1,7 @@
 #include "pg/server.h"
 
 #include "capture/decoding/wal_reader.h"
+#include "base/failure.h"
 
 namespace streams::capture {
 namespace {
@@ -35,13 +36,18 @@ void WalReader::fill(XLogReaderState* state, XLogRecPtr page, XLogRecPtr needed)
   const XLogRecPtr segment_end = page - XLogSegmentOffset(page, wal_segment_size) + wal_segment_size;
   const XLogRecPtr end = std::min({await_readable_wal_(needed), page + kReadBytes, segment_end});
   buffer_start_ = buffer_end_ = page;
-  pg::call([&] {
-    XLogReadDetermineTimeline(state, page, static_cast<uint32>(needed - page), GetWALInsertionTimeLine());
-    WALReadError error;
-    if (!WALRead(state, buffer_.data(), page, end - page, state->currTLI, &error)) WALReadRaiseError(&error);
-    // The file may have been recycled meanwhile, if the slot has been invalidated.
-    CheckXLogRemoved(page / wal_segment_size, state->currTLI);
-  });
+  try {
+    pg::call([&] {
+      XLogReadDetermineTimeline(state, page, static_cast<uint32>(needed - page), GetWALInsertionTimeLine());
+      WALReadError error;
+      if (!WALRead(state, buffer_.data(), page, end - page, state->currTLI, &error)) WALReadRaiseError(&error);
+      // The file may have been recycled meanwhile, if the slot has been invalidated.
+      CheckXLogRemoved(page / wal_segment_size, state->currTLI);
+    });
+  } catch (const pg::ServerError& error) {
+    if (error.data->sqlerrcode != ERRCODE_UNDEFINED_FILE) throw;
+    throw gap(error.message);
+  }
   buffer_end_ = end;
 }
 

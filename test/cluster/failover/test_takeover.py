@@ -4,7 +4,7 @@ import pytest
 
 from harness import Cluster, Database, Pgbench, Sandbox, assert_same_contents, wait_until
 from harness.advice import advice, mend
-from harness.failover import SLOT_POSITIONS, Replicated, nudge
+from harness.failover import SLOT_POSITIONS, Replicated, is_ready, nudge
 from harness.faults import fault
 from harness.one_call import OneCall
 from harness.samples import KV
@@ -276,6 +276,29 @@ def test_a_standby_that_was_not_ready_is_repaired(sandbox: Sandbox, destination:
         assert "resync_destination" in pair.source.wait_for("SELECT error_message FROM dba_capture")
         pair.source.call("streams_adm.resync_destination", "east")
         pair.sync()
+    pair.assert_in_sync()
+
+
+@pytest.mark.slow
+def test_a_copied_slot_without_its_wal_is_a_gap(sandbox: Sandbox, destination: Database) -> None:
+    if destination.server.installation.major >= 17:
+        pytest.skip("the server keeps no such copy")
+    pair = OneCall(sandbox.server("source").database(), destination)
+    pair.source.execute(KV)
+    pair.maintain("global")
+    pair.sync()
+    pair.source.run("SELECT capture_adm.stop_capture(capture_name) FROM dba_capture", INSERT)
+    servers = Replicated(sandbox, pair.source)
+    servers.enable()
+    servers.oldest_wal = "0/0"
+    servers.copy_slots(advance=False)
+    servers.standby.wait_for("SELECT count(*) > 0 FROM streams_catalog.standby")
+    assert not is_ready(pair.source, "b")
+    servers.fail_over()
+    pair.source = servers.primary
+    pair.source.wait_for("SELECT NOT streams_catalog.is_promoted()")
+    pair.source.execute("SELECT capture_adm.start_capture(capture_name) FROM dba_capture")
+    mend(pair.source, "gap in the stream")
     pair.assert_in_sync()
 
 

@@ -28,6 +28,8 @@ class Replicated:
         self.primary = primary or sandbox.server("source", {"wal_log_hints": "on", "wal_keep_size": "256MB"}).database()
         self.standby_slot = "b"
         self.standby = self._new_standby()
+        # The standby has no WAL from before its base backup.
+        self.oldest_wal = self.primary.value("SELECT redo_lsn::text FROM pg_control_checkpoint()")
 
     @property
     def conninfo(self) -> str:
@@ -54,7 +56,9 @@ class Replicated:
             standby.admin.execute("SELECT pg_reload_conf()")
             return
         positions = {name: position for name, position in self.primary.rows(
-            f"{SLOT_POSITIONS} AND slot_name IN (SELECT slot_name FROM dba_capture WHERE capture_name !~ '^CLONED')")}
+            f"""{SLOT_POSITIONS} AND restart_lsn >= %s
+                AND slot_name IN (SELECT slot_name FROM dba_capture WHERE capture_name !~ '^CLONED')""",
+                self.oldest_wal)}
         if missing := positions.keys() - {name for name, _ in self.standby.rows(SLOT_POSITIONS)}:
             standby.stop()
             for name in missing:
