@@ -115,7 +115,7 @@ class Replicated:
         (server.data / "standby.signal").touch()
         server.settings |= {"primary_conninfo": self.primary.server.admin.conninfo, "hot_standby_feedback": "on",
                             "primary_slot_name": self.standby_slot, "wal_retrieve_retry_interval": "100ms",
-                            "wal_receiver_status_interval": "1s"}
+                            "wal_receiver_status_interval": "1s", "wal_keep_size": "256MB"}
         if server.installation.major >= 17:
             server.settings["sync_replication_slots"] = "on"
         server.start()
