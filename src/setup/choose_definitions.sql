@@ -182,11 +182,10 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
                    WHERE c.oid = object AND rolsuper))
         FROM chosen
         WHERE (entry).kind = 'MATERIALIZED VIEW' AND (SELECT relispopulated FROM pg_class WHERE oid = object))
-    SELECT coalesce(json_agg(
+    SELECT coalesce(json_agg((
         jsonb_strip_nulls(facts - 'access' || jsonb_build_object('address', address, 'statements', statements))
-                             || CASE WHEN facts -> 'access' <> 'null'
-                                 THEN jsonb_build_object('access', facts -> 'access')
-                                     ELSE '{}' END ORDER BY is_refresh, ordinal), '[]')
+        || CASE WHEN facts -> 'access' <> 'null' THEN jsonb_build_object('access', facts -> 'access') ELSE '{}' END
+    )::text ORDER BY is_refresh, ordinal), '[]')
     FROM described WHERE (address).object_names IS NOT NULL
 $$;
 
@@ -222,14 +221,18 @@ CREATE FUNCTION streams_catalog.roles_of(accesses jsonb, policies oid[]) RETURNS
            || ARRAY(SELECT DISTINCT unnest(polroles) FROM pg_policy WHERE oid IN (SELECT unnest(policies)))
 $$;
 
--- Run in the dump's snapshot. The entries stay text at both ends, since building them as one jsonb takes ten times
--- their size.
+-- Each entry travels as a JSON string and is parsed by itself, since parsing all at once takes ten times their size.
+CREATE FUNCTION streams_catalog.each_entry(entries jsonb) RETURNS SETOF jsonb IMMUTABLE ROWS 10000 LANGUAGE sql AS $$
+    SELECT jsonb_array_elements_text(entries)::jsonb
+$$;
+
+-- Run in the dump's snapshot.
 CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump json, tables oid[]) RETURNS json
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
     running streams_catalog.operation := (SELECT o FROM streams_catalog.operation o WHERE operation_id = wanted);
     is_first boolean := running.step = 'DEFINE' AND NOT running.options ? 'is_repair';
-    entries json := streams_catalog.wanted_definitions(
+    entries jsonb := streams_catalog.wanted_definitions(
         dump, tables,
         CASE WHEN NOT EXISTS (SELECT FROM unnest(running.scopes) WHERE schema_name IS NULL)
              THEN ARRAY(SELECT schema_name FROM unnest(running.scopes) WHERE object_name IS NULL) END,
@@ -239,18 +242,19 @@ DECLARE
     containers jsonb := to_jsonb(ARRAY(SELECT streams_catalog.container_access(running.scopes)
                                        WHERE is_first));
     members jsonb := to_jsonb(ARRAY(SELECT streams_catalog.member_access(ARRAY(
-        SELECT object FROM json_to_recordset(entries) AS (class oid, object oid)
-        WHERE class = 'pg_extension'::regclass))));
+        SELECT (entry ->> 'object')::oid FROM streams_catalog.each_entry(entries) AS entry
+        WHERE entry ? 'extension'))));
 BEGIN
     RETURN json_build_object(
         'apply_name', (SELECT apply_name FROM streams_catalog.destination
                        WHERE propagation_id = running.propagation_id),
-        'entries', entries::text, 'containers', containers, 'members', members,
+        'entries', entries, 'containers', containers, 'members', members,
         'roles', streams_catalog.describe_roles(with_members => true, named => streams_catalog.roles_of(
-            to_jsonb(ARRAY(SELECT DISTINCT coalesce(access - '{address,identity}'::text[], extension)
-                           FROM json_to_recordset(entries) AS (access jsonb, extension jsonb)))
+            to_jsonb(ARRAY(SELECT DISTINCT coalesce((entry -> 'access') - '{address,identity}'::text[],
+                                                    entry -> 'extension')
+                           FROM streams_catalog.each_entry(entries) AS entry))
                                || containers || members,
-            ARRAY(SELECT object FROM json_to_recordset(entries) AS (class oid, object oid)
-                  WHERE class = 'pg_policy'::regclass))));
+            ARRAY(SELECT (entry ->> 'object')::oid FROM streams_catalog.each_entry(entries) AS entry
+                  WHERE (entry ->> 'class')::oid = 'pg_policy'::regclass))));
 END
 $$;

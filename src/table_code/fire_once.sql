@@ -59,7 +59,8 @@ $$;
 -- At the source, with that answer and the request that the statements are from.
 CREATE FUNCTION streams_catalog.note_sent_triggers(request json, owed text[]) RETURNS void LANGUAGE sql AS $$
     SELECT streams_catalog.note_trigger_origin(table_id, name, 'SENT')
-    FROM json_to_recordset((request ->> 'entries')::json) AS entry (class oid, object oid, statements text[])
+    FROM jsonb_array_elements_text(request::jsonb -> 'entries') AS item
+    CROSS JOIN jsonb_to_record(item::jsonb) AS entry (class oid, object oid, statements text[])
     JOIN unnest(owed) AS statement ON statement = statements[1]
     JOIN (SELECT tableoid, oid, tgrelid, tgname FROM pg_trigger
           UNION ALL SELECT tableoid, oid, 0, evtname FROM pg_event_trigger) AS t (class, object, table_id, name)

@@ -180,8 +180,8 @@ BEGIN
     -- Name clashes are checked first. Otherwise later statements would alter the unrelated object that has the name.
     SELECT string_agg(DISTINCT finding, '; ') INTO taken
     FROM (SELECT address, is_anchor, streams_catalog.name_finding(named) AS finding
-          FROM json_populate_recordset(NULL::streams_catalog.sent_entry, (request ->> 'entries')::json) OFFSET 0)
-              AS entry
+          FROM streams_catalog.each_entry(request -> 'entries') AS item,
+               jsonb_populate_record(NULL::streams_catalog.sent_entry, item) OFFSET 0) AS entry
     WHERE CASE WHEN finding IS NULL THEN false
                WHEN address ->> 'type' = 'table' THEN NOT streams_catalog.object_exists(address)
                    AND streams_catalog.target_of(
@@ -200,8 +200,8 @@ BEGIN
     WHERE streams_catalog.object_exists(access -> 'address');
 
     WITH entry AS MATERIALIZED (
-        SELECT * FROM json_populate_recordset(NULL::streams_catalog.sent_entry,
-                                              (request ->> 'entries')::json) WITH ORDINALITY
+        SELECT sent.*, ordinality FROM streams_catalog.each_entry(request -> 'entries') WITH ORDINALITY AS items (item),
+               jsonb_populate_record(NULL::streams_catalog.sent_entry, item) AS sent
     ), missing AS MATERIALIZED (
         SELECT address, load_id FROM (SELECT DISTINCT address FROM entry) AS anchor
         LEFT JOIN streams_catalog.load l ON l.apply_id = the_apply.process_id AND address ->> 'type' = 'table'
