@@ -58,7 +58,7 @@ class Replicated:
         positions = {name: position for name, position in self.primary.rows(
             f"""{SLOT_POSITIONS} AND restart_lsn >= %s
                 AND slot_name IN (SELECT slot_name FROM dba_capture WHERE capture_name !~ '^CLONED')""",
-                self.oldest_wal)}
+            self.oldest_wal)}
         if missing := positions.keys() - {name for name, _ in self.standby.rows(SLOT_POSITIONS)}:
             standby.stop()
             for name in missing:
