@@ -181,7 +181,7 @@ $$;
 CREATE FUNCTION streams_catalog.adopt_configuration() RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     is_other_database boolean := EXISTS (SELECT FROM streams_catalog.queue WHERE home <> streams_catalog.home());
-own_slots text[] := ARRAY(SELECT slot_name FROM pg_replication_slots WHERE database = current_database());
+    own_slots text[] := ARRAY(SELECT slot_name FROM pg_replication_slots WHERE database = current_database());
     drained streams_catalog.capture;
 BEGIN
     PERFORM streams_catalog.settle_access();

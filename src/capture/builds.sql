@@ -17,7 +17,7 @@ BEGIN
     IF EXISTS (SELECT FROM streams_catalog.queue WHERE place LIKE '%:') THEN
         RETURN;
     END IF;
--- A build's slot exists before its row has committed, so the lock is looked for first.
+    -- A build's slot exists before its row has committed, so the lock is looked for first.
     RETURN QUERY
     SELECT slot_name::text FROM pg_replication_slots
     WHERE starts_with(slot_name, streams_catalog.slot_name(NULL) || 'build_') AND EXISTS (

@@ -32,7 +32,7 @@ BEGIN
             relation := streams_catalog.scope_name(name);
             answers[cardinality(answers)] := answers[cardinality(answers)] || jsonb_build_object(
                 'obstacle', streams_catalog.read_obstacle(relation) || ' at the destination',
-'is_shared', EXISTS (SELECT FROM streams_catalog.other_writers(source, relation, counts_own => false)));
+                'is_shared', EXISTS (SELECT FROM streams_catalog.other_writers(source, relation, counts_own => false)));
         EXCEPTION
             WHEN undefined_table THEN
                 answers := answers || jsonb_build_object('is_missing', true, 'obstacle',

@@ -174,7 +174,7 @@ BEGIN
           AND coalesce(mine.definition, theirs.definition) ->> 'creation' IS NULL THEN
         -- The parent's column stands for an inherited one.
         RETURN;
-ELSIF mine.type IS NULL THEN
+    ELSIF mine.type IS NULL THEN
         RETURN QUERY SELECT 'is only at the destination', theirs.removal || ';', false, false;
     ELSIF theirs.type IS NULL AND mine.type = 'table' AND mine.definition ->> 'creation' IS NOT NULL THEN
         RETURN QUERY SELECT 'is missing at the destination', (mine.definition ->> 'creation') || ';', false, true;

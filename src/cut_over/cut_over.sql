@@ -214,7 +214,7 @@ BEGIN
           AND options -> 'include_ddl' <> 'true') THEN
         version := streams_catalog.catalog_version();
     END IF;
-PERFORM streams_catalog.check_cut_over(targets[1], fall_back, timeout, accept_differences IS TRUE);
+    PERFORM streams_catalog.check_cut_over(targets[1], fall_back, timeout, accept_differences IS TRUE);
 
     earlier := ARRAY(SELECT id FROM streams_catalog.cut_over);
     PERFORM streams_catalog.report_cut_over(earlier, timeout => timeout,
@@ -254,7 +254,7 @@ BEGIN
             other USING
             HINT = 'What is written here does not reach it. Make sure that the application uses only one of them, and '
                    'call streams_adm.remove_destination there if it comes back.';
-ELSIF was IS NOT NULL THEN
+    ELSIF was IS NOT NULL THEN
         RAISE WARNING 'this database takes writes, and its destination has not heard how the cut-over ended' USING
             HINT = 'If that comes back fenced, call streams_adm.allow_writes there, and remove its stream to this database.';
     ELSIF other IS NULL THEN

@@ -12,7 +12,7 @@ BEGIN
         UNION ALL
         SELECT streams_catalog.login_trigger_findings()
         UNION ALL
-SELECT format('the cut-over from %s to %s has not ended', source_database, destination_database)
+        SELECT format('the cut-over from %s to %s has not ended', source_database, destination_database)
         FROM streams_catalog.cut_over WHERE end_time IS NULL
         UNION ALL
         SELECT format('the database has been cut over to %s. If it is to take writes again, call streams_adm.allow_writes', new_home)

@@ -121,7 +121,7 @@ BEGIN
                                                 ARRAY(SELECT oid FROM pg_largeobject_metadata));
     UPDATE streams_catalog.received_large_object SET source_database = moving.destination_database
     WHERE source_database <> moving.destination_database;
--- From now on a trigger that the destination got from here fires there first.
+    -- From now on a trigger that the destination got from here fires there first.
     UPDATE streams_catalog.trigger_property SET origin = 'RECEIVED' WHERE origin = 'SENT';
     UPDATE streams_catalog.unsettled_cut_over
     SET state = 'OPENING', waiting_for = 'the destination to take writes',

@@ -104,7 +104,7 @@ $$;
 CREATE FUNCTION streams_catalog.take_over() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     own_name text;
-usable text[];
+    usable text[];
 BEGIN
     IF NOT EXISTS (TABLE streams_catalog.standby) OR NOT streams_catalog.is_promoted() THEN
         RETURN;

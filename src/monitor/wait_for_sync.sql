@@ -213,7 +213,7 @@ BEGIN
         END IF;
         obstacle := obstacle
             || coalesce('; changes are held back for standby ' || streams_catalog.awaited_standby(), '');
-IF clock_timestamp() >= began + timeout THEN
+        IF clock_timestamp() >= began + timeout THEN
             RAISE lock_not_available USING
                 MESSAGE = format('wait_for_sync timed out after %s: %s', timeout, obstacle),
                 HINT = 'Call it again with a longer timeout, or see the bottleneck in dba_streams_status.';

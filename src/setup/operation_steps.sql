@@ -35,7 +35,7 @@ CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb ST
         'large_objects', ARRAY(SELECT oid FROM pg_largeobject_metadata
                                WHERE mode IN ('RESETLOGS', 'NONE')
                                  AND streams_catalog.global_scope() = ANY (scopes))::text,
-'start_scn', first.start_scn,
+        'start_scn', first.start_scn,
         'set_up', ARRAY(SELECT streams_catalog.arriving_name(options, s)
                         FROM unnest(streams_catalog.scopes_from(options -> 'set_up')) AS s),
         'other_streams', ARRAY(SELECT stream_id FROM streams_catalog.capture
@@ -112,7 +112,7 @@ BEGIN
             'apply_name', apply_name, 'is_replacement', options ? 'is_repair', 'scn', $4,
             'definition', streams_catalog.definition_digest(relation),
             'is_logged', (SELECT bool_and(relpersistence = 'p') FROM streams_catalog.table_tree(relation)),
-'replaced_rows', CASE WHEN mode = 'RESYNC' AND streams_catalog.configuration_filter(relation) IS NULL
+            'replaced_rows', CASE WHEN mode = 'RESYNC' AND streams_catalog.configuration_filter(relation) IS NULL
                                   THEN streams_catalog.replaced_rows(
                 capture_id, propagation_id, streams_catalog.global_name(), relation, $4) END)
         FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)

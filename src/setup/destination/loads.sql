@@ -279,7 +279,7 @@ BEGIN
         WHERE load_id = the_load.load_id;
         RETURN;
     END IF;
--- Nothing says which rows to replace if the source has lost the table, or if it is an extension's.
+    -- Nothing says which rows to replace if the source has lost the table, or if it is an extension's.
     IF replaced IS NULL THEN
         PERFORM streams_catalog.remove_rows(target, coalesce(streams_catalog.configuration_rows(target), 'true'),
                                             may_truncate => false)
