@@ -39,8 +39,8 @@ DO $$
 DECLARE
     watched text;
 BEGIN
-    FOREACH watched IN ARRAY '{administrator, build, compared_column, comparison, conflict_column, database_name, handler,
-                               instantiation, key_column, preparation, queue, rule, rule_set}'::text[] LOOP
+    FOREACH watched IN ARRAY '{administrator, build, compared_column, comparison, conflict_column, database_name,
+                               handler, instantiation, key_column, preparation, queue, rule, rule_set, standby}'::text[] LOOP
         EXECUTE format('CREATE OR REPLACE TRIGGER warn_at_first_row BEFORE INSERT ON streams_catalog.%I '
                        'FOR EACH ROW EXECUTE FUNCTION streams_catalog.warn_at_first_row()', watched);
     END LOOP;

@@ -86,8 +86,7 @@ BEGIN
         'creation', (SELECT format('CREATE TABLE IF NOT EXISTS %s PARTITION OF %s %s%s', name, inhparent::regclass,
                                    pg_get_expr(c.relpartbound, name), ' PARTITION BY ' || pg_get_partkeydef(name))
                      FROM pg_inherits WHERE inhrelid = name AND c.relispartition),
-        'partition key', streams_catalog.aspect(CASE c.relkind
-                                                             WHEN 'p' THEN pg_get_partkeydef(name) END, NULL),
+        'partition key', streams_catalog.aspect(CASE c.relkind WHEN 'p' THEN pg_get_partkeydef(name) END, NULL),
         'parents', streams_catalog.aspect(nullif(concat_ws(
             ' ', (SELECT string_agg(inhparent::regclass::text, ', ' ORDER BY inhseqno) FROM pg_inherits
                   WHERE inhrelid = name),

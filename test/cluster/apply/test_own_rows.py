@@ -297,7 +297,7 @@ def test_two_way_resync_keeps_what_the_destination_wrote(sandbox: Sandbox) -> No
     resync = f"SELECT streams_adm.resync_table('kv', '{call.LINK}')"
     destination.run("SELECT capture_adm.stop_capture(capture_name) FROM dba_capture", "INSERT INTO kv VALUES (2, 2)")
     source.execute(resync)
-    source.wait_for("SELECT bool_or(i::text LIKE '%%were written there%%') FROM dba_streams_instantiation i")
+    source.wait_for("SELECT bool_or(i::text LIKE '%%were written at%%') FROM dba_streams_instantiation i")
     destination.execute("SELECT capture_adm.start_capture(capture_name) FROM dba_capture")
     call.assert_in_sync()
     assert destination.column(KEYS) == [1, 2]

@@ -164,9 +164,8 @@ def test_crashes_of_both_servers_keep_finished_tables_and_lose_no_index(sandbox:
         # Whichever table is first to be finished, the source does not get to record it.
         with fault(source, "copy_after_table_closed", "wait"):
             call.maintain("schemas", "public", instantiation=mode, parallelism=1)
-        finished = destination.value("""SELECT object_name FROM streams_catalog.load
-                                        WHERE state = 'DONE' AND object_name IS NOT NULL""")
-        scn = call.progress(finished)["instantiation_scn"]
+        (finished, scn), = destination.rows("""SELECT object_name, scn::text FROM streams_catalog.load
+                                               WHERE state = 'DONE' AND object_name IS NOT NULL""")
         source.server.restart("immediate", {"pg_streams.enabled": "off"})
         with fault(source, "copy_after_range_read", "wait", skip=2):
             source.server.reload({"pg_streams.enabled": "on"})

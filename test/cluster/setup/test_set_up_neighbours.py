@@ -80,7 +80,7 @@ def test_publications_of_all_tables_go_on_at_both_ends(sandbox: Sandbox) -> None
     call.maintain("global", include_ddl=True)
     call.sync()
     call.maintain("global", include_ddl=True)
-    warnings = [notice for notice in source.notices if "publication everything" in notice]
+    warnings = [notice for notice in source.notices if "subscribers of publication everything" in notice]
     assert len(warnings) == 2 and sum("at EAST" in warning for warning in warnings) == 1
     (statement,) = set(re.findall(r"CREATE EXTENSION \w+", " ".join(hints)))
     for subscriber in subscribers:
