@@ -36,6 +36,8 @@ DECLARE
     public_views constant oid[] := ARRAY(
         SELECT oid FROM pg_class WHERE oid IN (SELECT streams_catalog.extension_members('pg_class'))
           AND relkind = 'v' AND relnamespace <> 'streams_catalog'::regnamespace);
+    called oid[];
+    grantees text;
     routine regprocedure;
     relation regclass;
 BEGIN
@@ -53,7 +55,7 @@ BEGIN
     END LOOP;
 
     -- A view lends its reader the owner's right to tables, but not to functions.
-    FOR routine IN
+    called := ARRAY(
         WITH RECURSIVE used (classid, objid) AS (
             SELECT 'pg_class'::regclass::oid, unnest(public_views)
             UNION
@@ -63,10 +65,20 @@ BEGIN
             JOIN pg_depend d ON (d.classid, d.objid) = (coalesce(r.tableoid, used.classid), coalesce(r.oid, used.objid))
             WHERE d.classid IN ('pg_rewrite'::regclass, 'pg_proc'::regclass))
         SELECT p.oid FROM used JOIN pg_proc p ON (p.tableoid, p.oid) = (used.classid, used.objid)
-        WHERE p.pronamespace = 'streams_catalog'::regnamespace
-          AND NOT streams_catalog.has_initial_privileges('pg_proc', p.oid, monitor)
+        WHERE p.pronamespace = 'streams_catalog'::regnamespace);
+    FOR routine IN
+        SELECT id FROM unnest(called) AS id WHERE NOT streams_catalog.has_initial_privileges('pg_proc', id, monitor)
     LOOP
         EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO pg_monitor', routine);
+    END LOOP;
+    -- Those that only an earlier release's views called.
+    FOR routine, grantees IN
+        SELECT oid, string_agg(coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'), ', ')
+        FROM pg_proc, aclexplode(proacl)
+        WHERE pronamespace = 'streams_catalog'::regnamespace AND oid <> ALL (called) AND grantee <> proowner
+        GROUP BY oid HAVING bool_or(grantee = monitor)
+    LOOP
+        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM %s CASCADE', routine, grantees);
     END LOOP;
 
     IF NOT streams_catalog.has_initial_privileges('pg_namespace', 'streams_adm'::regnamespace, monitor) THEN

@@ -57,6 +57,23 @@ BEGIN
 END
 $$;
 
+-- An earlier release's dump grants administrators internal routines that they no longer need.
+CREATE FUNCTION streams_catalog.revoke_outdated_access() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT format('REVOKE %s FROM %s', privilege, role)
+        FROM pg_proc, aclexplode(proacl) JOIN streams_catalog.administrator ON role = grantee,
+             concat('EXECUTE ON ROUTINE ', oid::regprocedure) AS privilege
+        WHERE pronamespace = 'streams_catalog'::regnamespace AND grantee <> proowner
+          AND privilege NOT IN (SELECT o.privilege FROM streams_catalog.grantable_objects() AS o)
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+
 -- A role can call the receiver's functions while it is an administrator, owns a queue or has ENQUEUE on one.
 CREATE FUNCTION streams_catalog.settle_link_access(role regrole) RETURNS void LANGUAGE sql AS $$
     SELECT streams_catalog.change_access(role, true, role IN (
@@ -68,6 +85,7 @@ $$;
 
 -- For grants that were made under an older release, which had fewer objects.
 CREATE FUNCTION streams_catalog.settle_access() RETURNS void LANGUAGE sql AS $$
+    SELECT streams_catalog.revoke_outdated_access();
     SELECT streams_catalog.change_access(role, for_links => false, is_granted => true)
     FROM streams_catalog.administrator JOIN pg_roles r ON r.oid = role;
     SELECT streams_catalog.settle_link_access(role)

@@ -6,11 +6,11 @@
 #include "ddl/journal.h"
 #include "ddl/renames.h"
 #include "ddl/settings.h"
+#include "pg/identity.h"
 #include "pg/names.h"
 
 extern "C" {
 #include "catalog/pg_constraint.h"
-#include "pg/identity.h"
 }
 
 namespace streams::ddl {

@@ -177,6 +177,12 @@ DECLARE
     me regrole := streams_catalog.caller();
     taken text;
 BEGIN
+    -- Its worker tries again after this kind of error, and so goes on after the upgrade.
+    IF NOT request ? 'roles' THEN
+        RAISE cannot_connect_now USING
+            MESSAGE = 'waiting for the source''s upgrade: version 1.0 of pg_streams sends no owners and privileges',
+            HINT = 'Upgrade pg_streams at the source. The copy then goes on by itself.';
+    END IF;
     -- Name clashes are checked first. Otherwise later statements would alter the unrelated object that has the name.
     SELECT string_agg(DISTINCT finding, '; ') INTO taken
     FROM (SELECT address, is_anchor, streams_catalog.name_finding(named) AS finding

@@ -69,8 +69,9 @@ def test_destination_first(old: OneCall) -> None:
 
     destination.execute("ALTER EXTENSION pg_streams UPDATE")
     source.run("TRUNCATE kv", "INSERT INTO kv VALUES (3, 3)")
+    assert_ends_well(old, "kv")
     old.maintain("tables", "other")
-    assert_ends_well(old, "kv", "other")
+    wait_for_reason(source, "waiting for the source's upgrade")
 
     as_released = FileCopy(source.server)
     load_present_library(source)
