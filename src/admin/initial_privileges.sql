@@ -35,7 +35,7 @@ DECLARE
     monitor constant regrole := 'pg_monitor';
     public_views constant oid[] := ARRAY(
         SELECT oid FROM pg_class WHERE oid IN (SELECT streams_catalog.extension_members('pg_class'))
-          AND relkind = 'v' AND relnamespace <> 'streams_catalog'::regnamespace);
+          AND relkind = 'v' AND relnamespace::regnamespace::text NOT IN ('streams_catalog', 'streams_upgrade'));
     called oid[];
     grantees text;
     routine regprocedure;
