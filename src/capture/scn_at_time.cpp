@@ -17,6 +17,7 @@ TimestampTz commit_time_of(XLogReaderState* reader) {
 }  // namespace
 
 // scn_at_time(from_record, time): reads WAL up to the first commit at or after the time, and returns the SCN before it.
+// Returns zero unless an earlier commit shows that this WAL reaches back to the time.
 STREAMS_FUNCTION(scn_at_time) {
   const XLogRecPtr end = raw(pg::flush_wal());
   return pg::call([&] {
@@ -24,6 +25,7 @@ STREAMS_FUNCTION(scn_at_time) {
     XLogReaderState* reader = XLogReaderAllocate(wal_segment_size, nullptr, &routine, nullptr);
     if (reader == nullptr) ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
     XLogRecPtr passed = PG_GETARG_LSN(0);
+    bool reaches_back = false;
     XLogBeginRead(reader, passed);
     for (; passed < end; passed = reader->EndRecPtr) {
       CHECK_FOR_INTERRUPTS();
@@ -33,9 +35,10 @@ STREAMS_FUNCTION(scn_at_time) {
                 errmsg("could not read WAL: %s", error != nullptr ? error : ""));
       }
       if (commit_time_of(reader) >= PG_GETARG_TIMESTAMPTZ(1)) break;
+      reaches_back |= commit_time_of(reader) != 0;
     }
     XLogReaderFree(reader);
-    return LSNGetDatum(passed);
+    return LSNGetDatum(reaches_back ? passed : InvalidXLogRecPtr);
   });
 }
 

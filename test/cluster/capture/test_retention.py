@@ -71,6 +71,15 @@ def test_subscribers_that_are_ahead_get_nothing_twice(stream: Stream) -> None:
     refusal = "SELECT capture_adm.alter_capture('the_capture', {} => %s)".format
     assert f"before first_scn {after}" in source.refusal(refusal("start_scn"), before)
     assert "before first_scn" in source.refusal(refusal("start_time"), between)
+
+    # The same once the slot has let go of the WAL of that time.
+    def has_let_go() -> bool:
+        source.execute("CHECKPOINT")
+        alter(stream, first_scn=write_and_acknowledge(stream, "UPDATE events SET id = id WHERE id = 1"))
+        return bool(source.value("SELECT required_checkpoint_scn > %s FROM dba_capture", after))
+
+    wait_until(has_let_go, "the slot to move")
+    assert "before first_scn" in source.refusal(refusal("start_time"), between)
     assert "only moves forward" in source.refusal(refusal("first_scn"), before)
     assert "acknowledged" in source.refusal(refusal("first_scn"), "FF/0")
 
