@@ -6,6 +6,7 @@ extern "C" {
 #include "common/hashfn.h"
 }
 
+#include "base/text.h"
 #include "format/wire.h"
 
 namespace streams::setup {

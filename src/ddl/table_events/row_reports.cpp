@@ -3,9 +3,10 @@
 #include "ddl/table_events/row_reports.h"
 
 #include "ddl/queries.h"
+#include "pg/catalog_access.h"
+#include "pg/identity.h"
 #include "pg/names.h"
 #include "tag/session_tag.h"
-#include "pg/identity.h"
 
 extern "C" {
 #include "utils/json.h"
