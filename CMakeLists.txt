@@ -60,7 +60,7 @@ endif()
 
 if(PG_STREAMS_FUZZERS)
   target_compile_options(streams_core PUBLIC -fsanitize=fuzzer-no-link)
-  foreach(fuzzer batch_fuzzer names_fuzzer)
+  foreach(fuzzer batch_fuzzer names_fuzzer pgoutput_fuzzer)
     add_executable(${fuzzer} test/fuzz/${fuzzer}.cpp test/unit/checksum.cpp)
     target_link_libraries(${fuzzer} PRIVATE streams_core -fsanitize=fuzzer)
   endforeach()

@@ -98,7 +98,8 @@ DECLARE
 BEGIN
     PERFORM streams_catalog.request_mark(target);
     WHILE streams_catalog.as_of_now(
-        format('SELECT bool_and(acked_scn >= %L) FROM streams_catalog.capture_position', target))::boolean IS NOT TRUE
+        format('SELECT bool_and(acked_scn >= %L) FROM streams_catalog.capture_position '
+               'WHERE NOT streams_catalog.is_downstream(process_id)', target))::boolean IS NOT TRUE
     LOOP
         IF clock_timestamp() > began + timeout THEN
             RAISE lock_not_available USING
@@ -128,7 +129,7 @@ BEGIN
     PERFORM streams_catalog.block_connections();
     PERFORM streams_catalog.check_no_writers();
     target := streams_catalog.await_acknowledgement(began, timeout);
-    UPDATE streams_catalog.capture SET drained_scn = target, resumed_scn = NULL;
+    UPDATE streams_catalog.local_capture SET drained_scn = target, resumed_scn = NULL;
     EXECUTE format('ALTER DATABASE %I SET default_transaction_read_only = on', current_database());
 END
 $$;
@@ -139,7 +140,7 @@ BEGIN
     IF NOT EXISTS (SELECT FROM streams_catalog.queue WHERE home IS NOT NULL) THEN
         RAISE NOTICE 'there is nothing to prepare in this database';
         RETURN;
-    ELSIF EXISTS (SELECT FROM streams_catalog.capture) THEN
+    ELSIF EXISTS (TABLE streams_catalog.local_capture) THEN
         PERFORM streams_catalog.drain_captures(streams_catalog.required(timeout, 'timeout'));
     END IF;
     UPDATE streams_catalog.queue SET home = NULL;

@@ -72,3 +72,12 @@ RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
     SELECT (scope.schema_name IS NULL OR scope.schema_name = $2)
        AND (scope.object_name IS NULL OR scope.object_name = $3)
 $$;
+
+CREATE FUNCTION streams_catalog.any_covers(scopes streams_catalog.scope[], covered streams_catalog.scope)
+RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
+    SELECT EXISTS (SELECT FROM unnest(scopes) AS s
+                   WHERE streams_catalog.covers(s, covered.schema_name, covered.object_name))
+$$;
+
+CREATE FUNCTION streams_catalog.scopes_from(list jsonb) RETURNS streams_catalog.scope[] IMMUTABLE LANGUAGE sql
+RETURN ARRAY(SELECT s FROM jsonb_populate_recordset(NULL::streams_catalog.scope, list) AS s);

@@ -1,12 +1,22 @@
 -- The capture_adm package.
 
--- A capture reads only its own database's WAL.
-CREATE FUNCTION streams_catalog.check_local_source(source_database text) RETURNS void LANGUAGE plpgsql AS $$
+-- With no capture, the source must be this database.
+CREATE FUNCTION streams_catalog.check_source(source_database text, capture_name text DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    asked text := streams_catalog.streams_name(source_database);
+    own text := (SELECT c.source_database FROM streams_catalog.capture c JOIN streams_catalog.process USING (process_id)
+                 WHERE name = capture_name);
 BEGIN
-    PERFORM streams_catalog.refuse_unsupported(
-        streams_catalog.streams_name(source_database) <> streams_catalog.global_name(),
-        format('capturing source_database %s in database %s',
-               streams_catalog.streams_name(source_database), streams_catalog.global_name()));
+    IF asked <> coalesce(own, streams_catalog.global_name()) THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('%s cannot capture source_database %s',
+                             coalesce('capture ' || capture_name,
+                                      'a local capture of ' || streams_catalog.global_name()),
+                             asked),
+            HINT = 'Another database needs a link of that name, and a capture that is made by streams_adm.maintain_*, or '
+                   'by capture_adm.create_capture with use_database_link => true.';
+    END IF;
 END
 $$;
 
@@ -16,7 +26,8 @@ DECLARE
     excluded streams_catalog.scope[] := streams_catalog.local_scopes(capture.negative_rule_set_id, true);
 BEGIN
     PERFORM streams_catalog.prepare_tables(scope, excluded, reader => capture.run_as)
-    FROM unnest(streams_catalog.local_scopes(capture.rule_set_id, false)) scope;
+    FROM unnest(streams_catalog.local_scopes(capture.rule_set_id, false)) scope
+    WHERE NOT streams_catalog.is_downstream(capture.process_id);
 END
 $$;
 
@@ -34,12 +45,21 @@ DECLARE
     build_slot text;
     first_start pg_lsn;
 BEGIN
-    PERFORM streams_catalog.refuse_unsupported(use_database_link, 'use_database_link');
     PERFORM streams_catalog.note_ignored(
-        assignment = 'EXPLICIT', 'logfile_assignment', 'a capture reads its own server''s WAL');
-    PERFORM streams_catalog.check_local_source(source_database);
+        assignment = 'EXPLICIT', 'logfile_assignment', 'a capture reads WAL where it is written');
+    IF use_database_link THEN
+        PERFORM streams_catalog.refuse_start_for_downstream(
+            num_nonnulls(start_scn, first_scn, start_time, nullif(checkpoint_retention_time, 0)) > 0);
+        created := streams_catalog.create_process(
+            'CAPTURE', capture_name, queue, streams_catalog.process_user(capture_user), NULL, NULL);
+        PERFORM streams_catalog.add_downstream(
+            created, streams_catalog.streams_name(streams_catalog.required(source_database, 'source_database')));
+        PERFORM capture_adm.alter_capture(capture_name, rule_set_name,
+                                          negative_rule_set_name => negative_rule_set_name);
+        RETURN;
+    END IF;
+    PERFORM streams_catalog.check_source(source_database);
     PERFORM streams_catalog.check_capture_settings();
-
     created := streams_catalog.create_process(
         'CAPTURE', capture_name, queue, streams_catalog.process_user(capture_user),
         rule_set_name, negative_rule_set_name);
@@ -81,7 +101,11 @@ DECLARE
     present streams_catalog.process := streams_catalog.own_process('CAPTURE', capture_name);
     altered streams_catalog.process := present;
 BEGIN
-    PERFORM streams_catalog.refuse_unsupported(use_database_link, 'use_database_link');
+    PERFORM streams_catalog.refuse_unsupported(
+        use_database_link <> streams_catalog.is_downstream(present.process_id), 'changing use_database_link');
+    PERFORM streams_catalog.refuse_start_for_downstream(
+        num_nonnulls(start_scn, first_scn, start_time, nullif(checkpoint_retention_time, 0)) > 0)
+    WHERE streams_catalog.is_downstream(present.process_id);
     altered.rule_set_id := streams_catalog.altered_rule_set(
         present.rule_set_id, rule_set_name, remove_rule_set, 'rule_set');
     altered.negative_rule_set_id := streams_catalog.altered_rule_set(
@@ -124,7 +148,7 @@ DECLARE
 BEGIN
     PERFORM streams_catalog.start_process(target);
     UPDATE streams_catalog.capture SET backdates_rules = false WHERE process_id = target.process_id AND backdates_rules;
-    PERFORM streams_catalog.check_capture_settings();
+    PERFORM streams_catalog.check_capture_settings() WHERE NOT streams_catalog.is_downstream(target.process_id);
 END
 $$;
 COMMENT ON FUNCTION capture_adm.start_capture IS 'Starts a capture and clears its last error';

@@ -39,10 +39,14 @@ void store_rule_failure(std::int32_t capture_id, std::int32_t rule_id, Scn scn) 
   pg::execute("SELECT streams_catalog.store_rule_failure($1, $2, $3)", capture_id, rule_id, scn);
 }
 
-void record_start_point(std::int32_t capture_id, Scn first_scn) {
+bool is_downstream(std::int32_t capture_id) {
+  return pg::query_value<bool>("SELECT streams_catalog.is_downstream($1)", capture_id);
+}
+
+void record_start_point(std::int32_t capture_id, Scn first_scn, std::uint64_t system_id, std::int64_t timeline) {
   pg::execute(R"(SELECT streams_catalog.retry_on_lock_wait('streams_catalog.record_start_point',
                                                            $1::text, $2::text, $3::text, $4::text))",
-              capture_id, first_scn, GetSystemIdentifier(), std::int64_t{GetWALInsertionTimeLine()});
+              capture_id, first_scn, system_id, timeline);
 }
 
 bool is_upgrade_between(std::int32_t capture_id, Scn from, Scn to) {

@@ -32,11 +32,12 @@ struct Slot {
 // All empty if the capture has been dropped.
 CaptureRow capture(std::int32_t capture_id);
 
+bool is_downstream(std::int32_t capture_id);
 std::optional<CaptureLane> lane(std::int32_t capture_id);
 std::vector<std::string> slots_of_clones(std::int32_t capture_id);
 void set_serial_until(std::int32_t capture_id, Scn scn);
 void store_rule_failure(std::int32_t capture_id, std::int32_t rule_id, Scn scn);
-void record_start_point(std::int32_t capture_id, Scn first_scn);
+void record_start_point(std::int32_t capture_id, Scn first_scn, std::uint64_t system_id, std::int64_t timeline);
 
 // Whether nothing can have been written between the two, since pg_upgrade lay there.
 bool is_upgrade_between(std::int32_t capture_id, Scn from, Scn to);

@@ -67,7 +67,7 @@ void make_start_point(const runtime::Worker& worker) {
   const Scn first_scn =
       row.source_slot.empty() ? create_slot(row.slot_name) : queries::copy_slot(row.source_slot, row.slot_name);
   runtime::reach(runtime::FaultPoint::CaptureAfterSlotCreated);
-  queries::record_start_point(worker.id(), first_scn);
+  queries::record_start_point(worker.id(), first_scn, GetSystemIdentifier(), GetWALInsertionTimeLine());
 }
 
 void acquire_slot(const runtime::Worker& worker, Scn start) {

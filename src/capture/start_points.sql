@@ -38,7 +38,7 @@ DECLARE
     blocker text;
 BEGIN
     FOR capture IN
-        SELECT * FROM streams_catalog.capture JOIN streams_catalog.process USING (process_id)
+        SELECT * FROM streams_catalog.local_capture JOIN streams_catalog.process USING (process_id)
         WHERE process_id NOT IN (TABLE streams_catalog.copied_process) ORDER BY name
     LOOP
         IF for_rules AND (capture.rules_changed OR own_xid = ANY (capture.older_transactions))
@@ -95,5 +95,5 @@ BEGIN
     RETURN streams_catalog.flush_wal();
 END
 $$;
-COMMENT ON FUNCTION streams.get_system_change_number IS
+COMMENT ON FUNCTION streams.get_system_change_number() IS
     'Returns an SCN after every commit so far, from which every capture here has all that its rules choose.';

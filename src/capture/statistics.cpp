@@ -59,13 +59,28 @@ STREAMS_FUNCTION(list_capture_counters) {
   for (const runtime::WorkerState& worker : runtime::registry().workers()) {
     const runtime::CaptureCounters& counters = worker.capture;
     if (worker.database != MyDatabaseId || counters.startup_time == 0) continue;
-    rows.add({worker.process_id, worker.pid, worker.number, pg::Time{counters.startup_time},
-              kActivityNames.at(index_of(counters.activity)), counters.captured.load(), pg::Time{counters.capture_time},
-              worker.scanned_scn.load(), pg::Time{counters.captured_commit_time}, counters.enqueued.load(),
-              pg::Time{counters.enqueue_time}, counters.enqueued_scn.load(), pg::Time{counters.enqueued_commit_time},
-              elapsed(counters, Activity::Capturing), elapsed(counters, Activity::Enqueuing),
+    rows.add({worker.process_id,
+              worker.pid,
+              worker.number,
+              pg::Time{counters.startup_time},
+              kActivityNames.at(index_of(counters.activity)),
+              counters.captured.load(),
+              pg::Time{counters.capture_time},
+              worker.scanned_scn.load(),
+              pg::Time{counters.captured_commit_time},
+              counters.enqueued.load(),
+              pg::Time{counters.enqueue_time},
+              counters.enqueued_scn.load(),
+              pg::Time{counters.enqueued_commit_time},
+              elapsed(counters, Activity::Capturing),
+              elapsed(counters, Activity::Enqueuing),
               elapsed(counters, Activity::WaitingForRedo) + elapsed(counters, Activity::WaitingForStandby),
-              elapsed(counters, Activity::Paused), pg::Time{counters.activity_time}, counters.enqueued_bytes.load()});
+              elapsed(counters, Activity::Paused),
+              pg::Time{counters.activity_time},
+              counters.enqueued_bytes.load(),
+              counters.available_scn.load(),
+              counters.restart_scn.load(),
+              counters.change_scn.load()});
   }
   return pg::kVoid;
 }

@@ -2,8 +2,22 @@
 --
 -- Only the system catalogs are read, so no table is locked unless its replica identity must change.
 
+-- What downstream captures make at their sources.
+CREATE FUNCTION streams_catalog.is_helpers_name(name text) RETURNS boolean IMMUTABLE LANGUAGE sql
+RETURN name ~ '^pgstreams_[0-9a-f]{16}';
+
+-- Whether the object is there only for the work of pg_repack or of a downstream capture.
+CREATE FUNCTION streams_catalog.is_work_object(class oid, object oid) RETURNS boolean STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.is_of_repack(class, object) OR CASE
+        WHEN class <> 0 AND EXISTS (SELECT FROM pg_event_trigger) THEN streams_catalog.is_helpers_name(CASE
+            WHEN class IN ('pg_event_trigger'::regclass, 'pg_namespace'::regclass)
+            THEN (pg_identify_object(class, object, 0)).name ELSE (pg_identify_object(class, object, 0)).schema END)
+        END IS TRUE
+$$;
+
 CREATE FUNCTION streams_catalog.is_internal_schema(schema_name text) RETURNS boolean STABLE LANGUAGE sql
-RETURN starts_with(schema_name, 'pg_') OR schema_name IN ('information_schema', 'streams_catalog')
+RETURN starts_with(schema_name, 'pg_') OR streams_catalog.is_helpers_name(schema_name)
+    OR schema_name IN ('information_schema', 'streams_catalog')
        OR schema_name = 'repack' AND streams_catalog.is_repack_schema(to_regnamespace('repack')) IS TRUE;
 
 -- The users' tables in any of the scopes, and their partitions at every depth.

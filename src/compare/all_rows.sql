@@ -45,6 +45,17 @@ BEGIN
 END
 $$;
 
+-- At the source: the same, and more. Null for a table that is gone.
+CREATE FUNCTION streams_catalog.describe_source_tables(relations oid[]) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT jsonb_agg(CASE WHEN object_name IS NOT NULL THEN jsonb_build_object(
+               'name', id::regclass::text, 'root', coalesce(pg_partition_root(id), id)::regclass::text,
+               'filter', streams_catalog.configuration_filter(id), 'obstacle', obstacle)
+           || CASE WHEN obstacle IS NULL THEN streams_catalog.receiver_describe_table(schema_name, object_name)
+                   ELSE '{}' END END ORDER BY place)
+    FROM unnest(relations) WITH ORDINALITY AS listed (id, place), streams_catalog.scope_of(id),
+         streams_catalog.read_obstacle(id) AS obstacle
+$$;
+
 -- A table with no key is compared as one whose key is the hash of a whole row, and whose value is how often that
 -- occurs.
 CREATE FUNCTION streams_catalog.as_counted_rows(side streams_catalog.side) RETURNS streams_catalog.side
@@ -62,7 +73,8 @@ END
 $$;
 
 CREATE TYPE streams_catalog.table_pair AS (
-    relation regclass,
+    -- At the source, the table and the one that it is copied with.
+    name text, root text,
     -- With a key_length of 0 if the ends share no key.
     here streams_catalog.side, there streams_catalog.side,
     -- Whether the destination may have rows that are not the stream's, and that its side does not leave out.
@@ -102,22 +114,22 @@ BEGIN
 END
 $$;
 
--- `far` is the destination's description of the table that the shape ends in.
-CREATE FUNCTION streams_catalog.pair_tables(relation regclass, shape jsonb, far jsonb)
-RETURNS streams_catalog.table_pair
+-- `near` describes the source's table, and `far` the one that the shape ends in.
+CREATE FUNCTION streams_catalog.pair_tables(near jsonb, shape jsonb, far jsonb) RETURNS streams_catalog.table_pair
 LANGUAGE plpgsql AS $$
 DECLARE
-    name streams_catalog.scope := streams_catalog.scope_of(relation);
+    name text := near ->> 'name';
     far_name text := format('%I.%I', shape ->> 'schema_name', shape ->> 'object_name');
-    conditions record := streams_catalog.shape_conditions(relation, shape);
-    filter text := streams_catalog.configuration_filter(relation);
-    pair streams_catalog.table_pair :=
-        (relation, NULL, NULL, false, coalesce(far ->> 'obstacle', shape ->> 'obstacle'));
-    near jsonb;
+    -- For a table of a downstream capture's source, its namesake here stands in.
+    conditions record := streams_catalog.shape_conditions(
+        CASE WHEN shape -> 'filters' <> '[]' THEN to_regclass(name) END, shape);
+    filter text := near ->> 'filter';
+    pair streams_catalog.table_pair := (
+        name, near ->> 'root', NULL, NULL, false,
+        coalesce(far ->> 'obstacle', shape ->> 'obstacle', near ->> 'obstacle'));
     names text[];
     key text[];
 BEGIN
-    pair.obstacle := coalesce(pair.obstacle, streams_catalog.read_obstacle(relation));
     IF pair.obstacle IS NULL AND conditions.here IS NULL THEN
         pair.obstacle := 'its subset calls another role''s function, or tests a column that a rule adds';
     END IF;
@@ -126,7 +138,6 @@ BEGIN
     END IF;
 
     -- From here on, columns go by the destination's names.
-    near := streams_catalog.receiver_describe_table(name.schema_name, name.object_name);
     names := ARRAY(SELECT c.key FROM jsonb_each_text(shape -> 'columns') AS c
                    WHERE far -> 'columns' ? c.key AND near -> 'columns' ? value ORDER BY 1);
     SELECT mapped INTO key
@@ -143,15 +154,14 @@ BEGIN
         FROM unnest(names) AS n));
 
     pair.here := streams_catalog.narrowed(
-        streams_catalog.make_side(relation::text, near, far, names, cardinality(key)),
+        streams_catalog.make_side(name, near, far, names, cardinality(key)),
         (SELECT string_agg(format('%I AS %I', shape -> 'columns' ->> n, n), ', ') FROM unnest(names) AS n),
-        concat_ws(' AND ', conditions.here, streams_catalog.configuration_rows(relation)));
+        concat_ws(' AND ', conditions.here, streams_catalog.configuration_condition(name, filter)));
     pair.there := streams_catalog.narrowed(
         streams_catalog.make_side(far_name, far, near, names, cardinality(key)),
         (SELECT string_agg(quote_ident(n), ', ') FROM unnest(names) AS n),
         concat_ws(' AND ', coalesce(conditions.there, 'true'),
-                  CASE WHEN filter IS NOT NULL
-                      THEN format('ctid IN (SELECT ctid FROM ONLY %s %s)', far_name, filter) END,
+                  streams_catalog.configuration_condition(far_name, filter),
                   (SELECT string_agg(format('%I::text IS NOT DISTINCT FROM %L::%s::text', c.key, value,
                                             far -> 'columns' -> c.key ->> 'type'), ' AND ')
                    FROM jsonb_each_text(shape -> 'constants') AS c WHERE far -> 'columns' ? c.key)));
@@ -170,27 +180,27 @@ CREATE FUNCTION streams_catalog.table_digests_sql(sides streams_catalog.side[]) 
 $$;
 
 -- Those of the pairs whose digests differ. Tables whose code needs its own search_path go one at a time.
-CREATE FUNCTION streams_catalog.unequal_pairs(server oid, pairs streams_catalog.table_pair[])
+CREATE FUNCTION streams_catalog.unequal_pairs(pairs streams_catalog.table_pair[])
 RETURNS streams_catalog.table_pair[] LANGUAGE sql AS $$
     SELECT ARRAY(
         SELECT together[place]
         FROM (SELECT array_agg(pair), array_agg((pair).here), array_agg((pair).there)
               FROM (SELECT p FROM unnest(pairs) AS p WHERE obstacle IS NULL) AS listed (pair)
               GROUP BY CASE WHEN ((pair).here).plans_need_path
-                  OR ((pair).there).plans_need_path THEN (pair).relation END
+                  OR ((pair).there).plans_need_path THEN (pair).name END
              ) AS grouped (together, mine, theirs),
-             streams_catalog.run_plan((NULL, server, mine[1], theirs[1]), streams_catalog.table_digests_sql(mine),
+             streams_catalog.run_plan((NULL, mine[1], theirs[1]), streams_catalog.table_digests_sql(mine),
                                       streams_catalog.table_digests_sql(theirs)) AS digests,
              generate_subscripts(together, 1) AS place
         WHERE digests.here ->> (place - 1) IS DISTINCT FROM digests.there ->> (place - 1))
 $$;
 
 -- In words; NULL if the rows were only in flight.
-CREATE FUNCTION streams_catalog.row_difference(server oid, pair streams_catalog.table_pair) RETURNS text
+CREATE FUNCTION streams_catalog.row_difference(pair streams_catalog.table_pair) RETURNS text
 SET jit = off SET plan_cache_mode = force_custom_plan SET client_min_messages = error LANGUAGE plpgsql AS $$
 DECLARE
     has_key boolean := (pair.here).key_length > 0;
-    plan streams_catalog.comparison_plan := (NULL, server, pair.here, pair.there);
+    plan streams_catalog.comparison_plan := (NULL, pair.here, pair.there);
     settings streams_catalog.comparison;
     words text;
 BEGIN
@@ -231,12 +241,11 @@ $$;
 -- A statement over a partitioned table locks all its partitions, so a wide one is compared by partition.
 CREATE FUNCTION streams_catalog.split_if_wide(shape jsonb) RETURNS SETOF jsonb STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    leaves oid[] := ARRAY(SELECT oid FROM streams_catalog.table_tree((shape ->> 'relation')::oid)
-                          WHERE relkind = 'r' AND relpersistence = 'p');
+    leaves jsonb := shape -> 'leaves';
 BEGIN
-    RETURN QUERY SELECT shape WHERE cardinality(leaves) <= 100 OR shape ? 'is_transformed';
-    RETURN QUERY SELECT shape || to_jsonb(streams_catalog.scope_of(leaf)) || jsonb_build_object('relation', leaf)
-                 FROM unnest(leaves) AS leaf WHERE NOT FOUND;
+    shape := shape - 'leaves';
+    RETURN QUERY SELECT shape WHERE jsonb_array_length(leaves) <= 100 OR shape ? 'is_transformed';
+    RETURN QUERY SELECT shape || leaf FROM jsonb_array_elements(leaves) AS leaf WHERE NOT FOUND;
 END
 $$;
 
@@ -244,7 +253,8 @@ $$;
 CREATE FUNCTION streams_catalog.row_differences(terms jsonb, shapes jsonb) RETURNS SETOF streams_catalog.difference
 LANGUAGE plpgsql AS $$
 DECLARE
-    server oid := streams_catalog.find_link(terms ->> 'link');
+    source streams_catalog.source := streams_catalog.compared_source(terms);
+    server oid := streams_catalog.find_destination(terms ->> 'link');
     next_notice timestamptz := clock_timestamp() + '5 s';
     batch record;
     pairs streams_catalog.table_pair[];
@@ -253,7 +263,8 @@ DECLARE
     words text;
 BEGIN
     FOR batch IN
-        SELECT jsonb_agg(shape ORDER BY place) AS shapes, min(place) - 1 AS done, min(total) AS total
+        SELECT jsonb_agg(shape ORDER BY place) AS shapes, array_agg(shape ->> 'relation' ORDER BY place) AS relations,
+               min(place) - 1 AS done, min(total) AS total
         FROM (SELECT shape, row_number() OVER (), count(*) OVER ()
               FROM jsonb_array_elements(shapes) AS whole, streams_catalog.split_if_wide(whole) AS shape
               WHERE NOT shape ? 'is_discarded') AS listed (shape, place, total)
@@ -266,26 +277,32 @@ BEGIN
         BEGIN
             -- A table that the destination lacks is reported with the definitions.
             pairs := ARRAY(
-                SELECT streams_catalog.pair_tables((shape ->> 'relation')::oid, shape, far)
-                FROM ROWS FROM (jsonb_array_elements(batch.shapes), jsonb_array_elements(streams_catalog.query_link(
-                    server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_describe_tables($1, $2::jsonb)',
-                    streams_catalog.global_name(), batch.shapes::text)::jsonb)) AS ends (shape, far)
-                WHERE (NOT far ? 'is_missing' OR shape ? 'is_transformed')
-                  AND EXISTS (SELECT FROM pg_class WHERE oid = (shape ->> 'relation')::oid));
-            unequal := streams_catalog.unequal_pairs(server, pairs);
+                SELECT streams_catalog.pair_tables(
+                    streams_catalog.reached_by(near, source.server, CASE WHEN source.server <> 0 THEN source.name END),
+                    shape, streams_catalog.reached_by(far, server, NULL))
+                FROM ROWS FROM (
+                    jsonb_array_elements(streams_catalog.ask_source(
+                        source, 'SELECT streams_catalog.describe_source_tables($1::oid[])',
+                        batch.relations::text)::jsonb),
+                    jsonb_array_elements(batch.shapes),
+                    jsonb_array_elements(streams_catalog.query_link(
+                        server, streams_catalog.caller(),
+                        'SELECT streams_catalog.receiver_describe_tables($1, $2::jsonb)',
+                        source.name, batch.shapes::text)::jsonb)) AS ends (near, shape, far)
+                WHERE (NOT far ? 'is_missing' OR shape ? 'is_transformed') AND near <> 'null');
+            unequal := streams_catalog.unequal_pairs(pairs);
             RAISE SQLSTATE '55S99';
         EXCEPTION WHEN SQLSTATE '55S99' THEN
         END;
 
-        RETURN QUERY SELECT 40, 'table', relation::text, 'its rows cannot be compared: ' || obstacle,
+        RETURN QUERY SELECT 40, 'table', name, 'its rows cannot be compared: ' || obstacle,
                             '-- Check them in another way, such as with comparison.create_comparison.', false
                      FROM unnest(pairs) WHERE obstacle IS NOT NULL;
         FOREACH pair IN ARRAY unequal LOOP
-            words := streams_catalog.row_difference(server, pair);
-            RETURN QUERY SELECT 40, 'table', pair.relation::text, words, CASE
-                WHEN (terms -> 'is_maintained')::boolean THEN format(
-                    E'-- At the source\nSELECT streams_adm.resync_table(%L, %L);',
-                    coalesce(pg_partition_root(pair.relation), pair.relation), terms ->> 'link')
+            words := streams_catalog.row_difference(pair);
+            RETURN QUERY SELECT 40, 'table', pair.name, words, CASE
+                WHEN (terms -> 'is_maintained')::boolean THEN streams_catalog.advice_at_source(
+                    format('SELECT streams_adm.resync_table(%L, %L);', pair.root, terms ->> 'link'), terms)
                 ELSE '-- Repair it with comparison.create_comparison, compare and converge.' END, true
             WHERE words IS NOT NULL;
         END LOOP;

@@ -1,4 +1,4 @@
-// The only place where a comparison touches users' tables: here as the caller, and over the link as the link's user.
+// The only place where a comparison touches users' tables: here as the caller, and over a link as the link's user.
 #include "pg/server.h"
 
 #include "link/connection.h"
@@ -27,8 +27,16 @@ constexpr auto kSettings = std::to_array<std::pair<const char*, const char*>>({
 
 // A repair fires the triggers that an apply would, if its user has the right to ask for that.
 constexpr const char* kActAsReplica =
-    "SELECT set_config('session_replication_role', 'replica', false)"
-    " WHERE has_parameter_privilege('session_replication_role', 'SET')";
+    "DO 'BEGIN SET session_replication_role = replica; EXCEPTION WHEN insufficient_privilege THEN END'";
+
+// What is to run at one side.
+struct Work {
+  // Invalid for this database.
+  Oid server = InvalidOid;
+  // Even to plan a query, the server may look up the names in an index's function.
+  std::optional<std::string> search_path;
+  std::optional<std::string> sql;
+};
 
 std::optional<std::string> optional_argument(FunctionCallInfo fcinfo, int index) {
   if (PG_ARGISNULL(index)) return std::nullopt;
@@ -47,7 +55,7 @@ std::optional<std::string> first_value(const std::string& sql) {
   return value;
 }
 
-std::optional<std::string> run_here(Oid role, const std::string& sql, const std::optional<std::string>& tag) {
+std::optional<std::string> run_here(Oid role, const Work& work, const std::optional<std::string>& tag) {
   std::optional<std::string> value;
   std::optional<tag::Scope> tagged;
   const auto run = [&] {
@@ -58,26 +66,29 @@ std::optional<std::string> run_here(Oid role, const std::string& sql, const std:
         pg::set_in_scope("session_replication_role", "replica");
       }
     }
-    value = first_value(sql);
+    if (work.search_path) pg::set_in_scope("search_path", work.search_path->c_str());
+    value = first_value(*work.sql);
   };
   // The caller gains nothing by this, and a restricted operation could not queue deferred checks.
   pg::run_as(role, run, pg::RoleScope::Kind::Unrestricted);
   return value;
 }
 
-void start_there(link::Connection& connection, const std::string& sql, const std::optional<std::string>& tag) {
+void start_there(link::Connection& connection, const Work& work, const std::optional<std::string>& tag) {
   // The far side gives up a long scan once we are gone, and a repair is as durable as any commit there.
-  std::string pin = "SELECT set_config('client_connection_check_interval', '1s', false)";
+  std::string pin = "SELECT set_config('synchronous_commit', 'on', false)";
+  if (connection.major_version() >= 14) pin += ", set_config('client_connection_check_interval', '1s', false)";
   for (const auto& [name, setting] : kSettings) pin += cat(", set_config('", name, "', '", setting, "', false)");
   connection.query(pin.c_str());
-  if (tag) {
+  if (tag) connection.query(kActAsReplica);
+  if (tag > "") {
     std::string hex(tag->size() * 2, '0');
     hex_encode(tag->data(), tag->size(), hex.data());
-    connection.query("SELECT streams.set_tag(decode($1, 'hex')), set_config('synchronous_commit', 'on', false)", {hex});
-    connection.query(kActAsReplica);
+    connection.query("SELECT streams.set_tag(decode($1, 'hex'))", {hex});
     connection.query("SELECT streams_catalog.receiver_pass_fence()");
   }
-  connection.prepare("step", sql.c_str(), {});
+  if (work.search_path) connection.query("SELECT set_config('search_path', $1, false)", {work.search_path});
+  connection.prepare("step", work.sql->c_str(), {});
   connection.send("step", {});
 }
 
@@ -92,24 +103,35 @@ std::optional<std::string> await_value(link::Connection& connection,
 
 }  // namespace
 
-// run_at_sides(server, role, local_sql, remote_sql, tag): the text that each statement returns. They run at the same
-// time, and either may be NULL. Statements that write come with a tag.
-STREAMS_FUNCTION(run_at_sides) {
-  const Oid role = PG_GETARG_OID(1);
-  const auto local_sql = optional_argument(fcinfo, 2);
-  const auto remote_sql = optional_argument(fcinfo, 3);
-  const auto tag = optional_argument(fcinfo, 4);
-  std::optional<link::Connection> connection;
-  std::optional<std::vector<link::Connection::Row>> early_rows;
-  if (remote_sql) {
-    connection.emplace(link::options_of(PG_GETARG_OID(0), role), "pg_streams comparison",
+// run_on_servers(role, tag, and for each side server, search_path, sql): the text that each statement returns. They run
+// at the same time, and either may be NULL. Statements that write come with a tag, which is empty for a bare server.
+STREAMS_FUNCTION(run_on_servers) {
+  const Oid role = PG_GETARG_OID(0);
+  const auto tag = optional_argument(fcinfo, 1);
+  struct Side {
+    Work work;
+    std::optional<link::Connection> connection;
+    std::optional<std::vector<link::Connection::Row>> early_rows;
+    std::optional<std::string> value;
+  };
+  std::array<Side, 2> sides;
+  int argument = 2;
+  for (auto& [work, connection, early_rows, value] : sides) {
+    work = {PG_GETARG_OID(argument), optional_argument(fcinfo, argument + 1), optional_argument(fcinfo, argument + 2)};
+    argument += 3;
+    if (!work.sql || !OidIsValid(work.server)) continue;
+    connection.emplace(link::options_of(work.server, role), "pg_streams comparison",
                        link::Patience::WhileBusyOrBlocked);
-    start_there(*connection, *remote_sql, tag);
+    start_there(*connection, work, tag);
     early_rows = connection->poll();
   }
-  const auto here = local_sql ? run_here(role, *local_sql, tag) : std::nullopt;
-  const auto there = connection ? await_value(*connection, std::move(early_rows)) : std::nullopt;
-  return pg::record_result(fcinfo, {here, there});
+  for (Side& side : sides) {
+    if (side.work.sql && !side.connection) side.value = run_here(role, side.work, tag);
+  }
+  for (Side& side : sides) {
+    if (side.connection) side.value = await_value(*side.connection, std::move(side.early_rows));
+  }
+  return pg::record_result(fcinfo, {sides[0].value, sides[1].value});
 }
 
 }  // namespace streams::compare

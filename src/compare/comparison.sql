@@ -153,8 +153,7 @@ BEGIN
     IF type IN ('date', 'timestamp without time zone', 'timestamp with time zone') THEN
         EXECUTE format('SELECT to_json(%L::%s) #>> ''{}''', value, type) INTO value;
     END IF;
-    RETURN (streams_catalog.run_at_sides(
-        plan.server, streams_catalog.caller(), format('SELECT %L::%s::text', value, type), NULL)).here;
+    RETURN (streams_catalog.run_at_sides(plan, format('SELECT %L::%s::text', value, type), NULL)).here;
 END
 $$;
 
@@ -165,8 +164,7 @@ DECLARE
     settings streams_catalog.comparison := plan.comparison;
     piece record;
 BEGIN
-    root.local_rows := (streams_catalog.run_at_sides(
-        plan.server, streams_catalog.caller(), 'SELECT count(*) FROM ' || (plan.here).source, NULL)).here;
+    root.local_rows := (streams_catalog.run_at_sides(plan, 'SELECT count(*) FROM ' || (plan.here).source, NULL)).here;
     root.remote_rows := 0;
     root.lower_key := settings.cycle_key;
     SELECT * INTO piece FROM streams_catalog.pieces_of(

@@ -20,11 +20,9 @@ BEGIN
           FROM json_to_recordset(contents) AS won (row_id bigint, texts text[])
           JOIN streams_catalog.row_dif USING (row_id) WHERE row_id = ANY (ids)) AS r;
     RETURN (SELECT coalesce(here, there) FROM streams_catalog.run_at_sides(
-        plan.server, streams_catalog.caller(),
-        CASE WHEN NOT local_wins
-             THEN streams_catalog.on_code_path(plan.here, streams_catalog.repair_sql(plan.here, wanted)) END,
-        CASE WHEN local_wins
-             THEN streams_catalog.on_code_path(plan.there, streams_catalog.repair_sql(plan.there, wanted)) END, tag));
+        plan, CASE WHEN NOT local_wins THEN streams_catalog.repair_sql(plan.here, wanted) END,
+        CASE WHEN local_wins THEN streams_catalog.repair_sql(plan.there, wanted) END,
+        CASE WHEN local_wins AND (plan.there).is_bare THEN '' ELSE tag END));
 END
 $$;
 
@@ -105,7 +103,12 @@ BEGIN
     PERFORM streams_catalog.refuse_unsupported(
         local_wins AND perform_commit IS FALSE, 'leaving the repair of the remote table uncommitted');
     plan := streams_catalog.plan_scanning(target);
-    IF tag IS NULL THEN
+    IF local_wins AND EXISTS (SELECT FROM streams_catalog.downstream
+                              WHERE target.link_name IN (link_name, primary_link_name)) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('a downstream capture reads %s, and would send the repair back', target.link_name),
+            HINT = 'Pass converge_options => ''REMOTE'' to repair this database instead.';
+    ELSIF tag IS NULL THEN
         PERFORM streams_catalog.check_stays_local(plan, local_wins);
     END IF;
     PERFORM streams_catalog.rescan(plan, top, must_drain => true);

@@ -17,6 +17,12 @@ CREATE FUNCTION streams_catalog.remade(creation text, removal text) RETURNS json
                               streams_catalog.aspect(creation, removal || '; ' || creation))
 $$;
 
+-- PostgreSQL 12 has no regcollation.
+CREATE FUNCTION streams_catalog.collation_name(id oid) RETURNS text STABLE STRICT LANGUAGE sql AS $$
+    SELECT concat(nullif(collnamespace::regnamespace::text, 'pg_catalog') || '.', quote_ident(collname))
+    FROM pg_collation WHERE oid = id
+$$;
+
 CREATE FUNCTION streams_catalog.column_definition(table_id regclass, number int) RETURNS jsonb
 STABLE LANGUAGE plpgsql AS $$
 BEGIN
@@ -41,7 +47,7 @@ BEGIN
              LATERAL (SELECT
                  format('ALTER TABLE %s ALTER %I ', table_id, attname),
                  concat(format_type(atttypid, atttypmod),
-                        ' COLLATE ' || nullif(attcollation, typcollation)::regcollation),
+                        ' COLLATE ' || streams_catalog.collation_name(nullif(attcollation, typcollation))),
                  CASE WHEN attgenerated = '' THEN pg_get_expr(adbin, adrelid) END,
                  CASE WHEN attgenerated <> '' THEN format('GENERATED ALWAYS AS (%s) %s', pg_get_expr(adbin, adrelid),
                                                           CASE attgenerated WHEN 's' THEN 'STORED'

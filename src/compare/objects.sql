@@ -6,6 +6,10 @@
 CREATE TYPE streams_catalog.difference AS (
     place int, object_type text, object_name text, difference text, advice text, blocks_cut_over boolean);
 
+-- `terms` is what comparison_terms gives.
+CREATE FUNCTION streams_catalog.compared_source(terms jsonb) RETURNS streams_catalog.source STABLE LANGUAGE sql
+RETURN jsonb_populate_record(NULL::streams_catalog.source, terms -> 'source');
+
 -- The parts of a table, without those that the server derives from others.
 CREATE FUNCTION streams_catalog.parts_of(relation oid, covered_tables jsonb)
 RETURNS TABLE (class oid, object oid, column_number int) STABLE SET enable_nestloop = on LANGUAGE plpgsql AS $$
@@ -105,7 +109,7 @@ SET enable_nestloop = off LANGUAGE sql AS $$
         ) AS rest (class, object, has_only_access) WHERE (SELECT share FROM asked) = 0)
     SELECT * FROM listed
     WHERE (class, object) NOT IN (TABLE streams_catalog.foreign_object)
-      AND NOT streams_catalog.is_of_repack(class, object)
+      AND NOT streams_catalog.is_work_object(class, object)
 $$;
 
 CREATE TYPE streams_catalog.described_object AS (
@@ -181,7 +185,9 @@ BEGIN
     ELSIF theirs.type IS NULL AND mine.type = 'table' THEN
         RETURN QUERY SELECT 'is missing at the destination', CASE WHEN (terms -> 'is_maintained')::boolean THEN format(
             'SELECT streams_adm.resync_table(%L, %L);',
-            coalesce(pg_partition_root(to_regclass(mine.identity))::text, mine.identity), terms ->> 'link') END,
+            streams_catalog.ask_source(streams_catalog.compared_source(terms),
+                                       'SELECT coalesce(pg_partition_root(to_regclass($1))::text, $1)', mine.identity),
+            terms ->> 'link') END,
             terms -> 'is_maintained' = 'true', true;
     ELSIF theirs.type IS NULL THEN
         RETURN QUERY SELECT 'is missing at the destination', (mine.definition ->> 'creation') || ';' || concat(
@@ -227,34 +233,47 @@ IMMUTABLE LANGUAGE sql AS $$
                 ELSE E'-- At the destination\n' || statements END
 $$;
 
+CREATE FUNCTION streams_catalog.advice_at_source(statements text, terms jsonb) RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT CASE (streams_catalog.compared_source(terms)).server WHEN 0 THEN E'-- At the source\n'
+                                                                ELSE E'-- Where the capture runs\n' END || statements
+$$;
+
+-- The described "objects", and the roles that they have "named".
+CREATE FUNCTION streams_catalog.describe_source_objects(request jsonb) RETURNS json LANGUAGE sql AS $$
+    SELECT json_build_object('objects', objects, 'named', streams_catalog.roles_of(
+        (SELECT jsonb_agg(access) FROM json_to_recordset(objects) AS (access jsonb)),
+        ARRAY(SELECT object FROM streams_catalog.compared_objects(request)
+              WHERE class = 'pg_policy'::regclass AND EXISTS (TABLE pg_policy)))::text)
+    FROM streams_catalog.describe_objects(request) AS objects
+$$;
+
 -- `terms` is also the request for compared_objects.
 CREATE FUNCTION streams_catalog.definition_differences(terms jsonb) RETURNS SETOF streams_catalog.difference
 LANGUAGE plpgsql AS $$
 DECLARE
-    server oid := streams_catalog.find_link(terms ->> 'link');
-    shares int := 1 + (SELECT count(*) FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'S')) / 1500;
+    source streams_catalog.source := streams_catalog.compared_source(terms);
+    server oid := streams_catalog.find_destination(terms ->> 'link');
+    shares int := 1 + (terms -> 'relations')::int / 1500;
     request jsonb;
     local json;
     named oid[] := '{}';
 BEGIN
     FOR share IN 0..shares - 1 LOOP
         request := terms || jsonb_build_object('share', share, 'shares', shares);
-        local := streams_catalog.describe_objects(request);
-        named := named || streams_catalog.roles_of(
-            (SELECT jsonb_agg(access) FROM json_to_recordset(local) AS (access jsonb)),
-            ARRAY(SELECT object FROM streams_catalog.compared_objects(request)
-                  WHERE class = 'pg_policy'::regclass AND EXISTS (TABLE pg_policy)));
+        local := streams_catalog.ask_source(source, 'SELECT streams_catalog.describe_source_objects($1::jsonb)',
+                                            request::text);
+        named := named || (local ->> 'named')::oid[];
         RETURN QUERY
         WITH pair AS MATERIALIZED (
             SELECT type, identity, coalesce(m.parent, t.parent) AS parent, m AS mine, t AS theirs
-            FROM json_populate_recordset(NULL::streams_catalog.described_object, local) AS m
+            FROM json_populate_recordset(NULL::streams_catalog.described_object, local -> 'objects') AS m
             FULL JOIN json_populate_recordset(NULL::streams_catalog.described_object, streams_catalog.query_link(
                 server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_describe_objects($1::jsonb)',
                 request::text)::json) AS t USING (type, identity)
             WHERE (m.definition, m.access - 'major') IS DISTINCT FROM (t.definition, t.access - 'major'))
         SELECT streams_catalog.place_of_type(type), type,
-               coalesce(nullif(identity, ''), quote_ident(current_database())),
-               found.difference, CASE WHEN is_for_source THEN E'-- At the source\n' || statements
+               coalesce(nullif(identity, ''), terms ->> 'database'),
+               found.difference, CASE WHEN is_for_source THEN streams_catalog.advice_at_source(statements, terms)
                                       ELSE streams_catalog.advice_at_destination(statements, terms) END,
                                           found.blocks_cut_over
         FROM pair, streams_catalog.object_differences(mine, theirs, terms) AS found
@@ -263,6 +282,6 @@ BEGIN
             SELECT identity FROM pair
             WHERE identity = parent AND type = 'table' AND ((mine).type IS NULL OR (theirs).type IS NULL));
     END LOOP;
-    RETURN QUERY SELECT * FROM streams_catalog.role_differences(server, ARRAY(SELECT DISTINCT unnest(named)));
+    RETURN QUERY SELECT * FROM streams_catalog.role_differences(source, server, ARRAY(SELECT DISTINCT unnest(named)));
 END
 $$;

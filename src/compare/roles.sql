@@ -61,15 +61,18 @@ END
 $$;
 
 -- Only a superuser, who could read it anyway, is given a password's verifier.
-CREATE FUNCTION streams_catalog.role_differences(server oid, named oid[]) RETURNS SETOF streams_catalog.difference
-LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.role_differences(source streams_catalog.source, server oid, named oid[])
+RETURNS SETOF streams_catalog.difference LANGUAGE sql AS $$
     SELECT place, 'role', quote_ident(name), difference, streams_catalog.advice_at_destination(
                statements || CASE WHEN NOT needs_password THEN ''
                    ELSE format(E'\nALTER ROLE %I PASSWORD %s;', name, coalesce(
                    (SELECT quote_literal(rolpassword) FROM pg_authid
-                    WHERE rolname = name::name AND roles @> jsonb_build_array(jsonb_build_object('name', name))
+                    WHERE rolname = name::name AND source.server = 0
+                      AND roles @> jsonb_build_array(jsonb_build_object('name', name))
                       AND streams_catalog.is_superuser(streams_catalog.caller())), ':''password''')) END, '{}'), true
-    FROM streams_catalog.describe_roles(named, with_members => true) AS roles,
+    FROM CAST(streams_catalog.ask_source(
+             source, 'SELECT streams_catalog.describe_roles($1::oid[], with_members => true)', named::text) AS jsonb)
+                 AS roles,
          jsonb_to_recordset(streams_catalog.query_link(
              server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_compare_roles($1::jsonb)',
              roles::text)::jsonb)

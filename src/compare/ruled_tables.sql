@@ -3,6 +3,8 @@
 -- A table's *shape* is a JSON object that passes from stage to stage:
 --   schema_name, object_name   its name by now
 --   former_names, partitions   the other names that rules may match it by
+--   relation, source_name      its OID and its name at the source
+--   leaves                     for a partitioned table, the OID and name of each partition that holds rows
 --   columns                    for each present name, the source's column
 --   constants                  for each column that a rule adds, its value
 --   filters                    for each stage that takes a subset, its conditions, of which a row must meet one
@@ -14,6 +16,10 @@
 CREATE FUNCTION streams_catalog.source_shape(relation oid) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN to_jsonb(streams_catalog.scope_of(relation)) || jsonb_build_object(
+        'relation', relation, 'source_name', streams_catalog.scope_of(relation),
+        'leaves', ARRAY(SELECT to_jsonb(streams_catalog.scope_of(oid)) || jsonb_build_object('relation', oid)
+                        FROM streams_catalog.table_tree(relation)
+                        WHERE oid <> relation AND relkind = 'r' AND relpersistence = 'p'),
         'former_names', ARRAY(SELECT ARRAY[schema_name, object_name] FROM streams_catalog.former_name
                               WHERE table_id = relation),
         'partitions', ARRAY(SELECT streams_catalog.scope_of(oid) FROM streams_catalog.table_tree(relation)

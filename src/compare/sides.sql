@@ -2,6 +2,8 @@
 
 -- Two columns with the same answer sort alike. NULL if that cannot be known.
 CREATE FUNCTION streams_catalog.ordering_of(type regtype, collation_id oid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    default_collation constant oid := 100;
 BEGIN
     RETURN (
         SELECT CASE
@@ -14,10 +16,10 @@ BEGIN
                                  string_agg(value, ' '
                                             ORDER BY substring(key FROM 'collate|provider|rules') NULLS FIRST))
                 FROM (SELECT to_jsonb(d), pg_database_collation_actual_version(oid) FROM pg_database d
-                      WHERE datname = current_database() AND collation_id = 'default'::regcollation
+                      WHERE datname = current_database() AND collation_id = default_collation
                       UNION ALL
                       SELECT to_jsonb(c), pg_collation_actual_version(oid) FROM pg_collation c
-                      WHERE oid = collation_id AND collation_id <> 'default'::regcollation) AS found (facts, version),
+                      WHERE oid = collation_id AND collation_id <> default_collation) AS found (facts, version),
                      jsonb_each_text(facts)
                 WHERE key ~ '(collate|provider|locale|rules)$' GROUP BY version)
         END);
@@ -80,7 +82,7 @@ BEGIN
                 WHERE relhastriggers OR EXISTS (SELECT FROM pg_attrdef WHERE adrelid = t.oid))),
         'plans_need_path', (streams_catalog.code_dependence(target.oid)).on_path,
         'captures_tagged', EXISTS (
-            SELECT FROM streams_catalog.effective_rule JOIN streams_catalog.capture USING (process_id)
+            SELECT FROM streams_catalog.effective_rule JOIN streams_catalog.local_capture USING (process_id)
             WHERE include_tagged_lcr AND coalesce(schema_name = wanted_schema, true)
               AND coalesce(object_name = wanted_table, true)
               AND rule_type IS DISTINCT FROM 'DDL' AND (NOT is_negative OR bound_condition IS NULL)
@@ -102,8 +104,9 @@ EXCEPTION
 END
 $$;
 
-CREATE FUNCTION streams_catalog.run_at_sides(
-    server oid, role regrole, local_sql text, remote_sql text, tag bytea DEFAULT NULL, OUT here text, OUT there text)
+CREATE FUNCTION streams_catalog.run_on_servers(
+    role regrole, tag bytea, local_server oid, local_path text, local_sql text,
+    remote_server oid, remote_path text, remote_sql text, OUT here text, OUT there text)
 LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE TYPE streams_catalog.side_column AS (
@@ -121,6 +124,9 @@ CREATE TYPE streams_catalog.side_column AS (
 
 CREATE TYPE streams_catalog.side AS (
     database text,
+    -- 0 for this database.
+    server oid,
+    is_bare boolean,
     table_name text,
     -- The table as a FROM item, without the tables that inherit from it.
     source text,
@@ -133,9 +139,16 @@ CREATE TYPE streams_catalog.side AS (
     plans_need_path boolean
 );
 
+-- Adds to a table's description how its database is reached. A bare one goes by its link's name.
+CREATE FUNCTION streams_catalog.reached_by(described jsonb, server oid, bare_name text) RETURNS jsonb
+IMMUTABLE LANGUAGE sql AS $$
+    SELECT described || jsonb_build_object('server', server, 'is_bare', bare_name IS NOT NULL,
+                                           'database', coalesce(bare_name, described ->> 'database'))
+$$;
+
 CREATE FUNCTION streams_catalog.make_side(table_name text, own jsonb, other jsonb, names text[], key_length int)
 RETURNS streams_catalog.side STABLE LANGUAGE sql AS $$
-    SELECT own ->> 'database', table_name,
+    SELECT own ->> 'database', (own ->> 'server')::oid, own -> 'is_bare' = 'true', table_name,
            CASE WHEN (own -> 'is_partitioned')::boolean THEN '' ELSE 'ONLY ' END || table_name || ' AS t',
            (own -> 'captures_tagged')::boolean,
            array_agg((
@@ -144,7 +157,9 @@ RETURNS streams_catalog.side STABLE LANGUAGE sql AS $$
                format(CASE WHEN mine ? 'is_number' AND theirs ? 'is_number' AND NOT are_integers
                                 AND (mine -> 'type', mine -> 'modifier')
                                     IS DISTINCT FROM (theirs -> 'type', theirs -> 'modifier')
-                           THEN 'trim_scale(t.%I::numeric)::text' ELSE 't.%I::text' END, name),
+                           -- PostgreSQL 12 has no trim_scale.
+                           THEN $sql$regexp_replace(t.%I::numeric::text, '\.0+$|(\.\d*[1-9])0+$', '\1')$sql$
+                           ELSE 't.%I::text' END, name),
                CASE WHEN are_integers THEN 'bigint'
                     WHEN mine -> 'ordering' = theirs -> 'ordering' THEN mine ->> 'type' END,
                CASE WHEN mine -> 'ordering' = theirs -> 'ordering' OR mine -> 'type' = theirs -> 'type'
@@ -160,19 +175,24 @@ $$;
 
 -- A comparison as its tables are now.
 CREATE TYPE streams_catalog.comparison_plan AS (
-    comparison streams_catalog.comparison, server oid, here streams_catalog.side, there streams_catalog.side);
+    comparison streams_catalog.comparison, here streams_catalog.side, there streams_catalog.side);
 
 CREATE FUNCTION streams_catalog.plan_comparison(target streams_catalog.comparison)
 RETURNS streams_catalog.comparison_plan LANGUAGE plpgsql AS $$
 DECLARE
     server oid := streams_catalog.find_link(target.link_name);
+    bare_name text := CASE WHEN streams_catalog.is_bare(target.link_name) THEN target.link_name END;
+    question constant text := 'SELECT streams_catalog.receiver_describe_table($1, $2)';
+    far_name text[] := ARRAY[target.remote_schema_name, target.remote_object_name];
     tables text[] := ARRAY[format('%I.%I', target.schema_name, target.object_name),
                            format('%I.%I', target.remote_schema_name, target.remote_object_name)];
     ends jsonb[] := ARRAY[
-        streams_catalog.receiver_describe_table(target.schema_name, target.object_name),
-        streams_catalog.query_link(server, streams_catalog.caller(),
-                                   'SELECT streams_catalog.receiver_describe_table($1, $2)',
-                                   target.remote_schema_name, target.remote_object_name)::jsonb];
+        streams_catalog.reached_by(
+            streams_catalog.receiver_describe_table(target.schema_name, target.object_name), 0, NULL),
+        streams_catalog.reached_by(CASE WHEN bare_name IS NULL
+            THEN streams_catalog.query_link(server, streams_catalog.caller(), question, VARIADIC far_name)
+            ELSE streams_catalog.query_bare(server, streams_catalog.caller(), question, '', VARIADIC far_name)
+            END::jsonb, server, bare_name)];
     names text[] := target.key_columns || ARRAY(
         SELECT name FROM unnest(coalesce(target.column_names, ARRAY(SELECT jsonb_object_keys(ends[1] -> 'columns'))))
             AS name
@@ -194,41 +214,40 @@ BEGIN
                 HINT = 'Give it a primary key, or a unique index on NOT NULL columns.';
         END IF;
     END LOOP;
-    RETURN (target, server,
+    RETURN (target,
             streams_catalog.make_side(tables[1], ends[1], ends[2], names, cardinality(target.key_columns)),
             streams_catalog.make_side(tables[2], ends[2], ends[1], names, cardinality(target.key_columns)));
 END
 $$;
 
--- Runs a statement with the caller's own rights, under a search_path, and returns its value.
-CREATE FUNCTION streams_catalog.receiver_run_on_path(path text, statement text, OUT value text)
-SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM set_config('search_path', path, true);
-    EXECUTE statement INTO value;
-END
-$$;
+CREATE FUNCTION streams_catalog.code_path(side streams_catalog.side) RETURNS text IMMUTABLE LANGUAGE sql
+RETURN CASE WHEN side.plans_need_path THEN side.code_settings ->> 'search_path' END;
 
--- Even to plan a query, the server may look up the names in an index's function.
-CREATE FUNCTION streams_catalog.on_code_path(side streams_catalog.side, statement text) RETURNS text
-STABLE LANGUAGE sql AS $$
-    SELECT CASE WHEN side.plans_need_path IS NOT TRUE OR statement IS NULL THEN statement ELSE format(
-        'SELECT streams_catalog.receiver_run_on_path(%L, %L)', side.code_settings ->> 'search_path', statement) END
+CREATE FUNCTION streams_catalog.run_at_sides(
+    plan streams_catalog.comparison_plan, local_sql text, remote_sql text, tag bytea DEFAULT NULL,
+    OUT here text, OUT there text)
+LANGUAGE sql AS $$
+    SELECT * FROM streams_catalog.run_on_servers(
+        streams_catalog.caller(), tag, (plan.here).server, streams_catalog.code_path(plan.here), local_sql,
+        (plan.there).server, streams_catalog.code_path(plan.there), remote_sql)
 $$;
 
 CREATE FUNCTION streams_catalog.run_plan(
     plan streams_catalog.comparison_plan, local_sql text, remote_sql text, OUT here json, OUT there json)
 LANGUAGE sql AS $$
-    SELECT here::json, there::json
-    FROM streams_catalog.run_at_sides(plan.server, streams_catalog.caller(),
-                                      streams_catalog.on_code_path(plan.here, local_sql),
-                                      streams_catalog.on_code_path(plan.there, remote_sql))
+    SELECT here::json, there::json FROM streams_catalog.run_at_sides(plan, local_sql, remote_sql)
 $$;
 
--- What receiver_drain says of the streams that leave each side for the other.
+-- What receiver_drain says of the streams that leave each side for the other. Those of a bare side start here.
 CREATE FUNCTION streams_catalog.drain_streams(plan streams_catalog.comparison_plan, OUT outward text, OUT inward text)
-LANGUAGE sql AS $$
-    SELECT streams_catalog.receiver_drain((plan.there).database), there
-    FROM streams_catalog.run_at_sides(plan.server, streams_catalog.caller(), NULL,
-                                      format('SELECT streams_catalog.receiver_drain(%L)', (plan.here).database))
+LANGUAGE plpgsql AS $$
+BEGIN
+    outward := CASE WHEN (plan.there).is_bare THEN 'NONE'
+        ELSE streams_catalog.receiver_drain((plan.there).database) END;
+    inward := CASE
+        WHEN (plan.here).is_bare THEN 'NONE'
+        WHEN (plan.there).is_bare THEN streams_catalog.receiver_drain((plan.there).database)
+        ELSE (streams_catalog.run_at_sides(
+            plan, NULL, format('SELECT streams_catalog.receiver_drain(%L)', (plan.here).database))).there END;
+END
 $$;

@@ -10,7 +10,7 @@ CREATE FUNCTION streams_catalog.run_cut_over(
 CREATE FUNCTION streams_catalog.stream_obstacle(target streams_catalog.destination, timeout interval) RETURNS text
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM streams_adm.wait_for_sync(target.link_name, least(timeout, '5 s'));
+    PERFORM streams_adm.wait_for_sync(streams_catalog.name_of_stream(target), least(timeout, '5 s'));
     RETURN (SELECT format('the stream''s status is %s%s', status, ': ' || error_message)
             FROM streams_catalog.stream_status()
             WHERE propagation_name = (SELECT name FROM streams_catalog.process WHERE process_id = target.propagation_id)
@@ -23,14 +23,21 @@ EXCEPTION
 END
 $$;
 
-CREATE FUNCTION streams_catalog.left_behind(target streams_catalog.destination) RETURNS SETOF text LANGUAGE sql AS $$
-    SELECT format('the stream leaves out %s, which the fence would close too',
-                  streams_catalog.tables_label(array_agg(id)))
+CREATE FUNCTION streams_catalog.tables_outside(scopes jsonb) RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.tables_label(array_agg(id))
     FROM streams_catalog.copied_tables(ARRAY[streams_catalog.global_scope()]) AS id
-    WHERE id NOT IN (SELECT streams_catalog.tables_in(streams_catalog.with_renamed(
-        streams_catalog.maintained_scopes(target.propagation_id))))
+    WHERE id NOT IN (SELECT streams_catalog.tables_in(streams_catalog.scopes_from(scopes)))
       AND streams_catalog.extension_of('pg_class'::regclass, id) IS NULL
     HAVING count(*) > 0
+$$;
+
+CREATE FUNCTION streams_catalog.left_behind(target streams_catalog.destination) RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT format('the stream leaves out %s, which the fence would close too', tables)
+    FROM streams_catalog.ask_source(
+        streams_catalog.source_of(target.capture_id), 'SELECT streams_catalog.tables_outside($1::jsonb)',
+        to_jsonb(streams_catalog.with_renamed(streams_catalog.maintained_scopes(target.propagation_id),
+                                              target.capture_id))::text) AS tables
+    WHERE tables IS NOT NULL
 $$;
 
 -- Not 0, and changes with any committed DDL. It reads the catalogs far faster than describing their objects would.
@@ -88,9 +95,8 @@ LANGUAGE sql AS $$
     SELECT 'the propagation was made by hand, so it cannot be turned round'
     WHERE target.propagation_id NOT IN (SELECT process_id FROM streams_catalog.made_process)
     UNION ALL
-    SELECT format('role %s may not read sequence %s', capture_user, sequence_id::regclass)
-    FROM streams_catalog.sent_sequences(target.propagation_id)
-    WHERE NOT has_sequence_privilege(capture_user, sequence_id, 'SELECT, USAGE')
+    SELECT format('role %s may not read sequence %s', reader, sequence_id::regclass)
+    FROM streams_catalog.sent_sequences(target.propagation_id) WHERE NOT is_readable
 $$;
 
 CREATE FUNCTION streams_catalog.check_cut_over(
@@ -120,13 +126,20 @@ BEGIN
             HAVING count(*) > 0);
         differences := CASE WHEN accepts_differences THEN '{}'
             ELSE streams_catalog.blocking_differences(terms, shapes) END;
-        findings := findings || differences[:20]
-                    || ARRAY(SELECT format('and %s more differences', cardinality(differences) - 20)
-                             WHERE cardinality(differences) > 20);
-    END IF;
+        END IF;
+    PERFORM streams_catalog.refuse_cut_over(target.link_name, findings, differences);
+END
+$$;
+
+-- Raises if there is anything to tell.
+CREATE FUNCTION streams_catalog.refuse_cut_over(link text, findings text[], differences text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    findings := findings || differences[:20] || ARRAY(
+        SELECT format('and %s more differences', cardinality(differences) - 20) WHERE cardinality(differences) > 20);
     IF findings <> '{}' THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format(E'cannot cut over to %s:\n- %s', target.link_name, array_to_string(findings, E'\n- ')),
+            MESSAGE = format(E'cannot cut over to %s:\n- %s', link, array_to_string(findings, E'\n- ')),
             HINT = 'Nothing has been changed. ' || CASE WHEN differences <> '{}'
                 THEN 'comparison.compare_database has the statement that fixes each difference. If they are meant, pass '
                      'accept_differences => true.' ELSE 'Fix these and repeat the call.' END;
@@ -208,6 +221,10 @@ BEGIN
             HINT = 'A cut-over needs exactly one. Call this at the database that takes the writes now.';
     END IF;
     PERFORM streams_catalog.check_may_act_as((targets[1]).owner);
+    IF streams_catalog.is_downstream((targets[1]).capture_id) THEN
+        PERFORM streams_catalog.cut_over_from_bare_source(targets[1], fall_back, timeout, accept_differences IS TRUE);
+        RETURN;
+    END IF;
     IF accept_differences IS NOT TRUE AND EXISTS (
         SELECT FROM streams_catalog.operation
         WHERE propagation_id = (targets[1]).propagation_id AND mode <> 'RESYNC'

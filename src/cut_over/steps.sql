@@ -7,7 +7,7 @@ STABLE LANGUAGE sql AS $$
         'source_database', streams_catalog.global_name(), 'apply_name', target.apply_name, 'falls_back', falls_back,
         'parts', ARRAY(
             SELECT jsonb_build_object('scopes', array_agg(DISTINCT s), 'include_ddl', options -> 'include_ddl')
-            FROM streams_catalog.operation, unnest(streams_catalog.with_renamed(scopes)) AS s
+            FROM streams_catalog.operation, unnest(streams_catalog.with_renamed(scopes, target.capture_id)) AS s
             WHERE propagation_id = target.propagation_id AND mode <> 'RESYNC'
               AND streams_catalog.missing_object(s) IS NULL
             GROUP BY operation_id ORDER BY operation_id))
@@ -45,9 +45,9 @@ $$;
 
 CREATE FUNCTION streams_catalog.sync_cut_over_large_objects(known streams_catalog.large_object_version[]) RETURNS void
 LANGUAGE sql AS $$
-    SELECT streams_catalog.sync_large_objects(link_name, link_user, CASE
-        WHEN known IS NULL THEN streams_catalog.shared_large_objects(streams_catalog.find_link(link_name), link_user)
-        ELSE ARRAY(SELECT id FROM unnest(known) AS old FULL JOIN streams_catalog.large_object_version AS new USING (id)
+    SELECT streams_catalog.sync_large_objects(streams_catalog.own_source(), link_name, link_user, CASE
+        WHEN known IS NOT NULL
+        THEN ARRAY(SELECT id FROM unnest(known) AS old FULL JOIN streams_catalog.large_object_version AS new USING (id)
                    WHERE old.version IS DISTINCT FROM new.version) END)
     FROM streams_catalog.unsettled_cut_over
 $$;

@@ -80,6 +80,11 @@ void check_subjects(const Statement& statement, Node* command) {
           cat("DDL cannot be applied to an object that is temporary, or belongs to the system or to pg_streams"));
     }
     if (record.is_users_text || subject.names.front() == statement.names.front()) continue;
+    const std::string& schema = statement.names.front().schema;
+    if (record.is_from_helper && (schema.empty() || subject.names.front().schema.empty() ||
+                                  subject.names.front().schema == schema || IsA(command, AlterObjectSchemaStmt))) {
+      continue;
+    }
     throw Failure(sqlstate::kWrongObjectType,
                   cat(record.command_type, " was about ", label_of(statement.names.front()),
                       " at the source, but here its text means ", label_of(subject.names.front())),
@@ -99,6 +104,12 @@ RawStmt* prepare(const Statement& statement) {
                   cat(statement.record.command_type, " on ", label_of(statement.names.front()),
                       " is not applied: it ran before the source had a DDL rule for it, so its values were not kept"),
                   kHowToFix);
+  }
+  if (statement.record.refusal && !statement.record.is_users_text) {
+    throw Failure(sqlstate::kFeatureNotSupported,
+                  cat(statement.record.command_type, " on ", label_of(statement.names.front()),
+                      " cannot be replayed exactly: ", *statement.record.refusal),
+                  cat(kHowToFix, " If it gave rows new values, then call streams_adm.resync_table."));
   }
   RawStmt* parsed = parse(statement.record.text);
   pg::call([&] { name_own_database(parsed->stmt); });

@@ -44,14 +44,14 @@ CREATE TRIGGER forget_tables AFTER DELETE ON streams_catalog.capture
 -- The captures' rules, as far as they can be judged without a change. A NULL rule_type stands for both kinds.
 CREATE VIEW streams_catalog.capture_scope AS
 SELECT p.process_id, used.is_negative, r.schema_name, r.object_name, r.rule_type, r.include_tagged_lcr
-FROM streams_catalog.capture c JOIN streams_catalog.process p USING (process_id),
+FROM streams_catalog.local_capture c JOIN streams_catalog.process p USING (process_id),
      LATERAL (VALUES (p.rule_set_id, false), (p.negative_rule_set_id, true)) AS used (rule_set_id, is_negative)
 JOIN streams_catalog.rule_set_rule USING (rule_set_id)
 JOIN streams_catalog.rule r USING (rule_id)
 WHERE coalesce(r.source_database = c.source_database, true) AND NOT (used.is_negative AND r.condition IS NOT NULL)
 UNION ALL
 SELECT process_id, false, NULL, NULL, NULL, true
-FROM streams_catalog.capture JOIN streams_catalog.process USING (process_id) WHERE rule_set_id IS NULL;
+FROM streams_catalog.local_capture JOIN streams_catalog.process USING (process_id) WHERE rule_set_id IS NULL;
 
 CREATE FUNCTION streams_catalog.may_be_captured(kind text, schemas text[], objects text[], is_tagged boolean)
 RETURNS boolean STABLE LANGUAGE plpgsql AS $$

@@ -48,8 +48,8 @@ bool is_captured(const Subject& subject, const char* kind, bool is_tagged) {
 
 bool has_captures() {
   return OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); })) &&
-         value<bool>(
-             pg::as_of_now("SELECT EXISTS (TABLE streams_catalog.capture) OR EXISTS (TABLE streams_catalog.build)"));
+         value<bool>(pg::as_of_now(
+             "SELECT EXISTS (TABLE streams_catalog.local_capture) OR EXISTS (TABLE streams_catalog.build)"));
 }
 
 bool may_get_earlier_rules() {

@@ -32,6 +32,7 @@ std::string drop_text(DropStmt& statement, std::string_view own_text, const Subj
 }
 
 std::string role_text(const RoleSpec* role) {
+  if (role->roletype == ROLESPEC_CSTRING) return quoted(role->rolename);
   return role->roletype == ROLESPEC_PUBLIC ? "PUBLIC" : quoted(pg::call([&] { return get_rolespec_name(role); }));
 }
 
@@ -40,6 +41,8 @@ std::string privilege_text(const AccessPriv* privilege) {
   if (privilege->cols == NIL) return name;
   return cat(name, " (", joined<String>(privilege->cols, [](String* column) { return quoted(column->sval); }), ")");
 }
+
+}  // namespace
 
 std::string_view keyword_of(ObjectType type) {
   static const std::map<ObjectType, std::string_view> kKeywords{
@@ -64,21 +67,23 @@ std::string grant_text(const GrantStmt& statement, std::string_view target) {
              grantees, statement.behavior == DROP_CASCADE ? " CASCADE" : "");
 }
 
-std::string grant_text(const GrantStmt& statement, const Subject& subject) {
-  const std::string_view keyword = keyword_of(statement.objtype);
-  const bool is_for_all = statement.targtype != ACL_TARGET_OBJECT && subject.relation_kind == '\0';
-  return grant_text(statement,
-                    cat(is_for_all ? cat("ALL ", keyword, "S IN SCHEMA") : cat(keyword), " ", identity_of(subject)));
-}
-
-std::string defaults_text(const AlterDefaultPrivilegesStmt& statement, const Subject& subject) {
+std::string defaults_text(const AlterDefaultPrivilegesStmt& statement, const std::string& schema) {
   std::string text = "ALTER DEFAULT PRIVILEGES ";
   for (DefElem* option : pg::items<DefElem>(statement.options)) {
     if (std::string_view(option->defname) != "roles") continue;
     text += cat("FOR ROLE ", joined<RoleSpec>(as<List>(option->arg), role_text), " ");
   }
-  if (!subject.object.schema.empty()) text += cat("IN SCHEMA ", quoted(subject.object.schema), " ");
+  if (!schema.empty()) text += cat("IN SCHEMA ", quoted(schema), " ");
   return text + grant_text(*statement.action, cat(keyword_of(statement.action->objtype), "S"));
+}
+
+namespace {
+
+std::string grant_on(const GrantStmt& statement, const Subject& subject) {
+  const std::string_view keyword = keyword_of(statement.objtype);
+  const bool is_for_all = statement.targtype != ACL_TARGET_OBJECT && subject.relation_kind == '\0';
+  return grant_text(statement,
+                    cat(is_for_all ? cat("ALL ", keyword, "S IN SCHEMA") : cat(keyword), " ", identity_of(subject)));
 }
 
 // FROM CURRENT would take the value that the apply has.
@@ -158,9 +163,9 @@ std::string text_for(Node* command, std::string_view own_text, const Subject& su
       return setting_text(statement->role, statement->database, statement->setstmt, own_text);
     }
     case T_GrantStmt:
-      return grant_text(*as<GrantStmt>(command), subject);
+      return grant_on(*as<GrantStmt>(command), subject);
     case T_AlterDefaultPrivilegesStmt:
-      return defaults_text(*as<AlterDefaultPrivilegesStmt>(command), subject);
+      return defaults_text(*as<AlterDefaultPrivilegesStmt>(command), subject.object.schema);
     default:
       return std::string(own_text);
   }

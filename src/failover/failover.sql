@@ -115,7 +115,7 @@ BEGIN
     END IF;
     usable := ARRAY(SELECT slot_name FROM pg_replication_slots WHERE wal_status <> 'lost' AND restart_lsn IS NOT NULL);
     IF NOT coalesce(
-        (SELECT bool_or(streams_catalog.slot_name(process_id) = ANY (usable)) FROM streams_catalog.capture
+        (SELECT bool_or(streams_catalog.slot_name(process_id) = ANY (usable)) FROM streams_catalog.local_capture
          WHERE first_scn IS NOT NULL),
         own_name <> '*' OR EXISTS (SELECT FROM streams_catalog.standby
                                    WHERE slot_name IN (SELECT slot_name FROM pg_replication_slots))) THEN

@@ -13,7 +13,7 @@ CREATE FUNCTION streams_catalog.patroni_lines(with_slots boolean) RETURNS text L
         SELECT E'slots:\n' || string_agg(format('  %s: {type: logical, plugin: pg_streams, database: %s}',
                                                 streams_catalog.slot_name(process_id), to_json(current_database())),
                                          E'\n' ORDER BY process_id)
-        FROM streams_catalog.capture WHERE parent_id IS NULL AND with_slots
+        FROM streams_catalog.local_capture WHERE parent_id IS NULL AND with_slots
           AND current_setting('server_version_num')::int < 170000))
 $$;
 
@@ -62,7 +62,8 @@ BEGIN
     FROM (SELECT slot_name FROM streams_catalog.standby
           UNION SELECT slot_name FROM pg_replication_slots
               WHERE slot_type = 'physical' AND NOT temporary) AS known (name)
-    LEFT JOIN (streams_catalog.capture c JOIN streams_catalog.process p USING (process_id)) ON true,
+    LEFT JOIN (streams_catalog.capture c JOIN streams_catalog.process p USING (process_id))
+        ON NOT streams_catalog.is_downstream(c.process_id),
          streams_catalog.takeover_obstacle(known.name, c) AS obstacle
     WHERE NOT pg_is_in_recovery() ORDER BY 1, 2;
 END
@@ -87,7 +88,7 @@ CREATE FUNCTION streams_catalog.failover_findings() RETURNS SETOF streams_catalo
                    'this server will have as a standby.',
                    format('SELECT streams_adm.enable_failover(%L);', array_to_string(
                        array_agg(slot_name::text) || ARRAY(SELECT slot_name FROM streams_catalog.standby), ', '))) END
-    FROM streaming WHERE EXISTS (TABLE streams_catalog.capture)
+    FROM streaming WHERE EXISTS (TABLE streams_catalog.local_capture)
     HAVING count(*) > 0 AND bool_or(slot_name IN (SELECT slot_name FROM streams_catalog.standby)) IS NOT TRUE
     UNION ALL
     SELECT 'WARNING', 'server',
@@ -118,7 +119,7 @@ CREATE FUNCTION streams_catalog.failover_findings() RETURNS SETOF streams_catalo
                                       || streams_catalog.patroni_lines(EXISTS (TABLE streams_catalog.standby)))
     FROM streams_catalog.patroni_configuration() AS patroni
     WHERE patroni IS NOT NULL AND (patroni #> '{postgresql,use_slots}' <> 'false') IS NOT FALSE
-      AND (EXISTS (TABLE streams_catalog.capture) OR EXISTS (TABLE streams_catalog.build))
+      AND (EXISTS (TABLE streams_catalog.local_capture) OR EXISTS (TABLE streams_catalog.build))
       AND NOT patroni @? '$.ignore_slots[*] ? (!exists(@.name) && !exists(@.type ? (@ != "logical"))
                                                && !exists(@.plugin ? (@ != "pg_streams")))'
 $$;

@@ -18,6 +18,8 @@ constexpr std::uint32_t kPrecedesItsRule = 64;
 constexpr std::uint32_t kHasAccess = 128;
 constexpr std::uint32_t kIsOptional = 256;
 constexpr std::uint32_t kHasWarned = 512;
+constexpr std::uint32_t kHasRefusal = 1024;
+constexpr std::uint32_t kIsFromHelper = 2048;
 
 std::span<Value> checked_row(const Change& change) {
   if (change.new_row.size() != kDdlValues) throw damaged_batch("a DDL statement has the wrong number of values");
@@ -32,7 +34,8 @@ std::string DdlRecord::encode() const {
                          (is_by_superuser ? kIsBySuperuser : 0) | (replaced_rows ? kReplacesRows : 0) |
                          kIsSecondLayout | (partition_bound ? kHasBound : 0) |
                          (precedes_its_rule ? kPrecedesItsRule : 0) | (access ? kHasAccess : 0) |
-                         (is_optional ? kIsOptional : 0) | (has_warned ? kHasWarned : 0));
+                         (is_optional ? kIsOptional : 0) | (has_warned ? kHasWarned : 0) | (refusal ? kHasRefusal : 0) |
+                         (is_from_helper ? kIsFromHelper : 0));
   if (replaced_rows) append_fixed(out, *replaced_rows);
   append_varint(out, settings.size());
   append_varint(out, backfills.size());
@@ -56,6 +59,8 @@ DdlRecord DdlRecord::decode(std::string_view bytes) {
   record.precedes_its_rule = (flags & kPrecedesItsRule) != 0;
   record.is_optional = (flags & kIsOptional) != 0;
   record.has_warned = (flags & kHasWarned) != 0;
+  record.is_from_helper = (flags & kIsFromHelper) != 0;
+  if ((flags & kHasRefusal) != 0) record.refusal.emplace();
   if ((flags & kHasBound) != 0) record.partition_bound.emplace();
   if ((flags & kHasAccess) != 0) record.access.emplace();
   const auto read_length = [&](auto& list) {

@@ -35,6 +35,7 @@ struct DdlRecord {
     for (std::string& column : resent_columns) visit(column);
     if (partition_bound) visit(*partition_bound);
     if (access) visit(*access);
+    if (refusal) visit(*refusal);
   }
 
   bool operator==(const DdlRecord&) const = default;
@@ -65,6 +66,8 @@ struct DdlRecord {
   std::optional<std::string> partition_bound;
   // The roles that it depends on, and the default privileges of the one that ran it, as JSON.
   std::optional<std::string> access;
+  // Why it cannot be replayed exactly, if its capture knows that.
+  std::optional<std::string> refusal;
   // The source's transaction_timestamp() and statement_timestamp(). Zero from release 1.0.
   std::int64_t transaction_time = 0;
   std::int64_t statement_time = 0;
@@ -81,6 +84,8 @@ struct DdlRecord {
   bool is_optional = false;
   // It is a GRANT or REVOKE that left something undone at the source.
   bool has_warned = false;
+  // A downstream capture has it from an event trigger, which does not tell the name of every subject before a change.
+  bool is_from_helper = false;
 };
 
 std::shared_ptr<const Table> describe_ddl(std::vector<TableName> names, std::vector<TableName> former_names,

@@ -137,73 +137,94 @@ $$;
 
 -- At the source.
 
--- Makes up to a few hundred exact at a destination, as of one snapshot. Returns what is wrong with the others.
-CREATE FUNCTION streams_catalog.send_large_objects(server oid, role regrole, ids oid[]) RETURNS SETOF text
-STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.large_objects_of(source streams_catalog.source) RETURNS oid[] STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.ask_source(source, 'SELECT ARRAY(SELECT oid FROM pg_largeobject_metadata ORDER BY 1)')::oid[]
+$$;
+
+-- The same descriptions of a source's "objects", and the "roles" that they name. A bare source reads as its link's
+-- user.
+CREATE FUNCTION streams_catalog.offer_of(source streams_catalog.source, ids oid[], role regrole) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.ask_source(source, $sql$
+        SELECT jsonb_build_object('objects', objects, 'roles', streams_catalog.describe_roles(
+            with_members => true,
+            named => streams_catalog.roles_of(jsonb_path_query_array(objects, '$[*].access'), '{}')))
+        FROM streams_catalog.describe_large_objects($1::oid[], coalesce(nullif($2, '')::oid, streams_catalog.caller()))
+            AS objects$sql$, ids::text, CASE source.server WHEN 0 THEN role::oid::text ELSE '' END)::jsonb
+$$;
+
+-- About one piece's worth of "pieces", from an offset in the first object on; the objects that are "left"; and the
+-- "start" in the first of those.
+CREATE FUNCTION streams_catalog.read_large_objects(ids oid[], start bigint) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
 DECLARE
     size constant int := streams_catalog.large_object_piece_bytes();
-    write constant text := $sql$SELECT streams_catalog.receiver_write_large_objects($1, $2::jsonb),
-                                       set_config('synchronous_commit', 'on', false)$sql$;
-    described jsonb := streams_catalog.describe_large_objects(ids, role);
-    unreadable constant jsonpath := '$[*] ? (@.access != null && @.digest == null)';
-    answer jsonb;
-    id oid;
-    start bigint;
     piece bytea;
     pieces jsonb[] := '{}';
     bytes bigint := 0;
 BEGIN
-    RETURN QUERY SELECT format('Large object %s may not be read here by %s.', item ->> 'id', role)
-                 FROM jsonb_path_query(described, unreadable) AS item;
-    answer := streams_catalog.query_link(
-        server, role, $sql$SELECT streams_catalog.receiver_offer_large_objects($1, $2::jsonb, $3::jsonb),
-                                  set_config('synchronous_commit', 'on', false)$sql$,
-        streams_catalog.global_name(),
-        jsonb_path_query_array(described, '$[*] ? (@.access == null || @.digest != null)')::text,
-        streams_catalog.describe_roles(with_members => true, named => streams_catalog.roles_of(
-            jsonb_path_query_array(described, '$[*].access'), '{}'))::text);
-    RETURN QUERY SELECT jsonb_array_elements_text(answer -> 'problems');
-
-    FOR id IN SELECT item ->> 'id' FROM jsonb_array_elements(described) AS item
-              WHERE item -> 'digest' <> 'null' AND answer -> 'wanted' @> (item -> 'id') LOOP
-        start := 0;
-        LOOP
-            piece := lo_get(id, start, size);
-            pieces := pieces || jsonb_build_array(id, start, encode(piece, 'base64'));
-            start := start + size;
-            bytes := bytes + length(piece);
-            IF bytes >= size THEN
-                PERFORM streams_catalog.query_link(server, role, write, streams_catalog.global_name(),
-                                                   to_jsonb(pieces)::text);
-                SELECT '{}', 0 INTO pieces, bytes;
-            END IF;
-            EXIT WHEN length(piece) < size;
-        END LOOP;
+    WHILE ids <> '{}' AND bytes < size LOOP
+        piece := lo_get(ids[1], start, size);
+        pieces := pieces || jsonb_build_array(ids[1], start, encode(piece, 'base64'));
+        bytes := bytes + length(piece);
+        start := CASE length(piece) WHEN size THEN start + size ELSE 0 END;
+        ids := CASE start WHEN 0 THEN ids[2:] ELSE ids END;
     END LOOP;
-    IF bytes > 0 THEN
-        PERFORM streams_catalog.query_link(server, role, write, streams_catalog.global_name(), to_jsonb(pieces)::text);
-    END IF;
+    RETURN jsonb_build_object('pieces', pieces, 'left', ids::text, 'start', start);
 END
 $$;
 
--- Those that are here, and those that a destination has from here.
-CREATE FUNCTION streams_catalog.shared_large_objects(server oid, role regrole) RETURNS oid[] STABLE LANGUAGE sql AS $$
-    SELECT ARRAY(SELECT oid FROM pg_largeobject_metadata
+-- Makes up to a few hundred exact at a destination. Returns what is wrong with the others. Those of this database are
+-- read as of one snapshot.
+CREATE FUNCTION streams_catalog.send_large_objects(source streams_catalog.source, server oid, role regrole, ids oid[])
+RETURNS SETOF text STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    offer jsonb := streams_catalog.offer_of(source, ids, role);
+    unreadable constant jsonpath := '$.objects[*] ? (@.access != null && @.digest == null)';
+    answer jsonb;
+    next jsonb;
+BEGIN
+    RETURN QUERY SELECT format('Large object %s may not be read at the source by %s.', item ->> 'id',
+                               CASE source.server WHEN 0 THEN role::text ELSE 'the link''s user' END)
+                 FROM jsonb_path_query(offer, unreadable) AS item;
+    answer := streams_catalog.query_link(
+        server, role, $sql$SELECT streams_catalog.receiver_offer_large_objects($1, $2::jsonb, $3::jsonb),
+                                  set_config('synchronous_commit', 'on', false)$sql$,
+        source.name, jsonb_path_query_array(offer, '$.objects[*] ? (@.access == null || @.digest != null)')::text,
+        offer ->> 'roles');
+    RETURN QUERY SELECT jsonb_array_elements_text(answer -> 'problems');
+    next := jsonb_build_object('start', 0, 'left', ARRAY(
+        SELECT (item ->> 'id')::oid FROM jsonb_array_elements(offer -> 'objects') AS item
+        WHERE item -> 'digest' <> 'null' AND answer -> 'wanted' @> (item -> 'id'))::text);
+    WHILE next ->> 'left' <> '{}' LOOP
+        next := streams_catalog.ask_source(source, 'SELECT streams_catalog.read_large_objects($1::oid[], $2::bigint)',
+                                           next ->> 'left', next ->> 'start');
+        PERFORM streams_catalog.query_link(
+            server, role, $sql$SELECT streams_catalog.receiver_write_large_objects($1, $2::jsonb),
+                                      set_config('synchronous_commit', 'on', false)$sql$, source.name, next ->> 'pieces');
+    END LOOP;
+END
+$$;
+
+-- Those that a source has, and those that a destination has from it.
+CREATE FUNCTION streams_catalog.shared_large_objects(source streams_catalog.source, server oid, role regrole)
+RETURNS oid[] STABLE LANGUAGE sql AS $$
+    SELECT ARRAY(SELECT unnest(streams_catalog.large_objects_of(source))
                  UNION SELECT unnest(streams_catalog.query_link(
-                     server, role, 'SELECT streams_catalog.receiver_list_large_objects($1)',
-                     streams_catalog.global_name())::oid[])
+                     server, role, 'SELECT streams_catalog.receiver_list_large_objects($1)', source.name)::oid[])
                  ORDER BY 1)
 $$;
 
--- Any number of them. Raises if some are not exact.
-CREATE FUNCTION streams_catalog.sync_large_objects(link text, role regrole, ids oid[])
+-- Any number of them, or with no `ids` all. Raises if some are not exact.
+CREATE FUNCTION streams_catalog.sync_large_objects(source streams_catalog.source, link text, role regrole, ids oid[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    server oid := streams_catalog.find_destination(link);
     problems text[] := '{}';
 BEGIN
+    ids := coalesce(ids, streams_catalog.shared_large_objects(source, server, role));
     FOR start IN 1..cardinality(ids) BY 200 LOOP
         problems := problems || ARRAY(
-            SELECT streams_catalog.send_large_objects(streams_catalog.find_link(link), role, ids[start:start + 199]));
+            SELECT streams_catalog.send_large_objects(source, server, role, ids[start:start + 199]));
     END LOOP;
     IF problems <> '{}' THEN
         RAISE object_not_in_prerequisite_state USING
@@ -224,11 +245,11 @@ GROUP BY id;
 
 CREATE FUNCTION streams_adm.sync_large_objects(destination_database text) RETURNS void LANGUAGE streams_admin AS $$
 BEGIN
-    PERFORM streams_catalog.sync_large_objects(
-        link_name, run_as, streams_catalog.shared_large_objects(streams_catalog.find_link(link_name), run_as))
-    FROM (SELECT DISTINCT ON (link_name) link_name, run_as
+    PERFORM streams_catalog.sync_large_objects(source, link_name, run_as, NULL)
+    FROM (SELECT DISTINCT ON (link_name, source.name) source, link_name, run_as
           FROM streams_catalog.direct_senders(destination_database)
-          JOIN streams_catalog.propagation USING (process_id)) AS way;
+          JOIN streams_catalog.senders_to(NULL) USING (process_id),
+               streams_catalog.source_behind(process_id) AS source) AS way;
 END
 $$;
 COMMENT ON FUNCTION streams_adm.sync_large_objects IS

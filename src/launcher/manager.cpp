@@ -160,7 +160,7 @@ class Manager {
     wanted.reserve(processes_.size());
     const bool is_urged = database_.wants_retry.exchange(false);
     for (const auto& [id, process] : processes_) {
-      wanted.push_back({id, is_urged && process.role == "propagation" ? 0 : process.retry_time.microseconds / 1000});
+      wanted.push_back({id, is_urged && process.may_be_urged ? 0 : process.retry_time.microseconds / 1000});
     }
     const std::int64_t now_ms = GetCurrentTimestamp() / 1000;
     const runtime::SupervisionOrders orders = supervisor_.decide(wanted, running, now_ms);

@@ -8,8 +8,9 @@ namespace streams::launcher::queries {
 
 std::vector<WantedProcess> wanted_processes() {
   using Row = WantedProcess;
-  return pg::query<&Row::id, &Row::role, &Row::status_change_time, &Row::retry_time>(
-      R"(SELECT process_id, lower(streams_type COLLATE "C"), status_change_time, retry_time
+  return pg::query<&Row::id, &Row::role, &Row::status_change_time, &Row::retry_time, &Row::may_be_urged>(
+      R"(SELECT process_id, lower(streams_type COLLATE "C"), status_change_time, retry_time,
+                streams_type = 'PROPAGATION' OR sqlstate ~ '^(08|57P0[13])'
          FROM streams_catalog.wanted_process)");
 }
 

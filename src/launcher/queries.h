@@ -11,6 +11,8 @@ struct WantedProcess {
   std::string role;
   pg::Time status_change_time{};
   pg::Time retry_time{};
+  // Whether it waits for another server, which a caller may know to be back.
+  bool may_be_urged = false;
 };
 
 std::vector<WantedProcess> wanted_processes();

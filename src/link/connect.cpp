@@ -163,6 +163,17 @@ std::string numeric_address(const sockaddr& address, socklen_t length) {
   return text.data();
 }
 
+bool is_to_this_host(const PGconn& connection) {
+  const auto address_by = [&](decltype(&getpeername) get_name) {
+    sockaddr_storage storage{};
+    auto* address = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t length = sizeof storage;
+    return get_name(PQsocket(&connection), address, &length) == 0 ? numeric_address(*address, length) : "";
+  };
+  const std::string peer = address_by(getpeername);
+  return peer == address_by(getsockname) || peer.starts_with("127.");
+}
+
 Failure connection_failure(std::string_view link_name, std::string_view cause) {
   return {sqlstate::kConnectionFailure,
           cat("database link ", link_name, ": ", cause.substr(0, cause.find_last_not_of('\n') + 1)),

@@ -19,6 +19,8 @@ LinkOptions options_for_same_address(LinkOptions options, const PGconn& connecti
 // Empty for a Unix-domain socket.
 std::string numeric_address(const sockaddr& address, socklen_t length);
 
+bool is_to_this_host(const PGconn& connection);
+
 Failure connection_failure(std::string_view link_name, std::string_view cause);
 Failure silence_failure(std::string_view link_name, std::string_view awaited, pg::Milliseconds time);
 

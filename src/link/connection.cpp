@@ -2,37 +2,9 @@
 
 #include "link/connection.h"
 
+#include "link/results.h"
+
 namespace streams::link {
-namespace {
-
-std::string field_of(const PGresult& result, int field) {
-  const char* text = PQresultErrorField(&result, field);
-  return text != nullptr ? text : "";
-}
-
-// A role's or a database's defaults must not change what our statements do. Not every version has every setting.
-// This sets nothing, and returns no row, in a backend other than $1.
-constexpr const char* kPinSettings =
-    "SELECT pg_catalog.set_config(name, setting, false) FROM (VALUES ('search_path', 'pg_catalog, pg_temp'),"
-    " ('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),"
-    " ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'), ('idle_session_timeout', '0'),"
-    " ('idle_in_transaction_session_timeout', '0'), ('datestyle', 'ISO'), ('intervalstyle', 'postgres'),"
-    " ('standard_conforming_strings', 'on'), ('quote_all_identifiers', 'off'), ('array_nulls', 'on'),"
-    " ('transform_null_equals', 'off'), ('synchronous_commit', 'local'),"
-    // A receiver whose sender has vanished gives its connection slot back.
-    " ('tcp_keepalives_idle', '60'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '6'))"
-    " AS pinned (name, setting) WHERE pg_catalog.current_setting(name, true) IS NOT NULL"
-    " AND pg_catalog.pg_backend_pid() OPERATOR(pg_catalog.=) $1::pg_catalog.int4";
-
-// The numeric address at one end of a socket; empty if it has none.
-std::string address_of(pgsocket socket, decltype(&getpeername) get_name) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t length = sizeof storage;
-  return get_name(socket, address, &length) == 0 ? numeric_address(*address, length) : "";
-}
-
-}  // namespace
 
 Connection::Connection(const LinkOptions& options, const std::string& application_name, Patience patience)
     : Connection(options, application_name, options.network_timeout) {
@@ -61,20 +33,16 @@ void Connection::enter_pipeline_mode() {
 void Connection::pin_settings() {
   // A pool makes up the process id that it gives at login.
   backend_pid_ = cat(PQbackendPID(connection_.get()));
-  if (!query(kPinSettings, {backend_pid_}).empty()) return;
+  // This sets nothing, and returns no row, in a backend other than $1.
+  const std::string pin =
+      cat(kPinSettings, " AND pg_catalog.pg_backend_pid() OPERATOR(pg_catalog.=) $1::pg_catalog.int4");
+  if (!query(pin.c_str(), {backend_pid_}).empty()) return;
   pin_pooled_backend();
   backend_pid_ = backend_pid();
-  query(kPinSettings, {backend_pid_});
+  query(pin.c_str(), {backend_pid_});
 }
 
-bool Connection::is_to_this_host() const {
-  const std::string peer = address_of(socket(), getpeername);
-  return peer == address_of(socket(), getsockname) || peer.starts_with("127.");
-}
-
-void Connection::fail_with_libpq_message() const {
-  throw connection_failure(options_.link_name, PQerrorMessage(connection_.get()));
-}
+void Connection::fail_with_libpq_message() const { throw lost_connection(options_.link_name, *connection_); }
 
 void Connection::send_statement(const std::function<int()>& queue_statement) {
   PGconn* connection = connection_.get();
@@ -144,7 +112,7 @@ std::optional<std::vector<Connection::Row>> Connection::poll() {
     if (!result) continue;
     last_sign_of_life_ = pg::Clock::now();
     if (PQresultStatus(result.get()) != PGRES_PIPELINE_SYNC) {
-      take(*result);
+      take_rows(options_.link_name, *result, rows_);
       continue;
     }
     --in_flight_;
@@ -158,26 +126,6 @@ std::optional<std::vector<Connection::Row>> Connection::poll() {
     throw silence_failure(options_.link_name, "answer", silence_limit_);
   }
   return std::nullopt;
-}
-
-void Connection::take(const PGresult& result) {
-  const ExecStatusType status = PQresultStatus(&result);
-  if (status != PGRES_TUPLES_OK && status != PGRES_COMMAND_OK) {
-    const std::string state = field_of(result, PG_DIAG_SQLSTATE);
-    if (state.size() != 5) throw connection_failure(options_.link_name, PQresultErrorMessage(&result));
-    Failure failure(state, cat("database link ", options_.link_name, ": ", field_of(result, PG_DIAG_MESSAGE_PRIMARY)),
-                    field_of(result, PG_DIAG_MESSAGE_HINT));
-    failure.detail = field_of(result, PG_DIAG_MESSAGE_DETAIL);
-    if (state == "3F000") failure.hint = "Run CREATE EXTENSION pg_streams in the database that the link leads to.";
-    throw Failure(failure);
-  }
-  for (int row = 0; row < PQntuples(&result); ++row) {
-    Row& values = rows_.emplace_back(PQnfields(&result));
-    for (int column = 0; column < PQnfields(&result); ++column) {
-      if (PQgetisnull(&result, row, column) != 0) continue;
-      values[column].emplace(PQgetvalue(&result, row, column), PQgetlength(&result, row, column));
-    }
-  }
 }
 
 }  // namespace streams::link

@@ -10,55 +10,42 @@
 #pragma once
 
 #include "link/connect.h"
+#include "link/session.h"
 
 namespace streams::link {
 
 // How long a statement may outlast the limit on silence. A patient connection has one statement in flight at a time.
 enum class Patience { None, WhileBusy, WhileBusyOrBlocked };
 
-class Connection {
+class Connection final : public Session {
  public:
-  using Row = std::vector<std::optional<std::string>>;
-
   Connection(const LinkOptions& options, const std::string& application_name, Patience patience = Patience::None);
   // With a limit on silence other than the link's network_timeout.
   Connection(const LinkOptions& options, const std::string& application_name, pg::Milliseconds silence_limit);
 
-  // The far side counts as gone after this long without an answer, while one is due.
-  void set_silence_limit(pg::Milliseconds limit) { silence_limit_ = limit; }
-
-  bool is_to_this_host() const;
-
-  // Whether the socket is full. What is sent now only piles up in libpq, which moves the whole pile at every write.
-  bool is_congested() const { return has_unsent_bytes_; }
-
-  // With nothing else in flight: runs a statement whose parameters are text, and waits for its rows.
-  std::vector<Row> query(const char* sql, const Row& parameters = {});
-  void prepare(const char* name, const char* sql, std::span<const Oid> types);
-
-  // Starts a prepared statement with binary parameters and a binary result.
-  void send(const char* name, std::span<const std::string_view> parameters);
-
-  // Moves bytes in both directions without waiting. Returns the oldest statement's rows once they are complete.
-  std::optional<std::vector<Row>> poll();
-
+  std::vector<Row> query(const char* sql, const Row& parameters) override;
+  std::vector<Row> query(const char* sql) { return query(sql, {}); }
+  void prepare(const char* name, const char* sql, std::span<const Oid> types) override;
+  void send(const char* name, std::span<const std::string_view> parameters) override;
+  std::optional<std::vector<Row>> poll() override;
   // Waits for the oldest statement's rows.
   std::vector<Row> await_rows();
 
-  // What to wait for before the next poll().
-  pgsocket socket() const { return PQsocket(connection_.get()); }
+  void set_silence_limit(pg::Milliseconds limit) override { silence_limit_ = limit; }
+  bool is_congested() const override { return has_unsent_bytes_; }
+  bool is_to_this_host() const { return link::is_to_this_host(*connection_); }
+  int major_version() const { return PQserverVersion(connection_.get()) / 10000; }
+
+  pgsocket socket() const override { return PQsocket(connection_.get()); }
   int socket_events() const { return WL_SOCKET_READABLE | (has_unsent_bytes_ ? WL_SOCKET_WRITEABLE : 0); }
 
  private:
-  using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
-
   // A second connection to the same address, which sets nothing there.
   Connection(const Connection& first, pg::Milliseconds silence_limit);
 
   void enter_pipeline_mode();
   void pin_settings();
   void send_statement(const std::function<int()>& queue_statement);
-  void take(const PGresult& result);
   [[noreturn]] void fail_with_libpq_message() const;
 
   // These are in far_backend.cpp.

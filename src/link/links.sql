@@ -4,6 +4,7 @@ CREATE FUNCTION streams_catalog.validate_link_options(text[], oid) RETURNS void 
 CREATE FOREIGN DATA WRAPPER pg_streams VALIDATOR streams_catalog.validate_link_options;
 
 -- Connects as the role's user mapping says, runs the statement with text parameters, and returns its first value.
+-- Server 0 is this database, where the statement is part of the caller's transaction.
 CREATE FUNCTION streams_catalog.query_link(server oid, role regrole, statement text, VARIADIC parameters text[])
     RETURNS text STRICT STABLE LANGUAGE c AS 'MODULE_PATHNAME';
 
@@ -76,6 +77,14 @@ BEGIN
     SELECT string_agg(name, ', ' ORDER BY name) INTO users
     FROM streams_catalog.propagation JOIN streams_catalog.process USING (process_id)
     WHERE propagation.link_name = dropped.link_name;
+    PERFORM FROM streams_catalog.downstream WHERE dropped.link_name IN (downstream.link_name, primary_link_name);
+    IF FOUND THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('database link %s is used by a downstream capture', dropped.link_name),
+            HINT = 'Drop the capture first, or change the link with ALTER SERVER and ALTER USER MAPPING.';
+    END IF;
+    -- A capture that this transaction has dropped needs the link to clear its source.
+    SET CONSTRAINTS streams_catalog.clear_source IMMEDIATE;
     IF users IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING
             MESSAGE = format('database link %s is used by propagation %s', dropped.link_name, users),
@@ -85,7 +94,7 @@ BEGIN
     EXECUTE format('DROP SERVER %I CASCADE', dropped.server_name);
 END
 $$;
-COMMENT ON FUNCTION streams_adm.drop_database_link IS 'Drops a database link that no propagation uses, with its logins.';
+COMMENT ON FUNCTION streams_adm.drop_database_link IS 'Drops a database link that no process uses, with its logins.';
 
 CREATE FUNCTION streams_catalog.option_value(options text[], wanted text) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN (SELECT option_value FROM pg_catalog.pg_options_to_table(options) WHERE option_name = wanted);

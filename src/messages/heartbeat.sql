@@ -37,22 +37,34 @@ RETURNS void LANGUAGE sql AS $$
     FROM streams_catalog.process WHERE process_id = reached_id FOR KEY SHARE SKIP LOCKED;
 $$;
 
+-- The milliseconds between a capture's beats, if one is due now. A downstream capture asks this itself.
+CREATE FUNCTION streams_catalog.take_due_beat(capture_id int) RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+    due interval;
+BEGIN
+    SELECT every INTO due FROM streams_catalog.heartbeat_job WHERE process_id = capture_id AND next_beat <= now()
+    FOR UPDATE SKIP LOCKED;
+    DELETE FROM streams_catalog.heartbeat_job WHERE process_id = capture_id AND due = '0';
+    UPDATE streams_catalog.heartbeat_job SET next_beat = now() + due WHERE process_id = capture_id AND due > '0';
+    RETURN extract(epoch FROM due) * 1000;
+END
+$$;
+
 -- The manager's job. Returns when it is next due.
 CREATE FUNCTION streams_catalog.send_beats() RETURNS timestamptz LANGUAGE plpgsql AS $$
 DECLARE
     due record;
 BEGIN
     FOR due IN
-        SELECT process_id, every, stream_id
-        FROM streams_catalog.heartbeat_job JOIN streams_catalog.capture USING (process_id)
-        WHERE next_beat <= now() AND first_scn IS NOT NULL FOR UPDATE OF heartbeat_job SKIP LOCKED
+        SELECT stream_id, every_ms
+        FROM streams_catalog.local_capture, streams_catalog.take_due_beat(process_id) AS every_ms
+        WHERE first_scn IS NOT NULL AND every_ms IS NOT NULL
     LOOP
-        INSERT INTO streams_catalog.heartbeat VALUES (due.stream_id, extract(epoch FROM due.every) * 1000);
+        INSERT INTO streams_catalog.heartbeat VALUES (due.stream_id, due.every_ms);
         DELETE FROM streams_catalog.heartbeat;
-        DELETE FROM streams_catalog.heartbeat_job WHERE process_id = due.process_id AND every = '0';
-        UPDATE streams_catalog.heartbeat_job SET next_beat = now() + every WHERE process_id = due.process_id;
     END LOOP;
-    RETURN (SELECT min(next_beat) FROM streams_catalog.heartbeat_job JOIN streams_catalog.capture USING (process_id)
+    RETURN (SELECT min(next_beat)
+            FROM streams_catalog.heartbeat_job JOIN streams_catalog.local_capture USING (process_id)
             WHERE first_scn IS NOT NULL);
 END
 $$;

@@ -16,19 +16,30 @@ CREATE FUNCTION streams_catalog.read_sequence(
     sequence oid, may_wait boolean, OUT last_value bigint, OUT is_called boolean)
 STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
--- The sequences that go with a process's rules: those of the tables they choose, and all in a chosen schema.
-CREATE FUNCTION streams_catalog.chosen_sequences(chooser_id int, source text) RETURNS SETOF oid
-STABLE LANGUAGE sql AS $$
+-- A process's rules, as far as they choose sequences.
+CREATE FUNCTION streams_catalog.sequence_rules(chooser_id int, source text) RETURNS jsonb STABLE LANGUAGE sql AS $$
     WITH rule AS MATERIALIZED (
         SELECT is_negative, schema_name, object_name FROM streams_catalog.effective_rule
         WHERE process_id = chooser_id AND coalesce(source_database = source, true)
-          AND rule_type IS DISTINCT FROM 'DDL' AND (NOT is_negative OR bound_condition IS NULL)
+          AND rule_type IS DISTINCT FROM 'DDL' AND (NOT is_negative OR bound_condition IS NULL))
+    SELECT coalesce(jsonb_agg(named), '[]') FROM (
+        TABLE rule
+        UNION ALL
+        SELECT is_negative, (scope).*
+        FROM streams_catalog.renamed_source_table JOIN streams_catalog.downstream USING (process_id), rule
+        WHERE link_name = source AND (rule.schema_name, rule.object_name)::streams_catalog.scope = former_scope
         UNION ALL
         -- An apply knows no former names, but a replicated rename carries the instantiation SCN along.
         SELECT false, schema_name, object_name FROM streams_catalog.instantiation
         WHERE source_database = source AND schema_name IS NOT NULL AND EXISTS (
             SELECT FROM streams_catalog.effective_rule JOIN streams_catalog.apply USING (process_id)
-            WHERE process_id = chooser_id AND rule_type = 'DDL' AND NOT is_negative)
+            WHERE process_id = chooser_id AND rule_type = 'DDL' AND NOT is_negative)) AS named
+$$;
+
+-- The sequences that go with such rules: those of the tables they choose, and all in a chosen schema.
+CREATE FUNCTION streams_catalog.chosen_sequences(rules jsonb) RETURNS SETOF oid STABLE LANGUAGE sql AS $$
+    WITH rule AS MATERIALIZED (
+        SELECT * FROM jsonb_to_recordset(rules) AS (is_negative boolean, schema_name text, object_name text)
     ), carried (sequence_id, carrier_id) AS (
         SELECT seqrelid, seqrelid FROM pg_sequence
         UNION
@@ -58,69 +69,104 @@ STABLE LANGUAGE sql AS $$
        AND NOT bool_or(is_refused AND carrier_id = sequence_id)
 $$;
 
--- The sequences that a propagation's destination gets, with the stream that carries each.
-CREATE FUNCTION streams_catalog.sent_sequences(sender_id int)
-RETURNS TABLE (stream_id uuid, capture_user regrole, sequence_id oid) STABLE LANGUAGE sql AS $$
-    SELECT lane.stream_id, capture.run_as, chosen
+-- For each capture that feeds a propagation, what requested_sequences takes at its source.
+CREATE FUNCTION streams_catalog.sequence_requests(sender_id int)
+RETURNS TABLE (stream_id uuid, capture_id int, request jsonb) STABLE LANGUAGE sql AS $$
+    SELECT lane.stream_id, capture_id, jsonb_build_object(
+        'capture_rules', streams_catalog.sequence_rules(capture_id, lane.source_database),
+        'sender_rules', streams_catalog.sequence_rules(sender_id, lane.source_database),
+        'reader', CASE WHEN NOT streams_catalog.is_downstream(capture_id) THEN capture.run_as::oid END)
     FROM streams_catalog.process AS sender
     JOIN streams_catalog.lane USING (queue_id)
-    JOIN streams_catalog.process AS capture ON capture.process_id = lane.capture_id,
-    LATERAL (SELECT streams_catalog.chosen_sequences(capture.process_id, lane.source_database)
-             INTERSECT SELECT streams_catalog.chosen_sequences(sender_id, lane.source_database)) AS both_rules (chosen)
+    JOIN streams_catalog.process AS capture ON capture.process_id = lane.capture_id
     WHERE sender.process_id = sender_id
 $$;
 
--- Their values, in parcels of bounded size. Each value is [schema, name, last_value, is_called].
-CREATE FUNCTION streams_catalog.sequence_parcels(sender_id int, may_wait boolean)
-RETURNS TABLE (stream_id uuid, parcel jsonb) LANGUAGE sql AS $$
-    SELECT stream_id, jsonb_agg(jsonb_build_array(nspname, relname, last_value, is_called) ORDER BY sequence_id)
-    FROM (SELECT *, row_number() OVER (ORDER BY stream_id, sequence_id) AS number
-          FROM streams_catalog.sent_sequences(sender_id)
-          WHERE has_sequence_privilege(capture_user, sequence_id, 'SELECT, USAGE')) AS sent
-    JOIN pg_class c ON c.oid = sequence_id JOIN pg_namespace n ON n.oid = relnamespace,
-    streams_catalog.read_sequence(sequence_id, may_wait)
-    WHERE last_value IS NOT NULL
-    GROUP BY stream_id, number / 200
+CREATE FUNCTION streams_catalog.requested_sequences(request jsonb)
+RETURNS TABLE (sequence_id oid, reader regrole, is_readable boolean) STABLE LANGUAGE sql AS $$
+    SELECT chosen, role::regrole, has_sequence_privilege(role, chosen, 'SELECT, USAGE')
+    FROM (SELECT streams_catalog.chosen_sequences(request -> 'capture_rules')
+          INTERSECT SELECT streams_catalog.chosen_sequences(request -> 'sender_rules')) AS both_rules (chosen),
+         coalesce((request ->> 'reader')::oid, streams_catalog.caller()) AS role
 $$;
 
--- The manager's job. Returns when it is next due.
+-- The sequences of this database that a propagation's destination gets.
+CREATE FUNCTION streams_catalog.sent_sequences(sender_id int)
+RETURNS TABLE (sequence_id oid, reader regrole, is_readable boolean) STABLE LANGUAGE sql AS $$
+    SELECT requested.* FROM streams_catalog.sequence_requests(sender_id),
+                            streams_catalog.requested_sequences(request) AS requested
+$$;
+
+-- Their values, in "parcels" of bounded size, and "problems" with the others. Each value is [schema, name, last_value,
+-- is_called].
+CREATE FUNCTION streams_catalog.read_sequences(request jsonb, may_wait boolean) RETURNS jsonb LANGUAGE sql AS $$
+    WITH requested AS MATERIALIZED (
+        SELECT *, row_number() OVER (ORDER BY sequence_id) AS number FROM streams_catalog.requested_sequences(request))
+    SELECT jsonb_build_object(
+        'parcels', ARRAY(
+            SELECT jsonb_agg(jsonb_build_array(nspname, relname, last_value, is_called) ORDER BY sequence_id)
+            FROM (SELECT * FROM requested WHERE is_readable OFFSET 0) AS sent
+            JOIN pg_class c ON c.oid = sequence_id JOIN pg_namespace n ON n.oid = relnamespace,
+                 streams_catalog.read_sequence(sequence_id, may_wait)
+            WHERE last_value IS NOT NULL GROUP BY number / 200),
+        'problems', ARRAY(SELECT format('Sequence %s may not be read at the source by %s.',
+                                        sequence_id::regclass, reader)
+                          FROM requested WHERE NOT is_readable))
+$$;
+
+-- The same for each of a propagation's sources, waiting for locks.
+CREATE FUNCTION streams_catalog.sequences_for(sender_id int) RETURNS SETOF jsonb LANGUAGE sql AS $$
+    SELECT streams_catalog.ask_source(streams_catalog.source_of(capture_id),
+                                      'SELECT streams_catalog.read_sequences($1::jsonb, true)', request::text)::jsonb
+    FROM streams_catalog.sequence_requests(sender_id)
+$$;
+
+-- Takes results of read_sequences, and returns the messages that are due, each with the place of its result. The pause
+-- until the next look grows with the time that reading took. It is capped, since that time may have been spent waiting.
+CREATE FUNCTION streams_catalog.sequence_messages(sender_id int, results jsonb[], began timestamptz)
+RETURNS TABLE (place bigint, cargo bytea) LANGUAGE sql AS $$
+    WITH message AS MATERIALIZED (
+        SELECT place, convert_to(jsonb_build_object('queue', destination_identity, 'values', parcel)::text,
+                                 'UTF8') AS cargo
+        FROM streams_catalog.propagation, unnest(results) WITH ORDINALITY AS listed (result, place),
+             jsonb_array_elements(result -> 'parcels') AS parcel
+        WHERE process_id = sender_id AND destination_identity IS NOT NULL
+    ), looked AS (
+        UPDATE streams_catalog.sequence_job
+        SET digests = ARRAY(SELECT sha256(cargo) FROM message),
+            next_look = clock_timestamp() + least('30 s', greatest('2 s', (clock_timestamp() - began) * 50)),
+            next_full_send = CASE WHEN next_full_send > now() THEN next_full_send ELSE now() + '1 min' END
+        WHERE process_id IN (SELECT process_id FROM streams_catalog.sequence_job WHERE process_id = sender_id
+                             FOR UPDATE SKIP LOCKED))
+    SELECT place, cargo FROM message, streams_catalog.sequence_job
+    WHERE process_id = sender_id AND (sha256(cargo) <> ALL (digests) OR next_full_send <= now())
+$$;
+
+-- The manager's job; a downstream capture does its own. Returns when it is next due.
 CREATE FUNCTION streams_catalog.send_sequences() RETURNS timestamptz SET jit = off LANGUAGE plpgsql AS $$
 DECLARE
+    own_jobs int[] := ARRAY(SELECT process_id FROM streams_catalog.sequence_job
+                            WHERE (streams_catalog.source_behind(process_id)).server = 0);
     due record;
-    seen bytea[];
-    stream uuid;
-    cargo bytea;
+    streams uuid[];
+    results jsonb[];
 BEGIN
     FOR due IN
-        SELECT job.*, destination_identity, name
-        FROM streams_catalog.sequence_job AS job
-        JOIN streams_catalog.propagation USING (process_id) JOIN streams_catalog.process USING (process_id)
-        WHERE next_look <= now() FOR UPDATE OF job SKIP LOCKED
+        SELECT process_id, name FROM streams_catalog.sequence_job AS job JOIN streams_catalog.process USING (process_id)
+        WHERE next_look <= now() AND process_id = ANY (own_jobs) FOR UPDATE OF job SKIP LOCKED
     LOOP
-        seen := '{}';
         BEGIN
-            FOR stream, cargo IN
-                SELECT stream_id,
-                       convert_to(jsonb_build_object('queue', due.destination_identity, 'values', parcel)::text, 'UTF8')
-                FROM streams_catalog.sequence_parcels(due.process_id, may_wait => false)
-                WHERE due.destination_identity IS NOT NULL
-            LOOP
-                seen := seen || sha256(cargo);
-                CONTINUE WHEN sha256(cargo) = ANY (due.digests) AND due.next_full_send > now();
-                INSERT INTO streams_catalog.heartbeat (stream_id, sequences) VALUES (stream, cargo);
-                DELETE FROM streams_catalog.heartbeat;
-            END LOOP;
+            SELECT array_agg(stream_id), array_agg(streams_catalog.read_sequences(request, may_wait => false))
+            INTO streams, results FROM streams_catalog.sequence_requests(due.process_id);
+            INSERT INTO streams_catalog.heartbeat (stream_id, sequences)
+            SELECT streams[place], cargo FROM streams_catalog.sequence_messages(due.process_id, results, now());
+            DELETE FROM streams_catalog.heartbeat;
         EXCEPTION WHEN data_exception THEN
             RAISE WARNING 'the sequences of propagation % cannot be sent: %', due.name, SQLERRM;
+            PERFORM streams_catalog.sequence_messages(due.process_id, '{}', now());
         END;
-        -- The pause grows with the time that reading took. It is capped, since that time may have been spent waiting.
-        UPDATE streams_catalog.sequence_job
-        SET digests = seen,
-            next_look = clock_timestamp() + least('30 s', greatest('2 s', (clock_timestamp() - now()) * 50)),
-            next_full_send = CASE WHEN next_full_send > now() THEN next_full_send ELSE now() + '1 min' END
-        WHERE process_id = due.process_id;
     END LOOP;
-    RETURN (SELECT min(next_look) FROM streams_catalog.sequence_job);
+    RETURN (SELECT min(next_look) FROM streams_catalog.sequence_job WHERE process_id = ANY (own_jobs));
 END
 $$;
 
@@ -164,7 +210,8 @@ BEGIN
         SELECT parcel.*
         FROM streams_catalog.open_parcel(message -> 'values', apply_user) AS parcel
         JOIN pg_sequence ON seqrelid = sequence_id, streams_catalog.read_sequence(sequence_id, may_wait => false)
-        WHERE sequence_id IN (SELECT streams_catalog.chosen_sequences(reached_id, source))
+        WHERE sequence_id IN (SELECT streams_catalog.chosen_sequences(
+            streams_catalog.sequence_rules(reached_id, source)))
           AND (value, is_used) <> (last_value, is_called)
           AND (seqcycle OR (value * sign(seqincrement::numeric), is_used)
                            > (last_value * sign(seqincrement::numeric), is_called))
@@ -208,8 +255,7 @@ DECLARE
     sender streams_catalog.process;
 BEGIN
     FOR sender IN
-        SELECT process.* FROM streams_catalog.process JOIN streams_catalog.propagation USING (process_id)
-        WHERE link_name IS NOT NULL AND wanted IN (link_name, destination_database)
+        SELECT process.* FROM streams_catalog.process JOIN streams_catalog.senders_to(wanted) USING (process_id)
     LOOP
         PERFORM streams_catalog.check_manages(sender);
         RETURN NEXT sender;
@@ -217,7 +263,7 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_object USING
             MESSAGE = format('no propagation leads from this database to %s', wanted),
-            HINT = 'Call this at the source, with a link''s name or a destination''s global name.';
+            HINT = 'Call this where the capture is, with a link''s name or a destination''s global name.';
     END IF;
 END
 $$;
@@ -243,18 +289,17 @@ BEGIN
     EXCEPTION WHEN object_not_in_prerequisite_state THEN
         RAISE WARNING 'the stream has not caught up: %', SQLERRM;
     END;
-    SELECT string_agg(finding, E'\n') INTO findings FROM (
+    SELECT string_agg(finding, E'\n') INTO findings
+    FROM streams_catalog.process JOIN streams_catalog.senders_to(NULL) USING (process_id),
+         streams_catalog.sequences_for(process_id) AS result, LATERAL (
         SELECT streams_catalog.query_link(
-            streams_catalog.find_link(link_name), run_as,
+            streams_catalog.find_destination(link_name), run_as,
             $sql$SELECT streams_catalog.receiver_set_sequences($1::jsonb),
                         set_config('synchronous_commit', 'on', false)$sql$, parcel::text)
-        FROM streams_catalog.process JOIN streams_catalog.propagation USING (process_id),
-             streams_catalog.sequence_parcels(process_id, may_wait => true)
-        WHERE process_id = ANY (senders)
+        FROM jsonb_array_elements(result -> 'parcels') AS parcel
         UNION ALL
-        SELECT format('Sequence %s may not be read here by %s.', sequence_id::regclass, capture_user)
-        FROM unnest(senders) AS sender_id, streams_catalog.sent_sequences(sender_id)
-        WHERE NOT has_sequence_privilege(capture_user, sequence_id, 'SELECT, USAGE')) AS found (finding);
+        SELECT jsonb_array_elements_text(result -> 'problems')) AS found (finding)
+    WHERE process_id = ANY (senders);
     IF findings IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('some sequences cannot be set at %s', streams_catalog.streams_name(destination_database)),

@@ -36,6 +36,7 @@ BEGIN
         UNION SELECT * FROM streams_catalog.wal_findings()
         UNION SELECT * FROM streams_catalog.process_findings()
         UNION SELECT * FROM streams_catalog.copy_findings()
+        UNION SELECT * FROM streams_catalog.source_findings()
         UNION SELECT * FROM streams_catalog.undone_findings()
         UNION SELECT * FROM streams_catalog.cut_over_findings()
         UNION SELECT * FROM streams_catalog.failover_findings()

@@ -7,10 +7,11 @@ RETURN format('SELECT %1$s_adm.start_%1$s(%2$L);', lower(process.streams_type CO
 -- or that is only passed on, is repaired by hand.
 CREATE FUNCTION streams_catalog.gap_advice(process streams_catalog.process) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT concat_ws(E'\n', '-- Changes are lost, and starting again cannot bring them back.', coalesce(
-        (SELECT string_agg(DISTINCT format('SELECT streams_adm.resync_destination(%L);', link_name), E'\n')
-         FROM streams_catalog.process sender JOIN streams_catalog.propagation USING (process_id)
-         WHERE link_name IS NOT NULL
-           AND 1 = (SELECT count(*) FROM streams_catalog.process p
+        (SELECT string_agg(DISTINCT format('SELECT streams_adm.resync_destination(%L);', CASE link_name
+                    WHEN streams_catalog.global_name() THEN (streams_catalog.source_behind(sender.process_id)).name
+                    ELSE link_name END), E'\n')
+         FROM streams_catalog.process sender JOIN streams_catalog.senders_to(NULL) USING (process_id)
+         WHERE 1 = (SELECT count(*) FROM streams_catalog.process p
                     WHERE p.streams_type = 'CAPTURE' AND p.queue_id = sender.queue_id)
            AND (sender.process_id = process.process_id
                 OR process.streams_type = 'CAPTURE' AND sender.queue_id = process.queue_id

@@ -4,7 +4,7 @@
 CREATE VIEW streams_catalog.row_finding AS
 SELECT apply_id, schema_name, object_name, kind, 'ERROR' AS severity, scn,
        format('is out of step at %s, since at the source %s', streams_catalog.global_name(), cause) AS finding,
-       streams_catalog.out_of_step_remedy(kind, 'streams_adm.resync_table') AS remedy, NULL AS statement
+       streams_catalog.out_of_step_remedy(apply_id, kind, 'streams_adm.resync_table') AS remedy, NULL AS statement
 FROM streams_catalog.out_of_step_table
 UNION ALL
 SELECT apply_id, schema_name, object_name, kind, 'WARNING', scn,

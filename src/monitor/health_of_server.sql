@@ -12,7 +12,7 @@ RETURN streams_catalog.set_statement(setting_name, quote_literal(ceil(bytes / 10
 
 CREATE FUNCTION streams_catalog.setting_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
     SELECT severity, 'server', finding, streams_catalog.set_statement(name, value_list)
-    FROM (SELECT EXISTS (TABLE streams_catalog.capture), current_setting('output_plugin_libraries', true),
+    FROM (SELECT EXISTS (TABLE streams_catalog.local_capture), current_setting('output_plugin_libraries', true),
                  current_setting('max_replication_slots')::int, (SELECT count(*) FROM pg_replication_slots),
                  current_setting('max_worker_processes')::int,
                  streams_catalog.busy_workers()
@@ -40,7 +40,7 @@ CREATE FUNCTION streams_catalog.setting_findings() RETURNS SETOF streams_catalog
     SELECT 'INFO', 'server', 'max_slot_wal_keep_size sets no limit, so a stopped stream can fill the disk with WAL',
            streams_catalog.remark('Set wal_limit to what the disk can spare. A stream that needs more is lost.',
                                   streams_catalog.set_statement('max_slot_wal_keep_size', ':''wal_limit'''))
-    WHERE current_setting('max_slot_wal_keep_size') = '-1' AND EXISTS (TABLE streams_catalog.capture)
+    WHERE current_setting('max_slot_wal_keep_size') = '-1' AND EXISTS (TABLE streams_catalog.local_capture)
 $$;
 
 CREATE FUNCTION streams_catalog.wal_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
@@ -50,7 +50,7 @@ CREATE FUNCTION streams_catalog.wal_findings() RETURNS SETOF streams_catalog.fin
         FROM pg_replication_slots)
     SELECT severity, streams_catalog.label(p), finding, advice
     FROM streams_catalog.process p
-    JOIN streams_catalog.capture USING (process_id)
+    JOIN streams_catalog.local_capture USING (process_id)
     LEFT JOIN slot ON slot_name = streams_catalog.slot_name(process_id),
     LATERAL (VALUES
         (first_scn IS NOT NULL AND parent_id IS NULL AND (held IS NULL OR wal_status = 'lost'),

@@ -56,7 +56,7 @@ CREATE FUNCTION streams_catalog.code_setting_findings() RETURNS SETOF streams_ca
     FROM (SELECT process_id, link_name, process_id IN (SELECT propagation_id FROM streams_catalog.destination)
           FROM streams_catalog.propagation WHERE link_name IS NOT NULL) AS linked (process_id, link_name, is_maintained)
     JOIN streams_catalog.process p USING (process_id),
-    streams_catalog.code_differences(link_name, run_as, ARRAY(
+    streams_catalog.code_differences(link_name, run_as, streams_catalog.coded_tables(ARRAY(
         WITH captured AS (
             SELECT table_id FROM streams_catalog.captured_table JOIN streams_catalog.process c USING (process_id)
             WHERE c.queue_id = p.queue_id AND (NOT is_maintained OR table_id IN (
@@ -64,7 +64,7 @@ CREATE FUNCTION streams_catalog.code_setting_findings() RETURNS SETOF streams_ca
                 WHERE propagation_id = p.process_id)))
         TABLE captured EXCEPT
         SELECT inhrelid FROM pg_inherits JOIN pg_class ON oid = inhrelid
-        WHERE relispartition AND inhparent IN (TABLE captured)))
+        WHERE relispartition AND inhparent IN (TABLE captured))))
     WHERE setting_name IS NOT NULL
     UNION ALL
     SELECT * FROM streams_catalog.left_out_schema_findings()

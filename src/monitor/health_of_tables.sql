@@ -31,7 +31,7 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace;
 
 CREATE VIEW streams_catalog.captured_table AS
 SELECT process_id, chosen.*
-FROM streams_catalog.capture, streams_catalog.chosen_tables(process_id, source_database) AS chosen
+FROM streams_catalog.local_capture, streams_catalog.chosen_tables(process_id, source_database) AS chosen
 WHERE parent_id IS NULL;
 
 -- Under a global rule, or none, a table with no instantiation SCN is taken to be this database's own.

@@ -94,7 +94,8 @@ CREATE FUNCTION streams_catalog.report_on_apply(lane int, reader_id int, reader 
 RETURNS streams_catalog.reader_report LANGUAGE plpgsql AS $$
 DECLARE
     source_scn pg_lsn := (SELECT pg_current_wal_insert_lsn() FROM streams_catalog.lane
-                          WHERE lane_id = report_on_apply.lane AND capture_id IS NOT NULL);
+                          WHERE lane_id = report_on_apply.lane
+                            AND capture_id IN (SELECT process_id FROM streams_catalog.local_capture));
     answer jsonb;
 BEGIN
     IF reader_id IS NULL THEN
@@ -134,8 +135,13 @@ WHERE failed.copy_id IS NOT NULL
 CREATE VIEW streams_catalog.stream AS
 SELECT lane_id, capture_id, process_id AS reader_id
 FROM streams_catalog.open_lane AS lane LEFT JOIN streams_catalog.wanted_subscription USING (lane_id)
-WHERE process_id IS NOT NULL OR NOT EXISTS (
-    SELECT FROM streams_catalog.live_split s WHERE lane.capture_id IN (s.capture_id, s.cloned_capture_id))
+WHERE (process_id IS NOT NULL OR NOT EXISTS (
+    SELECT FROM streams_catalog.live_split s WHERE lane.capture_id IN (s.capture_id, s.cloned_capture_id)))
+  -- The sender's row tells of that apply too.
+  AND NOT EXISTS (
+    SELECT FROM streams_catalog.inward_propagation sender JOIN streams_catalog.propagation USING (process_id)
+    JOIN streams_catalog.apply ON apply.process_id = wanted_subscription.process_id
+    WHERE (local_queue_id, sender.source_database) = (lane.queue_id, lane.source_database))
 UNION ALL
 SELECT NULL, process_id, NULL FROM streams_catalog.capture
 WHERE parent_id IS NULL AND NOT EXISTS (SELECT FROM streams_catalog.lane WHERE capture_id = process_id)
@@ -148,13 +154,17 @@ WHERE streams_type IN ('PROPAGATION', 'APPLY')
 CREATE VIEW streams_catalog.stream_feed AS
 SELECT stream.*, coalesce(lane.source_database, capture.source_database, apply.source_database) AS source_database,
        stage.name AS capture_name, coalesce(stage.state, 'UNKNOWN') AS capture_state,
-       stage.error_message, stage.error_date, stage.retry_time, lane.origin ->> 'propagation' AS sender_name,
+       coalesce(stage.error_message, trouble) AS error_message, trouble IS NOT NULL AS has_trouble,
+       downstream.process_id IS NOT NULL AND (published IS NULL OR downstream.waiting_for IS NOT NULL) AS is_publishing,
+       stage.error_date, stage.retry_time, lane.origin ->> 'propagation' AS sender_name,
        CASE WHEN stream.capture_id IS NOT NULL THEN NULL
             WHEN live.publisher_pid IN (SELECT pid FROM pg_stat_activity) THEN 'CONNECTED'
             ELSE 'DISCONNECTED' END AS sender_state,
        greatest(counters.scanned_scn, live.enqueued_scn, stand.slot_scn) AS reached_scn,
-       CASE WHEN stream.capture_id IS NULL THEN live.enqueued_scn ELSE pg_current_wal_flush_lsn() END AS newest_scn,
-       (pg_current_wal_flush_lsn() - stand.restart_lsn)::bigint AS wal_held_bytes,
+       CASE WHEN stream.capture_id IS NULL THEN live.enqueued_scn WHEN downstream.process_id IS NULL
+            THEN pg_current_wal_flush_lsn() ELSE counters.available_scn END AS newest_scn,
+       coalesce(pg_current_wal_flush_lsn() - stand.restart_lsn, counters.available_scn - counters.restart_scn)::bigint
+           AS wal_held_bytes,
        CASE WHEN stream.capture_id IS NULL THEN (
                 SELECT streams_catalog.seconds_since(max(beat_time + every)) FROM streams_catalog.beat_arrival beat
                 WHERE beat.process_id = reader_id AND beat.source_database = lane.source_database AND every > '0')
@@ -172,6 +182,7 @@ LEFT JOIN streams_catalog.counted_lane live USING (lane_id)
 LEFT JOIN streams_catalog.subscription ON (subscription.lane_id, subscription.process_id) = (stream.lane_id, reader_id)
 LEFT JOIN streams_catalog.apply ON apply.process_id = reader_id
 LEFT JOIN streams_catalog.capture ON capture.process_id = stream.capture_id
+LEFT JOIN streams_catalog.downstream ON downstream.process_id = stream.capture_id
 LEFT JOIN streams_catalog.stage ON stage.process_id = stream.capture_id
 LEFT JOIN streams_catalog.capture_position stand ON stand.process_id = stream.capture_id
 LEFT JOIN streams_catalog.capture_counters() counters ON counters.process_id = stream.capture_id;
@@ -198,21 +209,22 @@ BEGIN
            CASE WHEN reader.streams_type = 'APPLY' OR way.local_queue_id IS NOT NULL THEN streams_catalog.global_name()
                 ELSE coalesce(way.destination_database, way.link_name) END,
            CASE WHEN 'ABORTED' = ANY (states) OR apply.queued_errors > 0 OR apply.status_of_tables = 'FAILED'
-                    THEN 'FAILED'
+                    OR has_trouble THEN 'FAILED'
                 WHEN states && '{DISABLED,MISSING}' THEN 'STOPPED'
                 WHEN 'RETRYING' = ANY (states) THEN 'RETRYING'
                 WHEN copy.state IS NOT NULL THEN 'COPYING'
                 WHEN apply.status_of_tables IS NOT NULL THEN apply.status_of_tables
-                WHEN lag >= tolerated_seconds THEN 'BEHIND'
+                WHEN lag >= tolerated_seconds OR is_publishing THEN 'BEHIND'
                 WHEN apply.state = 'UNKNOWN' OR sender_state = 'DISCONNECTED' THEN 'UNKNOWN'
                 ELSE 'OK' END,
            -- A stage holds up those before it, so the last one to be in trouble is the cause.
            CASE WHEN apply.state = ANY (blocked) OR apply.queued_errors > 0 THEN 'APPLY'
                 WHEN reader.state = ANY (blocked) THEN 'PROPAGATION'
-                WHEN feed.capture_state = ANY (blocked) THEN 'CAPTURE'
+                WHEN feed.capture_state = ANY (blocked) OR has_trouble THEN 'CAPTURE'
                 WHEN sender_state = 'DISCONNECTED' THEN 'UPSTREAM'
                 WHEN standby IS NOT NULL AND (lag >= tolerated_seconds OR is_standby_away) THEN 'STANDBY ' || standby
                 WHEN copy.state IS NOT NULL OR apply.status_of_tables IN ('FAILED', 'COPYING') THEN 'COPY'
+                WHEN is_publishing THEN 'CAPTURE'
                 WHEN lag < tolerated_seconds THEN NULL
                 WHEN apply.waited * 2 >= lag THEN 'APPLY'
                 WHEN reader.waited * 2 >= lag THEN 'PROPAGATION'

@@ -144,17 +144,58 @@ BEGIN
 END
 $$;
 
--- What the destination still waits for; NULL once it has everything up to the target. Raises if it never will.
-CREATE FUNCTION streams_catalog.sync_obstacle(target pg_lsn, destination text, shows_values boolean DEFAULT false)
+-- The downstream captures that a destination may depend on.
+CREATE FUNCTION streams_catalog.downstream_captures_for(destination text) RETURNS SETOF streams_catalog.downstream
+STABLE LANGUAGE sql AS $$
+    WITH fed AS (SELECT queue_id
+                 FROM streams_catalog.senders_to(destination) JOIN streams_catalog.process USING (process_id))
+    SELECT d.* FROM streams_catalog.downstream d JOIN streams_catalog.process USING (process_id)
+    WHERE destination IS NULL OR queue_id IN (TABLE fed)
+       OR NOT EXISTS (TABLE fed) AND (d.link_name = destination OR destination NOT IN (
+           SELECT link_name FROM streams_catalog.downstream))
+$$;
+
+-- What must happen before it is known up to which SCNs a destination needs the changes that committed before `since`.
+CREATE FUNCTION streams_catalog.target_blocker(destination text, since timestamptz) RETURNS text
+STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    blocker text := coalesce(streams_catalog.scn_blocker(for_rules => false), (
+        SELECT min(streams_catalog.downstream_blocker(process_id, since))
+        FROM streams_catalog.downstream_captures_for(destination)));
+    trouble text := (SELECT min('at ' || link_name || ', ' || d.trouble)
+                     FROM streams_catalog.downstream_captures_for(destination) AS d);
+BEGIN
+    IF blocker IS NULL AND trouble IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = trouble, HINT = 'The capture then goes on by itself.';
+    END IF;
+    RETURN blocker;
+END
+$$;
+
+-- The newest SCN that each downstream capture has been asked to reach, by its id.
+CREATE FUNCTION streams_catalog.far_targets(destination text) RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT coalesce(jsonb_object_agg(process_id, synced_scn), '{}')
+    FROM streams_catalog.downstream_captures_for(destination)
+$$;
+
+-- What the destination still waits for; NULL once it has everything up to the targets. Raises if it never will.
+CREATE FUNCTION streams_catalog.sync_obstacle(
+    target pg_lsn, far_targets jsonb, destination text, shows_values boolean DEFAULT false)
 RETURNS text STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    wanted text := streams_catalog.database_behind(destination);
+    -- A downstream capture's source stands for this database, and for that capture alone.
+    is_source boolean := EXISTS (SELECT FROM streams_catalog.downstream WHERE link_name = destination)
+                         AND NOT EXISTS (SELECT FROM streams_catalog.propagation WHERE link_name = destination);
+    wanted text := CASE WHEN is_source THEN streams_catalog.global_name()
+        ELSE streams_catalog.database_behind(destination) END;
     worst streams_catalog.sync_report;
 BEGIN
     WITH found AS (
         SELECT process, report.*
         FROM streams_catalog.lane JOIN streams_catalog.process ON process_id = capture_id,
-             streams_catalog.sync_reports(lane, target, wanted, shows_values) AS report
+             streams_catalog.sync_reports(lane, coalesce((far_targets ->> capture_id::text)::pg_lsn, target), wanted,
+                                          shows_values) AS report
+        WHERE far_targets ? capture_id::text OR NOT is_source AND NOT streams_catalog.is_downstream(capture_id)
     ), relevant AS (
         -- The wanted database may lie beyond a way that is blocked.
         SELECT * FROM found
@@ -176,7 +217,7 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_object USING
             MESSAGE = coalesce('no stream leads from this database to ' || destination, 'this database has no capture'),
-            HINT = 'Call wait_for_sync at the source, with a link''s name or a destination''s global name.';
+            HINT = 'Call wait_for_sync where the capture is, with a link''s name or a destination''s global name.';
     ELSIF worst.state = 'FAILED' THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = worst.detail,
@@ -192,23 +233,32 @@ DECLARE
     began timestamptz := clock_timestamp();
     next_notice timestamptz := began + '5 s';
     destination text := streams_catalog.streams_name(destination_database);
+    -- Empty until the copies are done.
+    since timestamptz;
     target pg_lsn;
+    far_targets jsonb;
     obstacle text;
 BEGIN
     PERFORM streams_catalog.required(timeout, 'timeout'), streams_catalog.request_retry();
     LOOP
-        IF target IS NULL THEN
-            obstacle := streams_catalog.as_of_now(format(
-                'SELECT coalesce(streams_catalog.copy_obstacle(%L), streams_catalog.scn_blocker(for_rules => false))',
-                destination));
+        IF since IS NULL THEN
+            obstacle := streams_catalog.as_of_now(format('SELECT streams_catalog.copy_obstacle(%L)', destination));
+            since := CASE WHEN obstacle IS NULL THEN clock_timestamp() END;
+            PERFORM streams_catalog.request_mark('0/0') WHERE since IS NOT NULL;
+        END IF;
+        IF since IS NOT NULL AND target IS NULL THEN
+            obstacle := streams_catalog.as_of_now(
+                format('SELECT streams_catalog.target_blocker(%L, %L)', destination, since));
             IF obstacle IS NULL THEN
+                far_targets := streams_catalog.as_of_now(format('SELECT streams_catalog.far_targets(%L)', destination));
                 target := streams_catalog.flush_wal();
                 PERFORM streams_catalog.request_mark(target);
             END IF;
         END IF;
         IF target IS NOT NULL THEN
             obstacle := streams_catalog.as_of_now(
-                format('SELECT streams_catalog.sync_obstacle(%L, %L, shows_values => true)', target, destination));
+                format('SELECT streams_catalog.sync_obstacle(%L, %L, %L, shows_values => true)', target, far_targets,
+                       destination));
             EXIT WHEN obstacle IS NULL;
         END IF;
         obstacle := obstacle
@@ -218,7 +268,8 @@ BEGIN
                 MESSAGE = format('wait_for_sync timed out after %s: %s', timeout, obstacle),
                 HINT = 'Call it again with a longer timeout, or see the bottleneck in dba_streams_status.';
         ELSIF clock_timestamp() >= next_notice THEN
-            RAISE NOTICE 'waiting for %', coalesce('SCN ' || target || ': ', '') || obstacle;
+            RAISE NOTICE 'waiting for %',
+                concat('SCN ' || CASE far_targets WHEN '{}' THEN target END || ': ', obstacle);
             next_notice := clock_timestamp() + '5 s';
             PERFORM streams_catalog.request_retry();
         END IF;

@@ -50,6 +50,14 @@ bool walk_expression(Node* node, bool (*walker)(Node*, void*), void* context) {
 #endif
 }
 
+bool walk_raw_expression(Node* node, bool (*walker)(Node*, void*), void* context) {
+#if PG_VERSION_NUM >= 160000
+  return raw_expression_tree_walker(node, walker, context);
+#else
+  return raw_expression_tree_walker(node, reinterpret_cast<bool (*)()>(reinterpret_cast<void (*)()>(walker)), context);
+#endif
+}
+
 bool is_never_null(Relation table, int attribute) {
 #if PG_VERSION_NUM >= 180000
   return TupleDescCompactAttr(RelationGetDescr(table), attribute)->attnullability == ATTNULLABLE_VALID;

@@ -28,6 +28,8 @@ ssize_t write_file(File file, const char* bytes, std::size_t count, off_t offset
 ssize_t read_file(File file, char* bytes, std::size_t count, off_t offset);
 
 bool walk_expression(Node* node, bool (*walker)(Node*, void*), void* context);
+// The same for what the parser has made, before analysis.
+bool walk_raw_expression(Node* node, bool (*walker)(Node*, void*), void* context);
 
 // Whether the attribute, counted from zero, has a NOT NULL constraint that holds for every row.
 bool is_never_null(Relation table, int attribute);

@@ -49,9 +49,10 @@ RETURN (
         'queue', destination, 'stream_id', stream_id, 'route', route || streams_catalog.route_identity(queue_id),
         'source_database', source_database, 'system_id', system_id, 'former_system_ids', former_system_ids,
         'start_scn', start_scn,
-        'history', streams_catalog.history_of(lane), 'is_own_history', capture_id IS NOT NULL,
-        'timeline', CASE WHEN capture_id IS NULL THEN timeline ELSE current_timeline END)
-    FROM streams_catalog.lane
+        'history', streams_catalog.history_of(lane), 'is_own_history', is_own,
+        'timeline', CASE WHEN is_own THEN current_timeline ELSE timeline END)
+    FROM streams_catalog.lane,
+         LATERAL (SELECT capture_id IS NOT NULL AND NOT streams_catalog.is_downstream(capture_id)) AS kind (is_own)
     WHERE lane_id = described);
 
 -- A lane's request, as if a start of the server that nobody knows had followed the present one.

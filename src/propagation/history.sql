@@ -93,7 +93,8 @@ CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OF token ON streams_catalo
 -- NULL for a capture's lane until the manager has noted the server's start.
 CREATE FUNCTION streams_catalog.history_of(lane streams_catalog.lane) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
 BEGIN
-    IF lane.capture_id IS NULL THEN
+    -- A downstream capture itself makes sure that its source keeps to one history.
+    IF lane.capture_id IS NULL OR streams_catalog.is_downstream(lane.capture_id) THEN
         RETURN coalesce(
             (SELECT jsonb_build_object('token', token, 'ends', ends) FROM streams_catalog.lane_history
              WHERE lane_id = lane.lane_id),

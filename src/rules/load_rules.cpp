@@ -38,9 +38,12 @@ std::vector<Step> steps_in(const std::string& json) {
 }  // namespace
 
 RuleBook load_rules(std::int32_t process_id) {
+  std::vector<queries::RuleRow> rows = queries::rules_of(process_id);
+  // A dropped process has no rules, and would pass every change by. So its row is read after them.
   const Oid user = queries::user_of_rules(process_id);
+  if (!OidIsValid(user)) throw Failure(sqlstate::kObjectInUse, "the process was dropped while it read its rules");
   std::vector<Rule> rules;
-  for (queries::RuleRow& row : queries::rules_of(process_id)) {
+  for (queries::RuleRow& row : rows) {
     const RuleKind kind = row.rule_type == "DDL" ? RuleKind::Ddl : RuleKind::Dml;
     rules.push_back({.name = std::move(row.name),
                      .is_negative = row.is_negative,

@@ -39,7 +39,7 @@ DECLARE
     chosen text := streams_catalog.client_name(kind, given_name, fitting);
 BEGIN
     IF kind = 'CAPTURE' THEN
-        PERFORM streams_catalog.check_local_source(source_name);
+        PERFORM streams_catalog.check_source(source_name, CASE WHEN chosen = ANY (fitting) THEN chosen END);
     END IF;
     IF chosen <> ALL (fitting) AND kind = 'CAPTURE' THEN
         PERFORM capture_adm.create_capture(queue_name, chosen);

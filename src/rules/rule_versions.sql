@@ -109,6 +109,9 @@ DECLARE
     change_point pg_lsn := CASE TG_OP WHEN 'INSERT' THEN '0/0' ELSE streams_catalog.suspend_captures() END;
     touched int[];
 BEGIN
+    IF TG_OP <> 'INSERT' AND streams_catalog.is_downstream(NEW.process_id) THEN
+        change_point := streams_catalog.downstream_change_point(NEW.process_id);
+    END IF;
     WITH taken AS (DELETE FROM streams_catalog.touched_rule WHERE process_id = NEW.process_id RETURNING rule_id)
     SELECT array_agg(DISTINCT rule_id) INTO touched FROM taken;
     IF TG_OP = 'INSERT' OR array_position(touched, NULL) IS NOT NULL THEN

@@ -115,11 +115,15 @@ BEGIN
             MESSAGE = format('%s cannot have a rule that uses %s, which is not IMMUTABLE',
                              streams_catalog.label(client), unsteady),
             HINT = 'A capture may read a change again, and must judge it alike. Use a propagation or an apply.';
+    ELSIF streams_catalog.is_downstream(client.process_id) THEN
+        PERFORM streams_catalog.refuse_for_downstream(
+            rule.condition ~* '\.\s*(get_)?tag\M', 'a rule that tests tags', 'Its source has none.');
     ELSIF client.streams_type = 'CAPTURE' AND is_positive AND streams_catalog.prepares_tables(rule) THEN
         PERFORM streams_catalog.prepare_tables(
             scope, streams_catalog.local_scopes(client.negative_rule_set_id, true),
             CASE WHEN is_subset THEN 'ALL' ELSE 'KEYS' END, client.run_as);
-    ELSIF client.streams_type = 'PROPAGATION' AND rule.subsetting_operation = 'UPDATE' AND EXISTS (
+    ELSIF client.streams_type = 'PROPAGATION' AND rule.subsetting_operation = 'UPDATE'
+          AND (streams_catalog.source_behind(client.process_id)).server = 0 AND EXISTS (
         SELECT FROM pg_class
         WHERE oid IN (SELECT streams_catalog.tables_in(ARRAY[scope])) AND relkind = 'r' AND relreplident <> 'f') THEN
         RAISE WARNING 'table %.% does not log all old values here, which a subset rule needs at its source',
@@ -203,7 +207,7 @@ BEGIN
         rule.rule_type := 'DDL';
         ddl_rule_name := streams_catalog.add_rule(rule, set_id);
     END IF;
-    IF client.streams_type = 'CAPTURE' THEN
+    IF client.streams_type = 'CAPTURE' AND NOT streams_catalog.is_downstream(client.process_id) THEN
         PERFORM streams_catalog.warn_if_missing((rule.schema_name, rule.object_name));
     END IF;
 END

@@ -83,12 +83,14 @@ STREAMS_FUNCTION(request_retry) {
   return pg::kVoid;
 }
 
+// With no SCN, it is for the downstream captures, each of which then makes a mark at its source.
 STREAMS_FUNCTION(request_mark) {
   const Scn wanted{PG_GETARG_LSN(0)};
   DatabaseState& database = pin_database();
   Scn requested = database.requested_mark;
   while (requested < wanted && !database.requested_mark.compare_exchange_weak(requested, wanted)) {
   }
+  if (wanted == kNoScn) ++database.mark_requests;
   wake_workers(database.id);
   unpin_database(database);
   return pg::kVoid;

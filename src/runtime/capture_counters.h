@@ -30,6 +30,12 @@ struct CaptureCounters {
   std::atomic<TimestampTz> enqueue_time = 0;
   std::atomic<Scn> enqueued_scn = kNoScn;
   std::atomic<TimestampTz> enqueued_commit_time = 0;
+
+  // Of a downstream capture's source: its end of WAL, and from where the slot holds it.
+  std::atomic<Scn> available_scn = kNoScn;
+  std::atomic<Scn> restart_scn = kNoScn;
+  // Of the last transaction in which that source has sent a change.
+  std::atomic<Scn> change_scn = kNoScn;
 };
 
 }  // namespace streams::runtime

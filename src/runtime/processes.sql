@@ -13,7 +13,7 @@ JOIN streams_catalog.queue USING (queue_id)
 LEFT JOIN streams_catalog.capture USING (process_id)
 WHERE home IS DISTINCT FROM streams_catalog.home()
    OR place <> streams_catalog.place() AND streams_type <> 'APPLY'
-      AND (first_scn IS NULL OR place LIKE '%:'
+      AND (first_scn IS NULL OR place LIKE '%:' OR streams_catalog.is_downstream(process_id)
            OR streams_catalog.slot_name(process_id) IN (SELECT slot_name FROM pg_catalog.pg_replication_slots));
 
 -- The processes that should have a worker. A new capture has one, even while stopped, until its slot is made.

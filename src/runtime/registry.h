@@ -43,6 +43,8 @@ struct DatabaseState {
   std::atomic<int> release_suspensions = 0;
   std::atomic<int> capture_suspensions = 0;
   std::atomic<Scn> requested_mark = kNoScn;
+  // For downstream captures, whose positions are not this server's.
+  std::atomic<std::uint32_t> mark_requests = 0;
   // Somebody waits for the streams, so a propagation that has failed is not to sit out its back-off.
   std::atomic<bool> wants_retry = false;
   // Under the registry's lock.

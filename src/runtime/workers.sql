@@ -15,7 +15,7 @@ CREATE FUNCTION streams_catalog.flush_wal() RETURNS pg_lsn LANGUAGE c AS 'MODULE
 -- Asks this database's captures to report their progress as soon as they reach the SCN.
 CREATE FUNCTION streams_catalog.request_mark(scn pg_lsn) RETURNS void STRICT LANGUAGE c AS 'MODULE_PATHNAME';
 
--- Has the propagations that are waiting after a failure try again now.
+-- Has the processes that are waiting for another server try again now.
 CREATE FUNCTION streams_catalog.request_retry() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- Raises, with the line to add, if a server setting rules out capturing.

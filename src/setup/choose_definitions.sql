@@ -11,7 +11,7 @@ CREATE TYPE streams_catalog.dump_entry AS (
 -- would read.
 CREATE FUNCTION streams_catalog.unwanted_tables(scopes streams_catalog.scope[]) RETURNS SETOF text
 STABLE LANGUAGE sql AS $$
-    SELECT 'streams_catalog.*'
+    SELECT unnest(ARRAY['streams_catalog.*', 'pgstreams_????????????????.*'])
     UNION ALL
     SELECT format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""'))
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -85,7 +85,7 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
     WITH RECURSIVE anchored AS MATERIALIZED (
         SELECT *, (entry).id FROM streams_catalog.anchored_entries(dump, tables)
         WHERE (entry).kind !~ '^(FOREIGN DATA WRAPPER|PUBLICATION|SERVER|SUBSCRIPTION|USER MAPPING)'
-          AND NOT streams_catalog.is_of_repack((entry).class, (entry).object)
+          AND NOT streams_catalog.is_work_object((entry).class, (entry).object)
           -- A foreign key needs its other table to be kept in step too.
           AND ((entry).kind <> 'FK CONSTRAINT' OR (SELECT confrelid FROM pg_constraint WHERE oid = (entry).object)
                                                   IN (SELECT streams_catalog.tables_in(maintained)))
@@ -145,7 +145,7 @@ RETURNS json STABLE SET enable_nestloop = off LANGUAGE sql AS $$
         FROM anchored JOIN wanted USING (class, object)
         LEFT JOIN late USING (id) LEFT JOIN deferred USING (id) LEFT JOIN on_foreign_table USING (id)
         WHERE NOT (class = 'pg_class'::regclass AND object IN (SELECT unnest(renamed)))
-          AND (class, object) <> ('pg_extension'::regclass::oid, streams_catalog.own_extension())
+          AND (class, object) IS DISTINCT FROM ('pg_extension'::regclass::oid, streams_catalog.own_extension())
     ), described AS (
         SELECT ordinal, false AS is_refresh, address, (entry).statements || ARRAY(
                    -- Without its foreign table, a restrictive policy hides all rows. This fails if the real one is
@@ -226,28 +226,25 @@ CREATE FUNCTION streams_catalog.each_entry(entries jsonb) RETURNS SETOF jsonb IM
     SELECT jsonb_array_elements_text(entries)::jsonb
 $$;
 
--- Run in the dump's snapshot.
-CREATE FUNCTION streams_catalog.definitions_request(wanted int, dump json, tables oid[]) RETURNS json
-STABLE LANGUAGE plpgsql AS $$
+-- At the source, in the dump's snapshot. `request` has the "scopes", the "maintained" ones, the "tables", those of them
+-- that are "renamed", and whether this "is_first" dump.
+CREATE FUNCTION streams_catalog.chosen_definitions(request jsonb, dump json) RETURNS json STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    running streams_catalog.operation := (SELECT o FROM streams_catalog.operation o WHERE operation_id = wanted);
-    is_first boolean := running.step = 'DEFINE' AND NOT running.options ? 'is_repair';
+    scopes streams_catalog.scope[] := streams_catalog.scopes_from(request -> 'scopes');
+    is_first boolean := request -> 'is_first';
     entries jsonb := streams_catalog.wanted_definitions(
-        dump, tables,
-        CASE WHEN NOT EXISTS (SELECT FROM unnest(running.scopes) WHERE schema_name IS NULL)
-             THEN ARRAY(SELECT schema_name FROM unnest(running.scopes) WHERE object_name IS NULL) END,
-        is_first, streams_catalog.maintained_scopes(running.propagation_id),
-        ARRAY(SELECT id FROM unnest(tables) AS id, streams_catalog.scope_of(id) AS scope
-              WHERE streams_catalog.arriving_name(running.options, scope) <> scope));
-    containers jsonb := to_jsonb(ARRAY(SELECT streams_catalog.container_access(running.scopes)
-                                       WHERE is_first));
+        dump, ARRAY(SELECT jsonb_array_elements_text(request -> 'tables')::oid),
+        CASE WHEN NOT EXISTS (SELECT FROM unnest(scopes) WHERE schema_name IS NULL)
+             THEN ARRAY(SELECT schema_name FROM unnest(scopes) WHERE object_name IS NULL) END,
+        is_first, streams_catalog.scopes_from(request -> 'maintained'),
+        ARRAY(SELECT jsonb_array_elements_text(request -> 'renamed')::oid));
+    containers jsonb := to_jsonb(ARRAY(SELECT streams_catalog.container_access(scopes) WHERE is_first));
     members jsonb := to_jsonb(ARRAY(SELECT streams_catalog.member_access(ARRAY(
         SELECT (entry ->> 'object')::oid FROM streams_catalog.each_entry(entries) AS entry
         WHERE entry ? 'extension'))));
 BEGIN
     RETURN json_build_object(
-        'apply_name', (SELECT apply_name FROM streams_catalog.destination
-                       WHERE propagation_id = running.propagation_id),
+        'apply_name', request -> 'apply_name',
         'entries', entries, 'containers', containers, 'members', members,
         'roles', streams_catalog.describe_roles(with_members => true, named => streams_catalog.roles_of(
             to_jsonb(ARRAY(SELECT DISTINCT coalesce((entry -> 'access') - '{address,identity}'::text[],
@@ -257,4 +254,20 @@ BEGIN
             ARRAY(SELECT (entry ->> 'object')::oid FROM streams_catalog.each_entry(entries) AS entry
                   WHERE (entry ->> 'class')::oid = 'pg_policy'::regclass))));
 END
+$$;
+
+-- The argument of receiver_owe_definitions.
+CREATE FUNCTION streams_catalog.definitions_request(
+    wanted int, snapshot text, dump text, schema_names text[], object_names text[], relations oid[])
+RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.ask_source(
+        streams_catalog.source_in(options, snapshot), 'SELECT streams_catalog.chosen_definitions($1::jsonb, $2::json)',
+        jsonb_build_object(
+            'apply_name', apply_name, 'scopes', scopes, 'maintained', streams_catalog.maintained_scopes(propagation_id),
+            'is_first', step = 'DEFINE' AND NOT options ? 'is_repair', 'tables', relations,
+            'renamed', ARRAY(SELECT relation
+                             FROM unnest(schema_names, object_names, relations) AS t (schema, name, relation)
+                             WHERE streams_catalog.arriving_name(options, (schema, name))
+                                   <> (schema, name)::streams_catalog.scope))::text, dump)
+    FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id) WHERE operation_id = wanted
 $$;

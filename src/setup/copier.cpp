@@ -21,7 +21,7 @@ constexpr std::int64_t kLargeTablePages = 128;
 // The destination's load belongs to another snapshot, or has lost ranges.
 constexpr std::string_view kAttemptLost = "55S04";
 
-void prepare_steps(link::Connection& connection) {
+void prepare_steps(link::Session& connection) {
   const std::array<Oid, 4> types{TEXTOID, TEXTOID, TEXTOID, BYTEAOID};
   connection.prepare("whole", queries::kLoadWhole, types);
   connection.prepare("open", queries::kOpenLoad, types);
@@ -64,6 +64,7 @@ void Copier::run(std::vector<TableCopy>& tables) {
 bool Copier::plan_step() {
   for (auto next = tables_.begin(); next != tables_.end();) {
     if ((*next)->stage == Stage::Over && (*next)->unanswered == 0) {
+      (*next)->reader->stop();
       next = tables_.erase(next);
     } else if (plan_step(**next++)) {
       return true;
@@ -75,7 +76,7 @@ bool Copier::plan_step() {
 bool Copier::plan_step(TableCopy& table) {
   if (table.stage == Stage::Whole) return table.unanswered == 0 && read_range(table);
   if (table.stage == Stage::Summing) return sum_rows(table);
-  if (table.stage == Stage::Reading && !table.reader.is_at_end()) return read_range(table);
+  if (table.stage == Stage::Reading && !table.reader->is_at_end()) return read_range(table);
   if (table.unanswered > 0) return false;
   if (table.stage == Stage::Reading) table.stage = Stage::Closing;
   if (table.stage == Stage::Closing && table.waiting_for.empty()) {
@@ -89,15 +90,15 @@ bool Copier::plan_step(TableCopy& table) {
 
 // Both ends sum at once, from when the first row has shown which columns travel.
 bool Copier::sum_rows(TableCopy& table) {
-  const bool knows_columns = !table.digest->terms().columns.empty() || table.reader.is_at_end();
+  const bool knows_columns = !table.digest->terms().columns.empty() || table.reader->is_at_end();
   if (knows_columns && !table.destination_sums && table.unanswered == 0) {
     ++table.unanswered;
     ready_.push_back({&table, table.stage, 0, table.digest->terms().encode()});
     return true;
   }
-  if (!table.reader.is_at_end()) return read_range(table);
+  if (!table.reader->is_at_end()) return read_range(table);
   if (!table.destination_sums) return false;
-  if (table.digest->compare(*std::exchange(table.destination_sums, std::nullopt))) table.reader.rewind();
+  if (table.digest->compare(*std::exchange(table.destination_sums, std::nullopt))) table.reader->rewind();
   table.stage = Stage::Reading;
   return true;
 }
@@ -106,7 +107,7 @@ bool Copier::read_range(TableCopy& table) {
   Step step{&table, table.stage, table.ranges};
   TableReader::Outcome outcome{};
   try {
-    outcome = table.reader.read(snapshot_, set_up_.route(), table.digest ? &*table.digest : nullptr, step.pack);
+    outcome = table.reader->read(set_up_.route(), table.digest ? &*table.digest : nullptr, step.pack);
   } catch (const Failure& failure) {
     if (failure.is_passing()) throw;
     pg::abort_transaction();
@@ -150,9 +151,9 @@ void Copier::send(Channel& channel) {
   switch (step.stage) {
     case Stage::Whole:
       // It may have grown since it was measured, or have large values.
-      return step.table->reader.is_at_end() ? start("whole", "") : start("first", "");
+      return step.table->reader->is_at_end() ? start("whole", "") : start("first", "");
     case Stage::Opening:
-      return start("open", step.table->reader.pages() >= kLargeTablePages ? "true" : "false");
+      return start("open", step.table->reader->pages() >= kLargeTablePages ? "true" : "false");
     case Stage::Summing:
       return start("sum", "");
     case Stage::Reading:
@@ -223,8 +224,8 @@ void Copier::take_failure(Channel& channel, const Failure& failure) {
 void Copier::record(TableCopy& table, CopyStatus status) const {
   table.next_report = pg::Clock::now() + kReportInterval;
   if (table.stage == Stage::Over) table.waiting_for.clear();
-  queries::save_progress(table.copy_id, {status, table.reader.rows(), table.bytes, table.reader.pages_read(),
-                                         table.reader.pages(), snapshot_.scn(), table.waiting_for, table.error});
+  queries::save_progress(table.copy_id, {status, table.reader->rows(), table.bytes, table.reader->pages_read(),
+                                         table.reader->pages(), snapshot_.scn(), table.waiting_for, table.error});
 }
 
 // The server's own waits take one socket. A signal ends this one too.

@@ -7,7 +7,7 @@
 
 #include <list>
 
-#include "setup/set_up.h"
+#include "setup/snapshot.h"
 #include "setup/row_digest.h"
 
 namespace streams::setup {
@@ -18,7 +18,7 @@ struct TableCopy {
 
   std::int32_t copy_id = 0;
   std::string load_id;
-  TableReader reader;
+  std::unique_ptr<TableReader> reader;
   Stage stage = Stage::Opening;
   int ranges = 0;
   int unanswered = 0;
@@ -47,7 +47,7 @@ class Copier {
   };
 
   struct Channel {
-    std::unique_ptr<link::Connection> connection;
+    std::unique_ptr<link::Session> connection;
     std::optional<Step> step;
   };
 

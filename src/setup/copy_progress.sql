@@ -75,8 +75,10 @@ BEGIN
         failures := format('the set-up of %s has failed: %s', busy.link_name, busy.error_message);
     ELSE
         -- These raise if the capture, or the stream that the foreign keys wait for, will not go on by itself.
-        PERFORM streams_catalog.scn_blocker(for_rules => false);
-        PERFORM streams_catalog.sync_obstacle(pg_current_wal_lsn(), busy.link_name)
+        PERFORM streams_catalog.scn_blocker(for_rules => false),
+                streams_catalog.downstream_blocker(busy.capture_id, '-infinity');
+        PERFORM streams_catalog.sync_obstacle(pg_current_wal_lsn(), streams_catalog.far_targets(busy.link_name),
+                                              busy.link_name)
         WHERE (busy.operation).step = 'CATCH UP' AND NOT busy.is_paused;
         RETURN format('the copy to %s: %s', busy.link_name, streams_catalog.copy_progress(busy.operation))
                || coalesce(', retrying after: ' || busy.error_message, ', waiting for ' || busy.awaited, '');

@@ -22,11 +22,13 @@ BEGIN
 END
 $$;
 
--- The same as a condition on the table's rows.
-CREATE FUNCTION streams_catalog.configuration_rows(relation regclass) RETURNS text STABLE LANGUAGE sql AS $$
-    SELECT format('ctid IN (SELECT ctid FROM ONLY %s %s)', relation, filter)
-    FROM streams_catalog.configuration_filter(relation) AS filter WHERE filter IS NOT NULL
-$$;
+-- Such a clause as a condition on the table's rows.
+CREATE FUNCTION streams_catalog.configuration_condition(table_name text, filter text) RETURNS text
+IMMUTABLE LANGUAGE sql
+RETURN 'ctid IN (SELECT ctid FROM ONLY ' || table_name || ' ' || filter || ')';
+
+CREATE FUNCTION streams_catalog.configuration_rows(relation regclass) RETURNS text STABLE LANGUAGE sql
+RETURN streams_catalog.configuration_condition(relation::text, streams_catalog.configuration_filter(relation));
 
 CREATE FUNCTION streams_catalog.configuration_places(reader regrole, relation regclass) RETURNS SETOF bigint
 LANGUAGE plpgsql AS $$
@@ -128,6 +130,52 @@ BEGIN
 END
 $$;
 
+-- A table that is copied, with its partitions as `members`.
+CREATE TYPE streams_catalog.listed_table AS (
+    relation oid, schema_name text, object_name text, members oid[], pages bigint, is_left_out boolean);
+
+CREATE FUNCTION streams_catalog.list_tables(scopes jsonb, left_out jsonb) RETURNS json STABLE LANGUAGE sql AS $$
+    SELECT json_agg((copied, s.schema_name, s.object_name, ARRAY(SELECT oid FROM streams_catalog.table_tree(copied)),
+                     streams_catalog.estimated_pages(copied),
+                     copied IN (SELECT streams_catalog.tables_in(streams_catalog.scopes_from(left_out)))
+                    )::streams_catalog.listed_table)
+    FROM streams_catalog.copied_tables(streams_catalog.scopes_from(scopes)) AS copied,
+         streams_catalog.scope_of(copied) AS s
+$$;
+
+-- The source's tables in the scopes. Those in `left_out` are marked.
+CREATE FUNCTION streams_catalog.source_tables(
+    source streams_catalog.source, scopes streams_catalog.scope[], left_out streams_catalog.scope[] DEFAULT '{}')
+RETURNS SETOF streams_catalog.listed_table STABLE LANGUAGE sql AS $$
+    SELECT * FROM json_populate_recordset(NULL::streams_catalog.listed_table, streams_catalog.ask_source(
+        source, 'SELECT streams_catalog.list_tables($1::jsonb, $2::jsonb)', to_jsonb(scopes)::text,
+        to_jsonb(left_out)::text)::json)
+$$;
+
+-- What a set-up's options say of a capture's source.
+CREATE FUNCTION streams_catalog.source_options(capture_id int) RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT jsonb_strip_nulls(jsonb_build_object('capture_id', capture_id, 'downstream_link', (
+        SELECT link_name FROM streams_catalog.downstream WHERE process_id = capture_id)))
+$$;
+
+CREATE FUNCTION streams_catalog.source_name(options jsonb) RETURNS text STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce(options ->> 'downstream_link', streams_catalog.global_name());
+END
+$$;
+
+CREATE FUNCTION streams_catalog.source_in(options jsonb, snapshot text DEFAULT '') RETURNS streams_catalog.source
+STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF options ? 'capture_id' OR NOT options ? 'downstream_link' THEN
+        RETURN streams_catalog.source_of((options -> 'capture_id')::int, snapshot);
+    END IF;
+    RETURN (options ->> 'downstream_link',
+            streams_catalog.find_link(coalesce(options ->> 'primary_link', options ->> 'downstream_link')),
+            streams_catalog.caller(), snapshot);
+END
+$$;
+
 -- What a process's rules do with a table's inserts, and the name that they give it.
 CREATE TYPE streams_catalog.ruling AS (schema_name text, object_name text, is_discarded boolean, is_evaluated boolean);
 CREATE FUNCTION streams_catalog.name_after_rules(process_id int, source text, schema_name text, object_name text)
@@ -143,7 +191,7 @@ DECLARE
 BEGIN
     FOREACH process IN ARRAY ARRAY[options -> 'capture_id', options -> 'propagation_id']::int[] LOOP
         stage := streams_catalog.name_after_rules(
-            process, streams_catalog.global_name(), result.schema_name, result.object_name);
+            process, streams_catalog.source_name(options), result.schema_name, result.object_name);
         CONTINUE WHEN stage IS NULL;
         result := (stage.schema_name, stage.object_name, result.is_discarded OR stage.is_discarded,
                    result.is_evaluated OR stage.is_evaluated);
@@ -165,11 +213,11 @@ BEGIN
 END
 $$;
 
--- What the destination checks a table against. Where rules may change its columns, they are left out.
-CREATE FUNCTION streams_catalog.describe_table(relation oid, options jsonb) RETURNS jsonb STABLE LANGUAGE sql AS $$
+-- What the destination checks a table against. Before PostgreSQL 18, pgoutput leaves a generated column "unsent".
+CREATE FUNCTION streams_catalog.describe_table(relation oid, is_downstream boolean) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
     SELECT jsonb_strip_nulls(jsonb_build_object(
-        'schema_name', ruled.schema_name, 'object_name', ruled.object_name,
-        'is_renamed', (ruled.schema_name, ruled.object_name) <> (scope.schema_name, scope.object_name),
+        'schema_name', scope.schema_name, 'object_name', scope.object_name,
         'owner', rolname, 'owner_is_superuser', rolsuper, 'parts', streams_catalog.describe_parts(relation),
         'extension', (SELECT extname FROM pg_extension WHERE oid = streams_catalog.extension_of(c.tableoid, c.oid)),
         'has_configuration', CASE WHEN streams_catalog.configuration_filter(relation) IS NOT NULL
@@ -178,10 +226,21 @@ CREATE FUNCTION streams_catalog.describe_table(relation oid, options jsonb) RETU
         'unlogged', (SELECT jsonb_agg(streams_catalog.scope_name(streams_catalog.scope_of(t.oid)))
                      FROM streams_catalog.table_tree(relation) t WHERE t.relpersistence = 'u'),
         'columns', (SELECT jsonb_agg(jsonb_build_object(
-                        'name', attname, 'type', format_type(atttypid, NULL), 'category', typcategory))
+                        'name', attname, 'type', format_type(atttypid, NULL), 'category', typcategory,
+                        'is_unsent', nullif(is_downstream AND attgenerated <> ''
+                                            AND current_setting('server_version_num')::int < 180000, false)))
                     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-                    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND NOT is_evaluated)))
-    FROM pg_class c JOIN pg_roles r ON r.oid = relowner, streams_catalog.scope_of(relation) AS scope,
-         streams_catalog.source_ruling(options, scope) AS ruled
+                    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped)))
+    FROM pg_class c JOIN pg_roles r ON r.oid = relowner, streams_catalog.scope_of(relation) AS scope
     WHERE c.oid = relation
+$$;
+
+-- The same after the source's rules. Where those may change its columns, they are left out.
+CREATE FUNCTION streams_catalog.ruled_description(described jsonb, options jsonb) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
+    SELECT CASE WHEN is_evaluated THEN described - 'columns' ELSE described END || jsonb_build_object(
+        'schema_name', ruled.schema_name, 'object_name', ruled.object_name,
+        'is_renamed', (ruled.schema_name, ruled.object_name) <> (scope.schema_name, scope.object_name))
+    FROM jsonb_populate_record(NULL::streams_catalog.scope, described) AS scope,
+         streams_catalog.source_ruling(options, scope) AS ruled
 $$;

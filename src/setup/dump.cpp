@@ -6,55 +6,17 @@
 #include "setup/program.h"
 #include "link/connection.h"
 #include "pg/function.h"
+#include "pg/memory.h"
 #include "pg/query.h"
+#include "setup/own_login.h"
 
 extern "C" {
 #include "parser/parser.h"
-#include "postmaster/postmaster.h"
 #include "utils/json.h"
-#include "pg/memory.h"
 }
 
 namespace streams::setup {
 namespace {
-
-std::string first_of(const char* list) {
-  const std::string_view rest = std::string_view(list).substr(0, std::strcspn(list, ","));
-  const std::size_t start = rest.find_first_not_of(" \"");
-  return start == std::string_view::npos ? ""
-                                         : std::string(rest.substr(start, rest.find_last_not_of(" \"") + 1 - start));
-}
-
-link::LinkOptions own_login(Oid role, Oid server) {
-  if (OidIsValid(server)) return link::options_of(server, role);
-  std::string host = first_of(Unix_socket_directories);
-  if (host.empty()) host = first_of(ListenAddresses);
-  if (host == "*" || host == "0.0.0.0" || host == "::") host = "localhost";
-  link::LinkOptions options{.link_name = "to this database", .keywords = {}, .must_use_password = false};
-  options.keywords = {{"host", host},
-                      {"port", cat(PostPortNumber)},
-                      {"dbname", pg::call([] { return get_database_name(MyDatabaseId); })},
-                      {"user", pg::call([&] { return GetUserNameFromId(role, false); })}};
-  // The server's own password file and certificate are a superuser's to use.
-  if (!pg::call([&] { return superuser_arg(role); })) {
-    options.keywords.insert(options.keywords.end(), {{"passfile", "/dev/null/none"}, {"sslcert", "/dev/null/none"}});
-  }
-  return options;
-}
-
-std::optional<Failure> login_failure(const link::LinkOptions& options) {
-  const std::string name = queries::global_name();
-  try {
-    link::Connection connection(options, "pg_streams");
-    if (connection.query(queries::kGlobalName).at(0).at(0) == name) return std::nullopt;
-    throw Failure(sqlstate::kInvalidParameter, cat("database link ", options.link_name, " leads elsewhere"));
-  } catch (const pg::ServerError&) {
-    throw;
-  } catch (const Failure& failure) {
-    return Failure(failure.sqlstate, cat("pg_dump cannot log in to read the definitions: ", failure.message),
-                   "Create a database link that leads to this database, and pass it as source_database.");
-  }
-}
 
 std::string conninfo_item(const std::string& keyword, const std::string& value) {
   std::string item = keyword + "='";
@@ -189,15 +151,24 @@ std::string dump(const Extent& extent, const link::LinkOptions& login, pg::Milli
   return entries_of(script);
 }
 
+// Another server's backend cannot be seen from here, so one that waits for a lock would count as silent.
+std::string dump_elsewhere(const Extent& extent, const link::LinkOptions& login) {
+  constexpr int kPatience = 20;
+  return dump(extent, login, kPatience * login.network_timeout);
+}
+
 }  // namespace
 
-std::string dump_definitions(SetUp& set_up, std::int32_t operation_id) {
+std::string dump_definitions(SetUp& set_up, std::int32_t operation_id, const std::string& snapshot) {
   const Route& route = set_up.route();
   const Oid own_link = queries::link_to_source(operation_id);
+  if (route.is_downstream)
+    return dump_elsewhere({snapshot, queries::unwanted_tables(operation_id, snapshot)},
+                          link::options_of(own_link, route.owner));
   const link::LinkOptions login = own_login(route.owner, own_link);
-  const Extent extent{queries::export_snapshot(), queries::unwanted_tables(operation_id)};
+  const Extent extent{queries::export_snapshot(), queries::unwanted_tables(operation_id, snapshot)};
   const std::optional<Failure> failure = login_failure(login);
-  if (!failure) return dump(extent, login, link::network_timeout_of(queries::link_of(route.propagation_id)));
+  if (!failure) return dump(extent, login, set_up.network_timeout());
   if (!OidIsValid(own_link)) {
     auto entries = set_up.ask(queries::kDump,
                               {route.source_database, extent.snapshot, queries::array_literal(extent.unwanted_tables)});
@@ -210,16 +181,7 @@ std::string dump_definitions(SetUp& set_up, std::int32_t operation_id) {
 STREAMS_FUNCTION(dump_over_link) {
   Extent extent{.snapshot = std::string(pg::text_argument(fcinfo, 2)), .unwanted_tables = {}};
   pg::read_datum(PG_GETARG_DATUM(3), TEXTARRAYOID, extent.unwanted_tables);
-  const link::LinkOptions login = link::options_of(PG_GETARG_OID(0), PG_GETARG_OID(1));
-  // The source's backend cannot be seen from here, so one that waits for a lock would count as silent.
-  constexpr int kPatience = 20;
-  return pg::result(fcinfo, dump(extent, login, kPatience * login.network_timeout));
-}
-
-STREAMS_FUNCTION(check_own_login) {
-  const auto failure = login_failure(own_login(PG_GETARG_OID(0), PG_ARGISNULL(1) ? InvalidOid : PG_GETARG_OID(1)));
-  if (failure) throw Failure(*failure);
-  return pg::kVoid;
+  return pg::result(fcinfo, dump_elsewhere(extent, link::options_of(PG_GETARG_OID(0), PG_GETARG_OID(1))));
 }
 
 }  // namespace streams::setup

@@ -96,7 +96,7 @@ void instantiation_main(runtime::Worker& worker) {
   while (true) {
     set_up.await([&]() -> std::optional<std::string> {
       if (set_up.prepare_new_operations()) return std::nullopt;
-      return queries::start_point_blocker().value_or("the capture");
+      return queries::start_point_blocker(set_up.route().capture_id).value_or("the capture");
     });
     const std::optional<Operation> operation = next_operation(set_up);
     if (!operation) {

@@ -14,6 +14,7 @@ DECLARE
     given jsonb := (SELECT jsonb_object_agg(key, value) FROM jsonb_each(arguments) WHERE value #>> '{}' ~ '\S');
     parallelism int := coalesce(given ->> 'parallelism', '4');
     source text := streams_catalog.streams_name(given ->> 'source_database');
+    is_downstream boolean := streams_catalog.leads_elsewhere(source);
 BEGIN
     PERFORM streams_catalog.note_ignored(given ? parameter, parameter, reason) FROM (VALUES
         ('{source_directory_object, destination_directory_object, dump_file_name}', 'the copy goes over the link'),
@@ -24,7 +25,16 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('invalid parallelism %s', parallelism), HINT = 'Use a number from 1 to 64.';
     END IF;
-    PERFORM streams_catalog.check_local_source(source)
+    IF is_downstream THEN
+        PERFORM streams_catalog.refuse_for_downstream(
+                    given -> 'bi_directional' = 'true', 'bi_directional', 'Its source cannot apply changes.'),
+                streams_catalog.refuse_for_downstream(
+                    given ->> 'instantiation' ~* 'resetlogs', 'instantiation resetlogs', 'Let it copy the tables.');
+        given := jsonb_build_object('destination_database', format('"%s"', streams_catalog.global_name())) || given
+            || jsonb_build_object('downstream_link', source,
+                                  'primary_link', streams_catalog.link_to_primary(source, streams_catalog.caller()));
+    END IF;
+    PERFORM streams_catalog.check_source(source)
     WHERE NOT EXISTS (SELECT FROM streams_catalog.link WHERE link_name = source);
     PERFORM streams_catalog.local_name(given ->> parameter, parameter)
     FROM unnest('{apply_queue_name, apply_queue_table}'::text[]) AS parameter WHERE given ? parameter;
@@ -96,9 +106,10 @@ DECLARE
           AND streams_catalog.any_covers(scopes, (schema_name, object_name)));
     wanted streams_catalog.scope[] := failed || ARRAY(
         SELECT s FROM unnest(scopes) AS s WHERE NOT streams_catalog.any_covers(maintained, s));
-    tables oid[] := ARRAY(
-        SELECT copied FROM streams_catalog.copied_tables(wanted) AS copied, streams_catalog.scope_of(copied) AS s
-        WHERE s = ANY (failed) OR copied NOT IN (SELECT streams_catalog.tables_in(maintained)));
+    source streams_catalog.source := streams_catalog.source_in(options);
+    tables streams_catalog.listed_table[] := ARRAY(
+        SELECT t FROM streams_catalog.source_tables(source, wanted, maintained) AS t
+        WHERE (schema_name, object_name)::streams_catalog.scope = ANY (failed) OR NOT is_left_out);
     answer jsonb;
     fork pg_lsn;
 BEGIN
@@ -113,9 +124,9 @@ BEGIN
     END IF;
 
     answer := streams_catalog.check_both_ends(wanted, tables, plan.capture, options);
-    PERFORM streams_catalog.warn_of_what_stays(wanted || maintained, tables);
+    PERFORM streams_catalog.warn_of_what_stays(source, wanted || maintained, streams_catalog.relations_of(tables));
     PERFORM streams_catalog.warn_of_access(answer, options);
-    PERFORM streams_catalog.warn_of_code_settings(tables, options ->> 'link_name',
+    PERFORM streams_catalog.warn_of_code_settings(source, streams_catalog.relations_of(tables), options ->> 'link_name',
                                                   (answer -> 'takes_settings')::boolean);
     PERFORM streams_catalog.warn_of_subscribers(answer ->> 'publications', 'at ' || (options ->> 'link_name'))
     WHERE target.propagation_id IS NULL;
@@ -126,7 +137,9 @@ BEGIN
             options || jsonb_build_object('capture_queue_name', streams_catalog.generate_name('CAPQ$_')));
     END IF;
     -- capture_adm.build must run before this transaction writes, and generate_name may write.
-    IF options ->> 'mode' = 'NONE' AND (options -> 'perform_actions')::boolean AND NOT options ? 'is_way_back' THEN
+    IF options ->> 'mode' = 'NONE' AND source.server <> 0 THEN
+        PERFORM streams_catalog.warn_of_late_start('the tables are published');
+    ELSIF options ->> 'mode' = 'NONE' AND (options -> 'perform_actions')::boolean AND NOT options ? 'is_way_back' THEN
         fork := CASE WHEN (plan.capture).name IS NULL THEN streams_catalog.build_at_once() END;
         PERFORM streams_catalog.warn_of_late_start(format('capture %s has its slot', plan.capture_name))
         FROM streams_catalog.capture WHERE process_id = (plan.capture).process_id AND first_scn IS NULL;
@@ -134,7 +147,7 @@ BEGIN
     plan.capture_name := coalesce(plan.capture_name, streams_catalog.generate_name('CAPTURE$_'));
     plan.propagation_name := coalesce(plan.propagation_name, streams_catalog.generate_name('PROPAGATION$_'));
     plan.apply_queue_name := coalesce(plan.apply_queue_name, answer ->> 'apply_queue_name',
-                                      streams_catalog.name_stem(streams_catalog.global_name()) || '$APPQ');
+                                      streams_catalog.name_stem(source.name) || '$APPQ');
     options := options || jsonb_build_object('apply_queue_name', plan.apply_queue_name);
     IF NOT (options -> 'perform_actions')::boolean THEN
         RETURN streams_catalog.set_up_script(plan, scopes, options);
@@ -230,8 +243,8 @@ $do$;
 -- The streams that maintain_* looks after to a link or a global name; NULL means all.
 CREATE FUNCTION streams_catalog.destinations_named(wanted text) RETURNS SETOF streams_catalog.destination
 STABLE LANGUAGE sql AS $$
-    SELECT d.* FROM streams_catalog.destination d JOIN streams_catalog.propagation ON process_id = propagation_id
-    WHERE wanted IS NULL OR wanted IN (d.link_name, destination_database) ORDER BY propagation_id
+    SELECT d.* FROM streams_catalog.destination d JOIN streams_catalog.senders_to(wanted) ON process_id = propagation_id
+    ORDER BY propagation_id
 $$;
 
 CREATE FUNCTION streams_catalog.own_destinations(argument text) RETURNS SETOF streams_catalog.destination
@@ -246,7 +259,7 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_object USING
             MESSAGE = format('no stream to %s has been set up with streams_adm.maintain_*', wanted),
-            HINT = 'Call this at the source, with a name from dba_streams_instantiation.destination_database.';
+            HINT = 'Call this where the capture is, with a name from dba_streams_instantiation.destination_database.';
     END IF;
 END
 $$;
@@ -255,7 +268,10 @@ CREATE FUNCTION streams_adm.resync_table(table_name text, destination_database t
 LANGUAGE streams_admin AS $$
 DECLARE
     scope streams_catalog.scope := streams_catalog.table_scope(table_name, 'table_name');
-    relation regclass := to_regclass(streams_catalog.scope_name(scope));
+    relation text := streams_catalog.scope_name(scope);
+    source streams_catalog.source;
+    missing text;
+    tables streams_catalog.listed_table[];
     target streams_catalog.destination;
     earlier streams_catalog.operation;
     options jsonb;
@@ -266,10 +282,17 @@ BEGIN
         ORDER BY operation_id DESC LIMIT 1;
         EXIT WHEN FOUND;
     END LOOP;
-    IF relation IS NULL THEN
-        RAISE undefined_table USING MESSAGE = streams_catalog.missing_object(scope) || ' does not exist';
-    ELSIF earlier.mode IS NULL OR relation NOT IN (
-        SELECT streams_catalog.copied_tables(streams_catalog.maintained_scopes(target.propagation_id))) THEN
+    source := streams_catalog.source_of(target.capture_id);
+    missing := streams_catalog.ask_source(
+        source, 'SELECT streams_catalog.missing_object(($1, $2))', scope.schema_name, scope.object_name);
+    tables := ARRAY(SELECT t FROM streams_catalog.source_tables(source, ARRAY[scope]) AS t
+                    WHERE streams_catalog.ask_source(
+                        source, 'SELECT $1::oid IN (SELECT streams_catalog.copied_tables(streams_catalog.scopes_from($2::jsonb)))',
+                        t.relation::text, to_jsonb(
+                            streams_catalog.maintained_scopes(target.propagation_id))::text)::boolean);
+    IF missing IS NOT NULL THEN
+        RAISE undefined_table USING MESSAGE = missing || ' does not exist';
+    ELSIF earlier.mode IS NULL OR tables = '{}' THEN
         RAISE undefined_object USING
             MESSAGE = format('%s is not a table that is maintained at %s', relation, target.link_name),
             HINT = 'Add it with streams_adm.maintain_tables. In place of a partition, name its partitioned table.';
@@ -283,8 +306,8 @@ BEGIN
     options := earlier.options - '{is_way_back, is_repair, left_out, set_up}'::text[] || jsonb_build_object(
         'mode', 'RESYNC', 'bi_directional', false, 'apply_name', target.apply_name,
         'capture_id', target.capture_id, 'propagation_id', target.propagation_id);
-    PERFORM streams_catalog.check_both_ends(ARRAY[scope], ARRAY[relation::oid], NULL, options);
-    PERFORM streams_catalog.add_operation(target, ARRAY[scope], ARRAY[relation::oid], options, NULL);
+    PERFORM streams_catalog.check_both_ends(ARRAY[scope], tables, NULL, options);
+    PERFORM streams_catalog.add_operation(target, ARRAY[scope], tables, options, NULL);
     PERFORM streams_catalog.resume_operations(target.propagation_id);
 END
 $$;

@@ -22,13 +22,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.source_findings(
-    scopes streams_catalog.scope[], tables oid[], reader regrole, options jsonb)
+-- `reader` is the capture's user, or NULL at a bare source.
+CREATE FUNCTION streams_catalog.scope_findings(scopes streams_catalog.scope[], tables oid[], reader regrole)
 RETURNS SETOF text LANGUAGE plpgsql AS $$
-DECLARE
-    logs_all boolean := (options -> 'bi_directional')::boolean OR options ? 'is_way_back';
 BEGIN
-    RETURN QUERY SELECT unnest(streams_catalog.refusal_of('SELECT streams_catalog.check_capture_settings()'));
     RETURN QUERY
     SELECT coalesce(streams_catalog.missing_object(scope) || ' does not exist',
                     format('schema %I is never captured', schema_name))
@@ -42,6 +39,15 @@ BEGIN
     SELECT unnest(streams_catalog.refusal_of('SELECT streams_catalog.check_may_read(%L, %L)',
                                              role::text, streams_catalog.scope_of(copied)::text))
     FROM unnest(tables) AS copied, (SELECT reader UNION SELECT streams_catalog.caller()) AS readers (role);
+END
+$$;
+
+CREATE FUNCTION streams_catalog.local_capture_findings(tables oid[], options jsonb) RETURNS SETOF text
+LANGUAGE plpgsql AS $$
+DECLARE
+    logs_all boolean := (options -> 'bi_directional')::boolean OR options ? 'is_way_back';
+BEGIN
+    RETURN QUERY SELECT unnest(streams_catalog.refusal_of('SELECT streams_catalog.check_capture_settings()'));
     RETURN QUERY
     SELECT format('table %s needs REPLICA IDENTITY FULL, which only role %s can set', t.oid::regclass,
         relowner::regrole)
@@ -60,6 +66,25 @@ BEGIN
       AND (pid IS NULL OR backend_type = 'client backend' AND backend_xid IS NOT NULL);
 END
 $$;
+
+-- What the checks need of the source. `request` has the "scopes", the "tables", the "reader" and the "options".
+CREATE FUNCTION streams_catalog.survey_source(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    scopes streams_catalog.scope[] := streams_catalog.scopes_from(request -> 'scopes');
+    tables oid[] := ARRAY(SELECT jsonb_array_elements_text(request -> 'tables'));
+BEGIN
+    RETURN jsonb_build_object(
+        'findings', ARRAY(SELECT streams_catalog.scope_findings(scopes, tables, (request ->> 'reader')::oid)),
+        'major', current_setting('server_version_num')::int / 10000,
+        'containers', ARRAY(SELECT streams_catalog.container_access(scopes)
+                            WHERE request #>> '{options,mode}' NOT IN ('NONE', 'RESETLOGS', 'RESYNC')),
+        'tables', ARRAY(SELECT streams_catalog.describe_table(copied, request -> 'options' ? 'downstream_link')
+                        FROM unnest(tables) AS copied));
+END
+$$;
+
+CREATE FUNCTION streams_catalog.relations_of(tables streams_catalog.listed_table[]) RETURNS oid[] IMMUTABLE LANGUAGE sql
+RETURN ARRAY(SELECT relation FROM unnest(tables));
 
 -- The slot of a capture or a build that has all that committed after an SCN; NULL if there is none.
 CREATE FUNCTION streams_catalog.slot_reaching_back(scn pg_lsn) RETURNS text STABLE LANGUAGE sql AS $$
@@ -84,21 +109,33 @@ $$;
 
 -- Raises with every finding in one message. Returns the destination's answer.
 CREATE FUNCTION streams_catalog.check_both_ends(
-    scopes streams_catalog.scope[], tables oid[], capture streams_catalog.process, options jsonb)
+    scopes streams_catalog.scope[], listed streams_catalog.listed_table[], capture streams_catalog.process,
+    options jsonb)
 RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     link text := options ->> 'link_name';
-    server oid := streams_catalog.find_link(link);
-    findings text[] := ARRAY(SELECT DISTINCT 'here, ' || streams_catalog.source_findings(
-        scopes, tables, coalesce(capture.run_as, streams_catalog.caller()), options) ORDER BY 1);
+    server oid := streams_catalog.find_destination(link);
+    source streams_catalog.source := streams_catalog.source_in(options);
+    tables oid[] := streams_catalog.relations_of(listed);
+    survey jsonb := streams_catalog.ask_source(
+        source, 'SELECT streams_catalog.survey_source($1::jsonb)', jsonb_build_object(
+            'scopes', scopes, 'tables', tables, 'options', options,
+            'reader', CASE source.server WHEN 0 THEN capture.run_as::oid END)::text);
+    findings text[] := ARRAY(
+        SELECT DISTINCT CASE source.server WHEN 0 THEN 'here, ' ELSE format('at %s, ', source.name) END || finding
+        FROM (SELECT jsonb_array_elements_text(survey -> 'findings')
+              UNION SELECT streams_catalog.local_capture_findings(tables, options) WHERE source.server = 0
+              UNION SELECT streams_catalog.capture_findings(source, jsonb_build_object(
+                  'chosen', scopes, 'has_ddl', options -> 'include_ddl')) WHERE source.server <> 0) AS found (finding)
+        ORDER BY 1);
     request jsonb := options || jsonb_build_object(
-        'source_database', streams_catalog.global_name(),
-        'system_id', (SELECT system_identifier FROM pg_control_system()),
+        'source_database', source.name, 'system_id', (SELECT system_identifier FROM pg_control_system()),
         'timeline', ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint,
-        'containers', ARRAY(SELECT streams_catalog.container_access(scopes)
-                            WHERE options ->> 'mode' NOT IN ('NONE', 'RESETLOGS', 'RESYNC')),
-        'tables', ARRAY(SELECT streams_catalog.describe_table(copied, options) FROM unnest(tables) AS copied));
+        'containers', survey -> 'containers',
+        'tables', ARRAY(SELECT streams_catalog.ruled_description(described, options)
+                        FROM jsonb_array_elements(survey -> 'tables') AS described));
     answer jsonb;
+    needs_dump boolean;
 BEGIN
     BEGIN
         answer := streams_catalog.query_link(
@@ -120,9 +157,14 @@ BEGIN
             END IF;
             findings := findings || SQLERRM;
     END;
-    IF options ->> 'mode' NOT IN ('NONE', 'RESETLOGS')
-       AND ((answer -> 'needs_definitions')::boolean OR (scopes[1]).object_name IS NULL AND NOT options ? 'is_repair')
-       AND NOT streams_catalog.may_dump_at_destination(options) THEN
+    needs_dump := options ->> 'mode' NOT IN ('NONE', 'RESETLOGS')
+        AND ((answer -> 'needs_definitions')::boolean OR (scopes[1]).object_name IS NULL AND NOT options ? 'is_repair');
+    IF source.server <> 0 THEN
+        findings := findings || ARRAY(
+            SELECT format('here, pg_dump is too old to read the definitions of PostgreSQL %s. Create them at the '
+                          'destination first, and use maintain_tables', survey -> 'major')
+            WHERE needs_dump AND (survey -> 'major')::int > current_setting('server_version_num')::int / 10000);
+    ELSIF needs_dump AND NOT streams_catalog.may_dump_at_destination(options) THEN
         findings := findings || ARRAY(SELECT 'here, ' || unnest(streams_catalog.refusal_of(
             'SELECT streams_catalog.check_own_login(%L, %L)',
             streams_catalog.caller()::text, streams_catalog.own_link(options)::text)));
@@ -146,7 +188,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.warn_of_what_stays(scopes streams_catalog.scope[], tables oid[]) RETURNS void
+CREATE FUNCTION streams_catalog.what_stays(scopes streams_catalog.scope[], tables oid[]) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     is_global boolean := streams_catalog.global_scope() = ANY (scopes);
@@ -155,11 +197,14 @@ DECLARE
                || ', until streams_adm.sync_large_objects is called'
         WHERE EXISTS (SELECT FROM pg_largeobject_metadata)
         UNION ALL
-        (SELECT pg_describe_object(class, object, 0) FROM (
-             SELECT tableoid, oid FROM pg_foreign_server WHERE oid NOT IN (SELECT server_id FROM streams_catalog.link)
-             UNION ALL SELECT tableoid, oid FROM pg_publication
-             UNION ALL SELECT tableoid, oid FROM pg_subscription WHERE subdbid = streams_catalog.own_database()
-         ) AS site_object (class, object) WHERE is_global ORDER BY 1)
+        (SELECT * FROM (
+             SELECT 'server ' || srvname FROM pg_foreign_server
+             WHERE oid NOT IN (SELECT server_id FROM streams_catalog.link)
+             UNION ALL SELECT 'publication ' || pubname FROM pg_publication
+                 WHERE NOT streams_catalog.is_helpers_name(pubname)
+             UNION ALL SELECT 'subscription ' || subname FROM pg_subscription
+                 WHERE subdbid = streams_catalog.own_database()
+         ) AS site_object WHERE is_global ORDER BY 1)
         UNION ALL
         (SELECT format('%s, unless the destination has its foreign server', pg_describe_object(class, object, 0))
          FROM streams_catalog.foreign_object JOIN streams_catalog.owned_object USING (class, object)
@@ -176,6 +221,18 @@ DECLARE
          WHERE contype = 'f' AND conrelid IN (SELECT unnest(tables)) AND conparentid = 0
            AND confrelid NOT IN (SELECT streams_catalog.tables_in(scopes))
          ORDER BY 1)), '; ');
+BEGIN
+    RETURN staying;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.warn_of_what_stays(source streams_catalog.source,
+                                                   scopes streams_catalog.scope[], tables oid[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    staying text := streams_catalog.ask_source(
+        source, 'SELECT streams_catalog.what_stays(streams_catalog.scopes_from($1::jsonb), $2::oid[])',
+        to_jsonb(scopes)::text, tables::text);
 BEGIN
     IF staying <> '' THEN
         RAISE WARNING 'these will not reach the destination: %', staying;
@@ -200,13 +257,14 @@ END
 $$;
 
 -- The capture's new rules are not in force before the commit, so only the propagation's are asked.
-CREATE FUNCTION streams_catalog.warn_of_discarded(tables oid[], options jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.warn_of_discarded(tables streams_catalog.listed_table[], options jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
     discarded text := (
-        SELECT string_agg(copied::regclass::text, ', ') FROM unnest(tables) AS copied
+        SELECT string_agg(streams_catalog.scope_name((schema_name, object_name)), ', ') FROM unnest(tables)
         WHERE (streams_catalog.source_ruling(
             options - 'capture_id', streams_catalog.arriving_name(
-                options - 'propagation_id', streams_catalog.scope_of(copied)))).is_discarded);
+                options - 'propagation_id', (schema_name, object_name)))).is_discarded);
 BEGIN
     IF discarded IS NOT NULL THEN
         RAISE WARNING 'the propagation''s rules let no row of these tables through: %', discarded

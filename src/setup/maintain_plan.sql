@@ -16,17 +16,12 @@ RETURNS streams_catalog.scope[] STABLE LANGUAGE sql AS $$
                  WHERE propagation_id = propagation AND (operation_id < before_operation) IS NOT FALSE)
 $$;
 
-CREATE FUNCTION streams_catalog.any_covers(scopes streams_catalog.scope[], covered streams_catalog.scope)
-RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
-    SELECT EXISTS (SELECT FROM unnest(scopes) AS s
-                   WHERE streams_catalog.covers(s, covered.schema_name, covered.object_name))
-$$;
-
 -- Chooses the queues, the capture and the propagation. An omitted name comes from the objects that the caller named,
 -- else from an earlier set-up over the link, else from the defaults.
 CREATE FUNCTION streams_catalog.plan_stream(options jsonb) RETURNS streams_catalog.stream_plan LANGUAGE plpgsql AS $$
 DECLARE
-    stem text := streams_catalog.name_stem(streams_catalog.global_name());
+    source text := streams_catalog.source_name(options);
+    stem text := streams_catalog.name_stem(source);
     link text := options ->> 'link_name';
     plan streams_catalog.stream_plan;
     queue streams_catalog.queue;
@@ -36,9 +31,10 @@ BEGIN
     plan.propagation := streams_catalog.process_named('PROPAGATION', coalesce(options ->> 'propagation_name', (
         SELECT min(name) FROM streams_catalog.destination d JOIN streams_catalog.process ON process_id = propagation_id
         WHERE link_name = link AND d.owner = streams_catalog.caller()
+          AND source = (SELECT source_database FROM streams_catalog.capture c WHERE c.process_id = capture_id)
           AND (capture_id = (plan.capture).process_id OR NOT options ?| '{capture_name, capture_queue_name}'))));
     SELECT * INTO far FROM streams_catalog.propagation WHERE process_id = (plan.propagation).process_id;
-    IF FOUND AND far.link_name IS DISTINCT FROM link THEN
+    IF FOUND AND coalesce(far.link_name, streams_catalog.global_name()) <> link THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('propagation %s does not use database link %s', (plan.propagation).name, link),
             HINT = 'Pass the link that dba_propagation shows for it, or another propagation_name.';
@@ -58,6 +54,8 @@ BEGIN
     plan.capture := streams_catalog.process_named('CAPTURE', plan.capture_name);
     plan.propagation_name := coalesce(options ->> 'propagation_name', (plan.propagation).name);
     PERFORM streams_catalog.check_manages(plan.capture), streams_catalog.check_manages(plan.propagation);
+    PERFORM streams_catalog.check_source(format('"%s"', source), (plan.capture).name)
+    WHERE (plan.capture).name IS NOT NULL;
     IF queue.queue_id IS DISTINCT FROM coalesce((plan.capture).queue_id, queue.queue_id)
        OR queue.queue_id IS DISTINCT FROM coalesce((plan.propagation).queue_id, queue.queue_id) THEN
         RAISE invalid_parameter_value USING
@@ -81,12 +79,22 @@ CREATE FUNCTION streams_catalog.source_script(
 RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
     include_ddl boolean := options -> 'include_ddl';
+    source text := format('"%s"', streams_catalog.source_name(options));
+    is_inward boolean := options ->> 'link_name' = streams_catalog.global_name();
 BEGIN
     IF (streams_catalog.existing_queue(plan.queue_name, 'capture_queue_name')).name IS NULL
        OR options ? 'capture_queue_user' THEN
         RETURN NEXT format('SELECT streams_adm.set_up_queue(%L, NULL, %L, %L);',
                            options ->> 'capture_queue_table', plan.queue_name, options ->> 'capture_queue_user');
     END IF;
+    RETURN QUERY
+    SELECT format('SELECT streams_adm.set_up_queue(%L, NULL, %L);', options ->> 'apply_queue_table',
+                  plan.apply_queue_name)
+    WHERE is_inward AND (streams_catalog.existing_queue(plan.apply_queue_name, 'apply_queue_name')).name IS NULL
+    UNION ALL
+    SELECT format('SELECT capture_adm.create_capture(%L, %L, source_database => %L, use_database_link => true);',
+                  plan.queue_name, plan.capture_name, source)
+    WHERE options ? 'downstream_link' AND (plan.capture).name IS NULL;
     RETURN QUERY
     SELECT format('SELECT capture_adm.prepare_%s_instantiation(%s);', streams_catalog.scope_level(scope),
                   concat_ws(', ', quote_literal(streams_catalog.scope_name(scope)), quote_literal('ALL')))
@@ -99,7 +107,9 @@ BEGIN
         RETURN QUERY SELECT streams_catalog.rule_statements(
             plan.propagation, scopes, include_ddl, 'propagation_rules',
             format('%L, %L, %L, source_database => %L', plan.propagation_name, plan.queue_name,
-                   format('%s@"%s"', plan.apply_queue_name, options ->> 'link_name'), streams_catalog.global_name()));
+                   concat(plan.apply_queue_name, CASE WHEN NOT is_inward
+                          THEN format('@"%s"', options ->> 'link_name') END),
+                   streams_catalog.source_name(options)));
     END IF;
 END
 $$;
@@ -138,7 +148,7 @@ CREATE FUNCTION streams_catalog.build_stream(
     plan streams_catalog.stream_plan, scopes streams_catalog.scope[], options jsonb, fork pg_lsn)
 RETURNS streams_catalog.destination LANGUAGE plpgsql AS $$
 DECLARE
-    is_new_queue boolean := (streams_catalog.existing_queue(plan.queue_name, 'capture_queue_name')).name IS NULL;
+    known_queues int[] := ARRAY(SELECT queue_id FROM streams_catalog.queue);
     is_new_capture boolean := (plan.capture).name IS NULL;
     known int[] := ARRAY(SELECT process_id FROM streams_catalog.process);
     statement text;
@@ -151,7 +161,10 @@ BEGIN
     END LOOP;
     capture := streams_catalog.own_process('CAPTURE', plan.capture_name);
     propagation := streams_catalog.own_process('PROPAGATION', plan.propagation_name);
-    INSERT INTO streams_catalog.made_queue SELECT capture.queue_id WHERE is_new_queue ON CONFLICT DO NOTHING;
+    INSERT INTO streams_catalog.made_queue
+    SELECT id FROM streams_catalog.propagation p, unnest(ARRAY[capture.queue_id, p.local_queue_id]) AS id
+    WHERE p.process_id = propagation.process_id AND id <> ALL (known_queues) AND id IS NOT NULL ON CONFLICT DO NOTHING;
+    PERFORM streams_catalog.pin_global_name();
     INSERT INTO streams_catalog.made_process SELECT id FROM unnest(ARRAY[capture.process_id, propagation.process_id]) id
     WHERE id <> ALL (known);
     IF is_new_capture AND fork IS NOT NULL THEN
@@ -197,12 +210,12 @@ CREATE TRIGGER dismiss_worker AFTER DELETE ON streams_catalog.destination
     FOR EACH ROW EXECUTE FUNCTION streams_catalog.dismiss_worker();
 
 CREATE FUNCTION streams_catalog.note_table(
-    operation streams_catalog.operation, scope streams_catalog.scope, relation oid, pages bigint)
+    operation streams_catalog.operation, listed streams_catalog.listed_table)
 RETURNS int LANGUAGE sql AS $$
     INSERT INTO streams_catalog.table_copy AS c
         (propagation_id, operation_id, relation, members, schema_name, object_name, pages)
-    VALUES (operation.propagation_id, operation.operation_id, relation,
-            ARRAY(SELECT oid FROM streams_catalog.table_tree(relation)), scope.schema_name, scope.object_name, pages)
+    VALUES (operation.propagation_id, operation.operation_id, listed.relation, listed.members::regclass[],
+            listed.schema_name, listed.object_name, listed.pages)
     ON CONFLICT (propagation_id, schema_name, object_name) DO UPDATE
     SET (operation_id, relation, pages) = (excluded.operation_id, excluded.relation, excluded.pages),
         members = ARRAY(SELECT unnest(excluded.members)
@@ -214,16 +227,15 @@ $$;
 
 -- The propagation waits until the worker has told the destination what to do with the new changes.
 CREATE FUNCTION streams_catalog.add_operation(
-    target streams_catalog.destination, scopes streams_catalog.scope[], tables oid[], options jsonb, scn pg_lsn)
+    target streams_catalog.destination, scopes streams_catalog.scope[], tables streams_catalog.listed_table[],
+    options jsonb, scn pg_lsn)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     added streams_catalog.operation;
 BEGIN
     INSERT INTO streams_catalog.operation (propagation_id, scopes, mode, options, scn)
     VALUES (target.propagation_id, scopes, options ->> 'mode', options, scn) RETURNING * INTO added;
-    PERFORM streams_catalog.note_table(
-        added, streams_catalog.scope_of(copied), copied, streams_catalog.estimated_pages(copied))
-    FROM unnest(tables) AS copied;
+    PERFORM streams_catalog.note_table(added, listed) FROM unnest(tables) AS listed;
     PERFORM streams_catalog.set_status(p, 'DISABLED') FROM streams_catalog.process p
     WHERE process_id = target.propagation_id AND status = 'ENABLED';
     IF FOUND THEN
@@ -242,4 +254,5 @@ BEGIN
 END
 $$;
 CREATE CONSTRAINT TRIGGER date_operation AFTER INSERT ON streams_catalog.operation
-    INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.mode = 'NONE') EXECUTE FUNCTION streams_catalog.date_operation();
+    INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.mode = 'NONE' AND NOT NEW.options ? 'downstream_link')
+    EXECUTE FUNCTION streams_catalog.date_operation();

@@ -12,9 +12,13 @@ CREATE FUNCTION streams_catalog.transaction_before(bound xid) RETURNS text LANGU
 $$;
 
 -- What a destination's copy cannot begin without: a capture's start point, and rules that are in force.
-CREATE FUNCTION streams_catalog.start_blocker(for_rules boolean) RETURNS text LANGUAGE plpgsql AS $$
+-- For a downstream capture, they must have been so after `since`.
+CREATE FUNCTION streams_catalog.start_blocker(capture_id int, for_rules boolean, since timestamptz) RETURNS text
+LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN streams_catalog.scn_blocker(for_rules);
+    RETURN CASE WHEN streams_catalog.is_downstream(capture_id)
+        THEN streams_catalog.downstream_blocker(capture_id, since)
+                ELSE streams_catalog.scn_blocker(for_rules) END;
 EXCEPTION WHEN object_not_in_prerequisite_state THEN
     RETURN 'a fix, since ' || SQLERRM;
 END
@@ -31,10 +35,12 @@ $$;
 -- NULL while a repair, or an operation that copies nothing, does not know where its stream starts.
 CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT streams_catalog.operation_request(wanted) || jsonb_build_object(
-        'scn', CASE mode WHEN 'RESETLOGS' THEN o.scn WHEN 'NONE' THEN greatest(o.scn, first.start_scn) END,
-        'large_objects', ARRAY(SELECT oid FROM pg_largeobject_metadata
-                               WHERE mode IN ('RESETLOGS', 'NONE')
-                                 AND streams_catalog.global_scope() = ANY (scopes))::text,
+        'scn', CASE mode WHEN 'RESETLOGS' THEN o.scn
+            WHEN 'NONE' THEN greatest(o.scn, first.start_scn, CASE WHEN options ? 'downstream_link'
+            THEN streams_catalog.present_scn(streams_catalog.source_in(options)) END) END,
+        'large_objects', CASE WHEN mode IN ('RESETLOGS', 'NONE') AND streams_catalog.global_scope() = ANY (scopes)
+                              THEN streams_catalog.large_objects_of(streams_catalog.source_in(options))
+                                  ELSE '{}' END::text,
         'start_scn', first.start_scn,
         'set_up', ARRAY(SELECT streams_catalog.arriving_name(options, s)
                         FROM unnest(streams_catalog.scopes_from(options -> 'set_up')) AS s),
@@ -48,6 +54,8 @@ CREATE FUNCTION streams_catalog.preparation_request(wanted int) RETURNS jsonb ST
                   FROM streams_catalog.subscription JOIN streams_catalog.lane USING (lane_id)
                   WHERE process_id = propagation_id AND lane.capture_id IS NOT NULL) AS first
     WHERE operation_id = wanted AND (mode <> 'NONE' AND NOT options ? 'is_repair' OR first.start_scn IS NOT NULL)
+      AND (mode <> 'NONE' OR NOT options ? 'downstream_link'
+           OR streams_catalog.start_blocker(capture_id, true, '-infinity') IS NULL)
 $$;
 
 -- The caller has locked the destination's row.
@@ -67,8 +75,13 @@ $$;
 CREATE FUNCTION streams_catalog.present_scopes(wanted int) RETURNS streams_catalog.scope[] STABLE LANGUAGE sql AS $$
     SELECT scopes || ARRAY(
         SELECT streams_catalog.scope_of(relation) FROM streams_catalog.table_copy
+        WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING') AND NOT options ? 'downstream_link'
+          AND relation IN (SELECT table_id FROM streams_catalog.former_name JOIN pg_class ON oid = table_id)
+        UNION
+        SELECT scope FROM streams_catalog.table_copy JOIN streams_catalog.renamed_source_table
+            ON former_scope = (schema_name, object_name)::streams_catalog.scope
         WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING')
-          AND relation IN (SELECT table_id FROM streams_catalog.former_name JOIN pg_class ON oid = table_id))
+          AND process_id = (options -> 'capture_id')::int)
     FROM streams_catalog.operation WHERE operation_id = wanted
 $$;
 
@@ -76,23 +89,22 @@ $$;
 -- also adds the tables that have entered the scopes. `relation` is NULL if no table has the name now. What has changed
 -- comes before the rest, and must be surveyed together: a table that is made anew takes its old partitions with it.
 CREATE FUNCTION streams_catalog.tables_to_copy(
-    wanted int, OUT schema_name text, OUT object_name text, OUT relation oid, OUT has_changed boolean)
+    wanted int, snapshot text,
+    OUT schema_name text, OUT object_name text, OUT relation oid, OUT has_changed boolean, OUT members oid[])
 RETURNS SETOF record STABLE LANGUAGE sql AS $$
     WITH open AS (
         SELECT * FROM streams_catalog.table_copy WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING')
     ), present AS (
-        SELECT s.*, copied AS relation, o.scn IS NULL AND copied NOT IN (
-            SELECT streams_catalog.tables_in(coalesce(
-                CASE WHEN options ? 'is_repair' THEN streams_catalog.scopes_from(options -> 'left_out') END,
-                streams_catalog.maintained_scopes(propagation_id, wanted)))) AS is_new
-        FROM streams_catalog.operation o,
-             streams_catalog.copied_tables(streams_catalog.present_scopes(wanted)) AS copied,
-             streams_catalog.scope_of(copied) AS s
+        SELECT t.schema_name, t.object_name, t.relation, t.members, o.scn IS NULL AND NOT is_left_out AS is_new
+        FROM streams_catalog.operation o, streams_catalog.source_tables(
+                 streams_catalog.source_in(options, snapshot), streams_catalog.present_scopes(wanted), coalesce(
+                     CASE WHEN options ? 'is_repair' THEN streams_catalog.scopes_from(options -> 'left_out') END,
+                     streams_catalog.maintained_scopes(propagation_id, wanted))) AS t
         WHERE operation_id = wanted)
-    SELECT schema_name, object_name, present.relation, has_lost OR copy_id IS NULL
+    SELECT schema_name, object_name, present.relation, has_lost OR copy_id IS NULL, coalesce(present.members, '{}')
     FROM open FULL JOIN present USING (schema_name, object_name),
-         LATERAL (SELECT copy_id IS NOT NULL AND NOT members <@ ARRAY(
-             SELECT oid::regclass FROM streams_catalog.table_tree(present.relation))) AS loss (has_lost)
+         LATERAL (SELECT copy_id IS NOT NULL
+                    AND NOT open.members::oid[] <@ coalesce(present.members, '{}')) AS loss (has_lost)
     WHERE copy_id IS NOT NULL OR present.relation IN (SELECT unnest(members) FROM open) OR is_new AND NOT EXISTS (
         SELECT FROM streams_catalog.table_copy c JOIN streams_catalog.operation o USING (propagation_id)
         WHERE o.operation_id = wanted AND (c.schema_name, c.object_name) = (present.schema_name, present.object_name))
@@ -101,23 +113,40 @@ $$;
 
 -- The TRUNCATEs of a table and its partitions, as the rules of a capture and a propagation leave them. NULL if there is
 -- no such table.
-CREATE FUNCTION streams_catalog.replaced_rows(capture_id int, propagation_id int, source text, relation oid, scn pg_lsn)
-    RETURNS bytea STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+-- `facts` is NULL for a table of this database, and else has those of the table's tree: see facts_of.
+CREATE FUNCTION streams_catalog.replaced_rows(
+    capture_id int, propagation_id int, source text, relation oid, scn pg_lsn, facts text)
+    RETURNS bytea STABLE LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION streams_catalog.load_request(wanted int, scope streams_catalog.scope, relation oid, scn pg_lsn)
-RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (
-        SELECT to_jsonb(streams_catalog.arriving_name(options, scope)) || jsonb_build_object(
-            'apply_name', apply_name, 'is_replacement', options ? 'is_repair', 'scn', $4,
-            'definition', streams_catalog.definition_digest(relation),
-            'is_logged', (SELECT bool_and(relpersistence = 'p') FROM streams_catalog.table_tree(relation)),
-            'replaced_rows', CASE WHEN mode = 'RESYNC' AND streams_catalog.configuration_filter(relation) IS NULL
-                                  THEN streams_catalog.replaced_rows(
-                capture_id, propagation_id, streams_catalog.global_name(), relation, $4) END)
-        FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id)
-        WHERE operation_id = wanted);
-END
+-- What the destination is told of each table when its load begins.
+CREATE FUNCTION streams_catalog.load_facts(relations oid[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT jsonb_agg(jsonb_build_object(
+        'definition', streams_catalog.definition_digest(relation),
+        'is_logged', (SELECT bool_and(relpersistence = 'p') FROM streams_catalog.table_tree(relation)),
+        'is_configuration', streams_catalog.configuration_filter(relation) IS NOT NULL) ORDER BY place)
+    FROM unnest(relations) WITH ORDINALITY AS listed (relation, place)
+$$;
+
+-- The argument of receiver_begin_loads. A schema or the database has no relation.
+CREATE FUNCTION streams_catalog.load_requests(
+    wanted int, snapshot text, schema_names text[], object_names text[], relations oid[], scn pg_lsn)
+RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT jsonb_agg(facts || to_jsonb(streams_catalog.arriving_name(options, (schema_name, object_name)))
+        || jsonb_build_object(
+            'apply_name', apply_name, 'is_replacement', options ? 'is_repair', 'scn', load_requests.scn,
+            'replaced_rows', CASE WHEN mode = 'RESYNC' AND facts -> 'is_configuration' = 'false' AND relation <> 0
+                THEN streams_catalog.replaced_rows(
+                    capture_id, propagation_id, source.name, relation, load_requests.scn, tree ->> 'facts') END)
+                        ORDER BY place)
+    FROM streams_catalog.operation JOIN streams_catalog.destination USING (propagation_id),
+         streams_catalog.source_in(options, snapshot) AS source,
+         ROWS FROM (unnest(schema_names), unnest(object_names), unnest(relations), jsonb_array_elements(
+             streams_catalog.ask_source(source, 'SELECT streams_catalog.load_facts($1::oid[])',
+                                        relations::text)::jsonb),
+                    unnest(ARRAY(SELECT streams_catalog.source_trees(capture_id, snapshot, relations)
+                                 WHERE mode = 'RESYNC' AND source.server <> 0)))
+             WITH ORDINALITY AS listed (schema_name, object_name, relation, facts, tree, place)
+    WHERE operation_id = wanted
 $$;
 
 

@@ -2,6 +2,7 @@
 
 #include "setup/queries.h"
 
+#include "pg/commands.h"
 #include "pg/query.h"
 
 namespace streams::setup::queries {
@@ -21,20 +22,52 @@ constexpr std::array kStatusNames{"PENDING", "COPYING", "DONE", "ERROR"};
 
 constexpr std::array kLoadStateNames{"LOADING", "DONE", "FAILED"};
 
+// The members of the tables, each as an array.
+struct Listing {
+  explicit Listing(std::span<const TableToCopy> tables) {
+    for (const TableToCopy& table : tables) {
+      schemas.push_back(table.schema);
+      names.push_back(table.name);
+      relations.push_back(table.relation);
+    }
+  }
+
+  std::vector<std::string> schemas;
+  std::vector<std::string> names;
+  std::vector<Oid> relations;
+};
+
+std::string literal(const std::string& text) {
+  return pg::call([&] { return quote_literal_cstr(text.c_str()); });
+}
+
+std::string joining(const std::string& snapshot) {
+  return cat("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ", literal(snapshot), ";");
+}
+
+// A cast to text would run the users' functions, and is not always what the type prints. For xml, printing drops a
+// declaration.
+std::string as_sent(const format::Column& column) {
+  const std::string name = cat("t.", pg::quoted(column.name));
+  if (column.is_binary) return name;
+  if (column.type == format::TableName{"pg_catalog", "xml"}) return cat(name, "::text");
+  return cat("CASE num_nulls(", name, ") WHEN 0 THEN concat(", name, ") END");
+}
+
 }  // namespace
 
 Route route(std::int32_t worker_id) {
-  return pg::query_row<&Route::capture_id, &Route::propagation_id, &Route::source_database>(
-             R"(SELECT capture_id, propagation_id, source_database
+  return pg::query_row<&Route::capture_id, &Route::propagation_id, &Route::source_database, &Route::is_downstream>(
+             R"(SELECT capture_id, propagation_id, source_database, streams_catalog.is_downstream(capture_id)
                 FROM streams_catalog.destination JOIN streams_catalog.capture ON process_id = capture_id
                 WHERE worker_id = $1)",
              worker_id)
       .value_or(Route{});
 }
 
-Oid link_of(std::int32_t propagation_id) {
-  return pg::query_value<Oid>(
-      "SELECT streams_catalog.find_link(link_name) FROM streams_catalog.destination WHERE propagation_id = $1",
+std::optional<Oid> link_of(std::int32_t propagation_id) {
+  return pg::query_value<std::optional<Oid>>(
+      "SELECT streams_catalog.find_destination(link_name) FROM streams_catalog.destination WHERE propagation_id = $1",
       propagation_id);
 }
 
@@ -110,30 +143,36 @@ void start_following_sequences(std::int32_t operation_id) {
 }
 
 std::vector<Oid> large_objects_to_copy(std::int32_t operation_id) {
-  return pg::query_column<Oid>(R"(SELECT m.oid FROM streams_catalog.operation, pg_largeobject_metadata m
-                                  WHERE operation_id = $1 AND (mode IN ('SINGLE_SCN', 'ONE_BY_ONE') OR options ? 'is_repair')
-                                    AND streams_catalog.global_scope() = ANY (scopes) ORDER BY 1)",
-                               operation_id);
+  return pg::query_column<Oid>(
+      R"(SELECT unnest(streams_catalog.large_objects_of(streams_catalog.source_in(options)))
+         FROM streams_catalog.operation
+         WHERE operation_id = $1 AND (mode IN ('SINGLE_SCN', 'ONE_BY_ONE') OR options ? 'is_repair')
+           AND streams_catalog.global_scope() = ANY (scopes))",
+      operation_id);
 }
 
 void send_large_objects(const Route& route, std::span<const Oid> ids) {
-  for (const std::string& problem :
-       pg::query_column<std::string>("SELECT streams_catalog.send_large_objects($1, $2::regrole, $3)",
-                                     link_of(route.propagation_id), route.owner, ids)) {
+  for (const std::string& problem : pg::query_column<std::string>(
+           "SELECT streams_catalog.send_large_objects(streams_catalog.source_of($4), $1, $2::regrole, $3)",
+           link_of(route.propagation_id), route.owner, ids, route.capture_id)) {
     pg::report(WARNING, problem);
   }
 }
 
-void request_mark() { pg::execute("SELECT streams_catalog.request_mark(streams_catalog.flush_wal())"); }
-
-std::optional<std::string> start_point_blocker() {
-  return pg::query_value<std::optional<std::string>>("SELECT streams_catalog.start_blocker(false)");
+void request_mark() {
+  pg::execute("SELECT streams_catalog.request_mark(streams_catalog.flush_wal()), streams_catalog.request_mark('0/0')");
 }
 
-std::optional<std::string> snapshot_blocker(TransactionId next_transaction) {
+std::optional<std::string> start_point_blocker(std::int32_t capture_id) {
+  return pg::query_value<std::optional<std::string>>("SELECT streams_catalog.start_blocker($1, false, '-infinity')",
+                                                     capture_id);
+}
+
+std::optional<std::string> snapshot_blocker(const Route& route, TransactionId next_transaction, pg::Time since) {
   return pg::query_value<std::optional<std::string>>(
-      "SELECT coalesce(streams_catalog.start_blocker(true), streams_catalog.transaction_before($1::text::xid))",
-      Oid{next_transaction});
+      R"(SELECT coalesce(streams_catalog.start_blocker($1, true, $2),
+                         CASE WHEN NOT $3 THEN streams_catalog.transaction_before($4::text::xid) END))",
+      route.capture_id, since, route.is_downstream, Oid{next_transaction});
 }
 
 std::optional<std::string> way_back_blocker(const std::string& row_versions) {
@@ -141,24 +180,23 @@ std::optional<std::string> way_back_blocker(const std::string& row_versions) {
                                                      row_versions);
 }
 
-std::vector<TableToCopy> tables_to_copy(std::int32_t operation_id) {
-  return pg::query<&TableToCopy::schema, &TableToCopy::name, &TableToCopy::relation, &TableToCopy::has_changed>(
-      "SELECT * FROM streams_catalog.tables_to_copy($1)", operation_id);
+std::vector<TableToCopy> tables_to_copy(std::int32_t operation_id, const std::string& snapshot) {
+  return pg::query<&TableToCopy::schema, &TableToCopy::name, &TableToCopy::relation, &TableToCopy::has_changed,
+                   &TableToCopy::members>("SELECT * FROM streams_catalog.tables_to_copy($1, $2)", operation_id,
+                                          snapshot);
 }
 
-std::string load_requests(std::int32_t operation_id, std::span<const TableToCopy> tables, Scn scn) {
-  std::string requests;
-  for (const TableToCopy& table : tables) {
-    requests += cat(requests.empty() ? "" : ",",
-                    pg::query_value<std::string>("SELECT streams_catalog.load_request($1, ($2, $3), $4, $5)",
-                                                 operation_id, table.schema, table.name, table.relation, scn));
-  }
-  return cat("[", requests, "]");
+std::string load_requests(std::int32_t operation_id, const std::string& snapshot, std::span<const TableToCopy> tables,
+                          Scn scn) {
+  const Listing listed(tables);
+  return pg::query_value<std::string>("SELECT streams_catalog.load_requests($1, $2, $3, $4, $5, $6)", operation_id,
+                                      snapshot, listed.schemas, listed.names, std::span<const Oid>(listed.relations),
+                                      scn);
 }
 
 std::vector<WiderScope> wider_scopes(std::int32_t operation_id) {
   return pg::query<&WiderScope::request, &WiderScope::scn>(
-      R"(SELECT jsonb_build_array(streams_catalog.load_request($1, scope, NULL, scn)), scn
+      R"(SELECT streams_catalog.load_requests($1, '', ARRAY[schema_name], ARRAY[object_name], '{0}', scn), scn
          FROM streams_catalog.operation, unnest(scopes) AS scope
          WHERE operation_id = $1 AND object_name IS NULL AND mode <> 'RESYNC')",
       operation_id);
@@ -190,8 +228,9 @@ void note_snapshot(std::int32_t operation_id, Scn scn) {
 
 std::int32_t reset_copy(std::int32_t operation_id, const TableToCopy& table, std::int64_t pages) {
   return pg::query_value<std::int32_t>(
-      "SELECT streams_catalog.note_table(o, ($2, $3), $4, $5) FROM streams_catalog.operation o WHERE operation_id = $1",
-      operation_id, table.schema, table.name, table.relation, pages);
+      R"(SELECT streams_catalog.note_table(o, ($4, $2, $3, $6::oid[], $5, false))
+         FROM streams_catalog.operation o WHERE operation_id = $1)",
+      operation_id, table.schema, table.name, table.relation, pages, table.members);
 }
 
 void forget_copy(std::int32_t operation_id, const TableToCopy& table) {
@@ -249,9 +288,71 @@ std::optional<std::set<std::int64_t>> configuration_rows(Oid role, Oid table) {
   return std::set(places.begin(), places.end());
 }
 
-std::string definitions_request(std::int32_t operation_id, const std::string& dump, std::span<const Oid> tables) {
-  return pg::query_value<std::string>("SELECT streams_catalog.definitions_request($1, $2::json, $3)", operation_id,
-                                      dump, tables);
+std::vector<std::string> source_trees(std::int32_t capture_id, const std::string& snapshot,
+                                      std::span<const Oid> tables) {
+  return pg::query_column<std::string>("SELECT streams_catalog.source_trees($1, $2, $3)", capture_id, snapshot, tables);
+}
+
+std::string facts_in(const std::string& tree) {
+  return pg::query_value<std::string>("SELECT $1::json -> 'facts'", tree);
+}
+
+std::vector<SourceLeaf> source_leaves(const std::string& tree) {
+  return pg::query<&SourceLeaf::id, &SourceLeaf::quoted_name, &SourceLeaf::pages, &SourceLeaf::filter,
+                   &SourceLeaf::outline, &SourceLeaf::columns>(
+      R"(SELECT id, format('%I.%I', schema_name, object_name), pages, filter, outline, columns
+         FROM json_to_recordset($1::json -> 'leaves')
+             AS (id oid, schema_name text, object_name text, pages bigint, filter text, outline text, columns text))",
+      tree);
+}
+
+std::vector<SourceColumn> source_columns(const SourceLeaf& leaf) {
+  return pg::query<&SourceColumn::name, &SourceColumn::type_schema, &SourceColumn::type_name,
+                   &SourceColumn::type_modifier, &SourceColumn::is_generated>(
+      R"(SELECT * FROM json_to_recordset($1::json)
+             AS (name text, type_schema text, type_name text, type_modifier int, is_generated boolean))",
+      leaf.columns);
+}
+
+std::string snapshot_holding(const std::string& snapshot) {
+  return cat(joining(snapshot), "SELECT pg_export_snapshot(), txid_current_snapshot()");
+}
+
+std::string unfinished_commits(const std::string& contents) {
+  return cat(R"(SELECT txid_snapshot_xmax(now) < txid_snapshot_xmax(held)
+                       OR EXISTS (SELECT FROM txid_snapshot_xip(now) AS id WHERE txid_visible_in_snapshot(id, held))
+                FROM txid_current_snapshot() AS now, CAST()",
+             literal(contents), " AS txid_snapshot) AS held");
+}
+
+// The catalogs show the snapshot's table, and the functions the present one. TRUNCATE and rewrites ignore snapshots.
+std::string range_reading(const std::string& snapshot, const SourceLeaf& leaf, std::span<const format::Column> columns,
+                          const std::string& clause) {
+  std::string values;
+  for (const format::Column& column : columns) values += cat(values.empty() ? "" : ", ", as_sent(column));
+  return cat(joining(snapshot), "LOCK ONLY ", leaf.quoted_name, R"( IN ACCESS SHARE MODE NOWAIT;
+      SELECT relfilenode = pg_relation_filenode(oid) AND (
+          SELECT coalesce(string_agg(concat(attname, ' ', atttypid), ',' ORDER BY attnum), '') = )",
+             literal(leaf.outline), R"(
+                 AND bool_and((pg_identify_object_as_address(c.tableoid, c.oid, attnum)).object_names[3] = attname)
+                     IS NOT FALSE
+          FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
+      FROM pg_class c WHERE oid = )",
+             leaf.id, " AND oid = ", literal(leaf.quoted_name), "::regclass;", "COPY (SELECT ", values,
+             " FROM (SELECT * FROM ONLY ", leaf.quoted_name, " ", clause,
+             "\n) AS t) TO STDOUT (FORMAT binary); COMMIT");
+}
+
+std::string within_pages(std::int64_t first, std::int64_t end) {
+  return cat("WHERE ctid >= '(", first, ",0)' AND ctid < '(", end, ",0)'");
+}
+
+std::string definitions_request(std::int32_t operation_id, const std::string& snapshot, const std::string& dump,
+                                std::span<const TableToCopy> tables) {
+  const Listing listed(tables);
+  return pg::query_value<std::string>("SELECT streams_catalog.definitions_request($1, $2, $3, $4, $5, $6)",
+                                      operation_id, snapshot, dump, listed.schemas, listed.names,
+                                      std::span<const Oid>(listed.relations));
 }
 
 void note_sent_triggers(const std::string& request, const std::optional<std::string>& triggers) {
@@ -267,14 +368,21 @@ std::string array_literal(const std::vector<std::string>& texts) {
   return pg::query_value<std::string>("SELECT $1", texts);
 }
 
+Oid link_to_here() { return pg::query_value<Oid>("SELECT streams_catalog.own_link('{}')"); }
+
 Oid link_to_source(std::int32_t operation_id) {
   return pg::query_value<Oid>(
       "SELECT streams_catalog.own_link(options) FROM streams_catalog.operation WHERE operation_id = $1", operation_id);
 }
 
-std::vector<std::string> unwanted_tables(std::int32_t operation_id) {
-  return pg::query_column<std::string>("SELECT streams_catalog.unwanted_tables(streams_catalog.present_scopes($1))",
-                                       operation_id);
+std::vector<std::string> unwanted_tables(std::int32_t operation_id, const std::string& snapshot) {
+  return pg::query_column<std::string>(
+      R"sql(SELECT unnest(streams_catalog.ask_source(
+             streams_catalog.source_in(options, $2),
+             'SELECT ARRAY(SELECT streams_catalog.unwanted_tables(streams_catalog.scopes_from($1::jsonb)))',
+             to_jsonb(streams_catalog.present_scopes($1))::text)::text[])
+         FROM streams_catalog.operation WHERE operation_id = $1)sql",
+      operation_id, snapshot);
 }
 
 std::string backend_activity(const std::string& application_name) {

@@ -43,6 +43,7 @@ struct Route {
   std::int32_t propagation_id = 0;
   std::string source_database;
   Oid owner = InvalidOid;
+  bool is_downstream = false;
 };
 
 struct Preparation {
@@ -59,6 +60,8 @@ struct TableToCopy {
   Oid relation = InvalidOid;
   // Whether it is new, or has lost partitions, since the operation's last snapshot.
   bool has_changed = false;
+  // The OIDs of the table and its partitions, as an array's text.
+  std::string members;
 };
 
 // An item of the answer to kBeginLoads.
@@ -96,6 +99,27 @@ struct Leaf {
   std::int64_t pages = 0;
 };
 
+// A leaf at a downstream capture's source.
+struct SourceLeaf {
+  Oid id = InvalidOid;
+  std::string quoted_name;
+  std::int64_t pages = 0;
+  // The clause that picks the rows to copy, if not all.
+  std::string filter;
+  // The names and types of its columns, to tell whether they have changed.
+  std::string outline;
+  // For source_columns.
+  std::string columns;
+};
+
+struct SourceColumn {
+  std::string name;
+  std::string type_schema;
+  std::string type_name;
+  std::int32_t type_modifier = -1;
+  bool is_generated = false;
+};
+
 struct HeldChange {
   std::int32_t lane_id = 0;
   Scn lane_start_scn = kNoScn;
@@ -106,7 +130,8 @@ struct HeldChange {
 // The worker's destination. All are empty once that has been removed.
 Route route(std::int32_t worker_id);
 
-Oid link_of(std::int32_t propagation_id);
+// Invalid for this database.
+std::optional<Oid> link_of(std::int32_t propagation_id);
 bool has_connected(std::int32_t propagation_id);
 void lock_destination(std::int32_t worker_id);
 void set_waiting_for(std::int32_t worker_id, const std::string& awaited);
@@ -138,15 +163,14 @@ void send_large_objects(const Route& route, std::span<const Oid> ids);
 void request_mark();
 
 // What is awaited, in words; empty for nothing.
-std::optional<std::string> start_point_blocker();
-
-std::optional<std::string> snapshot_blocker(TransactionId next_transaction);
+std::optional<std::string> start_point_blocker(std::int32_t capture_id);
+std::optional<std::string> snapshot_blocker(const Route& route, TransactionId next_transaction, pg::Time since);
 std::optional<std::string> way_back_blocker(const std::string& row_versions);
 
-// These two run in the copy's snapshot.
-std::vector<TableToCopy> tables_to_copy(std::int32_t operation_id);
-
-std::string load_requests(std::int32_t operation_id, std::span<const TableToCopy> tables, Scn scn);
+// These two run in the copy's snapshot, and take its CopySnapshot::exported_name.
+std::vector<TableToCopy> tables_to_copy(std::int32_t operation_id, const std::string& snapshot);
+std::string load_requests(std::int32_t operation_id, const std::string& snapshot, std::span<const TableToCopy> tables,
+                          Scn scn);
 
 // The operation's schemas, or its whole database.
 std::vector<WiderScope> wider_scopes(std::int32_t operation_id);
@@ -174,8 +198,25 @@ void check_may_read(Oid role, Oid table);
 // For an extension's configuration table: where the rows are that users have added, each as page * 65536 + offset.
 std::optional<std::set<std::int64_t>> configuration_rows(Oid role, Oid table);
 
+// Reading the tables of a downstream capture's source. A tree is JSON: see source_trees.sql.
+std::vector<std::string> source_trees(std::int32_t capture_id, const std::string& snapshot,
+                                      std::span<const Oid> tables);
+std::string facts_in(const std::string& tree);
+std::vector<SourceLeaf> source_leaves(const std::string& tree);
+std::vector<SourceColumn> source_columns(const SourceLeaf& leaf);
+
+// Statements for that source. The first takes over a slot's snapshot, and returns its new name and its contents.
+std::string snapshot_holding(const std::string& snapshot);
+// Returns whether a transaction that a snapshot counts as committed is still running.
+std::string unfinished_commits(const std::string& contents);
+// Returns whether the snapshot can still read the table as it was described, and then copies the rows.
+std::string range_reading(const std::string& snapshot, const SourceLeaf& leaf, std::span<const format::Column> columns,
+                          const std::string& clause);
+std::string within_pages(std::int64_t first, std::int64_t end);
+
 // For kSendDefinitions. It runs in the copy's snapshot.
-std::string definitions_request(std::int32_t operation_id, const std::string& dump, std::span<const Oid> tables);
+std::string definitions_request(std::int32_t operation_id, const std::string& snapshot, const std::string& dump,
+                                std::span<const TableToCopy> tables);
 
 // `triggers` is the answer to kListNewTriggers.
 void note_sent_triggers(const std::string& request, const std::optional<std::string>& triggers);
@@ -186,11 +227,13 @@ std::string global_name();
 std::string export_snapshot();
 std::string array_literal(const std::vector<std::string>& texts);
 
-// The link by which the operation logs in to this database, if the user named one.
+// The link that has this database's own name, if there is one.
+Oid link_to_here();
+// The link by which the operation logs in to its source, if the user named one.
 Oid link_to_source(std::int32_t operation_id);
 
 // As patterns for --exclude-table.
-std::vector<std::string> unwanted_tables(std::int32_t operation_id);
+std::vector<std::string> unwanted_tables(std::int32_t operation_id, const std::string& snapshot);
 
 // A value that changes whenever a backend with that name is at work or waits for a lock.
 std::string backend_activity(const std::string& application_name);

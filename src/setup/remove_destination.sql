@@ -26,16 +26,24 @@ BEGIN
 END
 $$;
 
+-- The name by which the routines that take a destination mean just this stream.
+CREATE FUNCTION streams_catalog.name_of_stream(target streams_catalog.destination) RETURNS text
+STABLE LANGUAGE sql AS $$
+    SELECT coalesce((SELECT source_database FROM streams_catalog.inward_propagation
+                     WHERE process_id = target.propagation_id), target.link_name)
+$$;
+
 -- Waits for the stream and its way back, and returns an SCN that the destination has applied.
 CREATE FUNCTION streams_catalog.deliver(target streams_catalog.destination) RETURNS pg_lsn LANGUAGE plpgsql AS $$
 DECLARE
-    scn pg_lsn := streams_catalog.flush_wal();
+    scn pg_lsn;
     server oid;
 BEGIN
-    server := streams_catalog.find_link(target.link_name);
+    scn := streams_catalog.present_scn(streams_catalog.source_of(target.capture_id));
+    server := streams_catalog.find_destination(target.link_name);
     -- wait_for_sync would sit out its whole time for a destination that is away.
     PERFORM streams_catalog.query_link(server, target.owner, 'SELECT', VARIADIC '{}');
-    PERFORM streams_adm.wait_for_sync(target.link_name, '1 min');
+    PERFORM streams_adm.wait_for_sync(streams_catalog.name_of_stream(target), '1 min');
     BEGIN
         -- A link gives up after 30 s of silence.
         PERFORM streams_catalog.query_link(server, target.owner, $sql$SELECT streams_adm.wait_for_sync($1, '20 s')$sql$,
@@ -63,7 +71,7 @@ DECLARE
     removed streams_catalog.scope[] := streams_catalog.maintained_scopes(target.propagation_id);
     request jsonb := (
         SELECT jsonb_build_object(
-            'source_database', streams_catalog.global_name(), 'apply_name', target.apply_name,
+            'source_database', (streams_catalog.source_of(target.capture_id)).name, 'apply_name', target.apply_name,
             'apply_queue_name', min(options ->> 'apply_queue_name'),
             'keeps_stream', target.propagation_id <> ALL (made),
             'bi_directional', streams_catalog.is_two_way(target.propagation_id))
@@ -156,7 +164,7 @@ BEGIN
     PERFORM streams_catalog.lock_set_ups();
     FOR target IN SELECT * FROM streams_catalog.own_destinations(wanted) LOOP
         INSERT INTO streams_catalog.removal
-        VALUES (streams_catalog.find_link(target.link_name), target.owner,
+        VALUES (streams_catalog.find_destination(target.link_name), target.owner,
                 streams_catalog.remove_set_up(target) || jsonb_build_object(
                     'force', force IS TRUE, 'delivered_scn', delivered -> target.propagation_id::text));
     END LOOP;

@@ -12,7 +12,7 @@ BEGIN
     LEFT JOIN streams_catalog.lane_outline AS outline USING (lane_id)
     LEFT JOIN pg_replication_slots ON slot_name = streams_catalog.slot_name(process_id)
     WHERE process_id = renewed AND (
-        p.sqlstate = '55S01' OR first_scn IS NOT NULL AND (
+        p.sqlstate = '55S01' OR first_scn IS NOT NULL AND NOT streams_catalog.is_downstream(renewed) AND (
             restart_lsn IS NULL OR wal_status = 'lost'
                 OR system_id <> (SELECT system_identifier FROM pg_control_system())))
     FOR UPDATE OF p, c;
@@ -21,6 +21,7 @@ BEGIN
         DELETE FROM streams_catalog.lane WHERE capture_id = renewed;
         DELETE FROM streams_catalog.checkpoint WHERE process_id = renewed;
         DELETE FROM streams_catalog.lone_stretch WHERE process_id = renewed;
+        UPDATE streams_catalog.downstream SET (published, synced_time) = (NULL, NULL) WHERE process_id = renewed;
         -- This dates the present rules from the beginning of WAL, which may be another server's.
         UPDATE streams_catalog.capture
         SET (first_scn, start_scn, source_slot, drained_scn, resumed_scn, backdates_rules) = (NULL, NULL, NULL,
@@ -50,6 +51,15 @@ BEGIN
 END
 $$;
 
+-- After a gap, a downstream capture's link may lead to another server.
+CREATE FUNCTION streams_catalog.find_primary_again(capture_id int) RETURNS void LANGUAGE sql AS $$
+    UPDATE streams_catalog.downstream d SET primary_link_name = found.link
+    FROM (SELECT streams_catalog.link_to_primary(link_name, run_as)
+          FROM streams_catalog.downstream JOIN streams_catalog.process USING (process_id)
+          WHERE process_id = capture_id) AS found (link)
+    WHERE process_id = capture_id AND primary_link_name IS DISTINCT FROM found.link
+$$;
+
 -- The row for a propagation that was made by hand, which is not stored yet.
 CREATE FUNCTION streams_catalog.as_destination(sender streams_catalog.process) RETURNS streams_catalog.destination
 LANGUAGE plpgsql AS $$
@@ -64,7 +74,7 @@ BEGIN
             HINT = 'Repair it by hand, as "Repairing a gap" in the guide "High availability" shows.';
     END IF;
     RETURN (sender.process_id, captures[1],
-            (SELECT link_name FROM streams_catalog.propagation WHERE process_id = sender.process_id),
+            (SELECT link_name FROM streams_catalog.senders_to(NULL) WHERE process_id = sender.process_id),
             streams_catalog.caller(), NULL::text, NULL::int, false, NULL::text);
 END
 $$;
@@ -97,7 +107,8 @@ BEGIN
            bool_or(object_type IN ('table', 'table column')
                      AND difference = 'is missing at the destination') AS is_refusal
     INTO found
-    FROM streams_catalog.without_partitions_of_missing(ARRAY(SELECT streams_catalog.definition_differences(terms)))
+    FROM streams_catalog.without_partitions_of_missing(terms,
+                                                       ARRAY(SELECT streams_catalog.definition_differences(terms)))
     WHERE object_type <> 'role'
       AND ((object_type, difference) <> ('table', 'is missing at the destination') OR advice ~ 'PARTITION OF')
       AND difference !~ '^its (owner|privileges)';
@@ -118,8 +129,8 @@ CREATE FUNCTION streams_catalog.begin_repair(sender streams_catalog.process) RET
 DECLARE
     target streams_catalog.destination :=
         (SELECT d FROM streams_catalog.destination d WHERE propagation_id = sender.process_id);
-    -- Before the tables are listed, so that any other arrives with the stream.
-    start pg_lsn := streams_catalog.flush_wal();
+    source streams_catalog.source;
+    start pg_lsn;
     -- A copy that has not made its definitions yet goes on as it is.
     unstarted int[] := ARRAY(
         SELECT operation_id FROM streams_catalog.operation
@@ -134,44 +145,51 @@ DECLARE
     shapes jsonb;
     scopes streams_catalog.scope[];
     left_out streams_catalog.scope[];
-    tables oid[];
+    tables streams_catalog.listed_table[];
 BEGIN
     PERFORM streams_catalog.check_manages(sender);
     IF target.propagation_id IS NULL THEN
         target := streams_catalog.as_destination(sender);
     END IF;
     PERFORM streams_catalog.check_may_act_as(target.owner);
+    PERFORM streams_catalog.find_primary_again(target.capture_id);
+    source := streams_catalog.source_of(target.capture_id);
+    -- Before the tables are listed, so that any other arrives with the stream.
+    start := streams_catalog.present_scn(source);
     options := jsonb_build_object('parallelism', 4, 'include_ddl', false) || coalesce(
         (SELECT o.options - '{is_way_back, defers_sequences}'::text[] FROM streams_catalog.operation o
          WHERE propagation_id = sender.process_id
          ORDER BY o.options -> 'include_ddl' DESC, operation_id DESC LIMIT 1), '{}')
-        || (SELECT jsonb_build_object(
-                'mode', 'RESYNC', 'is_repair', true, 'bi_directional', false, 'link_name', link_name,
-                'apply_name', target.apply_name, 'capture_id', target.capture_id, 'propagation_id', process_id,
+        || streams_catalog.source_options(target.capture_id) || (SELECT jsonb_build_object(
+                'mode', 'RESYNC', 'is_repair', true, 'bi_directional', false, 'link_name', target.link_name,
+                'apply_name', target.apply_name, 'propagation_id', process_id,
                 'apply_queue_name', concat_ws('.', '"' || destination_queue_owner || '"',
                                               '"' || destination_queue_name || '"'))
             FROM streams_catalog.propagation WHERE process_id = sender.process_id);
     answer := streams_catalog.query_link(
-        streams_catalog.find_link(target.link_name), streams_catalog.caller(),
+        streams_catalog.find_destination(target.link_name), streams_catalog.caller(),
         'SELECT streams_catalog.receiver_plan_repair($1::jsonb)',
-        (options || jsonb_build_object('source_database', streams_catalog.global_name(),
+        (options || jsonb_build_object('source_database', source.name,
                                        'is_set_up', set_up <> '{}' OR unstarted <> '{}'))::text);
 
     terms := streams_catalog.comparison_terms(target.link_name, sender, NULL);
     scopes := ARRAY(
-        SELECT s FROM unnest(streams_catalog.with_renamed(set_up || streams_catalog.ruled_scopes(target))) AS s
-        WHERE streams_catalog.missing_object(s) IS NULL
+        SELECT s FROM unnest(
+            streams_catalog.with_renamed(set_up || streams_catalog.ruled_scopes(target), target.capture_id)) AS s
+        EXCEPT SELECT s FROM unnest(streams_catalog.missing_at(source, streams_catalog.with_renamed(
+            set_up || streams_catalog.ruled_scopes(target), target.capture_id))) AS s
         EXCEPT SELECT s FROM streams_catalog.operation o, unnest(o.scopes) AS s WHERE operation_id = ANY (unstarted));
     terms := terms || jsonb_build_object('scopes', scopes);
     shapes := streams_catalog.table_shapes(terms);
     -- A destination that was set back may have lost the rules that a set-up gave it.
     left_out := ARRAY(
-        SELECT s FROM jsonb_array_elements(shapes) AS shape, streams_catalog.scope_of((shape ->> 'relation')::oid) AS s
+        SELECT s FROM jsonb_array_elements(shapes) AS shape,
+                      jsonb_populate_record(NULL::streams_catalog.scope, shape -> 'source_name') AS s
         WHERE shape ? 'is_discarded' AND NOT (shape -> 'lacks_rule' = 'true' AND streams_catalog.any_covers(set_up, s))
         UNION ALL
         SELECT (schema_name, object_name)::streams_catalog.scope FROM streams_catalog.table_copy
         WHERE operation_id = ANY (unstarted));
-    tables := ARRAY(SELECT streams_catalog.copied_tables(scopes) EXCEPT SELECT streams_catalog.tables_in(left_out));
+    tables := ARRAY(SELECT t FROM streams_catalog.source_tables(source, scopes, left_out) AS t WHERE NOT is_left_out);
     options := options || jsonb_build_object('apply_name', answer -> 'apply_name', 'left_out', left_out,
                                              'set_up', set_up);
     PERFORM streams_catalog.report_definitions(
@@ -207,12 +225,12 @@ BEGIN
     END IF;
     PERFORM streams_catalog.refuse_copy('the stream to ' || wanted) WHERE EXISTS (TABLE streams_catalog.copied_process);
     PERFORM streams_catalog.begin_repair(sender)
-    FROM (SELECT p AS sender FROM streams_catalog.process p JOIN streams_catalog.propagation d USING (process_id)
-          WHERE link_name IS NOT NULL AND wanted IN (link_name, d.destination_database) ORDER BY process_id) AS senders;
+    FROM (SELECT p AS sender FROM streams_catalog.process p JOIN streams_catalog.senders_to(wanted) USING (process_id)
+          ORDER BY process_id) AS senders;
     IF NOT FOUND THEN
         RAISE undefined_object USING
             MESSAGE = format('no propagation leads from this database to %s', wanted),
-            HINT = 'Call this at the source, with a name from dba_streams_status.db_link.';
+            HINT = 'Call this where the capture is, with a name from dba_streams_status.db_link.';
     END IF;
 END
 $$;

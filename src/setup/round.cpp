@@ -3,7 +3,9 @@
 #include "setup/round.h"
 
 #include "setup/copier.h"
+#include "setup/downstream_snapshot.h"
 #include "setup/dump.h"
+#include "setup/local_snapshot.h"
 #include "setup/two_way_resync.h"
 #include "pg/query.h"
 #include "propagation/handshake.h"
@@ -15,6 +17,11 @@ namespace {
 // Each may lock a table at the destination.
 constexpr std::size_t kLoadsAtOnce = 100;
 
+std::unique_ptr<CopySnapshot> snapshot_for(const Route& route, const Operation& operation) {
+  if (route.is_downstream) return std::make_unique<DownstreamSnapshot>(route, operation.parallelism);
+  return std::make_unique<LocalSnapshot>(route.owner);
+}
+
 class Round {
  public:
   Round(SetUp& set_up, const Operation& operation) : set_up_(set_up), operation_(operation) {}
@@ -24,15 +31,15 @@ class Round {
     create_definitions();
     if (operation_.mode == Mode::Resync) await_destinations_writes(set_up_, operation_.id);
     set_up_.note_waiting("the snapshot and the source's definitions");
-    const CopySnapshot snapshot([this](Scn scn) { list_tables(scn); });
-    propagation::check_history_for_copy(set_up_.route().propagation_id, snapshot.scn());
-    std::vector<TableCopy> copies = record_tables(snapshot.scn());
+    snapshot_->take([this] { list_tables(); });
+    propagation::check_history_for_copy(set_up_.route().propagation_id, snapshot_->scn());
+    std::vector<TableCopy> copies = record_tables(snapshot_->scn());
     define();
     if (is_first()) open_wider_scopes();
     set_up_.note_waiting("");
     runtime::reach(runtime::FaultPoint::CopyAfterDefinitions);
-    Copier(set_up_, snapshot, operation_.parallelism).run(copies);
-    CopySnapshot::release();
+    Copier(set_up_, *snapshot_, operation_.parallelism).run(copies);
+    snapshot_->release();
   }
 
  private:
@@ -41,7 +48,7 @@ class Round {
   struct Table {
     queries::TableToCopy source;
     Load load;
-    TableReader reader;
+    std::unique_ptr<TableReader> reader;
   };
 
   bool is_first() const { return operation_.step == Step::Define; }
@@ -49,7 +56,9 @@ class Round {
   // Creating the slot would wait for open transactions anyway. Waiting here lets dba_streams_instantiation show which.
   void await_old_transactions() {
     const TransactionId next = ReadNextTransactionId();
-    set_up_.await([&] { return queries::snapshot_blocker(next); });
+    const pg::Time since{GetCurrentTimestamp()};
+    if (set_up_.route().is_downstream) queries::request_mark();
+    set_up_.await([&] { return queries::snapshot_blocker(set_up_.route(), next, since); });
   }
 
   std::vector<Load> begin_loads(const std::string& requests) {
@@ -61,27 +70,30 @@ class Round {
     }
   }
 
-  void list_tables(Scn scn) {
+  void list_tables() {
+    const std::string& exported = snapshot_->exported_name();
     runtime::reach(runtime::FaultPoint::CopyAfterSnapshot);
     bool needs_dump = is_first() && !queries::wider_scopes(operation_.id).empty();
-    std::vector<queries::TableToCopy> open = queries::tables_to_copy(operation_.id);
+    std::vector<queries::TableToCopy> open = queries::tables_to_copy(operation_.id, exported);
     if (is_one_by_one() && !is_first()) {
       const auto unchanged = std::ranges::find(open, false, &queries::TableToCopy::has_changed);
       if (unchanged != open.end()) open.erase(unchanged + 1, open.end());
     }
-    std::vector<Oid> relations;
     while (tables_.size() < open.size()) {
       const auto some = std::span(open).subspan(tables_.size(), std::min(kLoadsAtOnce, open.size() - tables_.size()));
-      const std::vector<Load> loads = begin_loads(queries::load_requests(operation_.id, some, scn));
+      const std::vector<Load> loads =
+          begin_loads(queries::load_requests(operation_.id, exported, some, snapshot_->scn()));
+      std::vector<Oid> read;
+      for (const auto& table : some) read.push_back(operation_.mode == Mode::DdlOnly ? InvalidOid : table.relation);
+      auto readers = snapshot_->readers_of(read);
       for (std::size_t i = 0; i < some.size(); ++i) {
-        const Oid read = operation_.mode == Mode::DdlOnly ? InvalidOid : some[i].relation;
-        tables_.push_back({some[i], loads.at(i), TableReader(read, set_up_.route().owner)});
-        relations.push_back(some[i].relation);
+        tables_.push_back({some[i], loads.at(i), std::move(readers.at(i))});
         needs_dump |= loads[i].is_missing;
       }
     }
-    if (needs_dump)
-      definitions_ = queries::definitions_request(operation_.id, dump_definitions(set_up_, operation_.id), relations);
+    if (!needs_dump) return;
+    definitions_ =
+        queries::definitions_request(operation_.id, exported, dump_definitions(set_up_, operation_.id, exported), open);
   }
 
   bool is_one_by_one() const { return operation_.mode == Mode::OneByOne; }
@@ -95,7 +107,7 @@ class Round {
     // The destination may have ended the load just before this end crashed.
     const bool is_done = table.load.state == LoadState::Done;
     if (is_done && queries::mark_copied(operation_.id, table.source, table.load.done_scn)) return std::nullopt;
-    const std::int32_t copy_id = queries::reset_copy(operation_.id, table.source, table.reader.pages());
+    const std::int32_t copy_id = queries::reset_copy(operation_.id, table.source, table.reader->pages());
     if (copy_id == 0) return std::nullopt;
     if (table.load.state == LoadState::Loading) return copy_id;
     queries::mark_failed(copy_id,
@@ -114,8 +126,8 @@ class Round {
         const std::optional<std::int32_t> copy_id = record_table(table);
         if (!copy_id || table.load.is_late || (is_one_by_one() && !copies.empty())) continue;
         copies.push_back({*copy_id, table.load.id, std::move(table.reader)});
-        if (operation_.is_repair) copies.back().digest.emplace(raw(scn), copies.back().reader.pages());
-        if (copies.back().reader.is_small() && !operation_.is_repair) copies.back().stage = TableCopy::Stage::Whole;
+        if (operation_.is_repair) copies.back().digest.emplace(raw(scn), copies.back().reader->pages());
+        if (copies.back().reader->is_small() && !operation_.is_repair) copies.back().stage = TableCopy::Stage::Whole;
         if (operation_.mode == Mode::DdlOnly) copies.back().stage = TableCopy::Stage::Closing;
       }
       queries::note_snapshot(operation_.id, scn);
@@ -127,8 +139,11 @@ class Round {
     if (definitions_.empty()) return;
     set_up_.note_waiting("the destination to create the definitions");
     set_up_.ask(queries::kSendDefinitions, {definitions_});
-    queries::note_sent_triggers(std::exchange(definitions_, {}),
-                                set_up_.ask(queries::kListNewTriggers, {queries::operation_request(operation_.id)}));
+    const std::string sent = std::exchange(definitions_, {});
+    if (!set_up_.route().is_downstream) {
+      queries::note_sent_triggers(sent,
+                                  set_up_.ask(queries::kListNewTriggers, {queries::operation_request(operation_.id)}));
+    }
     create_definitions();
   }
 
@@ -149,6 +164,7 @@ class Round {
 
   SetUp& set_up_;
   const Operation& operation_;
+  std::unique_ptr<CopySnapshot> snapshot_ = snapshot_for(set_up_.route(), operation_);
   std::vector<Table> tables_;
   std::string definitions_;
 };

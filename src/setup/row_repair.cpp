@@ -8,7 +8,7 @@
 #include "setup/loader.h"
 #include "setup/queries.h"
 #include "setup/row_digest.h"
-#include "setup/table_reader.h"
+#include "setup/local_reader.h"
 
 namespace streams::setup {
 namespace {

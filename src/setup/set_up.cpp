@@ -2,7 +2,9 @@
 
 #include "setup/set_up.h"
 
+#include "link/own_session.h"
 #include "pg/query.h"
+#include "setup/own_login.h"
 #include "runtime/standbys.h"
 
 namespace streams::setup {
@@ -14,21 +16,32 @@ SetUp::SetUp(runtime::Worker& worker) : worker_(worker), route_(queries::route(w
 }
 
 Oid SetUp::link_server() const {
-  const Oid server = queries::link_of(route_.propagation_id);
-  if (!OidIsValid(server)) proc_exit(0);
-  return server;
+  const std::optional<Oid> server = queries::link_of(route_.propagation_id);
+  if (!server) proc_exit(0);
+  return *server;
 }
 
-std::unique_ptr<link::Connection> SetUp::connect() {
-  link::LinkOptions options;
-  pg::in_transaction([&] { options = link::options_of(link_server(), route_.owner); });
-  network_timeout_ = options.network_timeout;
-  auto connection = std::make_unique<link::Connection>(options, "pg_streams copy", link::Patience::WhileBusyOrBlocked);
-  connection->query(queries::kBeginSession);
-  return connection;
+// With no way to log in to this database, the worker does the destination's work itself, one step at a time.
+std::optional<link::LinkOptions> SetUp::login() const {
+  if (const Oid server = link_server(); OidIsValid(server)) return link::options_of(server, route_.owner);
+  link::LinkOptions options = own_login(route_.owner, queries::link_to_here());
+  if (login_failure(options)) return std::nullopt;
+  return options;
 }
 
-std::optional<std::string> SetUp::ask(const char* sql, const link::Connection::Row& parameters) {
+std::unique_ptr<link::Session> SetUp::connect() {
+  std::optional<link::LinkOptions> options;
+  pg::in_transaction([&] { options = login(); });
+  std::unique_ptr<link::Session> session = std::make_unique<link::OwnSession>(route_.owner);
+  if (options) {
+    network_timeout_ = options->network_timeout;
+    session = std::make_unique<link::Connection>(*options, "pg_streams copy", link::Patience::WhileBusyOrBlocked);
+  }
+  session->query(queries::kBeginSession, {});
+  return session;
+}
+
+std::optional<std::string> SetUp::ask(const char* sql, const link::Session::Row& parameters) {
   runtime::await_standbys();
   // The connection may have broken while it was idle. Failing for that would cost the snapshot, so it is checked first.
   try {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "setup/table_reader.h"
+#include "setup/route_filter.h"
 #include "link/connection.h"
 #include "runtime/worker.h"
 
@@ -15,13 +15,13 @@ class SetUp {
   runtime::Worker& worker() const { return worker_; }
 
   // A connection whose writes are tagged, so that they do not travel on, and that waits for a busy destination.
-  std::unique_ptr<link::Connection> connect();
+  std::unique_ptr<link::Session> connect();
 
   // As of the last connect() or attend().
   pg::Milliseconds network_timeout() const { return network_timeout_; }
 
   // The first value of a statement at the destination.
-  std::optional<std::string> ask(const char* sql, const link::Connection::Row& parameters);
+  std::optional<std::string> ask(const char* sql, const link::Session::Row& parameters);
 
   // Call it before recording a step that the destination has taken, which a failover there must not take back.
   void await_standbys_of_destination();
@@ -37,13 +37,15 @@ class SetUp {
   void await(const std::function<std::optional<std::string>()>& awaited);
 
  private:
+  // Invalid if the destination is this database.
   Oid link_server() const;
+  std::optional<link::LinkOptions> login() const;
   bool prepare_all();
   bool prepare(std::int32_t operation_id);
 
   runtime::Worker& worker_;
   Route route_;
-  std::unique_ptr<link::Connection> control_;
+  std::unique_ptr<link::Session> control_;
   pg::Milliseconds network_timeout_{};
   std::optional<std::string> shown_;
   bool is_prepared_ = false;

@@ -1,27 +1,33 @@
 #pragma once
 
-#include "pg/guard.h"
+#include "setup/set_up.h"
+#include "setup/table_reader.h"
 
 namespace streams::setup {
 
-// A view of the database that has exactly the commits up to an SCN, and that outlives transactions. A slot of this
-// process keeps its rows from vacuum, until release() or the process's end.
+// A view of the source that has exactly the commits up to an SCN, and that outlives transactions. It keeps its rows
+// from vacuum until release(), or the process's end.
 class CopySnapshot {
  public:
-  // Waits for the transactions that are open. `first_look` runs in a transaction that has the snapshot as its own, and
-  // must not write.
-  explicit CopySnapshot(const std::function<void(Scn)>& first_look);
+  CopySnapshot() = default;
+  CopySnapshot(const CopySnapshot&) = delete;
+  CopySnapshot& operator=(const CopySnapshot&) = delete;
+  virtual ~CopySnapshot() = default;
+
+  // Waits for the transactions that are open. `first_look` runs in a transaction, and must not write.
+  virtual void take(const std::function<void()>& first_look) = 0;
+  virtual void release() = 0;
 
   Scn scn() const { return scn_; }
+  // Its name at the source. Empty if that is this database, where the first look's transaction has it as its own.
+  const std::string& exported_name() const { return exported_name_; }
 
-  // A copy in the current memory context. Call it inside pg::call.
-  Snapshot restore() const { return RestoreSnapshot(const_cast<char*>(serialized_.data())); }
+  // For the first look. A table may be partitioned, or InvalidOid for one with no rows.
+  virtual std::vector<std::unique_ptr<TableReader>> readers_of(std::span<const Oid> tables) = 0;
 
-  static void release();
-
- private:
+ protected:
   Scn scn_ = kNoScn;
-  std::vector<char> serialized_;
+  std::string exported_name_;
 };
 
 }  // namespace streams::setup

@@ -1,53 +1,53 @@
 #pragma once
 
+#include <numeric>
+
 #include "setup/route_filter.h"
-#include "setup/snapshot.h"
-#include "setup/row_digest.h"
 
 namespace streams::setup {
 
-// The slot's row with all its values in line. Call it inside pg::call.
-HeapTuple whole_tuple(TupleTableSlot* slot);
-
-// Reads a table's rows range by range, as inserts. It holds a lock only while it reads a range.
+// Reads a table's rows in a copy's snapshot, range by range, as inserts. It holds a lock only while it reads a range.
 class TableReader {
  public:
   enum class Outcome { Read, Locked, Changed };
 
-  // Make it in the snapshot's first look. `table` may be partitioned, or InvalidOid for one with no rows.
-  TableReader(Oid table, Oid reader);
-
-  // Whether it has one leaf, with few pages.
-  bool is_small() const;
-  bool is_at_end() const { return leaf_ == leaves_.size(); }
+  TableReader() = default;
+  TableReader(const TableReader&) = delete;
+  TableReader& operator=(const TableReader&) = delete;
+  virtual ~TableReader() = default;
 
   // Packs the next range. Changed means that the snapshot can no longer read the table. Call it between transactions.
   // With a digest, it packs only the rows that the digest takes.
-  Outcome read(const CopySnapshot& snapshot, const Route& route, SourceDigest* digest, std::string& pack);
+  virtual Outcome read(const Route& route, SourceDigest* digest, std::string& pack) = 0;
+  // Gives up whatever it has begun to read ahead.
+  virtual void stop() {}
   void rewind() { leaf_ = 0; }
 
+  // Whether it has one leaf, with few pages.
+  bool is_small() const { return leaf_pages_.size() == 1 && leaf_pages_.front() <= kSmallTablePages; }
+  bool is_at_end() const { return leaf_ == leaf_pages_.size(); }
   std::int64_t rows() const { return rows_; }
-  std::int64_t pages_read() const;
+  std::int64_t pages_read() const { return pages_before(leaf_) + page_; }
   // An estimate, until each partition has been reached.
-  std::int64_t pages() const;
+  std::int64_t pages() const { return pages_before(leaf_pages_.size()); }
+
+ protected:
+  static constexpr std::size_t kRangeBytes = std::size_t{2} << 20U;
+
+  // A table's leaves are itself, or its partitions that hold rows.
+  std::vector<std::int64_t> leaf_pages_;
+  // How far it has come.
+  std::size_t leaf_ = 0;
+  std::int64_t page_ = 0;
+  std::int64_t rows_ = 0;
 
  private:
-  struct Leaf {
-    Oid id;
-    std::string digest;
-    std::int64_t pages;
-  };
+  static constexpr std::int64_t kSmallTablePages = 16;
 
-  std::string read_range(Relation table, const CopySnapshot& snapshot, const Route& route, SourceDigest* digest);
-
-  Oid table_;
-  std::vector<Leaf> leaves_;
-  // Set if only some rows are copied.
-  std::optional<std::set<std::int64_t>> wanted_places_;
-  std::size_t leaf_ = 0;
-  // The last row read; of block zero and offset zero before the first.
-  ItemPointerData position_{};
-  std::int64_t rows_ = 0;
+  std::int64_t pages_before(std::size_t leaf) const {
+    const auto earlier = std::span(leaf_pages_).first(leaf);
+    return std::reduce(earlier.begin(), earlier.end());
+  }
 };
 
 }  // namespace streams::setup

@@ -23,7 +23,7 @@ $$;
 CREATE FUNCTION streams_catalog.spare_slots() RETURNS bigint LANGUAGE sql AS $$
     SELECT current_setting('max_replication_slots')::int - count(*) FROM (
         SELECT slot_name::text FROM pg_replication_slots
-        UNION SELECT streams_catalog.slot_name(process_id) FROM streams_catalog.capture
+        UNION SELECT streams_catalog.slot_name(process_id) FROM streams_catalog.local_capture
               WHERE first_scn IS NULL OR parent_id IS NOT NULL) AS slots
 $$;
 
@@ -94,6 +94,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     clone streams_catalog.process := (SELECT p FROM streams_catalog.process p WHERE process_id = original);
 BEGIN
+    PERFORM streams_catalog.refuse_for_downstream(
+        streams_catalog.is_downstream(original), 'a stream split off', 'Give that destination a capture of its own.');
     clone.process_id := nextval('streams_catalog.process_process_id_seq');
     clone.name := new_name;
     clone.queue_id := new_queue;

@@ -12,7 +12,7 @@ SELECT capture_id, status = 'ENABLED' AS is_running, live.paused AS is_spill_ful
 FROM streams_catalog.lane
 JOIN streams_catalog.lanes() AS live USING (lane_id)
 JOIN streams_catalog.process ON process_id = capture_id
-JOIN streams_catalog.capture USING (process_id)
+JOIN streams_catalog.local_capture USING (process_id)
 JOIN streams_catalog.parameter_value AS threshold USING (process_id)
 JOIN streams_catalog.parameter_value AS wal USING (process_id),
 pg_size_bytes(current_setting('max_slot_wal_keep_size')) AS kept (bytes)
@@ -45,7 +45,7 @@ SELECT coalesce(capture.parent_id, capture.process_id) AS capture_id, stream.pro
 FROM streams_catalog.subscription
 JOIN streams_catalog.lane USING (lane_id)
 JOIN streams_catalog.process AS stream USING (process_id)
-JOIN streams_catalog.capture ON capture.process_id = lane.capture_id
+JOIN streams_catalog.local_capture AS capture ON capture.process_id = lane.capture_id
 LEFT JOIN @extschema@.dba_propagation AS link
     ON stream.streams_type = 'PROPAGATION' AND link.propagation_name = stream.name
 LEFT JOIN streams_catalog.split

@@ -56,21 +56,29 @@ $$;
 
 -- At the source.
 
--- What could make the tables' code give other results at the far end of a link. With no `setting_name`, it is a schema
--- that the path there lacks. A destination that does not answer gives no row, and the status reports it.
-CREATE FUNCTION streams_catalog.code_differences(link text, role regrole, candidates oid[])
+-- Those of the tables whose code depends on settings or on the locale, and what those are here.
+CREATE FUNCTION streams_catalog.coded_tables(candidates oid[]) RETURNS jsonb LANGUAGE sql AS $$
+    WITH coded AS MATERIALIZED (
+        SELECT c.oid AS id, pg_get_userbyid(relowner) AS owner, nspname AS schema_name, on_settings, on_path, on_locale
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, streams_catalog.code_dependence(c.oid),
+             LATERAL (SELECT EXISTS (
+                 SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+                 WHERE adrelid = c.oid AND attgenerated <> '' AND adbin::text ~ ':inputcollid 100 ')
+             ) AS generated (on_locale)
+        WHERE c.oid IN (SELECT unnest(candidates)) AND (on_settings OR on_locale))
+    SELECT jsonb_build_object(
+        'tables', (SELECT jsonb_agg(coded) FROM coded), 'locale', streams_catalog.database_locale(),
+        'settings', (SELECT jsonb_object_agg(owner, streams_catalog.code_settings(to_regrole(quote_ident(owner))))
+                     FROM (SELECT DISTINCT owner FROM coded) AS owners),
+        'own_settings', streams_catalog.settings_in(streams_catalog.own_database()))
+$$;
+
+-- What could make those tables' code give other results at a destination. With no `setting_name`, it is a schema that
+-- the path there lacks. A destination that does not answer gives no row, and the status reports it.
+CREATE FUNCTION streams_catalog.code_differences(link text, role regrole, source jsonb)
 RETURNS TABLE (setting_name text, difference text, tables oid[]) LANGUAGE plpgsql AS $$
 DECLARE
-    coded jsonb := (
-        SELECT jsonb_agg(t) FROM (
-            SELECT c.oid AS id, pg_get_userbyid(relowner) AS owner, nspname AS schema_name, on_settings, on_path,
-                   on_locale
-            FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, streams_catalog.code_dependence(c.oid),
-                 LATERAL (SELECT EXISTS (
-                     SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-                     WHERE adrelid = c.oid AND attgenerated <> '' AND adbin::text ~ ':inputcollid 100 ')
-                 ) AS generated (on_locale)
-            WHERE c.oid IN (SELECT unnest(candidates)) AND (on_settings OR on_locale)) AS t);
+    coded jsonb := nullif(source -> 'tables', 'null');
     answer jsonb;
 BEGIN
     IF coded IS NULL THEN
@@ -78,7 +86,7 @@ BEGIN
     END IF;
     BEGIN
         answer := streams_catalog.probe_link(
-            streams_catalog.find_link(link), role, 'SELECT streams_catalog.receiver_code_settings($1::jsonb)',
+            streams_catalog.find_destination(link), role, 'SELECT streams_catalog.receiver_code_settings($1::jsonb)',
             (SELECT jsonb_agg(DISTINCT entry - '{id,on_settings,on_path,on_locale}'::text[])
              FROM jsonb_array_elements(coded) AS entry)::text);
     EXCEPTION WHEN OTHERS THEN
@@ -88,12 +96,12 @@ BEGIN
     SELECT found.name, found.words, array_agg(DISTINCT id)
     FROM jsonb_to_recordset(answer) AS far (owner text, schema_name text, settings jsonb, locale text, left_out text[])
     CROSS JOIN LATERAL (
-        SELECT name, format('%s is %L here but %L at %s', name, setting, settings ->> name, link)
-        FROM streams_catalog.default_settings(to_regrole(quote_ident(owner)))
+        SELECT name, format('%s is %L at the source but %L at %s', name, setting, settings ->> name, link)
+        FROM jsonb_each_text(source -> 'settings' -> owner) AS own (name, setting)
         WHERE streams_catalog.setting_meaning(name, setting) <> streams_catalog.setting_meaning(name, settings ->> name)
         UNION ALL
-        SELECT 'locale', format('the database''s locale is %L here but %L at %s', own, locale, link)
-        FROM streams_catalog.database_locale() AS own
+        SELECT 'locale', format('the database''s locale is %L at the source but %L at %s', own, locale, link)
+        FROM jsonb_extract_path_text(source, 'locale') AS own
         WHERE streams_catalog.setting_meaning('lc_all', own) <> streams_catalog.setting_meaning('lc_all', locale)
            OR own = 'C' AND locale <> 'C' OR own <> 'C' AND locale = 'C'
         UNION ALL
@@ -120,20 +128,22 @@ $$;
 
 -- Warns of settings that differ at the destination. With `sends_settings` it skips this database's own, which the copy
 -- is about to set there.
-CREATE FUNCTION streams_catalog.warn_of_code_settings(candidates oid[], link text, sends_settings boolean) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.warn_of_code_settings(
+    source streams_catalog.source, candidates oid[], link text, sends_settings boolean)
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    coded jsonb := streams_catalog.ask_source(source, 'SELECT streams_catalog.coded_tables($1::oid[])',
+                                              candidates::text);
     found record;
 BEGIN
     FOR found IN
-        SELECT * FROM streams_catalog.code_differences(link, streams_catalog.caller(), candidates)
+        SELECT * FROM streams_catalog.code_differences(link, streams_catalog.caller(), coded)
         WHERE (sends_settings AND setting_name IN (
-            SELECT lower(item ->> 1)
-            FROM jsonb_array_elements(streams_catalog.settings_in(streams_catalog.own_database())) AS item)) IS NOT TRUE
+            SELECT lower(item ->> 1) FROM jsonb_array_elements(coded -> 'own_settings') AS item)) IS NOT TRUE
         ORDER BY 2
     LOOP
         RAISE WARNING '%, so the code of % may give other results there', found.difference,
-            streams_catalog.tables_label(found.tables)
+            streams_catalog.ask_source(source, 'SELECT streams_catalog.tables_label($1::oid[])', found.tables::text)
             USING HINT = CASE WHEN found.setting_name IS NULL
                 THEN 'Follow the advice of streams_adm.health_check there.'
                               WHEN found.setting_name = 'locale' THEN streams_catalog.locale_remedy()

@@ -15,6 +15,8 @@ class Replicator(ABC):
     major = MAJOR
     # Whether the servers need the extension.
     is_ours = False
+    # The ends that have no extension all the same.
+    stock_ends: tuple[str, ...] = ()
     # An earlier release of it, in place of the present build.
     release: str | None = None
 
@@ -56,7 +58,8 @@ class Replicator(ABC):
         self._source.wait_for("SELECT NOT bool_or(active) FROM pg_replication_slots")
 
     def _extension_version(self, extension: str) -> str:
-        version = self._source.value("SELECT extversion FROM pg_extension WHERE extname = %s", extension)
+        home = self._destination if "source" in self.stock_ends else self._source
+        version = home.value("SELECT extversion FROM pg_extension WHERE extname = %s", extension)
         return f"{extension} {version}"
 
 

@@ -1,15 +1,13 @@
 """Fresh servers with a workload's tables and a replicator at work between them: where every measure starts."""
 
-import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Iterator, Mapping
 
 from harness import Cluster, Database, assert_same_contents
-from harness.installation import REPOSITORY
+from harness.downstream import stock_pg_config
 
 from .replicators import Replicator
 from .workloads import Workload
@@ -53,18 +51,16 @@ class Rig:
             assert_same_contents(self.source, destination, self.tables)
 
 
-def pg_config(major: int) -> Path:
-    return Path(subprocess.check_output([REPOSITORY / "scripts" / "find-postgres", str(major)], text=True).strip())
-
-
 @contextmanager
 def running_rig(replicator: type[Replicator], workload: Workload, is_set_up: bool = True) -> Iterator[Rig]:
     # The peers run on servers that have never seen pg_streams.
-    plain = None if replicator.is_ours else pg_config(replicator.major)
+    plain = None if replicator.is_ours else stock_pg_config(replicator.major)
     with Cluster(plain, replicator.major, replicator.release) as cluster, ExitStack() as cleanup:
         settings = {**SETTINGS, **replicator.settings(cluster.installation)}
         names = ["source", *(f"destination{number}" for number in range(replicator.destination_count))]
-        servers = [cluster.server(name, settings, own_identifier=True) for name in names]
+        stock = cleanup.enter_context(Cluster(stock_pg_config(replicator.major))) if replicator.stock_ends else cluster
+        servers = [(stock if name.rstrip("0123") in replicator.stock_ends else cluster).server(
+            name, settings, own_identifier=True) for name in names]
         try:
             source, *destinations = (server.database() for server in servers)
             for database in (source, *destinations):

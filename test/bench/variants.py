@@ -2,7 +2,7 @@
 
 from typing import Sequence
 
-from harness import Proxy
+from harness import Proxy, wait_until
 from harness.installation import NEWEST_MAJOR, Installation
 from harness.server import Settings
 
@@ -100,6 +100,42 @@ class PgStreamsToFour(PgStreams):
             self._source.call("propagation_adm.create_propagation", link, "capture_queue", "streams_queue", link)
             destination.call("apply_adm.set_global_instantiation_scn", source_name, self._stream.scn(), recursive=True)
             destination.call("apply_adm.start_apply", "the_apply")
+
+
+class Downstream(PgStreams):
+    """The first destination has the capture."""
+
+    name = "downstream capture"
+    stock_ends = ("source",)
+
+    @classmethod
+    def settings(cls, installation: Installation) -> Settings:
+        # The capture and the propagations must not take the apply servers' places.
+        return {"max_worker_processes": 9 + cls.destination_count}
+
+    def set_up(self, tables: Sequence[str]) -> None:
+        hub = self._destination
+        hub.call("streams_adm.create_database_link", "stock", self._source.conninfo)
+        for destination in self._destinations:
+            link = None if destination is hub else destination.server.name
+            if link:
+                hub.call("streams_adm.create_database_link", link, destination.conninfo)
+            hub.call("streams_adm.maintain_tables", ", ".join(tables), source_database="stock",
+                     destination_database=link, instantiation="none")
+        hub.call("streams_adm.wait_for_sync")
+
+    def stop(self) -> None:
+        self._destination.execute("SELECT capture_adm.stop_capture(capture_name) FROM dba_capture")
+        wait_until(lambda: not self._destination.workers("capture"), "the capture to stop")
+        self._wait_for_idle_slots()
+
+    def start(self) -> None:
+        self._destination.execute("SELECT capture_adm.start_capture(capture_name) FROM dba_capture")
+
+
+class DownstreamToFour(Downstream):
+    name = "downstream capture to four"
+    destination_count = 4
 
 
 class NativeStreaming(Native):

@@ -1,10 +1,13 @@
 """Fixtures. Each pytest process has one cluster, and one pair of servers that most tests share."""
 
-from typing import Any, Generator, Iterator
+from contextlib import ExitStack
+from functools import cache
+from typing import Any, Callable, Generator, Iterator
 
 import pytest
 
 from harness import Cluster, Database, Sandbox, Server, Stream
+from harness.downstream import STOCK_MAJOR, DownstreamStream, stock_pg_config
 from harness.sandbox import Side
 
 _SANDBOX = pytest.StashKey[Sandbox]()
@@ -18,20 +21,42 @@ def cluster() -> Iterator[Cluster]:
 
 
 @pytest.fixture(scope="session")
+def stock_cluster() -> Iterator[Callable[[], Cluster]]:
+    """Made when a test first asks for a stock server."""
+    with ExitStack() as cleanup:
+        yield cache(lambda: cleanup.enter_context(Cluster(stock_pg_config(STOCK_MAJOR))))
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Run a test that is marked both_captures a second time, with a downstream capture."""
+    if metafunc.definition.get_closest_marker("both_captures"):
+        downstream = pytest.param("downstream", marks=pytest.mark.downstream)
+        is_local_only = metafunc.definition.get_closest_marker("local_capture")
+        metafunc.parametrize("capture_kind", ["local"] if is_local_only else ["local", downstream])
+
+
+@pytest.fixture
+def capture_kind() -> str:
+    return "local"
+
+
+@pytest.fixture(scope="session")
 def shared_servers() -> dict[Side, Server]:
     return {}
 
 
 @pytest.fixture
-def sandbox(request: pytest.FixtureRequest, cluster: Cluster, shared_servers: dict[Side, Server]) -> Iterator[Sandbox]:
-    sandbox = request.node.stash[_SANDBOX] = Sandbox(cluster, shared_servers)
+def sandbox(request: pytest.FixtureRequest, cluster: Cluster, stock_cluster: Callable[[], Cluster],
+            shared_servers: dict[Side, Server], capture_kind: str) -> Iterator[Sandbox]:
+    sandbox = request.node.stash[_SANDBOX] = Sandbox(cluster, stock_cluster, shared_servers)
+    sandbox.is_downstream = capture_kind == "downstream"
     yield sandbox
     sandbox.close(test_passed=_FAILED not in request.node.stash)
 
 
 @pytest.fixture
 def source(sandbox: Sandbox) -> Database:
-    return sandbox.database("source")
+    return sandbox.database("stock" if sandbox.is_downstream else "source")
 
 
 @pytest.fixture
@@ -40,8 +65,10 @@ def destination(sandbox: Sandbox) -> Database:
 
 
 @pytest.fixture
-def stream(source: Database, destination: Database) -> Stream:
+def stream(sandbox: Sandbox, source: Database, destination: Database) -> Stream:
     """A stream between the shared servers, not yet set up."""
+    if sandbox.is_downstream:
+        return DownstreamStream(source, sandbox.database("source"), destination)
     return Stream(source, destination)
 
 

@@ -167,6 +167,18 @@ BEGIN
     target := streams_catalog.target_of(e.apply_id, e.written);
     IF e.kind = 'NEW COLUMN' THEN
         PERFORM streams_catalog.take_new_column(e, target);
+    ELSIF e.kind = 'SHAPE' THEN
+        -- The name now means another column, and the one here still has the former one's values.
+        IF EXISTS (SELECT FROM streams_catalog.table_note n
+                   WHERE (apply_id, kind, part) = (e.apply_id, 'SHAPE', e.column_name)
+                     AND (schema_name, object_name) = e.written AND NOT event ? 'type_name'
+                     AND streams_catalog.is_current(n)) THEN
+            PERFORM streams_catalog.hold_table(e) WHERE streams_catalog.may_have_row(e, target, 'true');
+        END IF;
+        PERFORM streams_catalog.note_event(e, 'SHAPE', e.column_name);
+        -- A difference that is gone must not come back with the column's next change here.
+        DELETE FROM streams_catalog.table_note n
+        WHERE apply_id = e.apply_id AND kind = 'SHAPE' AND NOT streams_catalog.is_current(n);
     ELSIF e.kind = 'TYPE' THEN
         -- An earlier change of type was never made here. The values lack that conversion, even if the final types
         -- agree.

@@ -5,6 +5,7 @@
 --   UNLOGGED     the source sends nothing for the table, or for its partition `part`
 --   NAME, LABEL, TYPE, NEW COLUMN
 --                the table differs only until the same change is made here, so its changes flow
+--   SHAPE        the same for column `part`, from a downstream capture, which sees only the outcome of DDL
 --   SHED         rows stay here that the source has dropped or detached: the table's, or those of its partition `part`
 --   LOST COLUMN  the source has lost column `part`, so one that it adds under that name is another
 CREATE TABLE streams_catalog.table_note (
@@ -60,6 +61,9 @@ BEGIN
         WHEN 'TYPE' THEN streams_catalog.type_of_column(target, note.part) <> note.event ->> 'type_name'
         WHEN 'NEW COLUMN' THEN streams_catalog.type_of_column(target, note.part) IS NOT NULL
                                AND NOT streams_catalog.has_fill(target, note.part, note.event -> 'fill')
+        WHEN 'SHAPE' THEN target IS NOT NULL AND (
+            streams_catalog.type_of_column(target, note.part) IS DISTINCT FROM note.event ->> 'type_name'
+            OR note.event ? 'fill' AND NOT streams_catalog.has_fill(target, note.part, note.event -> 'fill'))
         WHEN 'SHED' THEN coalesce(note.relation, target) IN (SELECT oid FROM streams_catalog.table_tree(target))
         ELSE true END IS TRUE;
 END
@@ -82,17 +86,20 @@ SELECT * FROM streams_catalog.table_note n
 WHERE CASE WHEN kind = 'SHED' AND streams_catalog.is_current(n)
            THEN streams_catalog.has_pages(coalesce(relation, streams_catalog.noted_table(n))) END;
 
-CREATE FUNCTION streams_catalog.out_of_step_remedy(kind text, resync text) RETURNS text STABLE LANGUAGE sql
+CREATE FUNCTION streams_catalog.out_of_step_remedy(apply_id int, kind text, resync text) RETURNS text
+STABLE LANGUAGE sql
 RETURN format(CASE
-    WHEN kind IN ('ROWS', 'NEW COLUMN') THEN 'Call %s at the source.'
+    WHEN kind IN ('ROWS', 'NEW COLUMN') THEN 'Call %s %s.'
     WHEN kind = 'UNLOGGED'
-        THEN 'Run ALTER TABLE ... SET LOGGED at the source, and call %s there unless DDL is replicated.'
-    ELSE 'Make the same change at the destination, or call %s at the source.' END, resync);
+        THEN 'Run ALTER TABLE ... SET LOGGED at the source. Unless DDL is replicated, then call %s %s.'
+    ELSE 'Make the same change at the destination, or call %s %s.' END, resync,
+    CASE WHEN EXISTS (SELECT FROM streams_catalog.apply a JOIN streams_catalog.downstream ON link_name = source_database
+                      WHERE a.process_id = apply_id) THEN 'here' ELSE 'at the source' END);
 
 -- For the status and wait_for_sync. NULL if all of the apply's tables are in step.
 CREATE FUNCTION streams_catalog.out_of_step_message(apply_id int) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT format('table %I.%I is out of step at %s, since at the source %s. %s', schema_name, object_name,
-                  streams_catalog.global_name(), cause, streams_catalog.out_of_step_remedy(kind, format(
+                  streams_catalog.global_name(), cause, streams_catalog.out_of_step_remedy($1, kind, format(
                       'streams_adm.resync_table(%L, %L)', format('%I.%I', schema_name, object_name),
                       streams_catalog.global_name())))
            || CASE WHEN count(*) OVER () > 1

@@ -30,11 +30,14 @@ bool is_prefilter_current(const runtime::Parameters& parameters) {
   return prefilter.ignored == parameters.transactions(kIgnored);
 }
 
-bool passes_prefilter(const ReorderBufferTXN& transaction) {
+bool passes_prefilter(TransactionId xid, TimestampTz commit_time) {
   ++prefilter.decoded_counts.changes;
-  prefilter.decoded_counts.commit_time =
-      std::max(prefilter.decoded_counts.commit_time, transaction.xact_time.commit_time);
-  return prefilter.ignored.empty() || !prefilter.ignored.contains(transaction.xid);
+  prefilter.decoded_counts.commit_time = std::max(prefilter.decoded_counts.commit_time, commit_time);
+  return prefilter.ignored.empty() || !prefilter.ignored.contains(xid);
+}
+
+bool passes_prefilter(const ReorderBufferTXN& transaction) {
+  return passes_prefilter(transaction.xid, transaction.xact_time.commit_time);
 }
 
 const DecodedCounts& decoded_counts() { return prefilter.decoded_counts; }

@@ -14,6 +14,7 @@ void set_up_prefilter(std::int32_t capture_id, const runtime::Parameters& parame
 bool is_prefilter_current(const runtime::Parameters& parameters);
 
 // Counts a change of the top-level transaction, and says whether it is to be mined.
+bool passes_prefilter(TransactionId xid, TimestampTz commit_time);
 bool passes_prefilter(const ReorderBufferTXN& transaction);
 
 struct DecodedCounts {

@@ -26,14 +26,17 @@ $$;
 CREATE FUNCTION streams_catalog.column_findings(relation regclass, columns jsonb) RETURNS SETOF text
 STABLE LANGUAGE sql AS $$
     SELECT CASE WHEN attname IS NULL THEN format('table %s has no column %I', relation, name)
+                WHEN is_unsent AND attgenerated = '' THEN format(
+                    'column %I of table %s must be generated, since the source computes it and does not send it',
+                    name, relation)
                 WHEN name IS NULL THEN format(
                     'column %I of table %s is NOT NULL with no default, and not at the source', attname, relation)
                 ELSE format('column %I of table %s is of type %s, but %s at the source',
                             name, relation, format_type(atttypid, NULL), type) END
-    FROM jsonb_to_recordset(columns) AS sent (name text, type text, category "char")
+    FROM jsonb_to_recordset(columns) AS sent (name text, type text, category "char", is_unsent boolean)
     FULL JOIN (SELECT a.*, typcategory, typdefaultbin FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
                WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped) AS here ON attname::text = name
-    WHERE attname IS NULL
+    WHERE attname IS NULL OR is_unsent AND attgenerated = ''
        OR name IS NULL AND attnotnull AND NOT atthasdef AND attidentity = '' AND typdefaultbin IS NULL
        -- Values are converted through their text, so kindred types will do, and a string takes anything.
        OR typcategory NOT IN (category, 'S') AND NOT (typcategory = 'E' AND category = 'S')

@@ -1,8 +1,5 @@
 -- At the destination: the first and last steps of an operation, and undoing a set-up.
 
-CREATE FUNCTION streams_catalog.scopes_from(list jsonb) RETURNS streams_catalog.scope[] IMMUTABLE LANGUAGE sql
-RETURN ARRAY(SELECT s FROM jsonb_populate_recordset(NULL::streams_catalog.scope, list) AS s);
-
 -- The statement that adds the rules for a scope. `arguments` are those after the scope's name.
 CREATE FUNCTION streams_catalog.rule_statement(scope streams_catalog.scope, suffix text, arguments text) RETURNS text
 IMMUTABLE LANGUAGE sql

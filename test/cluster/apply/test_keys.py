@@ -6,6 +6,8 @@ from harness import Stream
 from harness.installation import MAJOR
 from harness.samples import KV, take_away_identity
 
+pytestmark = pytest.mark.both_captures
+
 
 @pytest.mark.core
 def test_one_of_several_identical_rows_is_changed(stream: Stream) -> None:
@@ -54,6 +56,7 @@ def test_runs_of_rows_that_are_stored_otherwise_here(stream: Stream) -> None:
     stream.assert_in_sync()
 
 
+@pytest.mark.local_capture
 @pytest.mark.parametrize("change", ["UPDATE kv SET v = 2", "DELETE FROM kv"])
 def test_change_logged_without_a_key_is_queued(stream: Stream, change: str) -> None:
     stream.replicate(KV)

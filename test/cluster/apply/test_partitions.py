@@ -5,6 +5,8 @@ import pytest
 from harness import Stream
 from harness.samples import noise
 
+pytestmark = pytest.mark.both_captures
+
 COLUMNS = "id int, zone int, body text, PRIMARY KEY (id, zone)"
 PLAIN = f"CREATE TABLE t ({COLUMNS});"
 BY_LIST = f"""
@@ -84,6 +86,9 @@ def test_partitions_attached_and_detached_while_running(stream: Stream) -> None:
     for database in (stream.destination, stream.source):
         database.run(f"CREATE TABLE t_3 ({COLUMNS})", "ALTER TABLE t ATTACH PARTITION t_3 FOR VALUES IN (3)",
                      "ALTER TABLE t DETACH PARTITION t_1", "CREATE TABLE t_new PARTITION OF t FOR VALUES IN (1)")
+    if stream.is_downstream:
+        # With no helper at the source, a new table is published only when the capture next looks.
+        stream.sync()
     stream.source.run("INSERT INTO t_1 VALUES (50, 1, 'detached')",
                       "INSERT INTO t VALUES (51, 1, 'new'), (52, 3, 'attached')", "UPDATE t SET zone = 3 WHERE id = 1")
     stream.assert_in_sync("t", "t_3", "t_new")

@@ -7,6 +7,8 @@ import pytest
 from harness import Sandbox, Stream
 from harness.samples import EVENTS, KV, insert_events, noise
 
+pytestmark = pytest.mark.both_captures
+
 
 @pytest.fixture
 def streamed(sandbox: Sandbox) -> Stream:
@@ -85,7 +87,7 @@ def test_capture_restarts_in_the_middle_of_a_streamed_transaction(sandbox: Sandb
     writer = sandbox.session(streamed.source)
     writer.run("BEGIN", insert_events(1, 500))
     wait_until_decoded(streamed)
-    streamed.source.call("pg_terminate_backend", streamed.source.worker("capture"))
+    streamed.hub.call("pg_terminate_backend", streamed.hub.worker("capture"))
     writer.run(insert_events(501, 1000), "COMMIT")
     streamed.assert_in_sync()
 

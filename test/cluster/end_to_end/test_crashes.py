@@ -6,9 +6,12 @@ from typing import Callable
 import pytest
 
 from harness import Pgbench, Sandbox, Stream, wait_until
-from harness.blows import ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, fault_point_blows, process_blows, trip
+from harness.blows import (ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, fault_point_blows, process_blows,
+                           stock_blows, trip)
 from harness.faults import DESTINATION_POINTS, SOURCE_POINTS, STORE_POINTS
 from harness.server import Settings
+
+pytestmark = pytest.mark.both_captures
 
 HISTORY = "SELECT count(*) FROM pgbench_history"
 
@@ -40,11 +43,12 @@ def assert_ends_equal(stream: Stream) -> None:
 
 
 def blows_to_processes(stream: Stream) -> Blows:
-    return process_blows(stream.source, SOURCE_ROLES) | process_blows(stream.destination, DESTINATION_ROLES)
+    blows = process_blows(stream.hub, SOURCE_ROLES) | process_blows(stream.destination, DESTINATION_ROLES)
+    return blows | stock_blows(stream.source) if stream.is_downstream else blows
 
 
 def blows_at_points(stream: Stream, chance: random.Random) -> Blows:
-    return (fault_point_blows(stream.source, SOURCE_POINTS, chance)
+    return (fault_point_blows(stream.hub, SOURCE_POINTS, chance)
             | fault_point_blows(stream.destination, DESTINATION_POINTS + STORE_POINTS, chance))
 
 
@@ -84,7 +88,7 @@ def test_fault_point(sandbox: Sandbox, point: str) -> None:
         # The long runs add "error", after which a worker ends just as it does after "exit".
         for action in ACTIONS[1:]:
             watch_it_catch_up(stream)
-            trip(stream.source if point in SOURCE_POINTS else stream.destination, point, action)
+            trip(stream.hub if point in SOURCE_POINTS else stream.destination, point, action)
         watch_it_catch_up(stream)
     assert_ends_equal(stream)
 

@@ -1,4 +1,4 @@
-"""Everything at once: fan-out, two-way, DDL, splits and merges, through crashes, promotions and cut links.
+"""Everything at once: fan-out, two-way, a stock source, DDL, splits and merges, through crashes, promotions and cut links.
 
 The seed fixes the faults and their order, though not the moment at which each strikes. SOAK_SEED sets the long run's.
 """
@@ -14,7 +14,7 @@ import psycopg
 import pytest
 
 from harness import Pgbench, Sandbox, wait_until
-from harness.blows import ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, fault_point_blows, process_blows
+from harness.blows import ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, fault_point_blows, process_blows, stock_blows
 from harness.failover import Replicated
 from harness.faults import DESTINATION_POINTS, SOURCE_POINTS, STORE_POINTS, fault
 from harness.random_ddl import RandomDdl
@@ -63,6 +63,8 @@ class Soak:
             capture = ["capture"] if database in star.writers else []
             self.local_blows |= process_blows(database, ["launcher", "manager", "apply", *capture])
             self.local_blows[f"fast restart of the {database.server.name}"] = database.server.restart
+
+        self.local_blows |= process_blows(star.replica, ["capture"]) | stock_blows(star.stock)
 
         processes, points, links = dict(self.local_blows), Blows(), Blows()
         for database in star.databases:
@@ -157,6 +159,9 @@ class Soak:
         """Put DDL and a larger transaction on their way."""
         self.ddl.transaction()
         self.chance.choice(self.star.writers).execute(insert_events(1, self.chance.choice([1, 1, 10, 100])))
+        self.star.stock.run(insert_events(1, self.chance.choice([1, 100])).replace("events", "shop.events"),
+                            f"CREATE TABLE shop.t{self.faults} AS SELECT id FROM shop.events LIMIT 2",
+                            f"UPDATE shop.events SET id = -id WHERE id = {self.faults % 9}")
 
     def count(self, name: str) -> None:
         self.faults += 1

@@ -42,6 +42,20 @@ def process_blows(database: Database, roles: Sequence[str]) -> Blows:
     return blows
 
 
+def stock_blows(database: Database) -> Blows:
+    """For a downstream capture's source."""
+    def sender() -> int:
+        return int(database.wait_for("SELECT min(active_pid) FROM pg_replication_slots WHERE NOT temporary"))
+
+    def kill_sender() -> None:
+        wait_until(lambda: database.server.kill(sender()), "a WAL sender to kill")
+
+    return {"immediate stop of the stock source": partial(database.server.restart, "immediate"),
+            "restart of the stock source": database.server.restart,
+            "terminate its WAL sender": lambda: database.call("pg_terminate_backend", sender()),
+            "kill its WAL sender": kill_sender}
+
+
 def fault_point_blows(database: Database, points: Sequence[str], chance: random.Random) -> Blows:
     return {f"{action} at the {database.server.name}'s {point}":
             partial(trip, database, point, action, chance.randrange(2)) for point in points for action in ACTIONS}

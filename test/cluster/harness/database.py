@@ -7,7 +7,7 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
-from .waiting import wait_until
+from .waiting import TIMEOUT_SECONDS, wait_until
 
 if TYPE_CHECKING:
     from .server import Server
@@ -19,7 +19,7 @@ Query = str | sql.Composed
 
 # Values print alike whatever defaults a test gives a database, and a statement that hangs fails its test.
 _OPTIONS = ("-c DateStyle=ISO,YMD -c IntervalStyle=postgres -c TimeZone=GMT -c extra_float_digits=3 "
-            "-c bytea_output=hex -c search_path=public -c statement_timeout=120s")
+            f"-c bytea_output=hex -c search_path=public -c statement_timeout={2 * TIMEOUT_SECONDS:.0f}s")
 
 
 class Session:
@@ -123,7 +123,12 @@ class Database(Session):
 
     def drop(self) -> None:
         self.close()
-        self.server.admin.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(self.name)))
+        force = " WITH (FORCE)" if self.server.installation.major >= 13 else ""
+        if not self.server.installation.has_extension:
+            # A downstream capture's connections may outlast it, and its slot does.
+            self.server.admin.wait_for(
+                "SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity WHERE datname = %s", self.name)
+        self.server.admin.execute(sql.SQL("DROP DATABASE IF EXISTS {}" + force).format(sql.Identifier(self.name)))
 
     def tables(self) -> list[str]:
         """The users' tables, quoted and qualified. A partitioned table stands for its partitions."""
@@ -131,7 +136,7 @@ class Database(Session):
             SELECT format('%I.%I', nspname, relname)
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
             WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't'
-              AND nspname NOT IN ('pg_catalog', 'information_schema', 'streams_catalog')
+              AND nspname NOT IN ('pg_catalog', 'information_schema', 'streams_catalog') AND nspname !~ '^pgstreams_'
               AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
             ORDER BY 1""")
 

@@ -34,8 +34,9 @@ def differences(source: Session, link: str = OneCall.LINK, *schemas: object) -> 
 
 def follow_advice(source: Database, destination: Database, found: Sequence[tuple[Any, ...]]) -> None:
     for advice in dict.fromkeys(row[3] for row in found):
-        assert advice.startswith(("-- At the source\n", "-- At the destination\n")), advice
-        run_psql(source if advice.startswith("-- At the source") else destination, advice)
+        assert advice.startswith(("-- At the source\n", "-- Where the capture runs\n",
+                                  "-- At the destination\n")), advice
+        run_psql(destination if advice.startswith("-- At the destination") else source, advice)
 
 
 def assert_same_dumps(expected: Database, actual: Database, ignored: str = "(?!)") -> None:

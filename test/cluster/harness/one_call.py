@@ -12,23 +12,29 @@ class OneCall:
 
     def __init__(self, source: Database, destination: Database, conninfo: str | None = None) -> None:
         self.source = source
+        self.ends = {"destination_database": self.LINK}
         self.destination = destination
         source.call("streams_adm.create_database_link", self.LINK, conninfo or destination.conninfo)
 
+    @property
+    def hub(self) -> Database:
+        """Where the calls are made."""
+        return self.source
+
     def maintain(self, level: str, *names: object, **options: object) -> Any:
         """`level` is tables, schemas or global."""
-        return self.source.call(f"streams_adm.maintain_{level}", *names, destination_database=self.LINK, **options)
+        return self.hub.call(f"streams_adm.maintain_{level}", *names, **self.ends, **options)
 
     def refusal(self, level: str, *names: object, **options: object) -> str:
-        arguments = ["%s"] * len(names) + [f"{name} => %s" for name in ("destination_database", *options)]
-        return self.source.refusal(f"SELECT streams_adm.maintain_{level}({', '.join(arguments)})",
+        arguments = ["%s"] * len(names) + [f"{name} => %s" for name in (*self.ends, *options)]
+        return self.hub.refusal(f"SELECT streams_adm.maintain_{level}({', '.join(arguments)})",
                                    *names, self.LINK, *options.values())
 
     def sync(self) -> None:
-        self.source.call("streams_adm.wait_for_sync", self.LINK, f"{TIMEOUT_SECONDS} s")
+        self.hub.call("streams_adm.wait_for_sync", self.LINK, f"{TIMEOUT_SECONDS} s")
 
     def sync_refusal(self) -> str:
-        return self.source.refusal("SELECT streams_adm.wait_for_sync(timeout => %s)", f"{TIMEOUT_SECONDS} s")
+        return self.hub.refusal("SELECT streams_adm.wait_for_sync(timeout => %s)", f"{TIMEOUT_SECONDS} s")
 
     def assert_in_sync(self, *tables: str) -> None:
         """Wait for the stream, then compare the contents of the tables: by default all that the source has."""
@@ -36,10 +42,10 @@ class OneCall:
         assert_same_contents(self.source, self.destination, tables or self.source.tables())
 
     def progress(self, table: str) -> dict[str, Any]:
-        return self.source.record("SELECT * FROM dba_streams_instantiation WHERE table_name = %s", table)
+        return self.hub.record("SELECT * FROM dba_streams_instantiation WHERE table_name = %s", table)
 
     def wait_for_status(self, table: str, status: str) -> None:
-        self.source.wait_for("SELECT status = %s FROM dba_streams_instantiation WHERE table_name = %s", status, table)
+        self.hub.wait_for("SELECT status = %s FROM dba_streams_instantiation WHERE table_name = %s", status, table)
 
     def assert_same_definitions(self, schema: str) -> None:
         def dump(database: Database) -> list[str]:

@@ -19,7 +19,8 @@ class Pgbench:
 
     def initialize(self, scale: int = 1) -> None:
         """Create and fill the tables. The same scale gives the same contents in any database."""
-        self._installation.run("pgbench", "--initialize", "--init-steps=dtGvp", f"--scale={scale}",
+        steps = "dtGvp" if self._installation.major >= 13 else "dtgvp"
+        self._installation.run("pgbench", "--initialize", f"--init-steps={steps}", f"--scale={scale}",
                                self._database.conninfo)
 
     def run(self, transactions: int, clients: int = 2) -> None:

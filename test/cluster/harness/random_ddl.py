@@ -1,6 +1,7 @@
 """Seeded random DDL in the schemas a and b, mixed with DML and rollbacks."""
 
 import random
+import re
 from itertools import count
 
 import psycopg
@@ -44,8 +45,10 @@ TABLES = """SELECT oid::regclass::text FROM pg_class
 
 
 class RandomDdl:
-    def __init__(self, source: Database, seed: int) -> None:
+    def __init__(self, source: Database, seed: int, steady_only: bool = False) -> None:
+        """With `steady_only`, no ALTER TABLE computes values that would come out otherwise in a replay."""
         self.source = source
+        self.unwanted = re.compile(r"ALTER.*(random|serial|IDENTITY$)" if steady_only else "(?!)")
         self.random = random.Random(seed)
         self.names = (f"n{number}" for number in count())
         self.successes = 0
@@ -66,6 +69,8 @@ class RandomDdl:
                                    WHERE inhparent = to_regclass(%s) ORDER BY 1""", parent))
 
     def attempt(self, statement: str) -> bool:
+        if self.unwanted.match(statement):
+            return False
         try:
             self.source.execute(statement)
         except psycopg.Error as error:

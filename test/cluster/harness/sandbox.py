@@ -1,21 +1,25 @@
 """What one test may use: fresh databases on a shared pair of servers, or servers of its own."""
 
 from contextlib import ExitStack
-from typing import Literal
+from typing import Callable, Literal
 
 from .cluster import Cluster
 from .database import Database, Session
+from .downstream import DownstreamStream
 from .proxy import Proxy
 from .server import Server, Settings
 from .stream import Stream
 
-Side = Literal["source", "destination"]
+Side = Literal["source", "destination", "stock"]
 
 
 class Sandbox:
     """A test that restarts, crashes or reconfigures a server, or creates a role, takes servers of its own."""
 
-    def __init__(self, cluster: Cluster, shared: dict[Side, Server]) -> None:
+    def __init__(self, cluster: Cluster, stock_cluster: Callable[[], Cluster], shared: dict[Side, Server]) -> None:
+        # Whether streams get a downstream capture, and a stock server as their source.
+        self.is_downstream = False
+        self._stock_cluster = stock_cluster
         self.servers: list[Server] = []
         self._cluster = cluster
         self._shared = shared
@@ -27,7 +31,8 @@ class Sandbox:
         """A fresh database on one of the shared servers."""
         if side not in self._shared:
             # Real pairs have different system identifiers. Servers of a test's own cover the case of clones.
-            self._shared[side] = self._cluster.server(side, own_identifier=side == "destination")
+            cluster = self._stock_cluster() if side == "stock" else self._cluster
+            self._shared[side] = cluster.server(side, own_identifier=side == "destination")
         server = self._shared[side]
         if server not in self.servers:
             server.log.mark()
@@ -39,8 +44,13 @@ class Sandbox:
         self.servers.append(self._cluster.server(name, settings))
         return self.servers[-1]
 
+    def stock_server(self, name: str = "stock", settings: Settings | None = None) -> Server:
+        """A server of a test's own that has no pg_streams."""
+        return self.keep(self._stock_cluster().server(name, settings))
+
     def standby(self, primary: Server, name: str = "standby") -> Server:
-        self.servers.append(self._cluster.standby(primary, name))
+        cluster = self._cluster if primary.installation.has_extension else self._stock_cluster()
+        self.servers.append(cluster.standby(primary, name))
         return self.servers[-1]
 
     def keep(self, server: Server) -> Server:
@@ -50,10 +60,12 @@ class Sandbox:
 
     def own_stream(self, source: Settings | None = None, destination: Settings | None = None) -> Stream:
         """A stream, not yet set up, between two new servers with these settings."""
-        databases = [self.server("source", source).database(), self.server("destination", destination).database()]
+        servers = [(self.stock_server if self.is_downstream else self.server)("source", source)]
+        servers += [self.server("hub", destination)] if self.is_downstream else []
+        databases = [server.database() for server in (*servers, self.server("destination", destination))]
         for database in databases:
             self._connections.callback(database.close)
-        return Stream(*databases)
+        return DownstreamStream(*databases) if self.is_downstream else Stream(*databases)
 
     def session(self, database: Database) -> Session:
         return self._connections.enter_context(database.session())
@@ -69,7 +81,8 @@ class Sandbox:
         reusable = False
         try:
             self._connections.close()
-            for database in self._shared_databases:
+            # A stock server's come last, once nothing connects to them any more.
+            for database in sorted(self._shared_databases, key=lambda each: not each.server.installation.has_extension):
                 database.close()
                 if test_passed:
                     database.drop()

@@ -1,4 +1,4 @@
-"""Three servers. The hub's one capture sends rows and DDL to two spokes, and one of them writes back."""
+"""The hub's one capture sends rows and DDL to two spokes. One writes back, and the other reads a stock server too."""
 
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,7 +28,9 @@ class Link:
 class Star:
     """replica <- hub <-> peer, with a proxy on each link. The peer's changes reach the replica through the hub.
 
-    Both writers have pgbench's tables and `events`. Only the hub changes the schemas a and b.
+    Both writers have pgbench's tables and `events`. Only the hub changes the schemas a and b. The replica's
+    downstream capture takes schema
+    shop from `stock`.
     """
 
     def __init__(self, sandbox: Sandbox, settings: Settings) -> None:
@@ -54,6 +56,12 @@ class Star:
         self.links = [*self.fan_out, _connect(sandbox, self.peer, self.hub, forwards=False)]
         for database in self.writers:
             database.call("capture_adm.start_capture", "the_capture")
+
+        self.stock = sandbox.stock_server(settings={"logical_decoding_work_mem": "64kB"}).database()
+        self.stock.run("CREATE SCHEMA shop", EVENTS.replace("events", "shop.events"))
+        self.replica.call("streams_adm.create_database_link", "stock", self.stock.conninfo)
+        self.replica.call("streams_adm.maintain_schemas", "shop", source_database="stock", include_ddl=True,
+                          capture_name="downstream")
         self.sync()
 
     @contextmanager
@@ -63,7 +71,7 @@ class Star:
 
     def sync(self) -> None:
         """Raises if a process has aborted or an error is queued. The peer is first, as the hub passes its rows on."""
-        for database in self.writers:
+        for database in (*self.writers, self.replica):
             database.call("streams_adm.wait_for_sync", timeout="100 s")
 
     def open_splits(self) -> dict[str, str]:
@@ -77,11 +85,12 @@ class Star:
         for spoke in (self.peer, self.replica):
             assert_same_contents(self.hub, spoke, [*Pgbench.TABLES, "events"])
             assert_same_databases(self.hub, spoke, "--schema=a", "--schema=b")
+        assert_same_contents(self.stock, self.replica, self.stock.tables())
         for database in self.databases:
             Pgbench.assert_balanced(database)
-            assert database.rows("SELECT status, (SELECT count(*) FROM dba_apply_error) FROM dba_apply") == [
+            assert database.rows("SELECT DISTINCT status, (SELECT count(*) FROM dba_apply_error) FROM dba_apply") == [
                 ("ENABLED", 0)]
-        for database in self.writers:
+        for database in (*self.writers, self.stock):
             database.wait_for("SELECT count(*) = 1 FROM pg_replication_slots")
 
 

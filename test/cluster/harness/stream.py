@@ -18,12 +18,18 @@ class Stream:
 
     source_name = "hq.example.com"
     destination_name = "east.example.com"
+    is_downstream = False
 
     def __init__(self, source: Database, destination: Database) -> None:
         self.source = source
         self.destination = destination
         self.link_conninfo = destination.conninfo
         self.tables: list[str] = []
+
+    @property
+    def hub(self) -> Database:
+        """Where the capture and the propagation are."""
+        return self.source
 
     def replicate(self, definitions: str, destination_definitions: str | None = None) -> None:
         """Create tables on both sides, and replicate all that the source has."""
@@ -51,21 +57,24 @@ class Stream:
 
     def create_queues(self) -> None:
         """Name the databases, and make the link and a queue at each end."""
-        self.source.call("streams_adm.set_global_name", self.source_name)
+        self.name_hub()
         self.destination.call("streams_adm.set_global_name", self.destination_name)
-        self.source.call("streams_adm.set_up_queue", queue_name="capture_queue")
+        self.hub.call("streams_adm.set_up_queue", queue_name="capture_queue")
         self.destination.call("streams_adm.set_up_queue", queue_name="apply_queue")
-        self.source.call("streams_adm.create_database_link", self.destination_name, self.link_conninfo)
+        self.hub.call("streams_adm.create_database_link", self.destination_name, self.link_conninfo)
+
+    def name_hub(self) -> None:
+        self.hub.call("streams_adm.set_global_name", self.source_name)
 
     def create_propagation(self) -> None:
-        self.source.call("propagation_adm.create_propagation", "the_propagation", "capture_queue", "apply_queue",
+        self.hub.call("propagation_adm.create_propagation", "the_propagation", "capture_queue", "apply_queue",
                          self.destination_name)
 
     def add_rules(self, stage: Stage, level: str, *name: str, **options: object) -> None:
         """Add table, schema or global rules to a stage, which creates its process if need be."""
         options = {"streams_name": f"the_{stage}", **options}
         if stage == "propagation":
-            self.source.call(f"streams_adm.add_{level}_propagation_rules", *name, source_queue_name="capture_queue",
+            self.hub.call(f"streams_adm.add_{level}_propagation_rules", *name, source_queue_name="capture_queue",
                              destination_queue_name=f"apply_queue@{self.destination_name}", **options)
             return
         if stage == "apply":
@@ -82,10 +91,10 @@ class Stream:
         return scn
 
     def scn(self) -> str:
-        return str(self.source.call("streams.get_system_change_number"))
+        return str(self.hub.call("streams.get_system_change_number"))
 
     def home(self, stage: Stage) -> Database:
-        return self.destination if stage == "apply" else self.source
+        return self.destination if stage == "apply" else self.hub
 
     def start(self, *stages: Stage) -> None:
         for stage in stages:
@@ -133,7 +142,7 @@ class Stream:
                                 WHERE database = current_database()""", scn)
 
     def sync(self, timeout: float = TIMEOUT_SECONDS) -> None:
-        self.source.call("streams_adm.wait_for_sync", timeout=f"{timeout} s")
+        self.hub.call("streams_adm.wait_for_sync", timeout=f"{timeout} s")
 
     def assert_in_sync(self, *tables: str, columns: str | None = None, timeout: float = TIMEOUT_SECONDS) -> None:
         """Wait for the stream, then compare the contents of the tables: by default all that were instantiated."""

@@ -1,12 +1,13 @@
 """Waiting on a condition instead of on the clock."""
 
+import os
 import time
 from typing import Callable, TypeVar
 
 T = TypeVar("T")
 
 # A guard against hangs, not a claim about speed: generous enough for a loaded machine.
-TIMEOUT_SECONDS = 60.0
+TIMEOUT_SECONDS = float(os.environ.get("PG_STREAMS_TEST_TIMEOUT", "60"))
 
 
 def wait_until(condition: Callable[[], T | None], what: str, timeout: float = TIMEOUT_SECONDS) -> T:

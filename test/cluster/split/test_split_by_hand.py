@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Sandbox
+from harness import Sandbox, wait_until
 from harness.fork import Fork
 from harness.samples import KV, insert_events
 
@@ -65,6 +65,18 @@ def test_merge_job_and_rules_that_change_during_the_split(fork: Fork) -> None:
     fork.assert_in_sync()
     for destination in (fork.east, fork.west):
         assert destination.column("SELECT id FROM events ORDER BY id") == list(range(1, 11))
+
+
+def test_a_clone_that_is_dropped_as_it_starts_passes_no_change_by(fork: Fork) -> None:
+    fork.split_by_hand()
+    fork.source.execute(insert_events(1, 10))
+    with fork.source.session() as dropper:
+        dropper.run("BEGIN", "LOCK streams_catalog.capture_rule")
+        fork.source.execute("UPDATE streams_catalog.process SET status = 'ENABLED' WHERE name = 'CLONED_CAPTURE'")
+        fork.source.wait_until_blocked("capture")
+        dropper.run("DELETE FROM streams_catalog.process WHERE name = 'CLONED_CAPTURE'", "COMMIT")
+    wait_until(lambda: "dropped while it read its rules" in fork.source.server.log.text(), "the clone to give up")
+    assert fork.east.rows("TABLE events") in ([], fork.source.rows("TABLE events"))
 
 
 def test_split_by_create_propagation_and_merge_under_a_new_name(fork: Fork) -> None:

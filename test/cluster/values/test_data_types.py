@@ -5,6 +5,8 @@ import pytest
 from harness import Stream
 from harness.samples import noise
 
+pytestmark = pytest.mark.both_captures
+
 USER_TYPES = """
     CREATE TYPE mood AS ENUM ({labels});
     CREATE TYPE reading AS (how mood, level int, notes text[]);

@@ -19,7 +19,7 @@ DdlRecord sample() {
   record.transaction_time = 5;
   record.statement_time = -6;
   record.is_part_of_drop = record.is_by_superuser = record.precedes_its_rule = true;
-  record.is_optional = record.has_warned = true;
+  record.is_optional = record.has_warned = record.is_from_helper = true;
   record.access = "{}";
   record.replaced_rows = 1ULL << 40U;
   char next = 'a';

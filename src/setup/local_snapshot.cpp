@@ -1,11 +1,12 @@
 #include "pg/server.h"
 
-#include "setup/snapshot.h"
+#include "setup/local_snapshot.h"
 
 #include "pg/compat.h"
 #include "pg/function.h"
 #include "pg/query.h"
 #include "pg/wait.h"
+#include "setup/local_reader.h"
 
 extern "C" {
 #include "replication/snapbuild.h"
@@ -35,7 +36,7 @@ void release_wal() {
 
 }  // namespace
 
-CopySnapshot::CopySnapshot(const std::function<void(Scn)>& first_look) {
+void LocalSnapshot::take(const std::function<void()>& first_look) {
   const std::string name = cat("pg_streams_copy_", MyProcPid);
   Snapshot snapshot = pg::call([&] {
     StartTransactionCommand();
@@ -58,11 +59,17 @@ CopySnapshot::CopySnapshot(const std::function<void(Scn)>& first_look) {
   await_decoded_commits(snapshot);
   serialized_.resize(EstimateSnapshotSpace(snapshot));
   SerializeSnapshot(snapshot, serialized_.data());
-  first_look(scn_);
+  first_look();
   pg::commit_transaction();
 }
 
-void CopySnapshot::release() {
+std::vector<std::unique_ptr<TableReader>> LocalSnapshot::readers_of(std::span<const Oid> tables) {
+  std::vector<std::unique_ptr<TableReader>> readers;
+  for (const Oid table : tables) readers.push_back(std::make_unique<LocalReader>(*this, table, reader_));
+  return readers;
+}
+
+void LocalSnapshot::release() {
   pg::call([] { ReplicationSlotRelease(); });
 }
 

@@ -1,6 +1,6 @@
 #include "pg/server.h"
 
-#include "setup/table_reader.h"
+#include "setup/local_reader.h"
 
 #include "capture/row_encoder.h"
 #include "format/batch_pack.h"
@@ -16,10 +16,8 @@ extern "C" {
 namespace streams::setup {
 namespace {
 
-constexpr std::size_t kRangeBytes = std::size_t{2} << 20U;
 // Bounds how long the lock is held where few rows pass the rules.
 constexpr BlockNumber kRangePages = 2048;
-constexpr std::int64_t kSmallTablePages = 16;
 
 std::optional<std::int64_t> size_if_free(Oid id) {
   return pg::call([&]() -> std::optional<std::int64_t> {
@@ -40,46 +38,31 @@ HeapTuple whole_tuple(TupleTableSlot* slot) {
   return HeapTupleHasExternal(tuple) ? toast_flatten_tuple(tuple, slot->tts_tupleDescriptor) : tuple;
 }
 
-TableReader::TableReader(Oid table, Oid reader)
-    : table_(table), wanted_places_(queries::configuration_rows(reader, table)) {
-  for (auto& [id, digest, pages] : queries::leaves_of(table)) {
-    leaves_.push_back({id, std::move(digest), size_if_free(id).value_or(pages)});
-  }
+LocalReader::LocalReader(const LocalSnapshot& snapshot, Oid table, Oid reader)
+    : snapshot_(snapshot),
+      table_(table),
+      leaves_(queries::leaves_of(table)),
+      wanted_places_(queries::configuration_rows(reader, table)) {
+  for (const queries::Leaf& leaf : leaves_) leaf_pages_.push_back(size_if_free(leaf.id).value_or(leaf.pages));
 }
 
-bool TableReader::is_small() const { return leaves_.size() == 1 && leaves_.front().pages <= kSmallTablePages; }
-
-std::int64_t TableReader::pages_read() const {
-  std::int64_t sum = ItemPointerGetBlockNumberNoCheck(&position_);
-  for (std::size_t i = 0; i < leaf_; ++i) sum += leaves_[i].pages;
-  return sum;
-}
-
-std::int64_t TableReader::pages() const {
-  std::int64_t sum = 0;
-  for (const Leaf& leaf : leaves_) sum += leaf.pages;
-  return sum;
-}
-
-TableReader::Outcome TableReader::read(const CopySnapshot& snapshot, const Route& route, SourceDigest* digest,
-                                       std::string& pack) {
+TableReader::Outcome LocalReader::read(const Route& route, SourceDigest* digest, std::string& pack) {
   Outcome outcome = Outcome::Locked;
   pg::in_transaction([&] {
-    const Leaf& leaf = leaves_[leaf_];
+    const queries::Leaf& leaf = leaves_[leaf_];
     if (!pg::call([&] { return ConditionalLockRelationOid(leaf.id, AccessShareLock); })) return;
     outcome = Outcome::Changed;
     if (queries::storage_digest(leaf.id) != leaf.digest) return;
     outcome = Outcome::Read;
     queries::check_may_read(route.owner, table_);
     Relation table = pg::call([&] { return table_open(leaf.id, NoLock); });
-    pack = read_range(table, snapshot, route, digest);
+    pack = read_range(table, route, digest);
     pg::call([&] { table_close(table, NoLock); });
   });
   return outcome;
 }
 
-std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot, const Route& route,
-                                    SourceDigest* digest) {
+std::string LocalReader::read_range(Relation table, const Route& route, SourceDigest* digest) {
   format::TableDefinition definition;
   std::vector<Oid> lineage;
   definition.lineage = pg::lineage_of(table, lineage);
@@ -88,25 +71,24 @@ std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot
   definition.encoding = GetDatabaseEncodingName();
   capture::RowEncoder encoder(table, definition);
   const auto description = format::Table::create(std::move(definition));
-  const format::Transaction transaction{.commit_scn = snapshot.scn(), .commit_time = GetCurrentTimestamp()};
+  const format::Transaction transaction{.commit_scn = snapshot_.scn(), .commit_time = GetCurrentTimestamp()};
   format::BatchPacker packer(transaction);
   RouteFilter filter(route, transaction, packer, digest);
 
   // Pages added since the snapshot have none of its rows, and a busy table would always have more.
-  Leaf& leaf = leaves_[leaf_];
-  const BlockNumber first_page = ItemPointerGetBlockNumberNoCheck(&position_);
-  if (first_page == 0) leaf.pages = pg::call([&] { return RelationGetNumberOfBlocks(table); });
+  std::int64_t& pages = leaf_pages_[leaf_];
+  if (page_ == 0) pages = pg::call([&] { return RelationGetNumberOfBlocks(table); });
   ItemPointerData first;
   ItemPointerData last;
-  ItemPointerSet(&first, first_page, ItemPointerGetOffsetNumberNoCheck(&position_) + 1);
-  ItemPointerSet(&last, std::min<std::int64_t>(std::int64_t{first_page} + kRangePages, leaf.pages), MaxOffsetNumber);
+  ItemPointerSet(&first, page_, offset_ + 1);
+  ItemPointerSet(&last, std::min(page_ + kRangePages, pages), MaxOffsetNumber);
 
-  Snapshot view = pg::call([&] { return RegisterSnapshot(snapshot.restore()); });
+  Snapshot view = pg::call([&] { return RegisterSnapshot(snapshot_.restore()); });
   TableScanDesc scan = pg::call([&] { return table_beginscan_tidrange(table, view, &first, &last); });
   TupleTableSlot* slot = pg::call([&] { return table_slot_create(table, nullptr); });
   const pg::Arena row_memory;
-  format::Change change{.table = description.get(), .scn = snapshot.scn()};
-  position_ = last;
+  format::Change change{.table = description.get(), .scn = snapshot_.scn()};
+  ItemPointerData reached = last;
   while (pg::call([&] { return table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot); })) {
     const std::int64_t place =
         std::int64_t{ItemPointerGetBlockNumber(&slot->tts_tid)} * 65536 + ItemPointerGetOffsetNumber(&slot->tts_tid);
@@ -116,7 +98,7 @@ std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot
     rows_ += filter.add(change);
     row_memory.reset();
     if (packer.size() < kRangeBytes) continue;
-    position_ = slot->tts_tid;
+    reached = slot->tts_tid;
     break;
   }
   pg::call([&] {
@@ -124,9 +106,12 @@ std::string TableReader::read_range(Relation table, const CopySnapshot& snapshot
     table_endscan(scan);
     UnregisterSnapshot(view);
   });
-  if (ItemPointerGetBlockNumberNoCheck(&position_) >= leaf.pages) {
+  page_ = ItemPointerGetBlockNumberNoCheck(&reached);
+  offset_ = ItemPointerGetOffsetNumberNoCheck(&reached);
+  if (page_ >= pages) {
     ++leaf_;
-    position_ = {};
+    page_ = 0;
+    offset_ = 0;
   }
   return packer.finish();
 }

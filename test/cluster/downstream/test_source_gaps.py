@@ -1,0 +1,160 @@
+"""A source that loses the slot, is set back, is replaced, or is a standby; and cutting over from one."""
+
+import pytest
+
+from harness import Database, Sandbox, Session, assert_same_contents, wait_until
+from harness.downstream import STOCK_MAJOR, Inward, left_at
+from harness.migration import differences, follow_advice
+from harness.samples import KV
+
+pytestmark = pytest.mark.downstream
+
+
+def following_kv(source: Database, destination: Database) -> Inward:
+    source.run(KV, "INSERT INTO kv SELECT n, n FROM generate_series(1, 99) n")
+    inward = Inward(source, destination)
+    inward.maintain("schemas", "public", capture_name="c")
+    inward.assert_in_sync()
+    return inward
+
+
+def assert_gap_is_mended(inward: Inward, cause: str) -> None:
+    refusal = inward.sync_refusal()
+    assert cause in refusal
+    assert "resync_destination" in inward.hub.value("SELECT string_agg(advice, '') FROM streams_adm.health_check()")
+    inward.hub.call("streams_adm.resync_destination", inward.LINK)
+    inward.assert_in_sync()
+    inward.source.execute("UPDATE kv SET v = v + 1")
+    inward.assert_in_sync()
+
+
+def point_link_at(inward: Inward, source: Database) -> None:
+    server = inward.hub.value("SELECT quote_ident(srvname) FROM pg_foreign_server")
+    inward.hub.execute(f"ALTER SERVER {server} OPTIONS (SET port '{source.server.port}', SET dbname '{source.name}')")
+    inward.source = source
+
+
+@pytest.mark.old_source
+@pytest.mark.parametrize("lost", ["slot", "publication"])
+def test_a_loss_at_the_source_is_a_gap(source: Database, destination: Database, lost: str) -> None:
+    inward = following_kv(source, destination)
+    name, = source.slots()
+    inward.hub.call("capture_adm.stop_capture", "c")
+    source.wait_for("SELECT NOT active FROM pg_replication_slots WHERE slot_name = %s", name)
+    source.run(f"DROP PUBLICATION {name}" if lost == "publication" else f"SELECT pg_drop_replication_slot('{name}')",
+               "DELETE FROM kv WHERE id = 5")
+    inward.hub.call("capture_adm.start_capture", "c")
+    assert_gap_is_mended(inward, lost)
+    assert inward.progress("kv")["rows_deleted"] == 1
+
+
+def test_a_table_that_left_the_publication_is_out_of_step(source: Database, destination: Database) -> None:
+    inward = following_kv(source, destination)
+    source.execute(f"ALTER PUBLICATION {source.slots()[0]} DROP TABLE kv; DELETE FROM kv WHERE id = 5")
+    assert "resync_table" in inward.sync_refusal()
+    inward.hub.call("streams_adm.resync_table", "kv", inward.LINK)
+    inward.assert_in_sync()
+
+
+def test_another_server_behind_the_address(sandbox: Sandbox, stock_cluster, source: Database,
+                                           destination: Database) -> None:
+    inward = following_kv(source, destination)
+    other = sandbox.keep(stock_cluster().server("other", own_identifier=True)).database()
+    other.run(KV, "INSERT INTO kv VALUES (1, -1)")
+    point_link_at(inward, other)
+    assert_gap_is_mended(inward, "another server")
+
+
+def test_a_source_that_was_set_back_with_its_slot(sandbox: Sandbox, stock_cluster, destination: Database) -> None:
+    source = sandbox.stock_server().database()
+    inward = following_kv(source, destination)
+    source.server.stop()
+    earlier = Database(sandbox.keep(stock_cluster().cold_copy(source.server, "earlier")), source.name)
+    source.server.start()
+    source.execute("UPDATE kv SET v = 0")
+    inward.assert_in_sync()
+
+    # Its WAL passes the capture's position, with other changes.
+    earlier.run("UPDATE kv SET v = v + 1 WHERE id < 50", "SELECT pg_switch_wal()", "DELETE FROM kv WHERE id = 1")
+    inward.hub.call("capture_adm.stop_capture", "c")
+    point_link_at(inward, earlier)
+    inward.hub.call("capture_adm.start_capture", "c")
+    assert_gap_is_mended(inward, "another history")
+
+
+def test_removal_says_what_is_left_at_a_source_that_is_away(sandbox: Sandbox, destination: Database) -> None:
+    source = sandbox.stock_server().database()
+    inward = following_kv(source, destination)
+    source.server.stop()
+    hints: list[str] = []
+    inward.hub.connection.add_notice_handler(lambda notice: hints.append(notice.message_hint or ""))
+    inward.hub.call("streams_adm.remove_destination", inward.LINK, force=True)
+    source.server.start()
+    source.run(*next(hint for hint in hints if hint.startswith("Run there: "))[11:].split("; "))
+    assert left_at(source) == []
+
+
+@pytest.mark.core
+@pytest.mark.skipif(STOCK_MAJOR < 16, reason="came with PostgreSQL 16")
+def test_a_standby_does_the_decoding_and_is_then_promoted(sandbox: Sandbox, destination: Database) -> None:
+    primary = sandbox.stock_server(settings={"hot_standby_feedback": "on"}).database()
+    primary.run(KV, "INSERT INTO kv SELECT n, n FROM generate_series(1, 99) n")
+    standby = Database(sandbox.standby(primary.server), primary.name)
+    inward = Inward(standby, destination)
+    assert "no link to its primary" in inward.refusal("schemas", "public")
+    destination.call("streams_adm.create_database_link", "its_primary", primary.conninfo)
+    inward.maintain("schemas", "public", include_ddl=True)
+    inward.sync()
+    primary.run("ALTER TABLE kv ADD w int", "UPDATE kv SET w = id")
+    inward.assert_in_sync()
+    assert primary.slots() == [] and len(standby.slots()) == 1
+
+    primary.server.stop()
+    standby.server.promote()
+    standby.execute("DELETE FROM kv WHERE id < 9")
+    inward.assert_in_sync()
+
+
+@pytest.mark.core
+@pytest.mark.skipif(STOCK_MAJOR < 17, reason="came with PostgreSQL 17")
+def test_a_failover_slot_follows_the_source(sandbox: Sandbox, destination: Database) -> None:
+    primary = sandbox.stock_server(settings={"hot_standby_feedback": "on"}).database()
+    primary.call("pg_create_physical_replication_slot", "second")
+    server = sandbox.standby(primary.server)
+    server.restart(settings={"primary_slot_name": "second", "sync_replication_slots": "on"})
+    primary.server.reload({"synchronized_standby_slots": "second"})
+    inward = following_kv(primary, destination)
+    standby = Database(server, primary.name)
+
+    def is_synchronized() -> bool:
+        primary.run("UPDATE kv SET v = v + 1 WHERE id = 1", "SELECT pg_log_standby_snapshot()")
+        return bool(standby.value("SELECT NOT temporary FROM pg_replication_slots WHERE synced"))
+
+    wait_until(is_synchronized, "the slot to be synchronized")
+    primary.server.stop("immediate")
+    server.promote()
+    point_link_at(inward, standby)
+    standby.execute("DELETE FROM kv WHERE id = 2")
+    inward.assert_in_sync()
+
+
+@pytest.mark.old_source
+def test_cut_over_makes_the_source_read_only_by_default(inward: Inward, app: Session) -> None:
+    app.run("CREATE TABLE t (id serial PRIMARY KEY)", "INSERT INTO t DEFAULT VALUES")
+    inward.maintain("global")
+    inward.sync()
+    follow_advice(inward.hub, inward.destination,
+                  [(*row[:3], row[3].replace(":'password'", "'x'")) for row in differences(inward.hub, inward.LINK)])
+    inward.source.execute("SELECT")
+    assert "role postgres" in inward.hub.refusal("SELECT streams_adm.cut_over('rds', fall_back => false)")
+    inward.source.close()
+    app.wait_for(
+        "SELECT count(*) = 0 FROM pg_stat_activity WHERE (datname, usename) = (current_database(), 'postgres')")
+
+    app.execute("INSERT INTO t DEFAULT VALUES")
+    inward.hub.call("streams_adm.cut_over", inward.LINK, fall_back=False)
+    assert any("only read-only by default" in notice for notice in inward.hub.notices)
+    assert "read-only" in app.refusal("INSERT INTO t DEFAULT VALUES")
+    assert_same_contents(app, inward.destination, ["t"])
+    assert inward.destination.value("INSERT INTO t DEFAULT VALUES RETURNING id") == 3
+    assert left_at(inward.source) == []
