@@ -48,7 +48,7 @@ std::string joining(const std::string& snapshot) {
 // A cast to text would run the users' functions, and is not always what the type prints. For xml, printing drops a
 // declaration.
 std::string as_sent(const format::Column& column) {
-  const std::string name = cat("t.", pg::quoted(column.name));
+  std::string name = cat("t.", pg::quoted(column.name));
   if (column.is_binary) return name;
   if (column.type == format::TableName{"pg_catalog", "xml"}) return cat(name, "::text");
   return cat("CASE num_nulls(", name, ") WHEN 0 THEN concat(", name, ") END");

@@ -33,7 +33,8 @@ void require_text(std::int32_t capture_id) {
 void forget_source_tables(std::int32_t capture_id) {
   pg::execute(R"(WITH gone AS (DELETE FROM streams_catalog.source_table WHERE process_id = $1)
                  UPDATE streams_catalog.downstream
-                 SET (published, needs_inspection, synced_scn, synced_time, server_start) = (NULL, true, NULL, NULL, NULL)
+                 SET (published, needs_inspection, synced_scn, synced_time, server_start)
+                    = (NULL, true, NULL, NULL, NULL)
                  WHERE process_id = $1)",
               capture_id);
 }
@@ -48,7 +49,8 @@ Witness witness(std::int32_t capture_id) {
 
 void store_witness(std::int32_t capture_id, const Witness& witness) {
   pg::execute(R"(UPDATE streams_catalog.downstream
-                 SET (server_start, witness_scn, witness_time, witness_until) = ($2, $3, $4, $5) WHERE process_id = $1)",
+                 SET (server_start, witness_scn, witness_time, witness_until) = ($2, $3, $4, $5)
+                  WHERE process_id = $1)",
               capture_id, witness.server_start, witness.scn, witness.commit_time, witness.until);
 }
 
@@ -111,7 +113,8 @@ void note_synced(std::int32_t capture_id, Scn scn, pg::Time time) {
 std::string facts_at(std::int32_t capture_id, Scn scn) {
   return pg::query_value<std::string>(
       R"(SELECT coalesce(jsonb_object_agg(table_id, facts), '{}') FROM (
-             SELECT DISTINCT ON (table_id) * FROM streams_catalog.source_table WHERE process_id = $1 AND valid_from <= $2
+             SELECT DISTINCT ON (table_id) * FROM streams_catalog.source_table
+               WHERE process_id = $1 AND valid_from <= $2
              ORDER BY table_id, valid_from DESC) AS newest)",
       capture_id, scn);
 }
@@ -171,14 +174,15 @@ Entry parse_entry(const std::string& json) {
                    &Entry::is_by_superuser, &Entry::schemas, &Entry::access, &Entry::transaction_time,
                    &Entry::statement_time, &Entry::settings, &Entry::creation, &Entry::refilled, &Entry::failure,
                    &Entry::tables>(
-             R"(SELECT tag, ordinal, query, context, role, logon_user, is_by_superuser, array_remove(schemas, NULL), access,
-                       transaction_time, statement_time,
+             R"(SELECT tag, ordinal, query, context, role, logon_user, is_by_superuser, array_remove(schemas, NULL),
+                       access, transaction_time, statement_time,
                        ARRAY(SELECT unnest(ARRAY[key, value]) FROM jsonb_each_text(settings) WHERE value IS NOT NULL),
                        creation, refilled, failure, coalesce(tables, '{}')
                 FROM jsonb_to_record($1::jsonb) AS (
-                    tag text, ordinal int, query text, context text, role text, logon_user text, is_by_superuser boolean,
-                    schemas text[], access jsonb, transaction_time timestamptz, statement_time timestamptz,
-                    settings jsonb, creation text, refilled oid, failure text, tables jsonb))",
+                    tag text, ordinal int, query text, context text, role text, logon_user text,
+                    is_by_superuser boolean, schemas text[], access jsonb, transaction_time timestamptz,
+                    statement_time timestamptz, settings jsonb, creation text, refilled oid, failure text,
+                    tables jsonb))",
              json)
       .at(0);
 }
@@ -187,7 +191,8 @@ std::vector<Object> parse_objects(const std::string& json, const char* key) {
   return pg::query<&Object::type, &Object::identity, &Object::id, &Object::schema, &Object::name, &Object::relation,
                    &Object::relation_name>(
       R"(SELECT * FROM jsonb_to_recordset(nullif($1::jsonb -> $2, 'null'))
-             AS (type text, identity text, id oid, schema_name text, object_name text, relation oid, relation_name text))",
+             AS (type text, identity text, id oid, schema_name text, object_name text, relation oid,
+                 relation_name text))",
       json, key);
 }
 

@@ -249,7 +249,7 @@ def test_an_idle_source_releases_its_wal(sandbox: Sandbox, inward: Inward, app: 
     neighbour.run(EVENTS, insert_events(1, 100))
     inward.source.wait_for(
         "SELECT confirmed_flush_lsn >= %s FROM pg_replication_slots WHERE database = current_database()",
-                           neighbour.value("SELECT pg_current_wal_lsn()"))
+        neighbour.value("SELECT pg_current_wal_lsn()"))
 
 
 def test_a_large_transaction_takes_little_memory(sandbox: Sandbox) -> None:

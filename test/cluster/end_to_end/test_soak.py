@@ -1,4 +1,4 @@
-"""Everything at once: fan-out, two-way, a stock source, DDL, splits and merges, through crashes, promotions and cut links.
+"""Everything at once: fan-out, two-way, a stock source, DDL, splits and merges, through crashes and cut links.
 
 The seed fixes the faults and their order, though not the moment at which each strikes. SOAK_SEED sets the long run's.
 """

@@ -50,9 +50,12 @@ def stock_blows(database: Database) -> Blows:
     def kill_sender() -> None:
         wait_until(lambda: database.server.kill(sender()), "a WAL sender to kill")
 
+    def terminate_sender() -> None:
+        database.call("pg_terminate_backend", sender())
+
     return {"immediate stop of the stock source": partial(database.server.restart, "immediate"),
             "restart of the stock source": database.server.restart,
-            "terminate its WAL sender": lambda: database.call("pg_terminate_backend", sender()),
+            "terminate its WAL sender": terminate_sender,
             "kill its WAL sender": kill_sender}
 
 

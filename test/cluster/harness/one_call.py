@@ -28,7 +28,7 @@ class OneCall:
     def refusal(self, level: str, *names: object, **options: object) -> str:
         arguments = ["%s"] * len(names) + [f"{name} => %s" for name in (*self.ends, *options)]
         return self.hub.refusal(f"SELECT streams_adm.maintain_{level}({', '.join(arguments)})",
-                                   *names, self.LINK, *options.values())
+                                *names, self.LINK, *options.values())
 
     def sync(self) -> None:
         self.hub.call("streams_adm.wait_for_sync", self.LINK, f"{TIMEOUT_SECONDS} s")

@@ -60,7 +60,7 @@ class Sandbox:
 
     def own_stream(self, source: Settings | None = None, destination: Settings | None = None) -> Stream:
         """A stream, not yet set up, between two new servers with these settings."""
-        servers = [(self.stock_server if self.is_downstream else self.server)("source", source)]
+        servers = [self.stock_server("source", source) if self.is_downstream else self.server("source", source)]
         servers += [self.server("hub", destination)] if self.is_downstream else []
         databases = [server.database() for server in (*servers, self.server("destination", destination))]
         for database in databases:

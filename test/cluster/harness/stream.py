@@ -68,14 +68,14 @@ class Stream:
 
     def create_propagation(self) -> None:
         self.hub.call("propagation_adm.create_propagation", "the_propagation", "capture_queue", "apply_queue",
-                         self.destination_name)
+                      self.destination_name)
 
     def add_rules(self, stage: Stage, level: str, *name: str, **options: object) -> None:
         """Add table, schema or global rules to a stage, which creates its process if need be."""
         options = {"streams_name": f"the_{stage}", **options}
         if stage == "propagation":
             self.hub.call(f"streams_adm.add_{level}_propagation_rules", *name, source_queue_name="capture_queue",
-                             destination_queue_name=f"apply_queue@{self.destination_name}", **options)
+                          destination_queue_name=f"apply_queue@{self.destination_name}", **options)
             return
         if stage == "apply":
             options = {"source_database": self.source_name, **options}
