@@ -21,6 +21,7 @@ BEGIN
     DELETE FROM streams_catalog.instantiation;
     DELETE FROM streams_catalog.handler;
     DELETE FROM streams_catalog.key_column;
+    DELETE FROM streams_catalog.remote_key_column;
     DELETE FROM streams_catalog.compared_column;
     DELETE FROM streams_catalog.conflict_column;
     DELETE FROM streams_catalog.resolved_conflict;

@@ -52,14 +52,15 @@ CREATE FUNCTION streams_catalog.disable_copies() RETURNS void LANGUAGE sql AS $$
         error_message = streams_catalog.copy_message() || E'\nHINT: ' || streams_catalog.copy_hint()
     WHERE status = 'ENABLED' AND process_id IN (TABLE streams_catalog.copied_process);
 
-    -- A queue with no capture and no propagation cannot feed anybody twice, so it goes on after a failover. It must not
-    -- wait for itself as a standby.
+    -- A queue that only this database's tables get changes from cannot feed anybody twice, so it goes on after a
+    -- failover. It must not wait for itself as a standby.
     UPDATE streams_catalog.standby SET is_awaited = false
     WHERE CASE WHEN is_awaited
       AND streams_catalog.is_promoted() THEN slot_name = streams_catalog.former_standby_name() END;
     UPDATE streams_catalog.queue SET place = DEFAULT
     WHERE home = streams_catalog.home() AND place <> streams_catalog.place()
-      AND queue_id NOT IN (SELECT queue_id FROM streams_catalog.process WHERE streams_type <> 'APPLY');
+      AND queue_id NOT IN (SELECT queue_id FROM streams_catalog.process
+                           WHERE process_id NOT IN (SELECT process_id FROM streams_catalog.local_apply));
 $$;
 
 CREATE FUNCTION streams_catalog.check_no_writers() RETURNS void LANGUAGE plpgsql AS $$

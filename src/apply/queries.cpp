@@ -7,11 +7,15 @@
 namespace streams::apply::queries {
 
 std::optional<ApplyRow> apply_row(std::int32_t apply_id) {
-  return pg::query_row<&ApplyRow::user, &ApplyRow::source_database, &ApplyRow::tag, &ApplyRow::may_be_captured>(
+  return pg::query_row<&ApplyRow::user, &ApplyRow::source_database, &ApplyRow::tag, &ApplyRow::may_be_captured,
+                       &ApplyRow::instantiation_key, &ApplyRow::link_name, &ApplyRow::server, &ApplyRow::object_name>(
       R"(SELECT run_as, source_database, tag,
                 EXISTS (SELECT FROM streams_catalog.capture_scope
-                        WHERE NOT is_negative AND (include_tagged_lcr OR coalesce(apply.tag, '') = ''))
-         FROM streams_catalog.apply JOIN streams_catalog.process USING (process_id) WHERE process_id = $1)",
+                        WHERE NOT is_negative AND (include_tagged_lcr OR coalesce(apply.tag, '') = '')),
+                streams_catalog.instantiation_key(source_database, link_name), link_name,
+                CASE WHEN link_name IS NOT NULL THEN streams_catalog.find_link(link_name) END, object_name
+         FROM streams_catalog.apply JOIN streams_catalog.process USING (process_id)
+         LEFT JOIN streams_catalog.remote_apply USING (process_id) WHERE process_id = $1)",
       apply_id);
 }
 
@@ -21,7 +25,8 @@ std::vector<HandlerRow> handlers(std::int32_t apply_id, Oid apply_user) {
                    &Row::is_error_handler, &Row::assembles_lobs, &Row::may_run>(
       R"(SELECT schema_name, object_name, operation_name, function_schema, function_name, function_owner,
                 is_error_handler, assembles_lobs, process_id IS NOT NULL OR streams_catalog.can_become(set_by, $2)
-         FROM streams_catalog.handler WHERE process_id = $1 OR process_id IS NULL
+         FROM streams_catalog.handler
+         WHERE process_id = $1 OR process_id IS NULL AND NOT streams_catalog.is_remote($1)
          ORDER BY process_id NULLS LAST, operation_name = 'DEFAULT')",
       apply_id, apply_user);
 }
@@ -80,18 +85,19 @@ void purge_conflicts(std::int64_t last_number) {
               last_number);
 }
 
-std::optional<Instantiation> instantiation(const std::string& source_database, const format::TableName& name,
-                                           bool is_ddl) {
+std::optional<Instantiation> instantiation(std::int32_t apply_id, const format::TableName& name, bool is_ddl) {
   // Joined by OR, the three look-ups would read all the source's rows for each table.
   return pg::query_row<&Instantiation::distance, &Instantiation::scn>(
-      R"(WITH own AS NOT MATERIALIZED (SELECT * FROM streams_catalog.instantiation WHERE source_database = $1)
+      R"(WITH own AS NOT MATERIALIZED (
+             SELECT * FROM streams_catalog.instantiation
+             WHERE source_database = (SELECT source_database FROM streams_catalog.keyed_apply WHERE process_id = $1))
          SELECT 0, scn FROM own WHERE schema_name = $2 AND object_name = $3
          UNION ALL
          SELECT 1, scn FROM own WHERE schema_name = $2 AND object_name IS NULL AND (is_recursive OR $4)
          UNION ALL
          SELECT 2, scn FROM own WHERE schema_name IS NULL AND object_name IS NULL AND (is_recursive OR $4)
          ORDER BY 1 LIMIT 1)",
-      source_database, name.schema, name.name, is_ddl);
+      apply_id, name.schema, name.name, is_ddl);
 }
 
 std::int32_t claim_route(std::int32_t apply_id, const format::TableName& table, std::int32_t lane_id) {
@@ -114,7 +120,7 @@ bool is_loading(std::int32_t load_id) {
 
 bool has_scn_of_resync(std::int32_t apply_id, const format::TableName& table) {
   return pg::query_value<bool>(
-      R"(SELECT keeps_definition FROM streams_catalog.load JOIN streams_catalog.apply ON process_id = apply_id
+      R"(SELECT keeps_definition FROM streams_catalog.load JOIN streams_catalog.keyed_apply ON process_id = apply_id
          JOIN streams_catalog.instantiation USING (source_database, schema_name, object_name, scn)
          WHERE (apply_id, schema_name, object_name) = ($1, $2, $3))",
       apply_id, table.schema, table.name);
@@ -128,14 +134,14 @@ bool hold_change(std::int32_t load_id, Scn commit_scn, std::int32_t lane_id, Scn
 
 bool lets_ddl_pass(std::int32_t load_id) {
   return pg::query_value<bool>(
-      R"(SELECT streams_catalog.target_of(l) IS NOT NULL
+      R"(SELECT streams_catalog.target_id(l) IS NOT NULL
          FROM streams_catalog.load l JOIN streams_catalog.table_note USING (apply_id, schema_name, object_name)
          WHERE load_id = $1 AND kind = 'ROWS' AND l.scn IS NULL)",
       load_id);
 }
 
 bool has_target(std::int32_t apply_id, const format::TableName& name) {
-  return pg::query_value<bool>("SELECT streams_catalog.target_of($1, ($2, $3)::streams_catalog.scope) IS NOT NULL",
+  return pg::query_value<bool>("SELECT streams_catalog.target_id($1, ($2, $3)::streams_catalog.scope) IS NOT NULL",
                                apply_id, name.schema, name.name);
 }
 

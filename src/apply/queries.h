@@ -13,6 +13,11 @@ struct ApplyRow {
   std::string tag;
   // Whether a capture here may take what the apply writes.
   bool may_be_captured = false;
+  std::string instantiation_key;
+  // These three are set for an apply over a link.
+  std::string link_name;
+  Oid server = InvalidOid;
+  std::string object_name;
 };
 
 struct HandlerRow {
@@ -139,8 +144,7 @@ std::int64_t add_conflict(const ResolvedConflict& row);
 void purge_conflicts(std::int64_t last_number);
 
 // The nearest one. A schema's or the global SCN always governs DDL, but rows only if it is recursive.
-std::optional<Instantiation> instantiation(const std::string& source_database, const format::TableName& name,
-                                           bool is_ddl);
+std::optional<Instantiation> instantiation(std::int32_t apply_id, const format::TableName& name, bool is_ddl);
 
 // Records the lane as the one that brings the table, unless another is. Returns the one on record.
 std::int32_t claim_route(std::int32_t apply_id, const format::TableName& table, std::int32_t lane_id);

@@ -255,6 +255,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     source streams_catalog.source := streams_catalog.compared_source(terms);
     server oid := streams_catalog.find_destination(terms ->> 'link');
+    bare_name text := CASE WHEN streams_catalog.has_remote_apply(terms ->> 'link') THEN terms ->> 'link' END;
     next_notice timestamptz := clock_timestamp() + '5 s';
     batch record;
     pairs streams_catalog.table_pair[];
@@ -279,13 +280,13 @@ BEGIN
             pairs := ARRAY(
                 SELECT streams_catalog.pair_tables(
                     streams_catalog.reached_by(near, source.server, CASE WHEN source.server <> 0 THEN source.name END),
-                    shape, streams_catalog.reached_by(far, server, NULL))
+                    shape, streams_catalog.reached_by(far, server, bare_name))
                 FROM ROWS FROM (
                     jsonb_array_elements(streams_catalog.ask_source(
                         source, 'SELECT streams_catalog.describe_source_tables($1::oid[])',
                         batch.relations::text)::jsonb),
                     jsonb_array_elements(batch.shapes),
-                    jsonb_array_elements(streams_catalog.query_link(
+                    jsonb_array_elements(streams_catalog.ask_destination(
                         server, streams_catalog.caller(),
                         'SELECT streams_catalog.receiver_describe_tables($1, $2::jsonb)',
                         source.name, batch.shapes::text)::jsonb)) AS ends (near, shape, far)

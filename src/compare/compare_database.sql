@@ -64,7 +64,7 @@ DECLARE
                             (SELECT min(process_id) FROM streams_catalog.process
                              WHERE streams_type = 'CAPTURE' AND queue_id = sender.queue_id HAVING count(*) = 1));
     near jsonb;
-    far jsonb := streams_catalog.query_link(streams_catalog.find_destination(link), streams_catalog.caller(),
+    far jsonb := streams_catalog.ask_destination(streams_catalog.find_destination(link), streams_catalog.caller(),
                                             'SELECT streams_catalog.receiver_comparison_terms()', VARIADIC '{}');
     scopes streams_catalog.scope[] := CASE WHEN sender.process_id IS NULL THEN ARRAY[streams_catalog.global_scope()]
                                            ELSE streams_catalog.carried_scopes(sender) END;
@@ -117,7 +117,7 @@ BEGIN
         jsonb_agg(final || jsonb_build_object('relation', own -> 'relation', 'source_name', own -> 'source_name',
                                               'leaves', own -> 'leaves', 'own_filters', own -> 'filters')), '[]')
             FROM ROWS FROM (unnest(sent), jsonb_array_elements(streams_catalog.query_link(
-                streams_catalog.find_destination(terms ->> 'link'), streams_catalog.caller(),
+                streams_catalog.find_receiver(terms ->> 'link'), streams_catalog.caller(),
                 'SELECT streams_catalog.receiver_final_shapes($1::jsonb, $2::jsonb)', terms::text,
                 to_jsonb(sent)::text)::jsonb))
                 AS ends (own, final));
@@ -194,7 +194,7 @@ $$;
 CREATE FUNCTION streams_catalog.astray_sequences(terms jsonb, parcel jsonb)
 RETURNS TABLE (name text, own_value bigint, far_value bigint, is_behind boolean) LANGUAGE plpgsql AS $$
 DECLARE
-    far jsonb := streams_catalog.query_link(streams_catalog.find_destination(terms ->> 'link'),
+    far jsonb := streams_catalog.ask_destination(streams_catalog.find_destination(terms ->> 'link'),
                                             streams_catalog.caller(),
                                             'SELECT streams_catalog.receiver_read_sequences($1::jsonb)', parcel::text);
 BEGIN
@@ -266,10 +266,10 @@ BEGIN
                CASE value WHEN 'OWN' THEN format(E'-- At the destination\nSELECT lo_unlink(%s);', key::oid)
                           ELSE streams_catalog.advice_at_source(
                               format('SELECT streams_adm.sync_large_objects(%L);', terms ->> 'link'), terms) END, false
-        FROM jsonb_each_text(streams_catalog.query_link(
+        FROM jsonb_each_text(streams_catalog.ask_destination(
             server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_compare_large_objects($1, $2::jsonb)',
-            source.name, streams_catalog.offer_of(source, ids[start:start + 499],
-                                                  streams_catalog.caller()) ->> 'objects')::jsonb);
+            streams_catalog.origin_at(server, source.name),
+            streams_catalog.offer_of(source, ids[start:start + 499], streams_catalog.caller()) ->> 'objects')::jsonb);
     END LOOP;
 END
 $$;

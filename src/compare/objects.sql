@@ -267,7 +267,7 @@ BEGIN
         WITH pair AS MATERIALIZED (
             SELECT type, identity, coalesce(m.parent, t.parent) AS parent, m AS mine, t AS theirs
             FROM json_populate_recordset(NULL::streams_catalog.described_object, local -> 'objects') AS m
-            FULL JOIN json_populate_recordset(NULL::streams_catalog.described_object, streams_catalog.query_link(
+            FULL JOIN json_populate_recordset(NULL::streams_catalog.described_object, streams_catalog.ask_destination(
                 server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_describe_objects($1::jsonb)',
                 request::text)::json) AS t USING (type, identity)
             WHERE (m.definition, m.access - 'major') IS DISTINCT FROM (t.definition, t.access - 'major'))

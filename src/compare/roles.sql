@@ -73,7 +73,7 @@ RETURNS SETOF streams_catalog.difference LANGUAGE sql AS $$
     FROM CAST(streams_catalog.ask_source(
              source, 'SELECT streams_catalog.describe_roles($1::oid[], with_members => true)', named::text) AS jsonb)
                  AS roles,
-         jsonb_to_recordset(streams_catalog.query_link(
+         jsonb_to_recordset(streams_catalog.ask_destination(
              server, streams_catalog.caller(), 'SELECT streams_catalog.receiver_compare_roles($1::jsonb)',
              roles::text)::jsonb)
          AS (name text, place int, difference text, statements text, needs_password boolean)

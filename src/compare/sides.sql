@@ -241,11 +241,13 @@ $$;
 -- What receiver_drain says of the streams that leave each side for the other. Those of a bare side start here.
 CREATE FUNCTION streams_catalog.drain_streams(plan streams_catalog.comparison_plan, OUT outward text, OUT inward text)
 LANGUAGE plpgsql AS $$
+DECLARE
+    is_written boolean := (plan.there).is_bare AND streams_catalog.has_remote_apply((plan.there).database);
 BEGIN
-    outward := CASE WHEN (plan.there).is_bare THEN 'NONE'
+    outward := CASE WHEN (plan.there).is_bare AND NOT is_written THEN 'NONE'
         ELSE streams_catalog.receiver_drain((plan.there).database) END;
     inward := CASE
-        WHEN (plan.here).is_bare THEN 'NONE'
+        WHEN (plan.here).is_bare OR is_written THEN 'NONE'
         WHEN (plan.there).is_bare THEN streams_catalog.receiver_drain((plan.there).database)
         ELSE (streams_catalog.run_at_sides(
             plan, NULL, format('SELECT streams_catalog.receiver_drain(%L)', (plan.here).database))).there END;

@@ -87,7 +87,7 @@ LANGUAGE sql AS $$
     SELECT streams_catalog.login_trigger_findings()
     UNION ALL
     SELECT format('%s writes here, and its changes would not move. Remove that stream first', streams_catalog.label(p))
-    FROM streams_catalog.process p WHERE streams_type = 'APPLY'
+    FROM streams_catalog.process p JOIN streams_catalog.local_apply USING (process_id)
     UNION ALL
     SELECT format('subscription %I writes here. Disable it, or move it to the destination', subname)
     FROM pg_subscription WHERE subenabled AND subdbid = streams_catalog.own_database()
@@ -104,7 +104,11 @@ CREATE FUNCTION streams_catalog.check_cut_over(
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     obstacle text := streams_catalog.stream_obstacle(target, timeout);
-    findings text[] := ARRAY(SELECT 'here, ' || streams_catalog.source_cut_over_findings(target));
+    request jsonb := streams_catalog.cut_over_request(target, falls_back);
+    findings text[] := CASE WHEN request ? 'bare_source' THEN ARRAY(
+        SELECT format('at %s, %s', request ->> 'source_database', streams_catalog.left_behind(target))
+        UNION ALL SELECT streams_catalog.stock_findings(request ->> 'bare_source', target.owner))
+        ELSE ARRAY(SELECT 'here, ' || streams_catalog.source_cut_over_findings(target)) END;
     terms jsonb;
     shapes jsonb;
     differences text[];
@@ -112,15 +116,17 @@ BEGIN
     IF obstacle IS NOT NULL THEN
         findings := findings || obstacle;
     ELSE
-        findings := findings || ARRAY(SELECT format('at %s, %s', target.link_name, unnest(streams_catalog.query_link(
-            streams_catalog.find_link(target.link_name), target.owner,
-            'SELECT streams_catalog.receiver_cut_over_findings($1::jsonb)',
-            streams_catalog.cut_over_request(target, falls_back)::text)::text[])));
+        findings := findings || CASE WHEN streams_catalog.has_bare_end(request)
+            THEN ARRAY(SELECT streams_catalog.bare_end_findings(target, request))
+            ELSE ARRAY(SELECT format('at %s, %s', target.link_name, unnest(streams_catalog.query_link(
+                streams_catalog.find_link(target.link_name), target.owner,
+                'SELECT streams_catalog.receiver_cut_over_findings($1::jsonb)', request::text)::text[]))) END;
         terms := streams_catalog.cut_over_terms(target.propagation_id);
         shapes := streams_catalog.table_shapes(terms);
         findings := findings || ARRAY(
             SELECT format('rules change or leave out rows of %s, which the way back cannot undo. Pass fall_back => false',
-                          streams_catalog.tables_label(array_agg((shape ->> 'relation')::oid)))
+                          streams_catalog.ask_source(streams_catalog.source_of(target.capture_id), 'SELECT streams_catalog.tables_label($1::oid[])',
+                                                     array_agg((shape ->> 'relation')::oid)::text))
             FROM jsonb_array_elements(shapes) AS shape
             WHERE falls_back AND (shape ?| '{is_transformed,is_discarded,obstacle}' OR shape -> 'filters' <> '[]')
             HAVING count(*) > 0);
@@ -171,7 +177,7 @@ BEGIN
     END LOOP;
     IF outcome.state = 'OPENING' THEN
         RAISE transaction_resolution_unknown USING
-            MESSAGE = format('the cut-over is decided and this database is fenced, but %s does not take writes yet: waiting for %s',
+            MESSAGE = format('the cut-over is decided and the source is closed, but %s does not take writes yet: waiting for %s',
                              outcome.destination_database, outcome.waiting_for),
             HINT = 'It has all the data, and will as soon as it can be reached. dba_streams_cut_over shows when.';
     ELSIF outcome.state IS DISTINCT FROM 'CUT OVER' THEN
@@ -181,7 +187,9 @@ BEGIN
                            WHEN has_timed_out THEN format('cut_over timed out after %s, waiting for %s', timeout,
                                                           coalesce(awaited, 'its worker'))
                            ELSE 'the cut-over''s worker was ended' END,
-            HINT = 'This database takes writes as before, and the stream goes on. Fix the cause and repeat the call.';
+            HINT = format('%s as before, and the stream goes on. Fix the cause and repeat the call.', CASE
+                WHEN outcome.request ? 'bare_source' THEN format('New sessions at %s can write', outcome.source_database)
+                ELSE 'This database takes writes' END);
     END IF;
 END
 $$;
@@ -194,6 +202,7 @@ DECLARE
     wanted text := streams_catalog.streams_name(streams_catalog.required(destination_database, 'destination_database'));
     targets streams_catalog.destination[];
     earlier uuid[];
+    source streams_catalog.source;
     others text;
     version bigint := 0;
 BEGIN
@@ -221,11 +230,8 @@ BEGIN
             HINT = 'A cut-over needs exactly one. Call this at the database that takes the writes now.';
     END IF;
     PERFORM streams_catalog.check_may_act_as((targets[1]).owner);
-    IF streams_catalog.is_downstream((targets[1]).capture_id) THEN
-        PERFORM streams_catalog.cut_over_from_bare_source(targets[1], fall_back, timeout, accept_differences IS TRUE);
-        RETURN;
-    END IF;
-    IF accept_differences IS NOT TRUE AND EXISTS (
+    source := streams_catalog.source_of((targets[1]).capture_id);
+    IF source.server = 0 AND accept_differences IS NOT TRUE AND EXISTS (
         SELECT FROM streams_catalog.operation
         WHERE propagation_id = (targets[1]).propagation_id AND mode <> 'RESYNC'
           AND options -> 'include_ddl' <> 'true') THEN
@@ -238,8 +244,17 @@ BEGIN
                                             has_timed_out => NOT streams_catalog.run_cut_over(
         (targets[1]).propagation_id, fall_back, extract(epoch FROM timeout), version));
 
+    IF source.server <> 0 THEN
+        RAISE WARNING '% is only read-only by default: a session can still set itself to read-write, and what it writes reaches nobody',
+            source.name USING HINT = 'Take the application''s rights there away. ' || CASE WHEN fall_back
+                THEN format('To go back, call streams_adm.cut_over(%L).', source.name)
+                ELSE 'To go back, run there: SET default_transaction_read_only = off; ALTER DATABASE ... RESET '
+                     'default_transaction_read_only;' END;
+        RETURN;
+    END IF;
     SELECT string_agg(DISTINCT streams_catalog.next_stop(p), ', ') INTO others FROM streams_catalog.propagation p
-    WHERE link_name IS NOT NULL;
+    WHERE process_id IN (SELECT process_id FROM streams_catalog.senders_to(NULL)) AND process_id NOT IN (
+        SELECT process_id FROM streams_catalog.inward_propagation);
     IF others IS NOT NULL THEN
         RAISE WARNING 'what is written at % does not reach this database''s other destinations: %', wanted, others
             USING HINT = 'Set them up from the new home.';
@@ -253,17 +268,23 @@ CREATE FUNCTION streams_adm.allow_writes() RETURNS void LANGUAGE streams_admin A
 DECLARE
     other text;
     was text;
+    has_bare_end boolean;
 BEGIN
     PERFORM streams_catalog.check_may_fence();
     -- The lock waits for a worker that is telling the destination.
-    SELECT state INTO was FROM streams_catalog.cut_over WHERE end_time IS NULL FOR UPDATE;
+    SELECT state, streams_catalog.has_bare_end(request) INTO was, has_bare_end
+    FROM streams_catalog.cut_over WHERE end_time IS NULL FOR UPDATE;
     IF was = 'PREPARING' AND EXISTS (TABLE streams_catalog.unsettled_cut_over) THEN
         RAISE object_in_use USING MESSAGE = 'a cut-over is under way', HINT = 'Cancel it, or wait for its end.';
     END IF;
     UPDATE streams_catalog.cut_over SET state = 'ABANDONED', end_time = clock_timestamp() WHERE end_time IS NULL;
     DELETE FROM streams_catalog.fence RETURNING new_home INTO other;
 
-    IF was = 'ARRIVING' THEN
+    IF has_bare_end THEN
+        RAISE WARNING 'the cut-over is abandoned, and an end that has no pg_streams may still be read-only by default' USING
+            HINT = 'At the one that is to take the writes, run: SET default_transaction_read_only = off; ALTER DATABASE ... '
+                   'RESET default_transaction_read_only;';
+    ELSIF was = 'ARRIVING' THEN
         RAISE WARNING 'this database takes writes, though the cut-over from % has not ended', other USING
             HINT = 'If it was not decided, the source takes writes too. Make sure that the application uses only one of them.';
     ELSIF was = 'OPENING' THEN
@@ -304,6 +325,8 @@ CREATE FUNCTION streams_catalog.cut_over_findings() RETURNS SETOF streams_catalo
     FROM streams_catalog.cut_over WHERE end_time IS NULL AND start_time < now() - interval '1 min'
     UNION ALL
     SELECT 'INFO', 'database', format('has been cut over to %s, and takes no writes', new_home),
-           '-- To fall back, call streams_adm.cut_over there.'
+           CASE WHEN EXISTS (SELECT FROM streams_catalog.downstream WHERE link_name = new_home)
+                THEN '-- To fall back, call streams_adm.cut_over here, with this database''s global name.'
+                ELSE '-- To fall back, call streams_adm.cut_over there.' END
     FROM streams_catalog.fence WHERE NOT EXISTS (SELECT FROM streams_catalog.cut_over WHERE end_time IS NULL)
 $$;

@@ -38,7 +38,7 @@ void prepare(const runtime::WorkerArguments& arguments) {
   runtime::await_standbys();
   queries::fence_destination();
   reach(FaultPoint::CutOverAfterDestinationFenced);
-  if (arguments.falls_back) {
+  if (arguments.falls_back && !queries::has_bare_end()) {
     queries::note_step("the way back to be set up");
     queries::start_way_back();
     while (const auto obstacle = queries::way_back_obstacle()) queries::note_step(cat("the way back: ", *obstacle));
@@ -48,7 +48,8 @@ void prepare(const runtime::WorkerArguments& arguments) {
   queries::deliver();
 
   queries::note_step("the open transactions that write");
-  pg::in_transaction(close_gate);
+  const bool is_source = !queries::close_bare_source();
+  if (is_source) pg::in_transaction(close_gate);
   reach(FaultPoint::CutOverAfterWritersPaused);
   queries::note_step("the last changes to arrive");
   const Scn delivered = queries::deliver();
@@ -58,7 +59,7 @@ void prepare(const runtime::WorkerArguments& arguments) {
   queries::confirm(delivered);
   reach(FaultPoint::CutOverBeforeDecision);
   queries::decide();
-  pg::in_transaction(open_gate);
+  if (is_source) pg::in_transaction(open_gate);
   reach(FaultPoint::CutOverAfterDecision);
 }
 
@@ -81,13 +82,17 @@ bool attempt(Body&& body) {
 void settle() {
   queries::give_up_if_undecided();
   runtime::await_standbys();
-  const auto tell_destination = [] {
-    pg::in_transaction([] {
-      queries::settle();
-      reach(FaultPoint::CutOverAfterDestinationTold);
-    });
+  bool is_settled = false;
+  const auto tell_destination = [&] {
+    pg::begin_transaction();
+    const bool is_last = queries::settle();
+    reach(FaultPoint::CutOverAfterDestinationTold);
+    pg::commit_transaction();
+    is_settled = is_last;
   };
-  while (!attempt(tell_destination)) pg::wait(500ms);
+  while (!is_settled) {
+    if (!attempt(tell_destination)) pg::wait(500ms);
+  }
 }
 
 std::optional<runtime::ChildWorker> start_worker(runtime::WorkerArguments arguments) {

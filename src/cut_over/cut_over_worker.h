@@ -12,6 +12,8 @@
 // A function cannot commit, so a worker takes the steps while the caller waits. A time-out, a cancel or a crash just
 // ends that worker. The manager then starts another, which undoes a cut-over that is not decided, and finishes one that
 // is. Every call at the destination may be repeated.
+//
+// If an end has no pg_streams, this database takes that end's steps for it: see bare_ends.sql.
 #pragma once
 
 #include "runtime/background.h"

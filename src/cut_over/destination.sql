@@ -161,9 +161,7 @@ BEGIN
     PERFORM streams_catalog.lock_set_ups();
     arrival := streams_catalog.arrival(request, 'FAILED');
     IF arrival.state = 'ARRIVING' THEN
-        DELETE FROM streams_catalog.fence;
-        INSERT INTO streams_catalog.fence
-        SELECT * FROM jsonb_populate_record(NULL::streams_catalog.fence, arrival.former_fence) WHERE hint IS NOT NULL;
+        PERFORM streams_catalog.restore_fence(arrival.former_fence);
     END IF;
     IF arrival.state IN ('ARRIVING', 'ABANDONED') THEN
         PERFORM FROM streams_catalog.destination FOR UPDATE;

@@ -27,7 +27,16 @@ void sync_large_objects(const std::optional<std::string>& versions) {
               versions);
 }
 
-void fence_destination() { pg::execute("SELECT streams_catalog.ask_new_home('receiver_expect_cut_over')"); }
+bool has_bare_end() {
+  return pg::query_value<bool>("SELECT streams_catalog.has_bare_end(request) FROM streams_catalog.unsettled_cut_over");
+}
+
+void fence_destination() { pg::execute("SELECT streams_catalog.close_new_home()"); }
+
+bool close_bare_source() {
+  return pg::query_value<bool>(R"(SELECT true, streams_catalog.close_stock_server(request ->> 'bare_source', link_user)
+                                  FROM streams_catalog.unsettled_cut_over WHERE request ? 'bare_source')");
+}
 
 void start_way_back() { pg::execute("SELECT streams_catalog.ask_new_home('receiver_start_way_back')"); }
 
@@ -52,6 +61,6 @@ void give_up_if_undecided() {
   pg::execute("UPDATE streams_catalog.unsettled_cut_over SET state = replace(state, 'PREPARING', 'UNDOING')");
 }
 
-void settle() { pg::execute("SELECT streams_catalog.settle_cut_over()"); }
+bool settle() { return pg::query_value<bool>("SELECT streams_catalog.settle_cut_over()"); }
 
 }  // namespace streams::cut_over::queries

@@ -57,6 +57,13 @@ CREATE FUNCTION streams_catalog.raise_fence(new_home text, hint text) RETURNS vo
     INSERT INTO streams_catalog.fence VALUES (hint, new_home);
 $$;
 
+-- Takes a cut-over's former_fence.
+CREATE FUNCTION streams_catalog.restore_fence(former jsonb) RETURNS void LANGUAGE sql AS $$
+    DELETE FROM streams_catalog.fence;
+    INSERT INTO streams_catalog.fence
+    SELECT * FROM jsonb_populate_record(NULL::streams_catalog.fence, former) WHERE hint IS NOT NULL;
+$$;
+
 -- For the link's connection of a repair, whose statements are no routine of ours.
 CREATE FUNCTION streams_catalog.receiver_pass_fence() RETURNS void LANGUAGE streams_admin AS $$
 BEGIN

@@ -23,12 +23,6 @@ Node* parse_literal(const char* literal) {
   return as<ResTarget>(linitial(results))->val;
 }
 
-bool sets_default(const AlterTableStmt& statement, std::string_view column) {
-  return std::ranges::any_of(pg::items<AlterTableCmd>(statement.cmds), [&](const AlterTableCmd* step) {
-    return step->subtype == AT_ColumnDefault && column == step->name;
-  });
-}
-
 PartitionBoundSpec* parse_bound(const std::string& bound) {
   const List* parsed = raw_parser(psprintf("CREATE TABLE p PARTITION OF t %s", bound.c_str()), RAW_PARSE_DEFAULT);
   return as<CreateStmt>(as<RawStmt>(linitial(parsed))->stmt)->partbound;
@@ -84,21 +78,32 @@ PartitionClause partition_clause_of(Node* command) {
                                                        : PartitionClause{};
 }
 
+bool sets_default(const AlterTableStmt& statement, std::string_view column) {
+  return std::ranges::any_of(pg::items<AlterTableCmd>(statement.cmds), [&](const AlterTableCmd* step) {
+    return step->subtype == AT_ColumnDefault && column == step->name;
+  });
+}
+
+bool is_about_database(Node* command) {
+  return IsA(command, AlterDatabaseStmt) || IsA(command, AlterDatabaseSetStmt) ||
+         (IsA(command, AlterRoleSetStmt) && as<AlterRoleSetStmt>(command)->database != nullptr) ||
+         (IsA(command, AlterOwnerStmt) && as<AlterOwnerStmt>(command)->objectType == OBJECT_DATABASE) ||
+         (IsA(command, CommentStmt) && as<CommentStmt>(command)->objtype == OBJECT_DATABASE) ||
+         (IsA(command, SecLabelStmt) && as<SecLabelStmt>(command)->objtype == OBJECT_DATABASE) ||
+         (IsA(command, GrantStmt) && as<GrantStmt>(command)->objtype == OBJECT_DATABASE);
+}
+
 void name_own_database(Node* command) {
+  if (!is_about_database(command)) return;
   char* own = get_database_name(MyDatabaseId);
-  const auto name_in = [&](ObjectType type, Node*& object) {
-    if (type == OBJECT_DATABASE) object = as<Node>(makeString(own));
-  };
+  Node* name = as<Node>(makeString(own));
   if (IsA(command, AlterDatabaseStmt)) as<AlterDatabaseStmt>(command)->dbname = own;
   if (IsA(command, AlterDatabaseSetStmt)) as<AlterDatabaseSetStmt>(command)->dbname = own;
-  if (IsA(command, AlterRoleSetStmt) && as<AlterRoleSetStmt>(command)->database != nullptr)
-    as<AlterRoleSetStmt>(command)->database = own;
-  if (IsA(command, AlterOwnerStmt))
-    name_in(as<AlterOwnerStmt>(command)->objectType, as<AlterOwnerStmt>(command)->object);
-  if (IsA(command, CommentStmt)) name_in(as<CommentStmt>(command)->objtype, as<CommentStmt>(command)->object);
-  if (IsA(command, SecLabelStmt)) name_in(as<SecLabelStmt>(command)->objtype, as<SecLabelStmt>(command)->object);
-  if (IsA(command, GrantStmt) && as<GrantStmt>(command)->objtype == OBJECT_DATABASE)
-    as<GrantStmt>(command)->objects = lappend(NIL, makeString(own));
+  if (IsA(command, AlterRoleSetStmt)) as<AlterRoleSetStmt>(command)->database = own;
+  if (IsA(command, AlterOwnerStmt)) as<AlterOwnerStmt>(command)->object = name;
+  if (IsA(command, CommentStmt)) as<CommentStmt>(command)->object = name;
+  if (IsA(command, SecLabelStmt)) as<SecLabelStmt>(command)->object = name;
+  if (IsA(command, GrantStmt)) as<GrantStmt>(command)->objects = lappend(NIL, name);
 }
 
 // CONCURRENTLY goes, since the statement must commit together with the apply's position.

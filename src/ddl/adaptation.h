@@ -13,6 +13,9 @@ struct PartitionClause {
 };
 PartitionClause partition_clause_of(Node* command);
 
+bool sets_default(const AlterTableStmt& statement, std::string_view column);
+
+bool is_about_database(Node* command);
 // Makes a statement that is about the source's database be about this one.
 void name_own_database(Node* command);
 

@@ -52,9 +52,12 @@ format::DdlRecord::Pairs ChosenNames::list() const {
 }
 
 std::vector<std::string> ChosenNames::renames_to(const format::DdlRecord::Pairs& wanted) const {
-  if (wanted.empty()) return {};
+  return wanted.empty() ? std::vector<std::string>() : renames(parts(), wanted);
+}
+
+std::vector<std::string> ChosenNames::renames(std::vector<Part> made, const format::DdlRecord::Pairs& wanted) {
   std::multimap<std::string, std::string> unmet(wanted.begin(), wanted.end());
-  std::vector<Part> misnamed = parts();
+  std::vector<Part> misnamed = std::move(made);
   std::erase_if(misnamed, [&](const Part& part) {
     const auto [first, last] = unmet.equal_range(part.definition);
     const auto same = std::find_if(first, last, [&](const auto& entry) { return entry.second == part.name; });

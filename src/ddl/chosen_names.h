@@ -23,6 +23,8 @@ class ChosenNames {
   // These two after the statement: at the source, and at the destination.
   format::DdlRecord::Pairs list() const;
   std::vector<std::string> renames_to(const format::DdlRecord::Pairs& wanted) const;
+  // The same for the parts that a statement has made in another database.
+  static std::vector<std::string> renames(std::vector<queries::NamedPart> made, const format::DdlRecord::Pairs& wanted);
 
  private:
   using Part = queries::NamedPart;

@@ -93,25 +93,7 @@ void check_subjects(const Statement& statement, Node* command) {
 }
 
 RawStmt* prepare(const Statement& statement) {
-  if (statement.is_transformed) {
-    throw Failure(sqlstate::kFeatureNotSupported,
-                  cat(statement.record.command_type, " on ", label_of(statement.names.front()),
-                      " is not applied, since a rule transforms its rows, and its names may mean something else here"),
-                  kHowToFix);
-  }
-  if (statement.record.precedes_its_rule && !statement.record.is_users_text) {
-    throw Failure(sqlstate::kNotReady,
-                  cat(statement.record.command_type, " on ", label_of(statement.names.front()),
-                      " is not applied: it ran before the source had a DDL rule for it, so its values were not kept"),
-                  kHowToFix);
-  }
-  if (statement.record.refusal && !statement.record.is_users_text) {
-    throw Failure(sqlstate::kFeatureNotSupported,
-                  cat(statement.record.command_type, " on ", label_of(statement.names.front()),
-                      " cannot be replayed exactly: ", *statement.record.refusal),
-                  cat(kHowToFix, " If it gave rows new values, then call streams_adm.resync_table."));
-  }
-  RawStmt* parsed = parse(statement.record.text);
+  RawStmt* parsed = parse_replayable(statement);
   pg::call([&] { name_own_database(parsed->stmt); });
   check_subjects(statement, parsed->stmt);
   return parsed;
@@ -209,6 +191,30 @@ bool Statement::can_join(const Statement& earlier) const {
          record.command_type == earlier.record.command_type && record.role == earlier.record.role &&
          record.text.ends_with(" CASCADE") == earlier.record.text.ends_with(" CASCADE") &&
          record.settings == earlier.record.settings;
+}
+
+void refuse_inexact(const Statement& statement, std::string_view cause) {
+  throw Failure(sqlstate::kFeatureNotSupported,
+                cat(statement.record.command_type, " on ", label_of(statement.names.front()),
+                    " cannot be replayed exactly: ", cause),
+                cat(kHowToFix, " If it gave rows new values, then call streams_adm.resync_table."));
+}
+
+RawStmt* parse_replayable(const Statement& statement) {
+  if (statement.is_transformed) {
+    throw Failure(sqlstate::kFeatureNotSupported,
+                  cat(statement.record.command_type, " on ", label_of(statement.names.front()),
+                      " is not applied, since a rule transforms its rows, and its names may mean something else here"),
+                  kHowToFix);
+  }
+  if (statement.record.precedes_its_rule && !statement.record.is_users_text) {
+    throw Failure(sqlstate::kNotReady,
+                  cat(statement.record.command_type, " on ", label_of(statement.names.front()),
+                      " is not applied: it ran before the source had a DDL rule for it, so its values were not kept"),
+                  kHowToFix);
+  }
+  if (statement.record.refusal && !statement.record.is_users_text) refuse_inexact(statement, *statement.record.refusal);
+  return parse(statement.record.text);
 }
 
 void execute(std::span<const Statement> statements, Oid user) {

@@ -18,6 +18,11 @@ struct Statement {
   bool is_transformed;
 };
 
+// The parsed text. Throws unless the statement can do elsewhere what it did at the source.
+RawStmt* parse_replayable(const Statement& statement);
+// The same, for a cause that the caller has found.
+[[noreturn]] void refuse_inexact(const Statement& statement, std::string_view cause);
+
 // Runs one statement, or several that can join, as the source's role if `user` may act as it, and else as `user`.
 // What an ordinary role ran is never run as a superuser.
 void execute(std::span<const Statement> statements, Oid user);

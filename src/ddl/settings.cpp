@@ -35,7 +35,6 @@ constexpr std::array<std::string_view, 19> kSent{"search_path",
 
 // "$user" must mean the source's role, also when another runs the statement.
 std::string path_for(const std::string& role, const std::string& path) {
-  if (role == pg::call([] { return GetUserNameFromId(GetUserId(), false); })) return path;
   List* schemas = NIL;
   if (!pg::call([&] { return SplitIdentifierString(pstrdup(path.c_str()), ',', &schemas); })) return path;
   std::string resolved;
@@ -77,16 +76,23 @@ format::DdlRecord record_of_session() {
   return record;
 }
 
-void adopt_settings(const format::DdlRecord& record) {
+format::DdlRecord::Pairs settings_for(const format::DdlRecord& record, std::string_view runner) {
   // A body was checked at the source, and may name what only the source has.
-  pg::set_in_scope("check_function_bodies", "off");
-  for (const auto& setting : record.settings) {
-    const std::string& name = setting.first;
+  format::DdlRecord::Pairs settings{{"check_function_bodies", "off"}};
+  for (const auto& [name, value] : record.settings) {
     if (std::ranges::count(kSent, name) == 0) {
       if (name.find('.') == std::string::npos) throw damaged_batch("a DDL statement has an unknown setting");
       if (!is_applications_setting(name.c_str())) continue;
     }
-    const std::string value = name == "search_path" ? path_for(record.role, setting.second) : setting.second;
+    settings.emplace_back(name, name == "search_path" && record.role != runner ? path_for(record.role, value) : value);
+  }
+  return settings;
+}
+
+void adopt_settings(const format::DdlRecord& record) {
+  for (const auto& setting : settings_for(record, pg::call([] { return GetUserNameFromId(GetUserId(), false); }))) {
+    const std::string& name = setting.first;
+    const std::string& value = setting.second;
     // Few statements depend on a locale, so one that this machine lacks must not stop them all.
     const int level = name.starts_with("lc_") ? WARNING : ERROR;
     pg::call([&] {

@@ -9,7 +9,9 @@ namespace streams::ddl {
 // A record with only this connection's role and settings.
 format::DdlRecord record_of_session();
 
-// Until the enclosing run_as ends. Throws for a setting that record_of_session() would not have sent.
+// Those under which `runner` is to run the statement. Throws for one that record_of_session() would not have sent.
+format::DdlRecord::Pairs settings_for(const format::DdlRecord& record, std::string_view runner);
+// Sets the current user's, until the enclosing run_as ends.
 void adopt_settings(const format::DdlRecord& record);
 
 // Whether it is one such as app.tenant, which no module defines.

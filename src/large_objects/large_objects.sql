@@ -6,10 +6,30 @@
 -- At a destination: those that came from a source. Any other is its own, and is neither changed nor removed.
 CREATE TABLE streams_catalog.received_large_object (id oid PRIMARY KEY, source_database text NOT NULL);
 
+-- With no `among`, all of them.
+CREATE FUNCTION streams_catalog.received_large_objects(source text, among oid[]) RETURNS SETOF oid STABLE LANGUAGE sql AS $$
+    SELECT id FROM streams_catalog.received_large_object WHERE source_database = source AND among IS NULL
+    UNION ALL
+    SELECT id FROM streams_catalog.received_large_object WHERE source_database = source AND id = ANY (among)
+$$;
+
+CREATE FUNCTION streams_catalog.note_large_objects(source text, ids oid[], are_received boolean) RETURNS void
+LANGUAGE sql AS $$
+    INSERT INTO streams_catalog.received_large_object SELECT unnest(ids), source WHERE are_received ON CONFLICT DO NOTHING;
+    DELETE FROM streams_catalog.received_large_object WHERE NOT are_received AND id = ANY (ids) AND source_database = source;
+$$;
+
 -- For two sides that are equal already. `ids` are the source's.
 CREATE FUNCTION streams_catalog.adopt_large_objects(source text, ids oid[]) RETURNS void LANGUAGE sql AS $$
-    INSERT INTO streams_catalog.received_large_object
-    SELECT oid, source FROM unnest(ids) AS id JOIN pg_largeobject_metadata ON oid = id ON CONFLICT DO NOTHING;
+    SELECT streams_catalog.note_large_objects(
+        source, ARRAY(SELECT oid FROM unnest(ids) AS id JOIN pg_largeobject_metadata ON oid = id), true)
+$$;
+
+-- What a destination's routines take for the source: see bare_received_large_objects.
+CREATE FUNCTION streams_catalog.origin_at(server oid, source text) RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT coalesce(min(object_name), source)
+    FROM streams_catalog.remote_apply JOIN streams_catalog.apply USING (process_id)
+    JOIN streams_catalog.link USING (link_name) WHERE server_id = server AND source_database = source
 $$;
 
 CREATE FUNCTION streams_catalog.large_object_piece_bytes() RETURNS int IMMUTABLE LANGUAGE sql RETURN 4 * 1024 * 1024;
@@ -66,14 +86,14 @@ RETURNS TABLE (id oid, access jsonb, difference text) STABLE LANGUAGE sql AS $$
     JOIN jsonb_to_recordset(streams_catalog.describe_large_objects(
              ARRAY(SELECT id FROM jsonb_to_recordset(described) AS (id oid)), streams_catalog.caller()))
          AS here (id oid, access jsonb, digest text) USING (id),
-         LATERAL (SELECT EXISTS (SELECT FROM streams_catalog.received_large_object r
-                                 WHERE r.id = sent.id AND source_database = source)) AS origin (is_received)
+         LATERAL (SELECT EXISTS (SELECT FROM streams_catalog.received_large_objects(source, ARRAY[sent.id])))
+             AS origin (is_received)
 $$;
 
 CREATE FUNCTION streams_catalog.receiver_list_large_objects(source text) RETURNS oid[] LANGUAGE streams_admin AS $$
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
-    RETURN ARRAY(SELECT id FROM streams_catalog.received_large_object WHERE source_database = source);
+    RETURN ARRAY(SELECT streams_catalog.received_large_objects(source, NULL));
 END
 $$;
 
@@ -98,9 +118,9 @@ BEGIN
             WHEN 'CONTENTS' THEN streams_catalog.try_as(
                 me, format('SELECT lo_create(%1$s::oid) WHERE lo_unlink(%1$s::oid) = 1', offered.id)) END;
         IF problem IS NULL AND offered.access IS NULL THEN
-            DELETE FROM streams_catalog.received_large_object WHERE (id, source_database) = (offered.id, source);
+            PERFORM streams_catalog.note_large_objects(source, ARRAY[offered.id], false);
         ELSIF problem IS NULL AND offered.difference IS NOT NULL THEN
-            INSERT INTO streams_catalog.received_large_object VALUES (offered.id, source) ON CONFLICT DO NOTHING;
+            PERFORM streams_catalog.note_large_objects(source, ARRAY[offered.id], true);
             wanted := wanted || CASE WHEN offered.difference IN ('MISSING', 'CONTENTS') THEN ARRAY[offered.id] END;
             SELECT 'it lacks the source''s owner or privileges. Have a superuser run there: '
                    || string_agg(streams_catalog.step_text(step), ' ') INTO problem
@@ -123,9 +143,9 @@ BEGIN
     PERFORM streams_catalog.check_is_administrator();
     FOR piece IN SELECT jsonb_array_elements(pieces) LOOP
         target := piece ->> 0;
-        IF NOT EXISTS (SELECT FROM streams_catalog.received_large_object JOIN pg_largeobject_metadata ON oid = id
-                       WHERE id = target AND source_database = source
-                         AND pg_has_role(streams_catalog.caller(), lomowner, 'USAGE')) THEN
+        IF NOT EXISTS (SELECT FROM streams_catalog.received_large_objects(source, ARRAY[target]) AS id
+                       JOIN pg_largeobject_metadata ON oid = id
+                       WHERE pg_has_role(streams_catalog.caller(), lomowner, 'USAGE')) THEN
             RAISE insufficient_privilege USING
                 MESSAGE = format('permission denied for large object %s', target),
                 HINT = 'The link''s user needs the rights of its owner.';
@@ -180,16 +200,17 @@ RETURNS SETOF text STABLE LANGUAGE plpgsql AS $$
 DECLARE
     offer jsonb := streams_catalog.offer_of(source, ids, role);
     unreadable constant jsonpath := '$.objects[*] ? (@.access != null && @.digest == null)';
+    origin text := streams_catalog.origin_at(server, source.name);
     answer jsonb;
     next jsonb;
 BEGIN
     RETURN QUERY SELECT format('Large object %s may not be read at the source by %s.', item ->> 'id',
                                CASE source.server WHEN 0 THEN role::text ELSE 'the link''s user' END)
                  FROM jsonb_path_query(offer, unreadable) AS item;
-    answer := streams_catalog.query_link(
+    answer := streams_catalog.ask_destination(
         server, role, $sql$SELECT streams_catalog.receiver_offer_large_objects($1, $2::jsonb, $3::jsonb),
                                   set_config('synchronous_commit', 'on', false)$sql$,
-        source.name, jsonb_path_query_array(offer, '$.objects[*] ? (@.access == null || @.digest != null)')::text,
+        origin, jsonb_path_query_array(offer, '$.objects[*] ? (@.access == null || @.digest != null)')::text,
         offer ->> 'roles');
     RETURN QUERY SELECT jsonb_array_elements_text(answer -> 'problems');
     next := jsonb_build_object('start', 0, 'left', ARRAY(
@@ -198,9 +219,9 @@ BEGIN
     WHILE next ->> 'left' <> '{}' LOOP
         next := streams_catalog.ask_source(source, 'SELECT streams_catalog.read_large_objects($1::oid[], $2::bigint)',
                                            next ->> 'left', next ->> 'start');
-        PERFORM streams_catalog.query_link(
+        PERFORM streams_catalog.ask_destination(
             server, role, $sql$SELECT streams_catalog.receiver_write_large_objects($1, $2::jsonb),
-                                      set_config('synchronous_commit', 'on', false)$sql$, source.name, next ->> 'pieces');
+                                      set_config('synchronous_commit', 'on', false)$sql$, origin, next ->> 'pieces');
     END LOOP;
 END
 $$;
@@ -209,8 +230,9 @@ $$;
 CREATE FUNCTION streams_catalog.shared_large_objects(source streams_catalog.source, server oid, role regrole)
 RETURNS oid[] STABLE LANGUAGE sql AS $$
     SELECT ARRAY(SELECT unnest(streams_catalog.large_objects_of(source))
-                 UNION SELECT unnest(streams_catalog.query_link(
-                     server, role, 'SELECT streams_catalog.receiver_list_large_objects($1)', source.name)::oid[])
+                 UNION SELECT unnest(streams_catalog.ask_destination(
+                     server, role, 'SELECT streams_catalog.receiver_list_large_objects($1)',
+                     streams_catalog.origin_at(server, source.name))::oid[])
                  ORDER BY 1)
 $$;
 

@@ -10,11 +10,60 @@ STABLE LANGUAGE sql AS $$ SELECT current_database()::text $$;
 
 CREATE FUNCTION streams_catalog.bare_check_is_administrator() RETURNS void LANGUAGE sql AS $$ SELECT NULL::void $$;
 
-CREATE FUNCTION streams_catalog.bare_execute_as(role regrole, statement text, OUT value text) LANGUAGE plpgsql AS $$
+-- The tables' own code needs the database's search_path. A connection is a replica if it may be.
+CREATE FUNCTION streams_catalog.bare_execute_as(role regrole, statement text, as_replica boolean DEFAULT false, OUT value text)
+STRICT SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    gives_rows boolean := statement ~ '^\s*(SELECT|WITH)\M';
+    is_other boolean := role <> streams_catalog.caller();
+    path text := (SELECT concat_ws(', ', nullif(reset_val, ''), 'pg_temp') FROM pg_settings WHERE name = 'search_path');
 BEGIN
-    EXECUTE statement INTO value;
+    PERFORM set_config('role', pg_get_userbyid(role), true) WHERE is_other;
+    PERFORM set_config('search_path', path, true);
+    IF gives_rows THEN
+        EXECUTE statement INTO value;
+    ELSE
+        EXECUTE statement;
+    END IF;
+    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+    PERFORM set_config('role', 'none', true) WHERE is_other;
 END
 $$;
+
+CREATE FUNCTION streams_catalog.bare_has_row_where(table_id oid, condition text) RETURNS boolean STRICT
+SET timezone = 'UTC' SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
+SET bytea_output = 'hex' LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN streams_catalog.has_row_meeting(table_id, condition);
+END
+$$;
+
+-- It has no applies. The database that writes to it asks other_far_writer.
+CREATE FUNCTION streams_catalog.bare_other_writers(own_source text, relation oid, counts_own boolean)
+RETURNS TABLE (cause text, prevention text, tables oid[], subset text, subset_columns text[]) STABLE LANGUAGE sql AS $$
+    SELECT NULL::text, NULL::text, NULL::oid[], NULL::text, NULL::text[] WHERE false
+$$;
+
+-- There, `origin` is the schema of the apply that has brought them.
+CREATE FUNCTION streams_catalog.bare_received_large_objects(origin text, among oid[]) RETURNS SETOF oid
+STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF streams_catalog.is_helpers_name(origin) THEN
+        RETURN QUERY EXECUTE format('SELECT id FROM %I.large_object WHERE $1 IS NULL OR id = ANY ($1)', origin) USING among;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.bare_note_large_objects(origin text, ids oid[], are_received boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format(CASE WHEN are_received THEN 'INSERT INTO %I.large_object SELECT unnest($1) ON CONFLICT DO NOTHING'
+                        ELSE 'DELETE FROM %I.large_object WHERE id = ANY ($1)' END, origin) USING ids;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.bare_left_out_schemas(owner oid, schema_id oid) RETURNS TABLE (left_out oid, creator oid)
+STABLE LANGUAGE sql AS $$ SELECT NULL::oid, NULL::oid WHERE false $$;
 
 CREATE FUNCTION streams_catalog.bare_read_sequence(
     sequence oid, may_wait boolean, OUT last_value bigint, OUT is_called boolean)

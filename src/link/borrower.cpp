@@ -6,9 +6,18 @@
 
 namespace streams::link {
 
+const std::string* Borrower::find(const std::string& statement) const {
+  const auto known = readied_.find(statement);
+  return known != readied_.end() ? &known->second : nullptr;
+}
+
+void Borrower::go_back_to(Loans loans) {
+  if (std::exchange(lent_, loans) != loans) readied_.clear();
+}
+
 std::string Borrower::ready(const std::string& statement) {
-  if (const auto known = readied_.find(statement); known != readied_.end()) return known->second;
-  queries::Loan loan = queries::loan_for(statement, lent_, connection_.major_version());
+  if (const std::string* known = find(statement)) return *known;
+  queries::Loan loan = queries::loan_for(statement, *lent_, connection_.major_version());
   try {
     if (!loan.script.empty()) connection_.query(loan.script.c_str());
   } catch (Failure& failure) {
@@ -16,7 +25,7 @@ std::string Borrower::ready(const std::string& statement) {
       failure.hint = "Run there, for the link's role: GRANT TEMPORARY ON DATABASE ... TO ...";
     throw;
   }
-  lent_ = std::move(loan.names);
+  lent_ = std::make_shared<std::vector<std::string>>(std::move(loan.names));
   return readied_[statement] = queries::lent_text(statement);
 }
 

@@ -47,14 +47,62 @@ void Connection::fail_with_libpq_message() const { throw lost_connection(options
 void Connection::send_statement(const std::function<int()>& queue_statement) {
   PGconn* connection = connection_.get();
   const auto next_transaction = [&] {
-    return !is_pooled_ ||
+    return !is_pooled_ || is_in_transaction_ ||
            PQsendQueryParams(connection, "COMMIT AND CHAIN", 0, nullptr, nullptr, nullptr, nullptr, 0) != 0;
   };
-  if (!next_transaction() || queue_statement() == 0 || !next_transaction() || PQpipelineSync(connection) == 0) {
-    fail_with_libpq_message();
-  }
+  note_queued(static_cast<int>(next_transaction() && queue_statement() != 0 && next_transaction()));
+  end_batch();
+}
+
+void Connection::note_queued(int outcome) {
+  if (outcome == 0) fail_with_libpq_message();
+  has_open_batch_ = true;
+}
+
+void Connection::end_batch() {
+  if (!std::exchange(has_open_batch_, false)) return;
+  if (PQpipelineSync(connection_.get()) == 0) fail_with_libpq_message();
   if (in_flight_++ == 0) last_sign_of_life_ = pg::Clock::now();
-  has_unsent_bytes_ = PQflush(connection) == 1;
+  has_unsent_bytes_ = PQflush(connection_.get()) == 1;
+}
+
+// Behind a pool, a transaction is open already.
+void Connection::begin() {
+  is_in_transaction_ = true;
+  if (!is_pooled_) queue_command("BEGIN");
+}
+
+void Connection::commit() {
+  // The server would answer COMMIT with a rollback, and no error.
+  if (PQtransactionStatus(connection_.get()) != PQTRANS_INTRANS) {
+    throw connection_failure(options_.link_name, "its transaction has failed");
+  }
+  query(is_pooled_ ? "COMMIT AND CHAIN" : "COMMIT");
+  is_in_transaction_ = false;
+}
+
+void Connection::queue_command(const char* sql) {
+  note_queued(PQsendQueryParams(connection_.get(), sql, 0, nullptr, nullptr, nullptr, nullptr, 0));
+}
+
+void Connection::queue_preparation(const char* name, const char* sql) {
+  note_queued(PQsendPrepare(connection_.get(), name, sql, 0, nullptr));
+}
+
+void Connection::queue_prepared(const char* name, std::span<const std::string_view> parameters) {
+  note_queued(start_prepared(name, parameters, 0));
+}
+
+void Connection::discard_answers() {
+  while (in_flight_ > 0) {
+    try {
+      await_rows();
+    } catch (const pg::ServerError&) {
+      throw;
+    } catch (const Failure& failure) {
+      if (failure.sqlstate == sqlstate::kConnectionFailure) throw;
+    }
+  }
 }
 
 std::vector<Connection::Row> Connection::query(const char* sql, const Row& parameters) {
@@ -75,6 +123,10 @@ void Connection::prepare(const char* name, const char* sql, std::span<const Oid>
 }
 
 void Connection::send(const char* name, std::span<const std::string_view> parameters) {
+  send_statement([&] { return start_prepared(name, parameters, 1); });
+}
+
+int Connection::start_prepared(const char* name, std::span<const std::string_view> parameters, int result_format) {
   std::vector<const char*> values;
   std::vector<int> lengths;
   for (const std::string_view parameter : parameters) {
@@ -82,16 +134,14 @@ void Connection::send(const char* name, std::span<const std::string_view> parame
     lengths.push_back(static_cast<int>(parameter.size()));
   }
   const std::vector<int> formats(values.size(), 1);
-  send_statement([&] {
-    return PQsendQueryPrepared(connection_.get(), name, static_cast<int>(values.size()), values.data(), lengths.data(),
-                               formats.data(), 1);
-  });
+  return PQsendQueryPrepared(connection_.get(), name, static_cast<int>(values.size()), values.data(), lengths.data(),
+                             formats.data(), result_format);
 }
 
 std::vector<Connection::Row> Connection::await_rows() {
   while (true) {
     if (auto rows = poll()) return std::move(*rows);
-    pg::wait(silence_limit_ / 6, socket(), socket_events());
+    await_socket();
   }
 }
 
@@ -111,8 +161,12 @@ std::optional<std::vector<Connection::Row>> Connection::poll() {
     if (PQstatus(connection) == CONNECTION_BAD && !result) fail_with_libpq_message();
     if (!result) continue;
     last_sign_of_life_ = pg::Clock::now();
-    if (PQresultStatus(result.get()) != PGRES_PIPELINE_SYNC) {
+    const ExecStatusType status = PQresultStatus(result.get());
+    if (status == PGRES_PIPELINE_ABORTED) continue;
+    if (status != PGRES_PIPELINE_SYNC) {
       take_rows(options_.link_name, *result, rows_);
+      const char* count = PQcmdTuples(result.get());
+      if (is_in_transaction_ && status == PGRES_COMMAND_OK && *count != '\0') rows_.push_back({count});
       continue;
     }
     --in_flight_;

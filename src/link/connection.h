@@ -1,5 +1,5 @@
 // A libpq connection in pipeline mode that never blocks without serving interrupts. Each statement is a transaction
-// of its own. Every failure, the far side's errors included, is thrown with the link's name.
+// of its own, except after begin(). Every failure, the far side's errors included, is thrown with the link's name.
 //
 // Silence. A backend at work sends nothing, and neither does a relay that has stopped forwarding. To tell them apart, a
 // patient connection opens a second one now and then, and asks what its backend is doing.
@@ -30,6 +30,21 @@ class Connection final : public Session {
   std::optional<std::vector<Row>> poll() override;
   // Waits for the oldest statement's rows.
   std::vector<Row> await_rows();
+  void await_socket() const { pg::wait(silence_limit_ / 6, socket(), socket_events()); }
+
+  // A transaction of several statements. In it, one that changes rows gives their count as its row.
+  void begin();
+  void commit();
+  // These three add to a batch, whose rows poll() returns together. A command must give no row.
+  void queue_command(const char* sql);
+  void queue_preparation(const char* name, const char* sql);
+  void queue_prepared(const char* name, std::span<const std::string_view> parameters);
+  void end_batch();
+  bool is_awaiting_answers() const { return in_flight_ > 0; }
+  // After poll() has thrown: the rows of the statements before the one that failed.
+  std::vector<Row> take_partial_answer() { return std::exchange(rows_, {}); }
+  // Waits for all answers, and throws only if the connection fails.
+  void discard_answers();
 
   void set_silence_limit(pg::Milliseconds limit) override { silence_limit_ = limit; }
   bool is_congested() const override { return has_unsent_bytes_; }
@@ -46,6 +61,8 @@ class Connection final : public Session {
   void enter_pipeline_mode();
   void pin_settings();
   void send_statement(const std::function<int()>& queue_statement);
+  void note_queued(int outcome);
+  int start_prepared(const char* name, std::span<const std::string_view> parameters, int result_format);
   [[noreturn]] void fail_with_libpq_message() const;
 
   // These are in far_backend.cpp.
@@ -61,6 +78,8 @@ class Connection final : public Session {
   Handle connection_;
   Patience patience_ = Patience::None;
   bool is_pooled_ = false;
+  bool is_in_transaction_ = false;
+  bool has_open_batch_ = false;
   std::string backend_pid_;
   std::size_t in_flight_ = 0;
   bool has_unsent_bytes_ = false;

@@ -46,10 +46,11 @@ BEGIN
 END
 $$;
 
--- Whether a link leads to a server that has no pg_streams, or that a downstream capture treats so.
+-- Whether a link leads to a server that has no pg_streams, or that a capture or an apply here treats so.
 CREATE FUNCTION streams_catalog.is_bare(link text) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM streams_catalog.downstream WHERE link_name = link) OR streams_catalog.query_link(
+    RETURN EXISTS (SELECT FROM streams_catalog.downstream WHERE link_name = link)
+        OR streams_catalog.has_remote_apply(link) OR streams_catalog.query_link(
         streams_catalog.find_link(link), streams_catalog.caller(),
         $sql$SELECT to_regnamespace('streams_catalog') IS NULL$sql$, VARIADIC '{}')::boolean;
 END
@@ -59,6 +60,31 @@ $$;
 CREATE FUNCTION streams_catalog.find_destination(wanted text) RETURNS oid STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN CASE wanted WHEN streams_catalog.global_name() THEN 0 ELSE streams_catalog.find_link(wanted) END;
+END
+$$;
+
+-- The same for the database that has a destination's apply, and the state of its copy.
+CREATE FUNCTION streams_catalog.find_receiver(wanted text) RETURNS oid STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE WHEN streams_catalog.has_remote_apply(wanted) THEN 0 ELSE streams_catalog.find_destination(wanted) END;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.is_written_over_link(server oid) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM streams_catalog.remote_apply JOIN streams_catalog.link USING (link_name)
+                   WHERE server_id = server);
+END
+$$;
+
+-- As query_link, for a statement that needs only a destination's own objects. One that an apply writes to over the link
+-- is asked by lending.
+CREATE FUNCTION streams_catalog.ask_destination(server oid, role regrole, statement text, VARIADIC parameters text[])
+RETURNS text STRICT LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE WHEN streams_catalog.is_written_over_link(server)
+                THEN streams_catalog.query_bare(server, role, statement, '', VARIADIC parameters)
+                ELSE streams_catalog.query_link(server, role, statement, VARIADIC parameters) END;
 END
 $$;
 
@@ -72,7 +98,9 @@ BEGIN
     WHERE p.link_name IS NOT NULL AND (wanted IS NULL OR wanted IN (p.link_name, destination_database))
     UNION
     SELECT p.process_id, streams_catalog.global_name() FROM streams_catalog.inward_propagation p
-    WHERE wanted IS NULL OR wanted IN (source_database, streams_catalog.global_name());
+    WHERE wanted IS NULL OR wanted IN (source_database, streams_catalog.global_name())
+    UNION
+    SELECT p.process_id, p.link_name FROM streams_catalog.remote_sender p WHERE wanted IS NULL OR wanted = p.link_name;
 END
 $$;
 

@@ -12,6 +12,11 @@ CREATE FUNCTION streams_catalog.query_bare(
     server oid, role regrole, statement text, snapshot text, VARIADIC parameters text[])
     RETURNS text STRICT STABLE LANGUAGE c AS 'MODULE_PATHNAME';
 
+-- The same in a transaction there that ends as this one does: see joined_transaction.h.
+CREATE FUNCTION streams_catalog.query_joined(
+    server oid, role regrole, statement text, connection_name text, writes boolean, VARIADIC parameters text[])
+    RETURNS text STRICT LANGUAGE c AS 'MODULE_PATHNAME';
+
 CREATE FUNCTION streams_catalog.lent_text(own_text text, far_schema text) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN pg_catalog.regexp_replace(own_text, 'streams_catalog\.(?=\w)', far_schema || '.', 'g');
 
@@ -64,6 +69,7 @@ BEGIN
             (15, '\mpg_publication_namespace\M', 'pg_publication_rel'),
             (15, '\mpg_database_collation_actual_version\(oid\)', 'NULL::text'),
             (14, '\(t\.typsubscript\)::oid = \([^)]*\)::oid', 't.typlen = -1'),
+            (14, '\mpg_get_statisticsobjdef_columns\(oid\)', 'NULL::text'),
             (13, '\mtgparentid = 0', 'true')) AS swaps (since, pattern, replacement)
         WHERE (major < since) IS NOT FALSE
     LOOP

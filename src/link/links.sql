@@ -83,8 +83,15 @@ BEGIN
             MESSAGE = format('database link %s is used by a downstream capture', dropped.link_name),
             HINT = 'Drop the capture first, or change the link with ALTER SERVER and ALTER USER MAPPING.';
     END IF;
-    -- A capture that this transaction has dropped needs the link to clear its source.
-    SET CONSTRAINTS streams_catalog.clear_source IMMEDIATE;
+    IF streams_catalog.has_remote_apply(dropped.link_name) THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('database link %s is used by an apply', dropped.link_name),
+            HINT = 'Drop the apply first, or change the link with ALTER SERVER and ALTER USER MAPPING.';
+    END IF;
+    -- A capture or an apply that this transaction has dropped needs the link to clear its far end.
+    SET CONSTRAINTS streams_catalog.clear_source, streams_catalog.clear_far_end IMMEDIATE;
+    DELETE FROM streams_catalog.remote_key_column k WHERE k.link_name = dropped.link_name;
+    DELETE FROM streams_catalog.instantiation WHERE streams_catalog.link_in_key(source_database) = dropped.link_name;
     IF users IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING
             MESSAGE = format('database link %s is used by propagation %s', dropped.link_name, users),

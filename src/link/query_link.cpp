@@ -4,6 +4,7 @@
 #include "link/borrower.h"
 #include "link/own_session.h"
 #include "pg/function.h"
+#include "link/joined_transaction.h"
 
 namespace streams::link {
 namespace {
@@ -46,6 +47,13 @@ Datum run_statement(FunctionCallInfo fcinfo, Limit limit) {
 STREAMS_FUNCTION(query_link) { return run_statement(fcinfo, Patience::WhileBusy); }
 
 STREAMS_FUNCTION(probe_link) { return run_statement(fcinfo, pg::Milliseconds(2000)); }
+
+STREAMS_FUNCTION(query_joined) {
+  JoinedTransaction& far =
+      JoinedTransaction::with(PG_GETARG_OID(0), PG_GETARG_OID(1), std::string(pg::text_argument(fcinfo, 3)));
+  if (PG_GETARG_BOOL(4)) far.note_change();
+  return pg::result(fcinfo, far.ask(statement_of(fcinfo), parameters_of(fcinfo)));
+}
 
 STREAMS_FUNCTION(query_bare) {
   Connection connection(options_of(PG_GETARG_OID(0), PG_GETARG_OID(1)), "pg_streams", Patience::WhileBusy);

@@ -31,7 +31,8 @@ CREATE FUNCTION streams_catalog.sequence_rules(chooser_id int, source text) RETU
         UNION ALL
         -- An apply knows no former names, but a replicated rename carries the instantiation SCN along.
         SELECT false, schema_name, object_name FROM streams_catalog.instantiation
-        WHERE source_database = source AND schema_name IS NOT NULL AND EXISTS (
+        WHERE source_database = (SELECT source_database FROM streams_catalog.keyed_apply WHERE process_id = chooser_id)
+          AND schema_name IS NOT NULL AND EXISTS (
             SELECT FROM streams_catalog.effective_rule JOIN streams_catalog.apply USING (process_id)
             WHERE process_id = chooser_id AND rule_type = 'DDL' AND NOT is_negative)) AS named
 $$;
@@ -191,27 +192,18 @@ RETURNS TABLE (name text, sequence_id oid, value bigint, is_used boolean, obstac
     LEFT JOIN pg_sequence ON seqrelid = c.oid
 $$;
 
--- For a SequenceValues message that has reached a process. A sequence is only moved forward, since it may be in use
--- here by now.
-CREATE FUNCTION streams_catalog.advance_sequences(reached_id int, source text, cargo bytea) RETURNS void
-SET jit = off LANGUAGE plpgsql AS $$
+-- A sequence is only moved forward, since it may be in use here by now. Returns what is wrong with the others.
+CREATE FUNCTION streams_catalog.advance_chosen_sequences(source text, parcel jsonb, rules jsonb, role regrole)
+RETURNS text[] SET jit = off LANGUAGE plpgsql AS $$
 DECLARE
-    message jsonb;
-    apply_user regrole;
     sent record;
+    problems text[] := '{}';
 BEGIN
-    message := convert_from(cargo, 'UTF8');
-    SELECT run_as INTO apply_user FROM streams_catalog.process JOIN streams_catalog.queue USING (queue_id)
-    WHERE process_id = reached_id AND streams_type = 'APPLY' AND identity = (message ->> 'queue')::uuid;
-    IF NOT FOUND THEN
-        RETURN;
-    END IF;
     FOR sent IN
-        SELECT parcel.*
-        FROM streams_catalog.open_parcel(message -> 'values', apply_user) AS parcel
+        SELECT opened.*
+        FROM streams_catalog.open_parcel(parcel, role) AS opened
         JOIN pg_sequence ON seqrelid = sequence_id, streams_catalog.read_sequence(sequence_id, may_wait => false)
-        WHERE sequence_id IN (SELECT streams_catalog.chosen_sequences(
-            streams_catalog.sequence_rules(reached_id, source)))
+        WHERE sequence_id IN (SELECT streams_catalog.chosen_sequences(rules))
           AND (value, is_used) <> (last_value, is_called)
           AND (seqcycle OR (value * sign(seqincrement::numeric), is_used)
                            > (last_value * sign(seqincrement::numeric), is_called))
@@ -219,17 +211,41 @@ BEGIN
         IF sent.obstacle IS NULL THEN
             PERFORM setval(sent.sequence_id, sent.value, sent.is_used);
         ELSE
-            RAISE WARNING 'sequence % does not follow %: it %', sent.name, source, sent.obstacle;
+            problems := problems || format('sequence %s does not follow %s: it %s', sent.name, source, sent.obstacle);
         END IF;
     END LOOP;
     -- Rolling back keeps what setval did, but frees its locks. An apply's transaction could otherwise fill the lock
     -- table.
     RAISE SQLSTATE '55S99';
-EXCEPTION
-    WHEN SQLSTATE '55S99' THEN
-        NULL;
-    WHEN data_exception THEN
-        RAISE WARNING 'sequences do not follow %: %', source, SQLERRM;
+EXCEPTION WHEN SQLSTATE '55S99' THEN
+    RETURN problems;
+END
+$$;
+
+-- For a SequenceValues message that has reached a process.
+CREATE FUNCTION streams_catalog.advance_sequences(reached_id int, source text, cargo bytea) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    message jsonb;
+    apply_user oid;
+    problem text;
+BEGIN
+    message := convert_from(cargo, 'UTF8');
+    SELECT run_as INTO apply_user FROM streams_catalog.process JOIN streams_catalog.queue USING (queue_id)
+    WHERE process_id = reached_id AND streams_type = 'APPLY' AND identity = (message ->> 'queue')::uuid;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    FOREACH problem IN ARRAY streams_catalog.ask_target(
+        reached_id, 'SELECT streams_catalog.advance_chosen_sequences('
+                    '$1, $2::jsonb, $3::jsonb, coalesce($4::oid, streams_catalog.caller()))',
+        source, message ->> 'values', streams_catalog.sequence_rules(reached_id, source)::text,
+        CASE WHEN NOT streams_catalog.is_remote(reached_id) THEN apply_user::text END)::text[]
+    LOOP
+        RAISE WARNING '%', problem;
+    END LOOP;
+EXCEPTION WHEN data_exception THEN
+    RAISE WARNING 'sequences do not follow %: %', source, SQLERRM;
 END
 $$;
 
@@ -292,7 +308,7 @@ BEGIN
     SELECT string_agg(finding, E'\n') INTO findings
     FROM streams_catalog.process JOIN streams_catalog.senders_to(NULL) USING (process_id),
          streams_catalog.sequences_for(process_id) AS result, LATERAL (
-        SELECT streams_catalog.query_link(
+        SELECT streams_catalog.ask_destination(
             streams_catalog.find_destination(link_name), run_as,
             $sql$SELECT streams_catalog.receiver_set_sequences($1::jsonb),
                         set_config('synchronous_commit', 'on', false)$sql$, parcel::text)

@@ -107,12 +107,13 @@ CREATE FUNCTION streams_catalog.unverified_findings() RETURNS SETOF streams_cata
                    WHEN equal_scn IS NULL THEN 'source_scn to the SCN as of which they are.'
                    ELSE 'is_equal to true.' END,
                format(CASE WHEN (scope).object_name IS NULL
-                           THEN 'SELECT apply_adm.set_global_instantiation_scn(%2$L, %3$s, recursive => true)%4$s;'
-                           ELSE 'SELECT apply_adm.set_table_instantiation_scn(%1$L, %2$L, %3$s)%4$s;' END,
+                           THEN 'SELECT apply_adm.set_global_instantiation_scn(%2$L, %3$s%5$s, recursive => true)%4$s;'
+                           ELSE 'SELECT apply_adm.set_table_instantiation_scn(%1$L, %2$L, %3$s%5$s)%4$s;' END,
                       streams_catalog.scope_name(scope), source_database,
                       coalesce(quote_literal(equal_scn), ':''source_scn'''),
-                      CASE WHEN equal_scn IS NOT NULL THEN ' WHERE :is_equal' END))
-    FROM streams_catalog.apply, streams_catalog.unverified_tables(process_id, NULL)
+                      CASE WHEN equal_scn IS NOT NULL THEN ' WHERE :is_equal' END, ', ' || quote_literal(link_name)))
+    FROM streams_catalog.apply LEFT JOIN streams_catalog.remote_apply USING (process_id),
+         streams_catalog.unverified_tables(process_id, NULL)
     WHERE NOT EXISTS (SELECT FROM streams_catalog.apply_error
                       WHERE source_database = apply.source_database AND commit_scn <= equal_scn)
 $$;

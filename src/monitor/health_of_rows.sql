@@ -3,16 +3,16 @@
 
 CREATE VIEW streams_catalog.row_finding AS
 SELECT apply_id, schema_name, object_name, kind, 'ERROR' AS severity, scn,
-       format('is out of step at %s, since at the source %s', streams_catalog.global_name(), cause) AS finding,
+       format('is out of step at %s, since at the source %s', streams_catalog.target_database(apply_id), cause) AS finding,
        streams_catalog.out_of_step_remedy(apply_id, kind, 'streams_adm.resync_table') AS remedy, NULL AS statement
 FROM streams_catalog.out_of_step_table
 UNION ALL
 SELECT apply_id, schema_name, object_name, kind, 'WARNING', scn,
-       format('keeps rows at %s, though at the source %s', streams_catalog.global_name(), event ->> 'cause'),
+       format('keeps rows at %s, though at the source %s', streams_catalog.target_database(apply_id), event ->> 'cause'),
        CASE WHEN relation IS NULL THEN 'Unless they are wanted, call streams_adm.resync_table for it at the source.'
             WHEN is_detached THEN 'Detach the partition at the destination too.'
             ELSE 'Unless they are wanted, drop that table at the destination too.' END,
-       CASE WHEN relation IS NULL THEN NULL
+       CASE WHEN relation IS NULL OR streams_catalog.is_remote(apply_id) THEN NULL
             WHEN is_detached THEN (SELECT format('ALTER TABLE %s DETACH PARTITION %s;', inhparent::regclass, relation)
                                    FROM pg_inherits WHERE inhrelid = relation)
             ELSE format(E'SELECT %L WHERE :is_unwanted \\gexec', 'DROP TABLE ' || relation) END
@@ -68,7 +68,13 @@ CREATE FUNCTION streams_catalog.row_findings() RETURNS SETOF streams_catalog.fin
             'Or make its rows those that the source had at this SCN, and set is_equal to true.',
             format('SELECT apply_adm.set_table_instantiation_scn(%L, %L, %L) WHERE :is_equal;',
                    format('%I.%I', schema_name, object_name), source_database, scn))))
-    FROM streams_catalog.row_finding JOIN streams_catalog.apply ON process_id = apply_id
+    FROM streams_catalog.row_finding JOIN streams_catalog.local_apply ON process_id = apply_id
+    UNION ALL
+    SELECT severity, format('table %I.%I', schema_name, f.object_name), finding, streams_catalog.remark(remedy, coalesce(
+               (SELECT min(streams_catalog.resync_call(propagation_id, (schema_name, f.object_name)))
+                FROM streams_catalog.destination WHERE apply_name = name AND kind NOT IN ('SHED', 'UNLOGGED')), ''))
+    FROM streams_catalog.row_finding f JOIN streams_catalog.process ON process_id = apply_id
+    WHERE streams_catalog.is_remote(apply_id)
     UNION ALL
     SELECT severity, format('table %I.%I', schema_name, object_name), finding, streams_catalog.remark(remedy, coalesce(
         CASE WHEN kind NOT IN ('SHED', 'UNLOGGED')

@@ -42,7 +42,7 @@ RETURNS TABLE (table_id oid, is_instantiated boolean, is_top boolean) STABLE LAN
         SELECT table_id, is_named, table_id IN (SELECT streams_catalog.tables_in(ARRAY(
                    SELECT (schema_name, object_name)::streams_catalog.scope FROM streams_catalog.instantiation
                    WHERE source_database = source AND (object_name IS NOT NULL OR is_recursive)))) AS is_instantiated
-        FROM streams_catalog.chosen_tables(apply_id, source))
+        FROM streams_catalog.chosen_tables(apply_id, source) WHERE NOT streams_catalog.is_remote(apply_id))
     SELECT table_id, is_instantiated, table_id NOT IN (
         SELECT inhrelid FROM pg_inherits JOIN applied ON inhparent = table_id JOIN pg_class ON oid = inhrelid
         WHERE relispartition AND (is_named OR is_instantiated))
@@ -104,9 +104,12 @@ CREATE FUNCTION streams_catalog.instantiation_findings() RETURNS SETOF streams_c
               AND streams_catalog.covers((l.schema_name, l.object_name), t.schema_name, t.object_name))
         UNION ALL
         SELECT streams_catalog.label(p), source_database,
-               format('set_global_instantiation_scn(%L, :''source_scn'', recursive => true)', source_database)
+               format('set_global_instantiation_scn(%L, :''source_scn'', %srecursive => true)', source_database,
+                      quote_literal(link_name) || ', ')
         FROM streams_catalog.apply JOIN streams_catalog.process p USING (process_id)
-        WHERE source_database NOT IN (SELECT source_database FROM streams_catalog.instantiation)
+        LEFT JOIN streams_catalog.remote_apply USING (process_id)
+        WHERE streams_catalog.instantiation_key(source_database, link_name) NOT IN (
+                  SELECT source_database FROM streams_catalog.instantiation)
           AND process_id NOT IN (SELECT process_id FROM streams_catalog.applied_table
                                  UNION ALL SELECT apply_id FROM streams_catalog.load))
     SELECT 'ERROR', component,

@@ -1,14 +1,33 @@
 -- What keeps an apply's tables from being known to equal the source's, however well the processes run.
 
+-- The tables that an apply writes to, but for partitions. Over a link, they are those that its rules and its SCNs name.
+CREATE FUNCTION streams_catalog.applied_names(apply_id int, source text)
+RETURNS TABLE (schema_name text, object_name text, is_instantiated boolean) STABLE LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT schema_name COLLATE "default", object_name COLLATE "default", is_instantiated
+    FROM streams_catalog.applied_tables(apply_id, source) JOIN streams_catalog.named_table USING (table_id) WHERE is_top
+    UNION ALL
+    SELECT *, streams_catalog.nearest_instantiation_scn(source, schema_name, object_name) IS NOT NULL FROM (
+        SELECT schema_name, object_name FROM streams_catalog.instantiation
+        WHERE source_database = source AND (object_name IS NOT NULL OR is_recursive)
+        UNION
+        SELECT schema_name, object_name FROM streams_catalog.effective_rule
+        WHERE process_id = apply_id AND NOT is_negative AND object_name IS NOT NULL) AS named
+    WHERE streams_catalog.is_remote(apply_id);
+END
+$$;
+
 -- The tables that nothing shows to be equal. With `equal_scn`, the stream is whole after that SCN.
 -- `source_scn` is the source's end of WAL, or NULL if that is not known.
 CREATE FUNCTION streams_catalog.unverified_tables(apply_id int, source_scn pg_lsn)
 RETURNS TABLE (scope streams_catalog.scope, cause text, equal_scn pg_lsn) STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    source text := (SELECT source_database FROM streams_catalog.apply WHERE process_id = apply_id);
+    source text := (SELECT source_database FROM streams_catalog.keyed_apply WHERE process_id = apply_id);
     -- Any of the source's applies and lanes may be the one that brings a table.
     first_scn pg_lsn := (SELECT min(start_scn) FROM streams_catalog.subscription
-                         JOIN streams_catalog.apply USING (process_id) WHERE source_database = source);
+                         JOIN streams_catalog.keyed_apply USING (process_id) WHERE source_database = source);
 BEGIN
     RETURN QUERY
     SELECT (schema_name, object_name)::streams_catalog.scope,
@@ -23,9 +42,9 @@ BEGIN
                       CASE WHEN scn < first_scn THEN 'but its changes arrive only from ' || first_scn
                            ELSE 'which the source has not reached, so its changes are skipped' END),
                NULL::pg_lsn
-        FROM streams_catalog.applied_tables(apply_id, source) JOIN streams_catalog.named_table USING (table_id),
+        FROM streams_catalog.applied_names(apply_id, source),
              streams_catalog.nearest_instantiation_scn(source, schema_name, object_name) AS scn
-        WHERE is_top AND (scn < first_scn OR scn > source_scn);
+        WHERE (scn < first_scn OR scn > source_scn);
     END IF;
 END
 $$;
@@ -34,7 +53,7 @@ $$;
 CREATE FUNCTION streams_catalog.uninstantiated_tables(apply_id int) RETURNS SETOF streams_catalog.scope
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    source text := (SELECT source_database FROM streams_catalog.apply WHERE process_id = apply_id);
+    source text := (SELECT source_database FROM streams_catalog.keyed_apply WHERE process_id = apply_id);
 BEGIN
     -- Usually each rule has an SCN that covers it, and the tables need not be listed.
     PERFORM FROM (SELECT schema_name, object_name FROM streams_catalog.effective_rule
@@ -46,8 +65,7 @@ BEGIN
     IF FOUND THEN
         RETURN QUERY
         SELECT schema_name, object_name
-        FROM streams_catalog.applied_tables(apply_id, source) JOIN streams_catalog.named_table USING (table_id)
-        WHERE is_top AND NOT is_instantiated;
+        FROM streams_catalog.applied_names(apply_id, source) WHERE NOT is_instantiated;
     END IF;
 END
 $$;

@@ -142,13 +142,18 @@ WHERE (process_id IS NOT NULL OR NOT EXISTS (
     SELECT FROM streams_catalog.inward_propagation sender JOIN streams_catalog.propagation USING (process_id)
     JOIN streams_catalog.apply ON apply.process_id = wanted_subscription.process_id
     WHERE (local_queue_id, sender.source_database) = (lane.queue_id, lane.source_database))
+  AND NOT EXISTS (
+    SELECT FROM streams_catalog.remote_sender JOIN streams_catalog.propagation USING (process_id)
+    WHERE local_queue_id = lane.queue_id AND streams_catalog.is_remote(wanted_subscription.process_id))
 UNION ALL
 SELECT NULL, process_id, NULL FROM streams_catalog.capture
 WHERE parent_id IS NULL AND NOT EXISTS (SELECT FROM streams_catalog.lane WHERE capture_id = process_id)
 UNION ALL
 SELECT NULL, NULL, process_id FROM streams_catalog.process
 WHERE streams_type IN ('PROPAGATION', 'APPLY')
-  AND process_id NOT IN (SELECT process_id FROM streams_catalog.wanted_subscription);
+  AND process_id NOT IN (SELECT process_id FROM streams_catalog.wanted_subscription)
+  AND NOT (streams_catalog.is_remote(process_id) AND queue_id IN (
+      SELECT local_queue_id FROM streams_catalog.propagation WHERE local_queue_id IS NOT NULL));
 
 -- What feeds each stream: a capture here, or a remote sender, which is known only by its connection and its heartbeats.
 CREATE VIEW streams_catalog.stream_feed AS
@@ -206,7 +211,8 @@ BEGIN
     RETURN QUERY
     WITH feed AS MATERIALIZED (TABLE streams_catalog.stream_feed)
     SELECT feed.source_database,
-           CASE WHEN reader.streams_type = 'APPLY' OR way.local_queue_id IS NOT NULL THEN streams_catalog.global_name()
+           CASE WHEN far.link_name IS NOT NULL THEN far.link_name
+                WHEN reader.streams_type = 'APPLY' OR way.local_queue_id IS NOT NULL THEN streams_catalog.global_name()
                 ELSE coalesce(way.destination_database, way.link_name) END,
            CASE WHEN 'ABORTED' = ANY (states) OR apply.queued_errors > 0 OR apply.status_of_tables = 'FAILED'
                     OR has_trouble THEN 'FAILED'
@@ -235,11 +241,14 @@ BEGIN
            feed.wal_held_bytes, feed.capture_name, feed.capture_state,
            CASE reader.streams_type WHEN 'PROPAGATION' THEN reader.name ELSE sender_name END,
            CASE reader.streams_type WHEN 'PROPAGATION' THEN reader.state ELSE sender_state END,
-           apply.name, apply.state, apply.queued_errors, error.message, error.moment, way.link_name,
+           apply.name, apply.state, apply.queued_errors, error.message, error.moment, coalesce(way.link_name, far.link_name),
            least(feed.retry_time, reader.retry_time, apply.retry_time), apply.blocking_pid,
            (SELECT state FROM streams_catalog.cut_over ORDER BY start_time DESC LIMIT 1)
     FROM feed
     LEFT JOIN streams_catalog.propagation way ON way.process_id = reader_id
+    LEFT JOIN (SELECT process_id, min(link_name) FROM streams_catalog.remote_sender GROUP BY process_id
+               UNION ALL SELECT process_id, link_name FROM streams_catalog.remote_apply) AS far (process_id, link_name)
+        ON far.process_id = reader_id
     LEFT JOIN streams_catalog.unfinished_copy copy ON copy.propagation_id = reader_id
     CROSS JOIN streams_catalog.report_on_reader(lane_id, reader_id) AS reader
     CROSS JOIN streams_catalog.report_on_apply(lane_id, reader_id, reader) AS apply

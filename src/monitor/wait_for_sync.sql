@@ -35,7 +35,8 @@ CREATE FUNCTION streams_catalog.database_behind(link text) RETURNS text STABLE L
 RETURN coalesce((SELECT min(destination_database) FROM streams_catalog.propagation WHERE link_name = link), link);
 
 CREATE FUNCTION streams_catalog.next_stop(propagation streams_catalog.propagation) RETURNS text STABLE LANGUAGE sql
-RETURN coalesce(propagation.destination_database, streams_catalog.database_behind(propagation.link_name));
+RETURN coalesce((SELECT min(link_name) FROM streams_catalog.remote_sender WHERE process_id = propagation.process_id),
+                propagation.destination_database, streams_catalog.database_behind(propagation.link_name));
 
 CREATE FUNCTION streams_catalog.sync_reports_beyond(
     sender streams_catalog.process, lane streams_catalog.lane, target pg_lsn, wanted text, shows_values boolean)
@@ -95,7 +96,8 @@ DECLARE
     subscriber record;
 BEGIN
     FOR subscriber IN
-        SELECT process, scn, link_name, streams_catalog.next_stop(propagation) AS next_stop
+        SELECT process, scn, link_name, streams_catalog.next_stop(propagation) AS next_stop,
+               streams_catalog.target_database(process_id) AS target
         FROM streams_catalog.wanted_subscription
         JOIN streams_catalog.process USING (process_id)
         LEFT JOIN streams_catalog.subscription USING (lane_id, process_id)
@@ -109,13 +111,13 @@ BEGIN
             RETURN QUERY
             SELECT * FROM streams_catalog.sync_reports_beyond(subscriber.process, lane, target, wanted, shows_values);
         ELSIF EXISTS (SELECT FROM streams_catalog.apply_error WHERE process_id = (subscriber.process).process_id) THEN
-            RETURN NEXT (here, true, 'FAILED'::text, streams_catalog.queued_errors(subscriber.process, shows_values));
+            RETURN NEXT (subscriber.target, true, 'FAILED'::text, streams_catalog.queued_errors(subscriber.process, shows_values));
         ELSIF subscriber.scn >= target THEN
-            RETURN QUERY SELECT here, true, CASE WHEN message IS NULL THEN 'DONE' ELSE 'FAILED' END, message
+            RETURN QUERY SELECT subscriber.target, true, CASE WHEN message IS NULL THEN 'DONE' ELSE 'FAILED' END, message
                          FROM streams_catalog.out_of_step_message((subscriber.process).process_id) AS message;
         ELSE
             RETURN NEXT streams_catalog.stalled_at(
-                subscriber.process, here, true, 'has reached SCN ' || subscriber.scn);
+                subscriber.process, subscriber.target, true, 'has reached SCN ' || subscriber.scn);
         END IF;
     END LOOP;
     IF NOT FOUND AND NOT EXISTS (SELECT FROM streams_catalog.live_split WHERE capture_id = lane.capture_id) THEN
@@ -185,9 +187,12 @@ RETURNS text STABLE LANGUAGE plpgsql AS $$
 DECLARE
     -- A downstream capture's source stands for this database, and for that capture alone.
     is_source boolean := EXISTS (SELECT FROM streams_catalog.downstream WHERE link_name = destination)
-                         AND NOT EXISTS (SELECT FROM streams_catalog.propagation WHERE link_name = destination);
-    wanted text := CASE WHEN is_source THEN streams_catalog.global_name()
-        ELSE streams_catalog.database_behind(destination) END;
+                         AND NOT EXISTS (SELECT FROM streams_catalog.propagation WHERE link_name = destination)
+        AND NOT streams_catalog.has_remote_apply(destination);
+    -- If it only passes through, it stands for all that it feeds.
+    wanted text := CASE WHEN NOT is_source THEN streams_catalog.database_behind(destination)
+                        WHEN NOT EXISTS (SELECT FROM streams_catalog.apply JOIN streams_catalog.remote_apply USING (process_id)
+                                         WHERE source_database = destination) THEN streams_catalog.global_name() END;
     worst streams_catalog.sync_report;
 BEGIN
     WITH found AS (

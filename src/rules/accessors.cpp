@@ -2,40 +2,20 @@
 
 #include "rules/accessors.h"
 
+#include "pg/tokens.h"
+
 namespace streams::rules {
 namespace {
 
 constexpr std::string_view kSyntaxError = "42601";
 constexpr std::string_view kUndefinedFunction = "42883";
 
-struct Token {
-  std::size_t start;
-  // A word in lower case, or else the first character.
-  std::string word;
-  std::optional<std::string> literal;
-};
+using pg::Token;
+using pg::tokens_of;
 
 std::string lower(std::string text) {
   for (char& letter : text) letter = static_cast<char>(pg_ascii_tolower(letter));
   return text;
-}
-
-// The server's scanner knows what is inside a string or a comment.
-std::vector<Token> tokens_of(const std::string& sql) {
-  core_yy_extra_type state;
-  core_yyscan_t scanner = pg::call([&] { return scanner_init(sql.c_str(), &state, &ScanKeywords, ScanKeywordTokens); });
-  std::vector<Token> tokens;
-  core_YYSTYPE value;
-  YYLTYPE location = 0;
-  while (pg::call([&] { return core_yylex(&value, &location, scanner); }) != 0) {
-    const char* text = sql.c_str() + location;
-    std::size_t length = 0;
-    while (std::isalnum(static_cast<unsigned char>(text[length])) != 0 || text[length] == '_') ++length;
-    tokens.push_back({static_cast<std::size_t>(location), lower({text, std::max<std::size_t>(length, 1)}),
-                      *text == '\'' ? std::optional<std::string>(value.str) : std::nullopt});
-  }
-  pg::call([&] { scanner_finish(scanner); });
-  return tokens;
 }
 
 struct Method {

@@ -25,6 +25,8 @@ constexpr auto kPointNames = std::to_array<std::string_view>({
     "receiver_after_enqueue",
     "apply_before_commit",
     "apply_after_commit",
+    "link_before_commit",
+    "link_after_commit",
     "apply_while_queuing_error",
     "queue_before_store_commit",
     "queue_after_store_commit",

@@ -20,6 +20,8 @@ enum class FaultPoint : std::uint8_t {
   ReceiverAfterEnqueue,
   ApplyBeforeCommit,
   ApplyAfterCommit,
+  LinkBeforeCommit,
+  LinkAfterCommit,
   ApplyWhileQueuingError,
   QueueBeforeStoreCommit,
   QueueAfterStoreCommit,

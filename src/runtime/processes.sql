@@ -5,14 +5,14 @@ CREATE FUNCTION streams_catalog.slot_name(process_id int) RETURNS text STABLE LA
             FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database());
 
 -- The processes that must not run, because the original of this database may be running them. A promoted standby goes
--- on applying, and a capture that lost its slot there runs to report the gap.
+-- on applying to its own tables, and a capture that lost its slot there runs to report the gap.
 CREATE VIEW streams_catalog.copied_process AS
 SELECT process_id
 FROM streams_catalog.process
 JOIN streams_catalog.queue USING (queue_id)
 LEFT JOIN streams_catalog.capture USING (process_id)
 WHERE home IS DISTINCT FROM streams_catalog.home()
-   OR place <> streams_catalog.place() AND streams_type <> 'APPLY'
+   OR place <> streams_catalog.place() AND process_id NOT IN (SELECT process_id FROM streams_catalog.local_apply)
       AND (first_scn IS NULL OR place LIKE '%:' OR streams_catalog.is_downstream(process_id)
            OR streams_catalog.slot_name(process_id) IN (SELECT slot_name FROM pg_catalog.pg_replication_slots));
 

@@ -13,6 +13,7 @@
 #include "setup/queries.h"
 #include "setup/loader.h"
 #include "runtime/standbys.h"
+#include "apply/remote/remote_writer.h"
 
 namespace streams::setup {
 namespace {
@@ -98,6 +99,11 @@ void remove_rows(std::int32_t apply_id, std::string_view pack, const apply::Trun
       for (format::Change& change : batch.changes) admission.admit(change, batch.sections[0].transaction, admitted);
       for (const auto& [change, names] : admitted) truncation.add(*change, names);
     });
+    if (context.far_end) {
+      if (!truncation.is_empty())
+        apply::remote::RemoteWriter(context, apply::Pace::RowByRow, true).truncate(truncation);
+      return;
+    }
     const tag::Scope tagged(context.tag);
     tag::before_write();
     const table_code::ApplyScope fire_once(context.source_database);

@@ -25,6 +25,12 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('invalid parallelism %s', parallelism), HINT = 'Use a number from 1 to 64.';
     END IF;
+    IF given -> 'remote_apply' = 'true' THEN
+        PERFORM streams_catalog.find_link(streams_catalog.streams_name(
+                    streams_catalog.required(given ->> 'destination_database', 'destination_database'))),
+                streams_catalog.refuse_far_code(given -> 'bi_directional' = 'true', 'bi_directional'),
+                streams_catalog.refuse_far_code(given ->> 'instantiation' ~* 'resetlogs', 'instantiation resetlogs');
+    END IF;
     IF is_downstream THEN
         PERFORM streams_catalog.refuse_for_downstream(
                     given -> 'bi_directional' = 'true', 'bi_directional', 'Its source cannot apply changes.'),
@@ -43,7 +49,7 @@ BEGIN
             streams_catalog.required(given ->> 'destination_database', 'destination_database')),
         'mode', streams_catalog.choice(coalesce(given ->> 'instantiation', 'single_scn'), 'instantiation',
                                        '{SINGLE_SCN, ONE_BY_ONE, RESETLOGS, DDL_ONLY, NONE}'),
-        'source_link', source, 'parallelism', parallelism,
+        'source_link', source, 'parallelism', parallelism, 'remote_apply', nullif(given -> 'remote_apply', 'false'),
         'names_capture', CASE WHEN given ?| '{capture_name, capture_queue_name, propagation_name}' THEN true END,
         'capture_name', streams_catalog.streams_name(given ->> 'capture_name'),
         'propagation_name', streams_catalog.streams_name(given ->> 'propagation_name'),
@@ -71,7 +77,8 @@ RETURNS text LANGUAGE sql AS $$
                                    FROM jsonb_each_text(options || jsonb_build_object(
                                        'capture_name', plan.capture_name, 'propagation_name', plan.propagation_name))
                                    WHERE key ~ '^(capture_name|propagation_name|apply_|\w+_database)'
-                                      OR key IN ('bi_directional', 'include_ddl', 'instantiation', 'parallelism'))))],
+                                      OR key IN ('bi_directional', 'include_ddl', 'instantiation', 'parallelism',
+                                                         'remote_apply'))))],
         E'\n')
     FROM unnest(scopes[1:1]) AS first
 $$;
@@ -116,6 +123,9 @@ BEGIN
     options := options || jsonb_strip_nulls(jsonb_build_object(
         'apply_name', coalesce(options ->> 'apply_name', target.apply_name),
         'capture_id', (plan.capture).process_id, 'propagation_id', (plan.propagation).process_id));
+    PERFORM streams_catalog.check_one_way_to(options ->> 'link_name', options ? 'remote_apply');
+    PERFORM streams_catalog.check_no_loop(source.name, options ->> 'link_name', options ? 'remote_apply')
+    WHERE NOT options ? 'is_trial';
     PERFORM streams_catalog.check_same_stream(target, scopes, options);
     IF wanted = '{}' AND (options -> 'perform_actions')::boolean THEN
         RAISE NOTICE 'the stream to % has all of this already', target.link_name;
@@ -124,12 +134,16 @@ BEGIN
     END IF;
 
     answer := streams_catalog.check_both_ends(wanted, tables, plan.capture, options);
+    IF options ? 'is_trial' THEN
+        RETURN NULL;
+    END IF;
     PERFORM streams_catalog.warn_of_what_stays(source, wanted || maintained, streams_catalog.relations_of(tables));
     PERFORM streams_catalog.warn_of_access(answer, options);
     PERFORM streams_catalog.warn_of_code_settings(source, streams_catalog.relations_of(tables), options ->> 'link_name',
-                                                  (answer -> 'takes_settings')::boolean);
+                                                  (answer -> 'takes_settings')::boolean)
+    WHERE NOT options ? 'remote_apply';
     PERFORM streams_catalog.warn_of_subscribers(answer ->> 'publications', 'at ' || (options ->> 'link_name'))
-    WHERE target.propagation_id IS NULL;
+    WHERE target.propagation_id IS NULL AND NOT options ? 'remote_apply';
     fork := answer ->> 'fork';
     IF fork IS NOT NULL AND (plan.capture).name IS NOT NULL
        AND NOT streams_catalog.capture_reaches_back((plan.capture).process_id, wanted, fork) THEN
@@ -147,6 +161,7 @@ BEGIN
     plan.capture_name := coalesce(plan.capture_name, streams_catalog.generate_name('CAPTURE$_'));
     plan.propagation_name := coalesce(plan.propagation_name, streams_catalog.generate_name('PROPAGATION$_'));
     plan.apply_queue_name := coalesce(plan.apply_queue_name, answer ->> 'apply_queue_name',
+                                      CASE WHEN options ? 'remote_apply' THEN streams_catalog.generate_name('APPQ$_') END,
                                       streams_catalog.name_stem(source.name) || '$APPQ');
     options := options || jsonb_build_object('apply_queue_name', plan.apply_queue_name);
     IF NOT (options -> 'perform_actions')::boolean THEN
@@ -160,6 +175,10 @@ BEGIN
     WHERE process_id = target.propagation_id AND destination_database IS NULL;
     options := options || jsonb_build_object('capture_id', target.capture_id, 'propagation_id', target.propagation_id);
     PERFORM streams_catalog.warn_of_discarded(tables, options);
+    -- Only now is it known how that destination is asked.
+    PERFORM streams_catalog.warn_of_code_settings(source, streams_catalog.relations_of(tables), options ->> 'link_name',
+                                                  (answer -> 'takes_settings')::boolean)
+    WHERE options ? 'remote_apply';
     PERFORM streams_catalog.add_operation(target, wanted, tables, options, fork);
     PERFORM streams_catalog.resume_operations(target.propagation_id);
     RETURN NULL;
@@ -201,7 +220,8 @@ BEGIN
 END
 $$;
 
--- The routines differ only in their first parameter, so they are made from one text.
+-- The routines differ only in their first parameters, so they are made from one text. Each is there twice, since dumps
+-- of release 1.0 name those without remote_apply.
 DO $do$
 DECLARE
     parameters constant text := $$
@@ -219,18 +239,21 @@ DECLARE
     routine record;
 BEGIN
     FOR routine IN
-        SELECT noun, list || ' ' || type || ',' AS first_parameter,
-               format('streams_catalog.listed_scopes(streams_catalog.name_list(%1$s), %1$L)', list) AS scopes
-        FROM (VALUES ('tables', 'table_names'), ('schemas', 'schema_names')) AS listing (noun, list),
-             unnest('{text, text[]}'::text[]) AS type
-        UNION ALL
-        SELECT 'global', '', 'ARRAY[streams_catalog.global_scope()]'
+        SELECT noun, concat(list, remote) AS first_parameter, scopes,
+               CASE WHEN remote IS NOT NULL THEN $$, 'remote_apply', remote_apply$$ END AS more_arguments
+        FROM (SELECT noun, list || ' ' || type || ', ',
+                     format('streams_catalog.listed_scopes(streams_catalog.name_list(%1$s), %1$L)', list)
+              FROM (VALUES ('tables', 'table_names'), ('schemas', 'schema_names')) AS listing (noun, list),
+                   unnest('{text, text[]}'::text[]) AS type
+              UNION ALL
+              SELECT 'global', '', 'ARRAY[streams_catalog.global_scope()]') AS kinds (noun, list, scopes),
+             unnest(ARRAY[NULL, 'remote_apply boolean, ']) AS remote
     LOOP
         EXECUTE format(
             'CREATE FUNCTION streams_adm.maintain_%s(%s %s) RETURNS text LANGUAGE streams_admin AS %L',
             routine.noun, routine.first_parameter, parameters,
-            format('BEGIN RETURN streams_catalog.maintain(%s, jsonb_build_object(%s)); END', routine.scopes,
-                arguments));
+            format('BEGIN RETURN streams_catalog.maintain(%s, jsonb_build_object(%s%s)); END', routine.scopes,
+                   arguments, routine.more_arguments));
         EXECUTE format(
             'COMMENT ON FUNCTION streams_adm.maintain_%s(%s %s) IS %L',
             routine.noun, routine.first_parameter, regexp_replace(parameters, ' DEFAULT [^,]+', '', 'g'),

@@ -12,7 +12,7 @@ RETURN (SELECT min(server_id) FROM streams_catalog.link
 -- Where pg_dump cannot log in here, the destination's can, if it has a link back and is of no older version.
 CREATE FUNCTION streams_catalog.may_dump_at_destination(options jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN streams_catalog.own_link(options) IS NULL
+    RETURN streams_catalog.own_link(options) IS NULL AND NOT options ? 'remote_apply'
        AND streams_catalog.refusal_of('SELECT streams_catalog.check_own_login(%L, NULL)',
                                       streams_catalog.caller()::text) <> '{}'
        AND streams_catalog.query_link(
@@ -79,6 +79,11 @@ BEGIN
         'containers', ARRAY(SELECT streams_catalog.container_access(scopes)
                             WHERE request #>> '{options,mode}' NOT IN ('NONE', 'RESETLOGS', 'RESYNC')),
         'tables', ARRAY(SELECT streams_catalog.describe_table(copied, request -> 'options' ? 'downstream_link')
+                            -- For a table that is to be made like this one, by whether the apply is a replica there.
+                            || CASE WHEN request -> 'options' ? 'remote_apply' THEN jsonb_build_object(
+                                   'replay_obstacles', jsonb_build_object(
+                                       'true', ARRAY(SELECT streams_catalog.replay_obstacles(copied, true)),
+                                       'false', ARRAY(SELECT streams_catalog.replay_obstacles(copied, false)))) ELSE '{}' END
                         FROM unnest(tables) AS copied));
 END
 $$;
@@ -114,7 +119,7 @@ CREATE FUNCTION streams_catalog.check_both_ends(
 RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     link text := options ->> 'link_name';
-    server oid := streams_catalog.find_destination(link);
+    server oid := CASE WHEN options ? 'remote_apply' THEN 0 ELSE streams_catalog.find_destination(link) END;
     source streams_catalog.source := streams_catalog.source_in(options);
     tables oid[] := streams_catalog.relations_of(listed);
     survey jsonb := streams_catalog.ask_source(
@@ -147,10 +152,12 @@ BEGIN
             jsonb_array_elements_text(answer -> 'findings')));
     EXCEPTION
         WHEN invalid_schema_name THEN
-            findings := findings || format('at %s, the extension is missing: run CREATE EXTENSION pg_streams there',
-                link);
+            findings := findings || format('at %s, the extension is missing: run CREATE EXTENSION pg_streams there, '
+                                           'or pass remote_apply => true to write to it from here', link);
         WHEN insufficient_privilege THEN
-            findings := findings || (SQLERRM || '. The link needs the login of a Streams administrator there');
+            findings := findings || concat(SQLERRM, CASE WHEN NOT options ? 'remote_apply'
+                THEN '. The link needs the login of a Streams administrator there'
+                ELSE '. Run there, for the link''s role: GRANT TEMPORARY ON DATABASE ... TO ...' END);
         WHEN OTHERS THEN
             IF findings = '{}' THEN
                 RAISE;
@@ -251,7 +258,8 @@ BEGIN
     IF (answer -> 'is_restricted')::boolean AND (answer -> 'needs_definitions')::boolean THEN
         RAISE NOTICE 'the user of link % is no superuser, and may be unable to copy some owners and privileges',
             options ->> 'link_name'
-            USING HINT = 'After the copy, streams_adm.health_check there has the statements to run.';
+            USING HINT = format('After the copy, streams_adm.health_check %s has the statements to run.',
+                                CASE WHEN options ? 'remote_apply' THEN 'here' ELSE 'there' END);
     END IF;
 END
 $$;

@@ -34,7 +34,8 @@ BEGIN
           AND source = (SELECT source_database FROM streams_catalog.capture c WHERE c.process_id = capture_id)
           AND (capture_id = (plan.capture).process_id OR NOT options ?| '{capture_name, capture_queue_name}'))));
     SELECT * INTO far FROM streams_catalog.propagation WHERE process_id = (plan.propagation).process_id;
-    IF FOUND AND coalesce(far.link_name, streams_catalog.global_name()) <> link THEN
+    IF FOUND AND coalesce(far.link_name, (SELECT min(link_name) FROM streams_catalog.remote_sender WHERE process_id = far.process_id),
+                          CASE WHEN options ? 'remote_apply' THEN link ELSE streams_catalog.global_name() END) <> link THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('propagation %s does not use database link %s', (plan.propagation).name, link),
             HINT = 'Pass the link that dba_propagation shows for it, or another propagation_name.';
@@ -80,7 +81,8 @@ RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
     include_ddl boolean := options -> 'include_ddl';
     source text := format('"%s"', streams_catalog.source_name(options));
-    is_inward boolean := options ->> 'link_name' = streams_catalog.global_name();
+    -- Whether the apply's queue is in this database.
+    is_inward boolean := options ->> 'link_name' = streams_catalog.global_name() OR options ? 'remote_apply';
 BEGIN
     IF (streams_catalog.existing_queue(plan.queue_name, 'capture_queue_name')).name IS NULL
        OR options ? 'capture_queue_user' THEN
@@ -142,6 +144,26 @@ BEGIN
 END
 $$;
 
+-- Returns the name of the stream's apply over a link, which is made unless its queue has one.
+CREATE FUNCTION streams_catalog.build_remote_apply(queue_name text, options jsonb) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    source text := streams_catalog.source_name(options);
+    chosen text := (
+        SELECT min(name) FROM streams_catalog.process JOIN streams_catalog.apply USING (process_id)
+        JOIN streams_catalog.remote_apply USING (process_id)
+        WHERE queue_id = (streams_catalog.existing_queue(queue_name, 'apply_queue_name')).queue_id
+          AND (source_database, link_name) = (source, options ->> 'link_name') AND (name = options ->> 'apply_name') IS NOT FALSE);
+BEGIN
+    IF chosen IS NULL THEN
+        chosen := coalesce(options ->> 'apply_name', streams_catalog.generate_name('APPLY$_'));
+        PERFORM apply_adm.create_apply(queue_name, format('"%s"', chosen), source_database => format('"%s"', source),
+                                       apply_database_link => format('"%s"', options ->> 'link_name'));
+        INSERT INTO streams_catalog.made_process SELECT (streams_catalog.process_named('APPLY', chosen)).process_id, true;
+    END IF;
+    RETURN chosen;
+END
+$$;
+
 -- Makes or extends the source's half of the stream, and returns its row, locked. A new capture starts at `fork`,
 -- if that is given.
 CREATE FUNCTION streams_catalog.build_stream(
@@ -176,7 +198,8 @@ BEGIN
 
     INSERT INTO streams_catalog.destination AS d (propagation_id, capture_id, link_name, owner, apply_name)
     VALUES (propagation.process_id, capture.process_id, options ->> 'link_name', streams_catalog.caller(),
-            options ->> 'apply_name')
+            CASE WHEN options ? 'remote_apply' THEN streams_catalog.build_remote_apply(plan.apply_queue_name, options)
+                 ELSE options ->> 'apply_name' END)
     ON CONFLICT (propagation_id) DO UPDATE SET capture_id = excluded.capture_id
     RETURNING * INTO result;
     PERFORM streams_catalog.check_may_act_as(result.owner);

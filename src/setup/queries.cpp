@@ -67,7 +67,7 @@ Route route(std::int32_t worker_id) {
 
 std::optional<Oid> link_of(std::int32_t propagation_id) {
   return pg::query_value<std::optional<Oid>>(
-      "SELECT streams_catalog.find_destination(link_name) FROM streams_catalog.destination WHERE propagation_id = $1",
+      "SELECT streams_catalog.find_receiver(link_name) FROM streams_catalog.destination WHERE propagation_id = $1",
       propagation_id);
 }
 
@@ -153,8 +153,10 @@ std::vector<Oid> large_objects_to_copy(std::int32_t operation_id) {
 
 void send_large_objects(const Route& route, std::span<const Oid> ids) {
   for (const std::string& problem : pg::query_column<std::string>(
-           "SELECT streams_catalog.send_large_objects(streams_catalog.source_of($4), $1, $2::regrole, $3)",
-           link_of(route.propagation_id), route.owner, ids, route.capture_id)) {
+           R"(SELECT streams_catalog.send_large_objects(streams_catalog.source_of(capture_id),
+                                                      streams_catalog.find_destination(link_name), $2::regrole, $3)
+            FROM streams_catalog.destination WHERE propagation_id = $1)",
+           route.propagation_id, route.owner, ids)) {
     pg::report(WARNING, problem);
   }
 }

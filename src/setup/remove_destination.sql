@@ -164,7 +164,7 @@ BEGIN
     PERFORM streams_catalog.lock_set_ups();
     FOR target IN SELECT * FROM streams_catalog.own_destinations(wanted) LOOP
         INSERT INTO streams_catalog.removal
-        VALUES (streams_catalog.find_destination(target.link_name), target.owner,
+        VALUES (streams_catalog.find_receiver(target.link_name), target.owner,
                 streams_catalog.remove_set_up(target) || jsonb_build_object(
                     'force', force IS TRUE, 'delivered_scn', delivered -> target.propagation_id::text));
     END LOOP;

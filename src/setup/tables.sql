@@ -96,6 +96,8 @@ CREATE TABLE streams_catalog.load (
     rows_deleted bigint,
     -- Whether the snapshot shows the table and all its partitions as logged.
     is_logged boolean,
+    -- Tells the receipts of one snapshot's rows from those of an earlier one.
+    attempt uuid,
     UNIQUE NULLS NOT DISTINCT (apply_id, schema_name, object_name)
 );
 CREATE TRIGGER announce_change AFTER INSERT OR DELETE OR UPDATE OF state ON streams_catalog.load

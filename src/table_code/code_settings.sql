@@ -79,16 +79,18 @@ CREATE FUNCTION streams_catalog.code_differences(link text, role regrole, source
 RETURNS TABLE (setting_name text, difference text, tables oid[]) LANGUAGE plpgsql AS $$
 DECLARE
     coded jsonb := nullif(source -> 'tables', 'null');
+    question constant text := 'SELECT streams_catalog.receiver_code_settings($1::jsonb)';
+    request text := (SELECT jsonb_agg(DISTINCT entry - '{id,on_settings,on_path,on_locale}'::text[])
+                     FROM jsonb_array_elements(coded) AS entry);
     answer jsonb;
 BEGIN
     IF coded IS NULL THEN
         RETURN;
     END IF;
     BEGIN
-        answer := streams_catalog.probe_link(
-            streams_catalog.find_destination(link), role, 'SELECT streams_catalog.receiver_code_settings($1::jsonb)',
-            (SELECT jsonb_agg(DISTINCT entry - '{id,on_settings,on_path,on_locale}'::text[])
-             FROM jsonb_array_elements(coded) AS entry)::text);
+        answer := CASE WHEN streams_catalog.has_remote_apply(link)
+                       THEN streams_catalog.query_bare(streams_catalog.find_link(link), role, question, '', request)
+                       ELSE streams_catalog.probe_link(streams_catalog.find_destination(link), role, question, request) END;
     EXCEPTION WHEN OTHERS THEN
         RETURN;
     END;

@@ -8,6 +8,7 @@ import pytest
 
 from harness import Cluster, Database, Sandbox, Server, Stream
 from harness.downstream import STOCK_MAJOR, DownstreamStream, stock_pg_config
+from harness.remote import RemoteStream
 from harness.sandbox import Side
 
 _SANDBOX = pytest.StashKey[Sandbox]()
@@ -28,15 +29,18 @@ def stock_cluster() -> Iterator[Callable[[], Cluster]]:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    """Run a test that is marked both_captures a second time, with a downstream capture."""
-    if metafunc.definition.get_closest_marker("both_captures"):
-        downstream = pytest.param("downstream", marks=pytest.mark.downstream)
-        is_local_only = metafunc.definition.get_closest_marker("local_capture")
-        metafunc.parametrize("capture_kind", ["local"] if is_local_only else ["local", downstream])
+    """Run a test again with a downstream capture if it is marked both_captures, and over a link if both_writers."""
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    others = [pytest.param(kind, marks=getattr(pytest.mark, kind))
+              for kind, both, exception in (("downstream", "both_captures", "local_capture"),
+                                            ("remote", "both_writers", "local_writer"))
+              if both in marks and exception not in marks]
+    if others:
+        metafunc.parametrize("stream_kind", ["local", *others])
 
 
 @pytest.fixture
-def capture_kind() -> str:
+def stream_kind() -> str:
     return "local"
 
 
@@ -47,9 +51,10 @@ def shared_servers() -> dict[Side, Server]:
 
 @pytest.fixture
 def sandbox(request: pytest.FixtureRequest, cluster: Cluster, stock_cluster: Callable[[], Cluster],
-            shared_servers: dict[Side, Server], capture_kind: str) -> Iterator[Sandbox]:
+            shared_servers: dict[Side, Server], stream_kind: str) -> Iterator[Sandbox]:
     sandbox = request.node.stash[_SANDBOX] = Sandbox(cluster, stock_cluster, shared_servers)
-    sandbox.is_downstream = capture_kind == "downstream"
+    sandbox.is_downstream = stream_kind == "downstream"
+    sandbox.is_remote = stream_kind == "remote"
     yield sandbox
     sandbox.close(test_passed=_FAILED not in request.node.stash)
 
@@ -61,7 +66,7 @@ def source(sandbox: Sandbox) -> Database:
 
 @pytest.fixture
 def destination(sandbox: Sandbox) -> Database:
-    return sandbox.database("destination")
+    return sandbox.database("stock" if sandbox.is_remote else "destination")
 
 
 @pytest.fixture
@@ -69,7 +74,7 @@ def stream(sandbox: Sandbox, source: Database, destination: Database) -> Stream:
     """A stream between the shared servers, not yet set up."""
     if sandbox.is_downstream:
         return DownstreamStream(source, sandbox.database("source"), destination)
-    return Stream(source, destination)
+    return (RemoteStream if sandbox.is_remote else Stream)(source, destination)
 
 
 @pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]

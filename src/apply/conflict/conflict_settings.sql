@@ -50,7 +50,7 @@ DECLARE
     full_name text := format('%I.%I', target.schema_name, target.object_name);
     result regclass := (SELECT oid FROM pg_class WHERE oid = to_regclass(full_name) AND relkind IN ('r', 'p'));
 BEGIN
-    PERFORM streams_catalog.refuse_unsupported(link <> '', 'apply_database_link');
+    PERFORM streams_catalog.refuse_far_code(link ~ '\S', 'compare_old_values or a conflict handler');
     IF result IS NULL AND NOT is_removal THEN
         RAISE undefined_table USING
             MESSAGE = format('table %s does not exist', full_name),
@@ -99,9 +99,14 @@ CREATE FUNCTION apply_adm.set_key_columns(object_name text, column_table text[],
 RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
     target streams_catalog.scope := streams_catalog.table_scope(object_name, 'object_name');
-    relation regclass := streams_catalog.table_to_configure(
-        target, apply_database_link, coalesce(cardinality(column_table), 0) = 0);
+    link text := streams_catalog.apply_link(apply_database_link);
+    relation regclass;
 BEGIN
+    IF link IS NOT NULL THEN
+        PERFORM streams_catalog.set_far_key_columns(target, column_table, link);
+        RETURN;
+    END IF;
+    relation := streams_catalog.table_to_configure(target, NULL, coalesce(cardinality(column_table), 0) = 0);
     DELETE FROM streams_catalog.key_column k
     WHERE (k.schema_name, k.object_name) = (target.schema_name, target.object_name);
     INSERT INTO streams_catalog.key_column

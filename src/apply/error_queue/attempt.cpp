@@ -55,6 +55,7 @@ void Attempt::add_stretch(std::span<format::Change> changes) {
   refresh_snapshot();
   blaming([&] {
     for (const Admitted& admitted : admitted_) applier_.apply(++applied_, admitted);
+    applier_.flush();
   });
 }
 

@@ -24,7 +24,9 @@ $$;
 CREATE FUNCTION streams_catalog.forget_covered_changes() RETURNS trigger LANGUAGE streams_admin AS $$
 BEGIN
     DELETE FROM streams_catalog.deleted_change
-    WHERE commit_scn <= streams_catalog.nearest_instantiation_scn(source_database, schema_name, object_name);
+    WHERE commit_scn <= streams_catalog.nearest_instantiation_scn(
+        (SELECT a.source_database FROM streams_catalog.keyed_apply a WHERE a.process_id = deleted_change.process_id),
+        schema_name, object_name);
     RETURN NULL;
 END
 $$;

@@ -5,7 +5,7 @@
 namespace streams::apply {
 
 void NumberedApplier::apply(std::int64_t number, const Admitted& admitted) {
-  const Applier::Step step{admitted.change, admitted.names, &transaction_};
+  const Applier::Step step{admitted.change, admitted.names, &transaction_, {}, number};
   applier_.run_truncation_before(step);
   message_number_ = number;
   applier_.run(step);

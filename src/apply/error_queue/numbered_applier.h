@@ -18,7 +18,9 @@ class NumberedApplier {
   // Ends the source transaction. What fails here, such as a deferred constraint, counts against the last message.
   void finish();
 
-  std::int64_t message_number() const { return message_number_; }
+  // Learns the outcome of the messages so far, apart from those that wait.
+  void flush() { applier_.flush(); }
+  std::int64_t message_number() const { return applier_.failed_number().value_or(message_number_); }
 
  private:
   format::Transaction transaction_;

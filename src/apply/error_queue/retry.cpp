@@ -13,6 +13,7 @@
 #include "pg/names.h"
 #include "pg/query.h"
 #include "pg/settings.h"
+#include "apply/remote/queries.h"
 
 namespace streams::apply {
 namespace {
@@ -54,6 +55,8 @@ class Retry {
         admission_(context.id, reader.lane()),
         applier_(admission_, context, reader.transaction()) {}
 
+  // For a transaction whose earlier execution has committed at a link's far end, but not here.
+  void skip_writes() { admission_.set_written_scn(reader_.transaction().commit_scn); }
   void run();
 
   // The message that was being worked on.
@@ -79,6 +82,8 @@ void Retry::run() {
     const auto after = reader_.read_segment(next, [&](std::span<const Message> messages) {
       refresh_snapshot();
       for (const Message& message : messages) take(message);
+      preparing_.reset();
+      applier_.flush();
     });
     if (!after) throw damaged_batch("a part of the queued transaction is missing");
     next = *after;
@@ -137,6 +142,7 @@ void run_retry(std::int64_t error_id, Oid user, Oid procedure) {
   ApplyContext context(reader.apply_id());
   context.user = user;
   Retry retry(reader, context, procedure);
+  if (context.far_end && !remote::queries::take_receipt_for_error(context.id, error_id)) retry.skip_writes();
   try {
     retry.run();
   } catch (Failure& failure) {

@@ -107,7 +107,7 @@ DECLARE
     apply_id int;
 BEGIN
     PERFORM streams_catalog.choice(object_type, 'object_type', '{TABLE}');
-    PERFORM streams_catalog.refuse_unsupported(apply_database_link <> '', 'apply_database_link');
+    PERFORM streams_catalog.refuse_far_code(apply_database_link ~ '\S', 'a handler');
     PERFORM streams_catalog.refuse_unsupported(
         error_handler AND operation = 'TRUNCATE', 'an error handler for TRUNCATE');
     IF streams_catalog.streams_name(apply_name) IS NOT NULL THEN
@@ -115,7 +115,8 @@ BEGIN
     END IF;
     -- An apply that is made later asks, when it meets the handler, whether whoever set it can become its user.
     PERFORM streams_catalog.check_manages(p), streams_catalog.check_may_act_as(p.run_as)
-    FROM streams_catalog.process p WHERE p.streams_type = 'APPLY' AND p.process_id = coalesce(apply_id, p.process_id);
+    FROM streams_catalog.process p JOIN streams_catalog.local_apply USING (process_id)
+    WHERE process_id = coalesce(apply_id, process_id);
     IF operation = 'LOB_UPDATE' THEN
         PERFORM streams_catalog.note_ignored(
             true, 'a handler for LOB_UPDATE', 'large values arrive whole, with their INSERT or UPDATE');

@@ -8,7 +8,7 @@ namespace streams::apply {
 // Whether the index takes two values of that column for equal only if the column's type does. May raise a server error.
 bool has_default_equality(Relation table, Relation index, int place);
 
-// Whether two rows whose keys differ in their bytes can never be in each other's way.
+// See Shortcuts::has_independent_rows.
 bool are_rows_independent(Relation table, const TablePlan& plan);
 
 // Such a column numbers the rows in the order of their arrival.

@@ -16,9 +16,6 @@
 namespace streams::apply {
 namespace {
 
-// An index entry has room for ten times this, and a stored value can be several times the size of the one sent.
-constexpr std::size_t kAlwaysIndexableBytes = 256;
-
 std::unordered_map<std::uint32_t, std::shared_ptr<TablePlan>> plans;
 // The table whose plan is being made. Its settings can change meanwhile, since no lock guards them.
 Oid table_being_planned = InvalidOid;
@@ -83,7 +80,7 @@ Relation open_first_of(std::span<const format::TableName> names) {
 }
 
 TablePlan::TablePlan(const format::Table& source, Relation table)
-    : table_id(RelationGetRelid(table)),
+    : Shortcuts{RelationGetRelid(table)},
       encoding(pg::encoding_of(source)),
       settings(table),
       is_key_whole_row(source.logs_whole_rows),

@@ -12,11 +12,12 @@
 #include "pg/memory.h"
 #include "format/row_key.h"
 #include "table_code/fire_once.h"
+#include "apply/mapping/shortcuts.h"
 
 namespace streams::apply {
 
 // How the rows of a source table map, by name, onto a table here. It lasts until that table or its code changes.
-class TablePlan : public std::enable_shared_from_this<TablePlan> {
+class TablePlan : public Shortcuts, public std::enable_shared_from_this<TablePlan> {
  public:
   struct Column {
     // The source's column, or -1.
@@ -32,14 +33,8 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
 
   TablePlan(const format::Table& source, Relation table);
 
-  bool allows_sorting() const { return allows_merging && has_independent_rows && !numbers_rows; }
-
-  Oid table_id;
   int encoding;
   TableSettings settings;
-  // The source's columns that find a row here: those of set_key_columns, or else the best unique key here that the
-  // source logs, or else all that it logs.
-  format::RowKey key;
   // Whether the key is all that the source's row has. Rows that share it are then interchangeable.
   bool is_key_whole_row;
   // A column of set_key_columns whose old value the source does not log, if there is one.
@@ -55,13 +50,6 @@ class TablePlan : public std::enable_shared_from_this<TablePlan> {
   bool relies_on_code = false;
   // Whether a default or a check may read any row.
   bool reads_rows = false;
-  // Whether nothing in the table's definition could refuse, or tell of, a state that a row is in only for a moment.
-  bool allows_merging = false;
-  // A longer value might be refused by an index, so merging must not hide it.
-  std::size_t longest_hidden_value = SIZE_MAX;
-  bool has_independent_rows = false;
-  // Whether a default numbers the rows in the order of their arrival.
-  bool numbers_rows = false;
   // Also one that does not fire here.
   bool has_any_trigger = false;
   bool is_valid = true;

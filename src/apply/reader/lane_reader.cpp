@@ -21,7 +21,8 @@ LaneReader::LaneReader(runtime::Worker& worker, const Limits& limits, queue::Sub
   early_commits_.load();
 }
 
-void LaneReader::reload() {
+void LaneReader::reload(const ApplyContext& context) {
+  if (context.far_end) far_position_.emplace(context.id, subscription_.row().lane_id, *context.far_end);
   ignored_ = worker_.parameters().transactions("IGNORE_TRANSACTION");
   if (!arrivals_.empty()) rewind();
 }
@@ -88,7 +89,7 @@ void LaneReader::select_sections(Arrival& arrival) {
     if (transaction.commit_scn > last_scn) break;
     if (transaction.commit_scn <= subscription_.committed_scn()) continue;
     if (early_commits_.contains(transaction.commit_scn)) continue;
-    WorkCounts& counts = uncommitted_.emplace_back(transaction.commit_scn, WorkCounts{}).second;
+    WorkCounts& counts = uncommitted_.emplace_back(Uncommitted{transaction, {}}).counts;
     if (ignored_.contains(transaction.xid)) {
       counts.ignored = is_last_part ? 1 : 0;
       continue;
@@ -138,8 +139,19 @@ void LaneReader::rewind() {
   counters_.coordinator().rollbacks += std::exchange(uncommitted_count_, 0);
 }
 
+Scn LaneReader::begin() {
+  pg::begin_transaction();
+  return far_position_ ? far_position_->begin() : kNoScn;
+}
+
 void LaneReader::commit(queue::Bookmark position, TimestampTz source_commit_time) {
   subscription_.save(position.scn, source_commit_time);
+  if (far_position_) {
+    for (const auto& [transaction, counts] : uncommitted_) {
+      if (transaction.commit_scn <= position.scn) far_position_->note(transaction, counts.messages > 0);
+    }
+    far_position_->save(position.scn);
+  }
   if (!early_commits_.is_empty()) early_commits_.erase_up_to(position.scn);
   runtime::reach(runtime::FaultPoint::ApplyBeforeCommit);
   pg::commit_transaction();
@@ -152,8 +164,8 @@ void LaneReader::commit(queue::Bookmark position, TimestampTz source_commit_time
 
 void LaneReader::count_commit(Scn position, TimestampTz source_commit_time) {
   WorkCounts sum;
-  for (; !uncommitted_.empty() && uncommitted_.front().first <= position; uncommitted_.pop_front()) {
-    const WorkCounts& counts = uncommitted_.front().second;
+  for (; !uncommitted_.empty() && uncommitted_.front().transaction.commit_scn <= position; uncommitted_.pop_front()) {
+    const WorkCounts& counts = uncommitted_.front().counts;
     sum = {sum.transactions + counts.transactions, sum.messages + counts.messages, sum.ignored + counts.ignored};
   }
   uncommitted_count_ -= sum.transactions;

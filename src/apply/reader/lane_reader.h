@@ -8,6 +8,7 @@
 #include "apply/reader/early_commits.h"
 #include "apply/reader/limits.h"
 #include "apply/reader/work_counts.h"
+#include "apply/remote/position.h"
 
 namespace streams::apply {
 
@@ -29,7 +30,7 @@ class LaneReader {
   EarlyCommits& early_commits() { return early_commits_; }
 
   // Between transactions, whenever the configuration has changed.
-  void reload();
+  void reload(const ApplyContext& context);
 
   // The next batch, or one further ahead, with only its header read; null if there is none yet.
   const Arrival* peek(std::size_t ahead = 0);
@@ -47,6 +48,8 @@ class LaneReader {
   // Reads again from what is committed.
   void rewind();
 
+  // Begins a transaction. Returns the SCN up to which a link's far end has transactions that are still to be read.
+  Scn begin();
   // Commits the open transaction, with the position.
   void commit(queue::Bookmark position, TimestampTz source_commit_time);
 
@@ -58,6 +61,11 @@ class LaneReader {
   bool is_at_maximum() const;
 
  private:
+  struct Uncommitted {
+    format::Transaction transaction;
+    WorkCounts counts;
+  };
+
   bool read_ahead();
   void count_arrival(const format::BatchHeader& header);
   void select_sections(Arrival& arrival);
@@ -68,6 +76,7 @@ class LaneReader {
   runtime::ApplyCounters& counters_ = worker_.state().apply;
   queue::Subscription subscription_;
   EarlyCommits early_commits_;
+  std::optional<remote::Position> far_position_;
   format::BatchDecoder decoder_;
   std::set<std::uint32_t> ignored_;
   // The first `taken_` are being applied, and the rest have been read ahead.
@@ -79,7 +88,7 @@ class LaneReader {
   // Whether a limit has dropped the end of the last batch. Reading must then rewind before it goes on.
   bool is_cut_ = false;
   // The transactions taken since the last commit, and how many of them count towards the limit.
-  std::deque<std::pair<Scn, WorkCounts>> uncommitted_;
+  std::deque<Uncommitted> uncommitted_;
   std::uint64_t uncommitted_count_ = 0;
   // The end and part of the furthest batch read.
   std::pair<Scn, std::uint32_t> counted_{};

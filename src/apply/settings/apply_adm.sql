@@ -31,16 +31,21 @@ CREATE FUNCTION apply_adm.create_apply(
 RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
     queue streams_catalog.queue := streams_catalog.usable_queue(queue_name, 'queue_name', 'DEQUEUE');
+    link text := streams_catalog.apply_link(apply_database_link);
     created streams_catalog.process;
 BEGIN
     PERFORM streams_catalog.refuse_unsupported(message_handler <> '', 'message_handler');
-    PERFORM streams_catalog.refuse_unsupported(apply_database_link <> '', 'apply_database_link');
+    PERFORM streams_catalog.refuse_far_code(link IS NOT NULL AND apply_tag NOT IN ('', '\x00'), 'apply_tag');
+    PERFORM streams_catalog.required(source_database, 'source_database') WHERE link IS NOT NULL;
+    PERFORM streams_catalog.check_no_loop(streams_catalog.streams_name(source_database),
+                                          coalesce(link, streams_catalog.global_name()), link IS NOT NULL);
     PERFORM streams_catalog.refuse_unsupported(NOT apply_captured, 'apply_captured => false');
 
     created := streams_catalog.create_process(
         'APPLY', apply_name, queue, streams_catalog.process_user(apply_user), rule_set_name, negative_rule_set_name);
     INSERT INTO streams_catalog.apply (process_id, source_database, tag)
     VALUES (created.process_id, streams_catalog.streams_name(source_database), streams_catalog.apply_tag(apply_tag));
+    PERFORM streams_catalog.make_remote(created, link) WHERE link IS NOT NULL;
     PERFORM streams_catalog.alter_apply_handler(created.process_id, 'DDL', ddl_handler, false);
     PERFORM streams_catalog.alter_apply_handler(created.process_id, 'PRECOMMIT', precommit_handler, false);
 END
@@ -67,6 +72,7 @@ DECLARE
 BEGIN
     PERFORM streams_catalog.refuse_unsupported(message_handler <> '', 'message_handler');
     PERFORM streams_catalog.refuse_with_removal(new_tag IS NOT NULL, remove_apply_tag, 'apply_tag');
+    PERFORM streams_catalog.refuse_far_code(new_tag IS NOT NULL AND streams_catalog.is_remote(altered.process_id), 'apply_tag');
     PERFORM streams_catalog.check_may_act_as(new_user);
     IF positive_id = negative_id THEN
         RAISE invalid_parameter_value USING

@@ -27,6 +27,8 @@ ApplyContext::ApplyContext(std::int32_t apply_id) : id(apply_id), parameters(app
   if (!row) throw Failure(sqlstate::kUndefinedObject, "the apply has been dropped");
   user = row->user;
   source_database = std::move(row->source_database);
+  instantiation_key = std::move(row->instantiation_key);
+  if (OidIsValid(row->server)) far_end = {row->link_name, row->server, user, row->object_name};
   tag = std::move(row->tag);
   may_be_captured = row->may_be_captured;
   allows_duplicate_rows = parameters.flag("ALLOW_DUPLICATE_ROWS");

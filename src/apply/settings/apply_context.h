@@ -10,6 +10,15 @@
 
 namespace streams::apply {
 
+// Where an apply over a link writes, and as whom.
+struct FarEnd {
+  std::string link_name;
+  Oid server = InvalidOid;
+  Oid role = InvalidOid;
+  // Of its schema there, and of its connections.
+  std::string name;
+};
+
 // Loading one needs the right to read the catalog.
 struct ApplyContext {
   ApplyContext() = default;
@@ -24,6 +33,9 @@ struct ApplyContext {
   std::int32_t id = 0;
   Oid user = InvalidOid;
   std::string source_database;
+  // What its instantiation SCNs are stored under.
+  std::string instantiation_key;
+  std::optional<FarEnd> far_end;
   // Empty for none.
   std::string tag;
   runtime::Parameters parameters;

@@ -10,10 +10,11 @@ SELECT p.name AS apply_name, p.queue_name, p.queue_owner, p.rule_set_name, p.rul
        p.status, progress.high_scn AS max_applied_message_number,
        p.negative_rule_set_name, p.negative_rule_set_owner,
        p.status_change_time, p.error_number, p.error_message,
-       p.sqlstate, p.error_date, p.failures, p.retry_time, a.source_database
+       p.sqlstate, p.error_date, p.failures, p.retry_time, a.source_database, remote.link_name AS apply_database_link
 FROM streams_catalog.named_process p
 JOIN streams_catalog.apply a USING (process_id)
 LEFT JOIN streams_catalog.progress USING (process_id)
+LEFT JOIN streams_catalog.remote_apply remote USING (process_id)
 LEFT JOIN (SELECT process_id, user_procedure FROM streams_catalog.named_handler WHERE operation_name = 'DDL')
     AS ddl USING (process_id)
 LEFT JOIN (SELECT process_id, user_procedure FROM streams_catalog.named_handler WHERE operation_name = 'PRECOMMIT')

@@ -1,5 +1,7 @@
 -- The apply_adm package: the SCNs up to which this database's tables already hold a source's changes.
 
+-- In these, `source` is an instantiation_key.
+
 -- Whether a table of the scope goes by an SCN of a narrower one.
 CREATE FUNCTION streams_catalog.has_nearer_scn(source text, scope streams_catalog.scope, member streams_catalog.scope)
 RETURNS boolean STABLE LANGUAGE sql AS $$
@@ -15,7 +17,7 @@ CREATE FUNCTION streams_catalog.forget_routes(source text, scope streams_catalog
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM streams_catalog.table_route r
-    USING streams_catalog.apply a
+    USING streams_catalog.keyed_apply a
     WHERE a.process_id = r.process_id AND a.source_database = source
       AND streams_catalog.covers(scope, r.schema_name, r.object_name)
       AND (scope.object_name IS NOT NULL
@@ -27,12 +29,13 @@ CREATE FUNCTION streams_catalog.set_instantiation_scn(
     scope streams_catalog.scope, source_name text, new_scn pg_lsn, link text, recursive boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    source text := streams_catalog.streams_name(streams_catalog.required(source_name, 'source_database_name'));
+    source text := streams_catalog.instantiation_key(
+        streams_catalog.streams_name(streams_catalog.required(source_name, 'source_database_name')),
+        streams_catalog.apply_link(link));
     was_recursive boolean;
 BEGIN
-    PERFORM streams_catalog.refuse_unsupported(link <> '', 'apply_database_link');
     PERFORM streams_catalog.check_owns(q.owner, streams_catalog.label(p))
-    FROM streams_catalog.apply a
+    FROM streams_catalog.keyed_apply a
     JOIN streams_catalog.process p USING (process_id)
     JOIN streams_catalog.queue q USING (queue_id)
     WHERE a.source_database = source;

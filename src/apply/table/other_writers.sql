@@ -11,7 +11,7 @@ STABLE LANGUAGE sql AS $$
         SELECT apply_id, schema_name, object_name, false FROM streams_catalog.load WHERE state = 'LOADING'
         UNION ALL
         SELECT process_id, schema_name, object_name, false
-        FROM streams_catalog.instantiation JOIN streams_catalog.apply USING (source_database)
+        FROM streams_catalog.instantiation JOIN streams_catalog.local_apply USING (source_database)
     ), likely AS MATERIALIZED (
         -- Asking the rules is slow.
         SELECT process_id, (schema_name, object_name)::streams_catalog.scope AS name,

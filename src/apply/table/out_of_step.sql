@@ -40,11 +40,17 @@ CREATE FUNCTION streams_catalog.part_name(event streams_catalog.table_event_fiel
 RETURN CASE WHEN event.subject = event.written THEN '' ELSE streams_catalog.scope_name(event.subject) END;
 
 -- The event's table here, if it is the written table or one of its partitions.
-CREATE FUNCTION streams_catalog.counterpart(event streams_catalog.table_event_fields) RETURNS regclass
+CREATE FUNCTION streams_catalog.counterpart(event streams_catalog.table_event_fields) RETURNS oid
 STABLE LANGUAGE sql AS $$
-    SELECT own FROM streams_catalog.target_of(event.apply_id, event.subject) AS own
-    WHERE streams_catalog.target_of(event.apply_id, event.written) IN (SELECT own
-                                                                       UNION SELECT pg_partition_ancestors(own))
+    SELECT streams_catalog.ask_target(event.apply_id, $sql$
+        SELECT own::oid FROM to_regclass($1) AS own WHERE to_regclass($2) IN (SELECT own UNION SELECT pg_partition_ancestors(own))$sql$,
+        streams_catalog.target_name(event.apply_id, event.subject), streams_catalog.target_name(event.apply_id, event.written))::oid
+$$;
+
+CREATE FUNCTION streams_catalog.has_column(event streams_catalog.table_event_fields, table_id oid, name text) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT streams_catalog.ask_target(event.apply_id, 'SELECT streams_catalog.type_of_column($1::oid, $2)',
+                                      table_id::text, name) IS NOT NULL
 $$;
 
 -- It reads as the table's owner, and prints values as printed_value does.
@@ -61,13 +67,14 @@ $$;
 
 CREATE FUNCTION streams_catalog.may_have_row(event streams_catalog.table_event_fields, table_id oid, condition text)
 RETURNS boolean LANGUAGE sql
-RETURN streams_catalog.is_being_copied(event) OR streams_catalog.has_row_where(table_id, condition);
+RETURN streams_catalog.is_being_copied(event) OR streams_catalog.ask_target(
+    event.apply_id, 'SELECT streams_catalog.has_row_where($1::oid, $2)', table_id::text, condition)::boolean;
 
 -- Returns how the table stood: IN STEP, OUT OF STEP or UNLOGGED.
 CREATE FUNCTION streams_catalog.take_departure(e streams_catalog.table_event_fields) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     part_name text := streams_catalog.part_name(e);
-    here regclass := streams_catalog.counterpart(e);
+    here oid := streams_catalog.counterpart(e);
     standing text := 'IN STEP';
 BEGIN
     IF streams_catalog.take_note(e, 'UNLOGGED', part_name) THEN
@@ -84,10 +91,11 @@ BEGIN
     IF part_name = '' THEN
         DELETE FROM streams_catalog.table_note
         WHERE apply_id = e.apply_id AND ((schema_name, object_name) = e.written
-                                         OR kind = 'SHED' AND relation NOT IN (SELECT oid FROM pg_class));
+                                         OR CASE WHEN kind = 'SHED' AND relation IS NOT NULL THEN streams_catalog.ask_target(
+                   apply_id, 'SELECT oid FROM pg_class WHERE oid = $1::oid', relation::oid::text) IS NULL END);
         PERFORM streams_catalog.note_event(e, 'SHED', '', here) WHERE here IS NOT NULL AND NOT e.keeps_name;
     ELSIF NOT e.keeps_parent AND (here IS NOT NULL OR e.has_rows AND NOT e.was_run
-                                  AND streams_catalog.target_of(e.apply_id, e.subject) IS NULL) THEN
+                                  AND streams_catalog.target_id(e.apply_id, e.subject) IS NULL) THEN
         PERFORM streams_catalog.note_event(e, 'SHED', part_name, here);
     END IF;
     RETURN standing;
@@ -97,8 +105,8 @@ $$;
 CREATE FUNCTION streams_catalog.take_arrival(e streams_catalog.table_event_fields) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     part_name text := streams_catalog.part_name(e);
-    here regclass := streams_catalog.counterpart(e);
-    former regclass := streams_catalog.target_of(e.apply_id, e.former_name);
+    here oid := streams_catalog.counterpart(e);
+    former oid := streams_catalog.target_id(e.apply_id, e.former_name);
     -- Whether the table here is the copy of an earlier source table with this name.
     is_stale boolean := here IS NOT NULL AND streams_catalog.take_note(e, 'SHED', part_name);
 BEGIN
@@ -129,14 +137,15 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.take_new_column(e streams_catalog.table_event_fields, target regclass) RETURNS void
+CREATE FUNCTION streams_catalog.take_new_column(e streams_catalog.table_event_fields, target oid) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     has_old_values boolean := streams_catalog.take_note(e, 'LOST COLUMN', e.column_name);
 BEGIN
-    IF streams_catalog.type_of_column(target, e.column_name) IS NULL THEN
+    IF NOT streams_catalog.has_column(e, target, e.column_name) THEN
         PERFORM streams_catalog.note_event(e, 'NEW COLUMN', e.column_name);
-    ELSIF has_old_values OR e.fill ? 'value' OR NOT streams_catalog.has_fill(target, e.column_name, e.fill) THEN
+    ELSIF has_old_values OR e.fill ? 'value' OR NOT streams_catalog.ask_target(
+        e.apply_id, 'SELECT streams_catalog.has_fill($1::oid, $2, $3::jsonb)', target::text, e.column_name, e.fill::text)::boolean THEN
         PERFORM streams_catalog.hold_table(e)
         WHERE CASE WHEN e.fill ? 'value' THEN streams_catalog.may_have_row(e, target, format(
                   'CASE num_nulls(%1$I) WHEN 0 THEN format(''%%s'', %1$I) END IS DISTINCT FROM %2$L',
@@ -149,7 +158,7 @@ $$;
 CREATE FUNCTION streams_catalog.take_table_event(e streams_catalog.table_event_fields) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-    target regclass;
+    target oid;
 BEGIN
     IF e.kind = 'DEPARTURE' THEN
         RETURN streams_catalog.take_departure(e);
@@ -164,7 +173,7 @@ BEGIN
         RETURN NULL;
     END IF;
 
-    target := streams_catalog.target_of(e.apply_id, e.written);
+    target := streams_catalog.target_id(e.apply_id, e.written);
     IF e.kind = 'NEW COLUMN' THEN
         PERFORM streams_catalog.take_new_column(e, target);
     ELSIF e.kind = 'SHAPE' THEN
@@ -190,13 +199,14 @@ BEGIN
                         nullif(streams_catalog.take_note(e, 'NEW COLUMN', e.column_name), false)) > 0
                             AND e.has_rows THEN
             PERFORM streams_catalog.hold_table(e);
-        ELSIF streams_catalog.type_of_column(target, e.column_name) IS NOT NULL THEN
+        ELSIF streams_catalog.has_column(e, target, e.column_name) THEN
             PERFORM streams_catalog.note_event(e, 'LOST COLUMN', e.column_name);
             PERFORM streams_catalog.hold_table(e)
-            WHERE e.has_rows AND streams_catalog.type_of_column(target, e.new_name) IS NOT NULL;
+            WHERE e.has_rows AND streams_catalog.has_column(e, target, e.new_name);
         END IF;
-    ELSIF e.kind = 'LABEL' AND streams_catalog.has_label(e.type_name, e.old_label)
-                               <> streams_catalog.has_label(e.type_name, e.new_name) THEN
+    ELSIF e.kind = 'LABEL' AND streams_catalog.ask_target(
+        e.apply_id, 'SELECT streams_catalog.has_label($1, $2) <> streams_catalog.has_label($1, $3)', e.type_name, e.old_label,
+        e.new_name)::boolean THEN
         PERFORM streams_catalog.note_event(e, 'LABEL', e.type_name || ' ' || e.old_label);
     ELSIF e.kind <> 'LOGGED' OR e.has_rows
           OR streams_catalog.may_have_row(e, coalesce(streams_catalog.counterpart(e), target), 'true') THEN

@@ -17,13 +17,13 @@ CREATE TABLE streams_catalog.table_note (
     -- Just before the statement's commit, so that as an instantiation SCN it lets the rest of the transaction pass.
     scn pg_lsn NOT NULL,
     event jsonb NOT NULL,
-    -- The table here that is to be renamed, or that has the shed rows to itself.
+    -- The table here that is to be renamed, or that has the shed rows to itself. Over a link, it is only an OID there.
     relation regclass,
     PRIMARY KEY (apply_id, schema_name, object_name, kind, part)
 );
 
-CREATE FUNCTION streams_catalog.noted_table(note streams_catalog.table_note) RETURNS regclass STABLE LANGUAGE sql AS $$
-    SELECT streams_catalog.target_of(note.apply_id, (note.schema_name, note.object_name))
+CREATE FUNCTION streams_catalog.noted_table(note streams_catalog.table_note) RETURNS oid STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.target_id(note.apply_id, (note.schema_name, note.object_name))
 $$;
 
 -- NULL if there is no such column.
@@ -48,24 +48,50 @@ STABLE LANGUAGE sql AS $$
         WHERE relkind = 'r' AND streams_catalog.column_fill(oid, column_name, false) <> fill)
 $$;
 
--- Whether the difference is still there.
-CREATE FUNCTION streams_catalog.is_current(note streams_catalog.table_note) RETURNS boolean
+-- Whether the difference that a note's columns tell of is still there. Shed rows count only `with_pages`, if asked.
+CREATE FUNCTION streams_catalog.differs_still(note jsonb, target_name text, with_pages boolean) RETURNS boolean
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    target regclass := streams_catalog.noted_table(note);
+    target oid := to_regclass(target_name);
+    relation oid := note ->> 'relation';
+    part text := note ->> 'part';
+    event jsonb := note -> 'event';
 BEGIN
-    RETURN CASE note.kind
-        WHEN 'NAME' THEN target IS DISTINCT FROM note.relation
-        WHEN 'LABEL' THEN streams_catalog.has_label(note.event ->> 'type_name', note.event ->> 'old_label')
-                          AND NOT streams_catalog.has_label(note.event ->> 'type_name', note.event ->> 'new_name')
-        WHEN 'TYPE' THEN streams_catalog.type_of_column(target, note.part) <> note.event ->> 'type_name'
-        WHEN 'NEW COLUMN' THEN streams_catalog.type_of_column(target, note.part) IS NOT NULL
-                               AND NOT streams_catalog.has_fill(target, note.part, note.event -> 'fill')
+    RETURN CASE note ->> 'kind'
+        WHEN 'NAME' THEN target IS DISTINCT FROM relation
+        WHEN 'LABEL' THEN streams_catalog.has_label(event ->> 'type_name', event ->> 'old_label')
+                          AND NOT streams_catalog.has_label(event ->> 'type_name', event ->> 'new_name')
+        WHEN 'TYPE' THEN streams_catalog.type_of_column(target, part) <> event ->> 'type_name'
+        WHEN 'NEW COLUMN' THEN streams_catalog.type_of_column(target, part) IS NOT NULL
+                               AND NOT streams_catalog.has_fill(target, part, event -> 'fill')
         WHEN 'SHAPE' THEN target IS NOT NULL AND (
-            streams_catalog.type_of_column(target, note.part) IS DISTINCT FROM note.event ->> 'type_name'
-            OR note.event ? 'fill' AND NOT streams_catalog.has_fill(target, note.part, note.event -> 'fill'))
-        WHEN 'SHED' THEN coalesce(note.relation, target) IN (SELECT oid FROM streams_catalog.table_tree(target))
-        ELSE true END IS TRUE;
+            streams_catalog.type_of_column(target, part) IS DISTINCT FROM event ->> 'type_name'
+            OR event ? 'fill' AND NOT streams_catalog.has_fill(target, part, event -> 'fill'))
+        WHEN 'SHED' THEN coalesce(relation, target) IN (SELECT oid FROM streams_catalog.table_tree(target))
+                         AND (NOT with_pages OR streams_catalog.has_pages(coalesce(relation, target)))
+        END IS TRUE;
+END
+$$;
+
+CREATE FUNCTION streams_catalog.is_current(note streams_catalog.table_note, with_pages boolean DEFAULT false) RETURNS boolean
+STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF note.kind IN ('ROWS', 'UNLOGGED', 'LOST COLUMN') THEN
+        RETURN true;
+    END IF;
+    RETURN streams_catalog.ask_target(
+        note.apply_id, 'SELECT streams_catalog.differs_still($1::jsonb, $2, $3::boolean)',
+        (to_jsonb(note) || jsonb_build_object('relation', note.relation::oid))::text,
+        streams_catalog.target_name(note.apply_id, (note.schema_name, note.object_name)), with_pages::text);
+END
+$$;
+
+-- For the views, which must answer while a link is down.
+CREATE FUNCTION streams_catalog.seems_current(note streams_catalog.table_note) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN streams_catalog.is_current(note, with_pages => true);
+EXCEPTION WHEN connection_exception OR operator_intervention THEN
+    RETURN true;
 END
 $$;
 
@@ -74,7 +100,7 @@ SELECT DISTINCT ON (apply_id, schema_name, object_name)
        apply_id, schema_name, object_name, kind, event ->> 'cause' AS cause,
        max(scn) OVER (PARTITION BY apply_id, schema_name, object_name) AS scn
 FROM streams_catalog.table_note n
-WHERE CASE WHEN kind NOT IN ('SHED', 'LOST COLUMN') THEN streams_catalog.is_current(n) END
+WHERE CASE WHEN kind NOT IN ('SHED', 'LOST COLUMN') THEN streams_catalog.seems_current(n) END
   -- A copy that is under way will fix it.
   AND NOT EXISTS (SELECT FROM streams_catalog.load l
                   WHERE (l.apply_id, l.schema_name, l.object_name) = (n.apply_id, n.schema_name, n.object_name)
@@ -83,8 +109,7 @@ ORDER BY apply_id, schema_name, object_name, kind <> 'UNLOGGED', kind <> 'ROWS',
 
 CREATE VIEW streams_catalog.shed_rows AS
 SELECT * FROM streams_catalog.table_note n
-WHERE CASE WHEN kind = 'SHED' AND streams_catalog.is_current(n)
-           THEN streams_catalog.has_pages(coalesce(relation, streams_catalog.noted_table(n))) END;
+WHERE CASE WHEN kind = 'SHED' THEN streams_catalog.seems_current(n) END;
 
 CREATE FUNCTION streams_catalog.out_of_step_remedy(apply_id int, kind text, resync text) RETURNS text
 STABLE LANGUAGE sql
@@ -93,15 +118,16 @@ RETURN format(CASE
     WHEN kind = 'UNLOGGED'
         THEN 'Run ALTER TABLE ... SET LOGGED at the source. Unless DDL is replicated, then call %s %s.'
     ELSE 'Make the same change at the destination, or call %s %s.' END, resync,
-    CASE WHEN EXISTS (SELECT FROM streams_catalog.apply a JOIN streams_catalog.downstream ON link_name = source_database
+    CASE WHEN streams_catalog.is_remote(apply_id)
+           OR EXISTS (SELECT FROM streams_catalog.apply a JOIN streams_catalog.downstream ON link_name = source_database
                       WHERE a.process_id = apply_id) THEN 'here' ELSE 'at the source' END);
 
 -- For the status and wait_for_sync. NULL if all of the apply's tables are in step.
 CREATE FUNCTION streams_catalog.out_of_step_message(apply_id int) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT format('table %I.%I is out of step at %s, since at the source %s. %s', schema_name, object_name,
-                  streams_catalog.global_name(), cause, streams_catalog.out_of_step_remedy($1, kind, format(
+                  streams_catalog.target_database($1), cause, streams_catalog.out_of_step_remedy($1, kind, format(
                       'streams_adm.resync_table(%L, %L)', format('%I.%I', schema_name, object_name),
-                      streams_catalog.global_name())))
+                      streams_catalog.target_database($1))))
            || CASE WHEN count(*) OVER () > 1
                    THEN format(' streams_adm.health_check lists all %s such tables.', count(*) OVER ()) ELSE '' END
     FROM streams_catalog.out_of_step_table t WHERE t.apply_id = $1 ORDER BY schema_name, object_name LIMIT 1
@@ -109,7 +135,7 @@ $$;
 
 -- The partitions of a table here that the source has detached.
 CREATE FUNCTION streams_catalog.detached_in(source text, table_id oid) RETURNS SETOF oid STABLE LANGUAGE sql AS $$
-    SELECT relation::oid FROM streams_catalog.shed_rows JOIN streams_catalog.apply ON process_id = apply_id
+    SELECT relation::oid FROM streams_catalog.shed_rows JOIN streams_catalog.local_apply ON process_id = apply_id
     WHERE source_database = source AND part <> '' AND event ->> 'is_detached' = 'true'
       AND table_id IN (SELECT pg_partition_ancestors(relation)::oid)
 $$;
@@ -129,7 +155,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- A copy that ends just now may be newer than the statement. It sets its SCN under this lock.
     PERFORM FROM streams_catalog.load WHERE apply_id = held_by AND (schema_name, object_name) = scope FOR NO KEY UPDATE;
-    IF EXISTS (SELECT FROM streams_catalog.instantiation JOIN streams_catalog.apply USING (source_database)
+    IF EXISTS (SELECT FROM streams_catalog.instantiation JOIN streams_catalog.keyed_apply USING (source_database)
                WHERE process_id = held_by AND (schema_name, object_name) = scope AND scn > since) THEN
         RETURN;
     END IF;
@@ -154,6 +180,11 @@ BEGIN
     END IF;
     SELECT load_id INTO holder FROM streams_catalog.load
     WHERE apply_id = held_by AND (schema_name, object_name) = scope AND state = 'LOADING' AND scn IS NULL FOR UPDATE;
+    IF applies_changes AND holder IS NOT NULL AND streams_catalog.is_far_end_ahead(held_by) THEN
+        RAISE object_in_use USING
+            MESSAGE = 'the apply has yet to take again some changes that it held',
+            HINT = 'Start it if it is stopped, and repeat the call.';
+    END IF;
     WHILE applies_changes AND streams_catalog.write_held_changes(held_by, holder, 2000) > 0 LOOP
     END LOOP;
     DELETE FROM streams_catalog.load WHERE load_id = holder;
@@ -200,7 +231,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_catalog.settle_table_notes(apply_id, (schema_name, object_name), equal_at)
     FROM (SELECT DISTINCT apply_id, schema_name, object_name FROM streams_catalog.table_note n
-          JOIN streams_catalog.apply ON process_id = apply_id
+          JOIN streams_catalog.keyed_apply ON process_id = apply_id
           WHERE source_database = source AND streams_catalog.covers(scope, schema_name, object_name)
             AND (scope.object_name IS NOT NULL
                  OR NOT streams_catalog.has_nearer_scn(source, scope, (schema_name, object_name))

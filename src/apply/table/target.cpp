@@ -7,6 +7,7 @@
 #include "pg/client_encoding.h"
 #include "pg/identity.h"
 #include "pg/names.h"
+#include "apply/table/row_failures.h"
 
 namespace streams::apply {
 namespace {
@@ -14,16 +15,6 @@ namespace {
 using format::Command;
 
 constexpr std::string_view kSerializationFailure = "40001";
-constexpr std::string_view kHowToLogOldValues =
-    "At the source, call capture_adm.prepare_table_instantiation with supplemental_logging => 'all'. To apply the "
-    "changes that were logged before that, remove this setting for a while.";
-
-[[noreturn]] void refuse_missing_key() {
-  throw Failure(sqlstate::kNotReady, "the change was logged with no key that could find its row",
-                "Give the source table a primary key or REPLICA IDENTITY FULL. Then copy it again and set its "
-                "instantiation SCN, since this change cannot be applied.",
-                kMissingKey);
-}
 
 [[noreturn]] void refuse_unlogged(Oid table) {
   throw Failure(sqlstate::kNotReady, cat("table ", pg::name_of_table(table), " is unlogged, so a crash would empty it"),
@@ -186,7 +177,7 @@ void Target::insert(const format::Change& change, Pace pace) {
 void Target::read_key(const format::Change& change, int attribute) {
   TablePlan::Column& column = plan_.columns[attribute];
   const format::Value& value = change.key_value(column.source);
-  if (!value.is_known()) refuse_missing_key();
+  if (!value.is_known()) throw missing_key();
   pg::run_as_if(column.reader.may_run_checks(), table_.owner(), [&] {
     key_.values[attribute] = pg::call([&] { return column.reader.read_unchecked(value, &key_.nulls[attribute]); });
   });
@@ -197,7 +188,7 @@ void Target::prepare_to_search(Leaf& leaf, const format::Change& change) {
   for (int i = 0; i < std::ssize(leaf.target_attributes); ++i) {
     if (leaf.target_attributes[i] >= 0 && plan_.columns[leaf.target_attributes[i]].is_key) key_attributes.push_back(i);
   }
-  if (key_attributes.empty() && !change.table->logs_whole_rows) refuse_missing_key();
+  if (key_attributes.empty() && !change.table->logs_whole_rows) throw missing_key();
   RowFinder& finder = leaf.finder.emplace(*leaf.table, key_attributes);
   if (!finder.is_unique() || !router_.is_decided_by(plan_)) {
     finder.require(partition_.condition_for(leaf.table->relation()));
@@ -246,12 +237,9 @@ Leaf* Target::find(const format::Change& change, bool is_lenient) {
 
 void Target::check_old_values_are_logged(const format::Change& change) const {
   const bool is_update = change.command == Command::Update;
-  const bool has_old_row = !change.old_row.empty() || change.table->columns.empty();
-  if (!has_old_row && (!is_update || change.table->logs_whole_rows)) refuse_missing_key();
+  if (!names_its_row(change)) throw missing_key();
   const auto refuse = [&](std::string_view needed) {
-    throw Failure(sqlstate::kNotReady,
-                  cat("the change to table ", pg::name_of_table(plan_.table_id), " lacks the old ", needed),
-                  std::string(kHowToLogOldValues), kMissingKey);
+    throw missing_old_values(cat(pg::name_of_table(plan_.table_id)), needed);
   };
   if (!plan_.unlogged_key_column.empty()) refuse(cat("value of key column ", plan_.unlogged_key_column));
   if (is_update && !change.table->logs_whole_rows && !plan_.settings.conflict_lists.empty() && policy_.is_from_stream &&
@@ -267,8 +255,7 @@ void Target::update_or_delete(const format::Change& change, const format::Transa
     Leaf* leaf = find(change, misses == 2);
     if (leaf == nullptr) {
       if (++misses < 3) continue;
-      throw Failure(sqlstate::kNoDataFound, cat("no row has ", place_of(change)),
-                    "Insert the row as the source had it before this change, and retry the transaction.", kMissingRow);
+      throw missing_row(place_of(change));
     }
     Conflict conflict(plan_, table_.relation(), change, row_);
     bool is_done = leaf->table->make_sure_of_found_row();
@@ -301,11 +288,7 @@ void Target::check_old_values(const format::Change& change, const Leaf& leaf, Co
     if (conflict.detect(leaf.compared)) obstacle = may_resolve ? conflict.resolve() : "";
   });
   if (!obstacle) return;
-  Failure failure(kOldValuesDifferState,
-                  cat("the row with ", place_of(change), " differs from the source's old row in (",
-                      conflict.differing_columns(), ")"),
-                  "Give the row the source's old values, or set a handler, and retry the transaction.",
-                  kOldValuesDiffer);
+  Failure failure = old_values_differ(place_of(change), conflict.differing_columns(), true);
   failure.detail = *obstacle;
   throw Failure(failure);
 }
@@ -343,13 +326,7 @@ std::string Target::place_of(const format::Change& change) {
 }
 
 void Target::refuse_duplicates(const format::Change& change) {
-  throw Failure(kTooManyRowsState, cat("several rows have ", place_of(change)),
-                partition_.is_unknown()
-                    ? "They may belong to different partitions at the source. Give those REPLICA IDENTITY FULL, and "
-                      "call streams_adm.resync_table. Once that has copied the table, retry the transaction."
-                    : "Remove the duplicates, or set the apply's parameter allow_duplicate_rows, and retry the "
-                      "transaction.",
-                kSeveralRows);
+  throw several_rows(place_of(change), partition_.is_unknown());
 }
 
 }  // namespace streams::apply

@@ -144,7 +144,7 @@ void Truncation::find_rows(const Request& request, std::map<Oid, std::string>& c
 }
 
 void Truncation::run(OpenTables& tables, const WritePolicy& policy, const Remover& remove) {
-  std::vector<Request> requests = std::exchange(requests_, {});
+  std::vector<Request> requests = take_requests();
   const bool is_for_copy = requests.front().rows.is_for_copy;
   bool is_reload = false;
   // The tables that the source truncated as such, and not only a partition of.
@@ -194,7 +194,7 @@ void Truncation::run(OpenTables& tables, const WritePolicy& policy, const Remove
       if (list_member_oid(truncated, table)) delete_rows(table, kEveryRow, tables.deferred());
     }
   } else if (truncated != NIL) {
-    truncate_together(tables, truncated, command_ == format::Command::TruncateRestartingIdentity);
+    truncate_together(tables, truncated, restarts_identity());
   }
   refresh_snapshot();
 }

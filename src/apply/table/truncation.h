@@ -23,18 +23,22 @@ class Truncation {
   // No table may be open in `tables`.
   void run(OpenTables& tables, const WritePolicy& policy, const Remover& remove = delete_rows);
 
- private:
+  // The parts of run() that do not depend on where the tables are.
   struct Request {
     std::vector<format::TableName> lineage;
     std::vector<format::TableName> names;
     format::TruncatedRows rows;
     std::uint32_t bound_checksum;
-    // The table here, and its place in the lineage.
+    // The table that it goes to, and its place in the lineage.
     Oid target = InvalidOid;
     std::size_t level = 0;
   };
 
+  std::vector<Request> take_requests() { return std::exchange(requests_, {}); }
+  bool restarts_identity() const { return command_ == format::Command::TruncateRestartingIdentity; }
   static std::vector<const Request*> without_repeats(std::vector<Request>& requests);
+
+ private:
   static Oid find_equal_partition(const Request& request);
   static void find_rows(const Request& request, std::map<Oid, std::string>& conditions);
 

@@ -144,14 +144,14 @@ void Admission::load_instantiation(Verdict& verdict) const {
   std::vector<format::TableName> others;
   std::optional<queries::Instantiation> nearest;
   for (const format::TableName& name : verdict.lineage) {
-    const auto found = queries::instantiation(lane_.source_database, name, verdict.is_ddl);
+    const auto found = queries::instantiation(apply_id_, name, verdict.is_ddl);
     if (found && (!nearest || found->distance < nearest->distance)) nearest = found;
     auto& list = found && found->distance == 0 ? verdict.target_names : others;
     list.insert(list.begin(), name);
   }
   // A partition that is being detached concurrently has left its parent before the statement arrives.
   for (const format::TableName& name : verdict.former_names) {
-    if (!nearest) nearest = queries::instantiation(lane_.source_database, name, verdict.is_ddl);
+    if (!nearest) nearest = queries::instantiation(apply_id_, name, verdict.is_ddl);
   }
   verdict.target_names.insert(verdict.target_names.end(), others.begin(), others.end());
   if (nearest) verdict.instantiation_scn = nearest->scn;

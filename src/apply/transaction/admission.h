@@ -38,6 +38,13 @@ class Admission {
   // A copy replaces the effect of every queued change to its table, so the error queue does not block it.
   bool is_for_copy() const { return takes_copied_rows_ || released_load_ != 0; }
 
+  // A link's far end has the transactions up to here already: see remote/position.h. They are admitted as before, but
+  // not written.
+  void set_written_scn(Scn scn) { written_scn_ = scn; }
+  bool is_written(const format::Transaction& transaction) const {
+    return transaction.commit_scn <= written_scn_ && written_scn_ != kNoScn;
+  }
+
   // Adds what the change becomes, if anything. Throws if the table's changes cannot be applied exactly.
   // A table event is taken here, so all that precedes it must have been written.
   void admit(format::Change& change, const format::Transaction& transaction, std::vector<Admitted>& admitted,
@@ -100,6 +107,7 @@ class Admission {
   queue::SubscriptionRow lane_;
   bool takes_copied_rows_ = false;
   std::int32_t released_load_ = 0;
+  Scn written_scn_ = kNoScn;
   std::int64_t admitted_count_ = 0;
   rules::RuleBook rules_;
   // The ids of those that call a function that is not IMMUTABLE.

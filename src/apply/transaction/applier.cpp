@@ -5,20 +5,15 @@
 #include "apply/mapping/oracle_numbers.h"
 #include "apply/mapping/row_order.h"
 #include "ddl/subject.h"
+#include "apply/remote/remote_writer.h"
 
 namespace streams::apply {
 namespace {
 
-template <typename Work>
-void with_activity(const format::Transaction& transaction, const format::Change* change,
-                   std::span<const format::TableName> names, Work&& work) {
-  try {
-    work();
-  } catch (Failure& failure) {
-    give_oracle_number(failure);
-    failure.activity = activity_of(transaction, change, names);
-    throw;
-  }
+std::unique_ptr<Writer> writer_for(OpenTables& tables, const ApplyContext& context, Pace pace, bool is_for_copy,
+                                   std::size_t lock_share) {
+  if (context.far_end) return std::make_unique<remote::RemoteWriter>(context, pace, is_for_copy);
+  return std::make_unique<LocalWriter>(tables, context, pace, is_for_copy, lock_share);
 }
 
 }  // namespace
@@ -31,22 +26,37 @@ std::string activity_of(const format::Transaction& transaction, const format::Ch
   return activity;
 }
 
+Applier::Applier(Admission& admission, const ApplyContext& context, Pace pace, std::size_t lock_share)
+    : admission_(admission),
+      context_(context),
+      pace_(pace),
+      lock_share_(lock_share),
+      writer_(writer_for(tables_, context, pace, admission.is_for_copy(), lock_share)) {}
+
+template <typename Work>
+void Applier::with_activity(const format::Transaction& transaction, const format::Change* change,
+                            std::span<const format::TableName> names, Work&& work) const {
+  try {
+    work();
+  } catch (Failure& failure) {
+    give_oracle_number(failure);
+    if (writer_->failed_message() == nullptr) failure.activity = activity_of(transaction, change, names);
+    throw;
+  }
+}
+
+std::optional<std::int64_t> Applier::failed_number() const {
+  const Writer::Message* message = writer_->failed_message();
+  return message != nullptr ? std::optional(message->number) : std::nullopt;
+}
+
 Target& Applier::target_of(const format::Change& change, std::span<const format::TableName> names) {
-  if (tables_.open_indexes() > lock_share_) close_targets();
   check_locks_of_group();
-  if (const auto known = targets_.find(change.table->id()); known != targets_.end()) return known->second;
-  WritePolicy policy = context_.policy();
-  policy.is_observed = context_.handlers.observes(names);
-  policy.keeps_order = keeps_order_;
-  policy.is_for_copy = admission_.is_for_copy();
-  Target& target = targets_.try_emplace(change.table->id(), tables_, *change.table, names, policy).first->second;
-  shares_a_table_ |=
-      sources_.try_emplace(target.plan().table_id, change.table->id()).first->second != change.table->id();
-  return target;
+  return dynamic_cast<LocalWriter&>(*writer_).target_of(change, names);
 }
 
 void Applier::check_locks_of_group() const {
-  if (is_group_ && tables_.locked_tables() + statement_locks_ > lock_share_) throw GroupLocksTooMuch();
+  if (is_group_ && writer_->locked_tables() + statement_locks_ > lock_share_) throw GroupLocksTooMuch();
 }
 
 const Handler* Applier::handler_of(const Step& step) const {
@@ -67,7 +77,7 @@ void Applier::apply(std::span<const Section> sections, bool is_continued) {
     admission_.deliver_messages(section);
     const auto write_pending = [&] {
       if (!stretch.empty()) run_stretch(stretch.back().transaction == transaction);
-      tables_.flush();
+      writer_->flush();
     };
     if (admission_.may_read_rows(rest)) write_pending();
     for (;;) {
@@ -126,7 +136,8 @@ void Applier::plan(const Section& section) {
 
 void Applier::add(format::Change& change, std::span<const format::TableName> names,
                   const format::Transaction& transaction) {
-  const TablePlan* table = pace_ == Pace::Fast && !keeps_order_ ? unobserved_table_of(change, names) : nullptr;
+  const bool may_cut_short = pace_ == Pace::Fast && !keeps_order_ && !admission_.is_written(transaction);
+  const Shortcuts* table = may_cut_short ? shortcuts_for(change, names) : nullptr;
   if (table == nullptr) {
     may_have_deferred_ = true;
     net_effect_.barrier();
@@ -135,7 +146,7 @@ void Applier::add(format::Change& change, std::span<const format::TableName> nam
   } else if (net_effect_.absorb(change, table->key, table->table_id, table->longest_hidden_value)) {
     return;
   }
-  const bool is_sortable = table != nullptr && table->allows_sorting() && !shares_a_table_;
+  const bool is_sortable = table != nullptr && table->allows_sorting() && !writer_->shares_a_table();
   if (const std::optional<std::uint64_t> rank = is_sortable ? table->key.sort_prefix(change) : std::nullopt) {
     steps_.push_back({&change, names, &transaction, {table->table_id, *rank}});
     return;
@@ -145,16 +156,13 @@ void Applier::add(format::Change& change, std::span<const format::TableName> nam
 }
 
 // Null if the change may run code that reads other rows, or changes more than a row.
-const TablePlan* Applier::unobserved_table_of(const format::Change& change, std::span<const format::TableName> names) {
+const Shortcuts* Applier::shortcuts_for(const format::Change& change, std::span<const format::TableName> names) {
   // A table whose changes a handler takes need not exist here.
   if (format::is_truncate(change.command) || change.table->is_ddl || handlers_.find(change, names, pace_) != nullptr) {
     return nullptr;
   }
-  Target& target = target_of(change, names);
-  if (target.may_observe()) return nullptr;
-  // A change that merges into another is never applied itself.
-  target.check_rights(change.command);
-  return &target.plan();
+  check_locks_of_group();
+  return writer_->shortcuts_for(change, names);
 }
 
 void Applier::add_in_order(const Step& step) {
@@ -173,6 +181,7 @@ void Applier::take(const Step& step) {
   pg::check_interrupts();
   tag::before_write();
   run_truncation_before(step);
+  if (admission_.is_written(*step.transaction) && (step.change == nullptr || !step.change->table->is_ddl)) return;
   if (step.change != nullptr) handlers_.note_change();
   if (step.is_truncate() || (step.change != nullptr && step.change->table->is_ddl)) {
     statement_locks_ += kLocksOfStatement;
@@ -183,21 +192,28 @@ void Applier::take(const Step& step) {
   const pg::MemoryScope scope(row_memory_);
   if (step.change == nullptr) {
     handlers_.end_source_transaction(*step.transaction);
-    tables_.end_source_transaction();
+    writer_->end_source_transaction();
   } else if (step.change->table->is_ddl) {
     take_ddl(step, handler);
   } else if (handler != nullptr) {
     // The server truncates no table that is open.
-    if (step.is_truncate()) close_tables();
+    if (step.is_truncate()) writer_->close();
     handlers_.take(*handler, *step.change, step.names, *step.transaction);
   } else {
-    target_of(*step.change, step.names).apply(*step.change, *step.transaction, pace_);
+    check_locks_of_group();
+    if (pace_ == Pace::RowByRow) {
+      writer_->expect([&] {
+        return Writer::Message{step.number, activity_of(*step.transaction, step.change, step.names)};
+      });
+    }
+    writer_->write(*step.change, step.names, *step.transaction);
   }
   row_memory_.reset();
 }
 
 void Applier::take_ddl(const Step& step, const Handler* handler) {
   if (handler == nullptr) {
+    is_ddl_written_ = admission_.is_written(*step.transaction);
     if (!ddl_.add(*step.change, step.transaction->commit_scn)) run_ddl();
     return;
   }
@@ -209,13 +225,13 @@ void Applier::take_ddl(const Step& step, const Handler* handler) {
 void Applier::run_ddl() {
   clear_the_way_for_ddl();
   const pg::MemoryScope scope(row_memory_);
-  ddl_.run(context_);
+  ddl_.run(context_, is_ddl_written_ ? nullptr : writer_.get());
 }
 
 // The server alters no table that is open or has a trigger pending.
 void Applier::clear_the_way_for_ddl() {
-  tables_.fire_deferred_triggers();
-  close_tables();
+  writer_->fire_deferred_triggers();
+  writer_->close();
   admission_.expire();
 }
 
@@ -223,23 +239,11 @@ void Applier::run_truncation_before(const Step& step) {
   if (!ddl_.is_empty() && (step.change == nullptr || !ddl_.can_take(*step.change))) run_ddl();
   if (truncation_.is_empty()) return;
   if (step.is_truncate() && truncation_.can_take(*step.change) && handler_of(step) == nullptr) return;
-  close_tables();
+  writer_->close();
   const pg::MemoryScope scope(row_memory_);
-  truncation_.run(tables_, context_.policy());
+  writer_->truncate(truncation_);
 }
 
-void Applier::close_tables() {
-  close_targets();
-  sources_.clear();
-}
-
-void Applier::close_targets() {
-  tables_.flush();
-  for (auto& entry : targets_) entry.second.close();
-  targets_.clear();
-  tables_.close();
-}
-
-void Applier::finish() { close_tables(); }
+void Applier::finish() { writer_->close(); }
 
 }  // namespace streams::apply

@@ -20,6 +20,7 @@
 #include "apply/transaction/blocked_rows.h"
 #include "tag/session_tag.h"
 #include "table_code/fire_once.h"
+#include "apply/table/local_writer.h"
 
 namespace streams::apply {
 
@@ -42,11 +43,12 @@ class Applier {
     const format::Transaction* transaction;
     // The table and the key's sort prefix, if the step may be sorted.
     std::pair<Oid, std::uint64_t> place{};
+    // Among its transaction's messages, for a caller that counts them.
+    std::int64_t number = 0;
   };
 
   // The context must outlive this.
-  Applier(Admission& admission, const ApplyContext& context, Pace pace, std::size_t lock_share = lock_share_among(1))
-      : admission_(admission), context_(context), pace_(pace), lock_share_(lock_share) {}
+  Applier(Admission& admission, const ApplyContext& context, Pace pace, std::size_t lock_share = lock_share_among(1));
 
   // The last section may be a part of a transaction that goes on. At the fast pace the sections' rows are overwritten.
   void apply(std::span<const Section> sections, bool is_continued);
@@ -63,27 +65,33 @@ class Applier {
   // The handler that takes the step's change, or null. With one, the table need not exist here.
   const Handler* handler_of(const Step& step) const;
 
-  // The target lasts until the next call.
+  // Not for an apply over a link. The target lasts until the next call.
   Target& target_of(const format::Change& change, std::span<const format::TableName> names);
 
   // Whether the steps must be taken in their order, even where no code or constraint here could tell.
   bool keeps_order() const { return keeps_order_; }
 
+  // Returns once the steps so far have been written.
+  void flush() { writer_->flush(); }
+  // After a failure: the number of the step that it belongs to, if that was an earlier one.
+  std::optional<std::int64_t> failed_number() const;
+
   // Before the commit.
   void finish();
 
  private:
+  template <typename Work>
+  void with_activity(const format::Transaction& transaction, const format::Change* change,
+                     std::span<const format::TableName> names, Work&& work) const;
   void plan(const Section& section);
   void add(format::Change& change, std::span<const format::TableName> names, const format::Transaction& transaction);
-  const TablePlan* unobserved_table_of(const format::Change& change, std::span<const format::TableName> names);
+  const Shortcuts* shortcuts_for(const format::Change& change, std::span<const format::TableName> names);
   void add_in_order(const Step& step);
   void sort_steps();
   void take(const Step& step);
   void take_ddl(const Step& step, const Handler* handler);
   void run_ddl();
   void clear_the_way_for_ddl();
-  void close_tables();
-  void close_targets();
   void check_locks_of_group() const;
 
   Admission& admission_;
@@ -94,24 +102,20 @@ class Applier {
   // Of the first source transaction that was planned, and whether another has followed at the fast pace.
   Scn first_scn_ = kNoScn;
   bool is_group_ = false;
-  bool keeps_order_ = context_.is_passed_on();
   tag::Scope tag_{context_.tag};
   table_code::ApplyScope fire_once_{context_.source_database};
   BlockedRows blocked_{context_.id};
   OpenTables tables_;
   Handlers handlers_{context_, tables_};
-  std::unordered_map<std::uint32_t, Target> targets_;
-  // The first source table of each table here, since the last statement.
-  std::unordered_map<Oid, std::uint32_t> sources_;
+  std::unique_ptr<Writer> writer_;
+  bool keeps_order_ = writer_->keeps_order();
   Truncation truncation_;
   DdlRun ddl_;
+  bool is_ddl_written_ = false;
   NetEffect net_effect_;
   // Whether the source transaction being planned runs code, which may leave some for its end.
   bool may_have_deferred_ = false;
   bool needs_end_ = false;
-  // Whether two source tables are written to one table here. Their keys' bytes may then not be comparable, so nothing
-  // is sorted.
-  bool shares_a_table_ = false;
   std::vector<Admitted> admitted_;
   std::vector<Step> steps_;
   // How many steps are in their final order. Sorting moves only those after them.

@@ -3,7 +3,6 @@
 #include "apply/transaction/ddl_run.h"
 
 #include "apply/table/open_tables.h"
-#include "ddl/replay_scope.h"
 
 namespace streams::apply {
 
@@ -16,13 +15,12 @@ bool DdlRun::add(const format::Change& change, Scn commit_scn) {
   return statements_.emplace_back(change).record.is_part_of_drop;
 }
 
-void DdlRun::run(const ApplyContext& context) {
+void DdlRun::run(const ApplyContext& context, Writer* writer) {
   const std::vector<ddl::Statement> statements = std::exchange(statements_, {});
-  const ddl::ReplayScope replay;
   refresh_snapshot();
-  ddl::execute(statements, context.user);
+  if (writer != nullptr) writer->execute(statements);
   for (const ddl::Statement& statement : statements) {
-    ddl::update_instantiations(statement, context.source_database, commit_scn_);
+    ddl::update_instantiations(statement, context.instantiation_key, commit_scn_);
   }
   refresh_snapshot();
 }

@@ -2,6 +2,7 @@
 
 #include "apply/settings/apply_context.h"
 #include "ddl/execution.h"
+#include "apply/table/writer.h"
 
 namespace streams::apply {
 
@@ -14,8 +15,8 @@ class DdlRun {
   // Returns whether more parts may follow.
   bool add(const format::Change& change, Scn commit_scn);
 
-  // No table may be open.
-  void run(const ApplyContext& context);
+  // No table may be open. With no writer the statement has run before, and only its instantiation SCNs are set.
+  void run(const ApplyContext& context, Writer* writer);
 
  private:
   std::vector<ddl::Statement> statements_;

@@ -3,6 +3,7 @@
 
 #include "apply/worker/lane_applier.h"
 #include "pg/settings.h"
+#include "apply/remote/far_table.h"
 
 namespace streams::apply {
 namespace {
@@ -49,6 +50,7 @@ class Coordinator {
     }
     // An instantiation SCN may now point a partition's changes at another table.
     TablePlans::forget();
+    remote::FarTable::forget_all();
   }
 
   bool is_at_maximum() const {

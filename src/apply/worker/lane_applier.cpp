@@ -8,8 +8,6 @@
 namespace streams::apply {
 namespace {
 
-constexpr std::size_t kGroupBytes = std::size_t{2} << 20U;
-
 void write_sections(Applier& applier, std::span<const Section> sections, bool is_continued) {
   const BriefLockWaits brief;
   applier.apply(sections, is_continued);
@@ -21,13 +19,14 @@ void write_sections(Applier& applier, std::span<const Section> sections, bool is
 void LaneApplier::reload() {
   pg::in_transaction([&] { context_ = ApplyContext(worker_.id()); });
   admission_.reload();
-  reader_.reload();
+  reader_.reload(context_);
+  group_batches_ = std::min(group_batches_, limits().batches);
 }
 
 bool LaneApplier::step(pg::Clock::time_point deadline) {
   if (reader_.peek() == nullptr) return false;
   const bool is_replaying = reader_.subscription().committed_scn() < replay_until_;
-  if (!is_replaying && dispatcher_.run(deadline)) return true;
+  if (!is_replaying && !context_.far_end && dispatcher_.run(deadline)) return true;
   // Whatever was configured before this batch arrived must apply to it.
   if (!worker_.is_stale()) apply_serially(is_replaying);
   return true;
@@ -48,12 +47,16 @@ void LaneApplier::apply_serially(bool is_replaying) {
 }
 
 void LaneApplier::try_fast_path() {
+  admission_.set_written_scn(reader_.begin());
   try {
     if (reader_.peek()->batch.header.is_whole()) return apply_group();
     apply_large_transaction();
   } catch (const Failure& failure) {
     if (!IsTransactionOrTransactionBlock() || failure.sqlstate.starts_with("57")) throw;
-    const bool can_shrink = dynamic_cast<const GroupLocksTooMuch*>(&failure) != nullptr && reader_.taken_count() > 1;
+    if (context_.far_end && failure.is_among({"08"})) throw;
+    // Over a link each replayed transaction costs round trips, so the group is first halved down to the one that fails.
+    const bool can_shrink =
+        (context_.far_end || dynamic_cast<const GroupLocksTooMuch*>(&failure) != nullptr) && reader_.taken_count() > 1;
     if (can_shrink) {
       group_batches_ = reader_.taken_count() / 2;
     } else {
@@ -66,7 +69,6 @@ void LaneApplier::try_fast_path() {
 }
 
 void LaneApplier::apply_large_transaction() {
-  pg::begin_transaction();
   Applier applier(admission_, context_, Pace::Fast);
   do {
     const LaneReader::Arrival& part = reader_.take();
@@ -79,7 +81,6 @@ void LaneApplier::apply_large_transaction() {
 }
 
 void LaneApplier::apply_group() {
-  pg::begin_transaction();
   std::vector<Section> sections;
   queue::Bookmark boundary;
   TimestampTz commit_time = 0;
@@ -90,13 +91,13 @@ void LaneApplier::apply_group() {
     bytes += arrival.batch.bytes.size();
     boundary = arrival.boundary;
     commit_time = std::max(commit_time, arrival.batch.header.last_commit_time);
-    const LaneReader::Arrival* next = bytes < kGroupBytes && count < group_batches_ ? reader_.peek() : nullptr;
+    const LaneReader::Arrival* next = bytes < limits().bytes && count < group_batches_ ? reader_.peek() : nullptr;
     if (next == nullptr || !next->batch.header.is_whole() || worker_.is_stale()) break;
   }
   Applier applier(admission_, context_, Pace::Fast);
   write_sections(applier, sections, false);
   reader_.commit(boundary, commit_time);
-  group_batches_ = std::min(group_batches_ + 1, kGroupBatches);
+  group_batches_ = std::min(group_batches_ + 1 + (context_.far_end ? group_batches_ / 2 : 0), limits().batches);
 }
 
 }  // namespace streams::apply

@@ -32,7 +32,15 @@ class LaneApplier {
   bool is_at_maximum() const { return reader_.is_at_maximum(); }
 
  private:
-  static constexpr std::size_t kGroupBatches = 256;
+  struct GroupLimits {
+    std::size_t batches;
+    std::size_t bytes;
+  };
+  static constexpr GroupLimits kLocalGroup{256, std::size_t{2} << 20U};
+  // A commit over a link takes three round trips and two flushes.
+  static constexpr GroupLimits kRemoteGroup{4096, std::size_t{8} << 20U};
+
+  const GroupLimits& limits() const { return context_.far_end ? kRemoteGroup : kLocalGroup; }
 
   void apply_serially(bool is_replaying);
   void try_fast_path();
@@ -49,7 +57,7 @@ class LaneApplier {
   // Transactions up to here go one at a time.
   Scn replay_until_ = kNoScn;
   // The most batches in a group. They are fewer for a while after one has locked too many tables.
-  std::size_t group_batches_ = kGroupBatches;
+  std::size_t group_batches_ = kRemoteGroup.batches;
 };
 
 }  // namespace streams::apply

@@ -69,7 +69,7 @@ bool Replay::replay(Part part) {
     reader_.rewind();
     return false;
   }
-  pg::begin_transaction();
+  admission_.set_written_scn(reader_.begin());
   const bool has_failed =
       part.section != nullptr && cause_ && cause_->commit_scn == part.section->transaction.commit_scn;
   if (has_failed ? queue(part) : try_to_apply(part)) return true;

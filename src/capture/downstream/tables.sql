@@ -61,10 +61,10 @@ BEGIN
 END
 $$;
 
--- The propagations that take a downstream capture's changes to a queue of this database.
+-- The propagations that take a downstream capture's changes to this database's tables.
 CREATE VIEW streams_catalog.inward_propagation AS
 SELECT sender.process_id, capture.process_id AS capture_id, downstream.link_name AS source_database
 FROM streams_catalog.downstream JOIN streams_catalog.process capture USING (process_id)
 JOIN streams_catalog.process sender USING (queue_id)
 JOIN streams_catalog.propagation ON propagation.process_id = sender.process_id
-WHERE local_queue_id IS NOT NULL;
+WHERE local_queue_id IS NOT NULL AND sender.process_id NOT IN (SELECT process_id FROM streams_catalog.remote_sender);

@@ -63,6 +63,13 @@ BEGIN
         RETURN NEXT format('role %s may not create schema %I', me, scope.schema_name);
     ELSIF NOT has_schema_privilege(me, schema, 'CREATE') THEN
         RETURN NEXT format('role %s may not create tables in schema %I', me, scope.schema_name);
+    ELSIF described ? 'replay_obstacles' THEN
+        RETURN QUERY
+        SELECT jsonb_array_elements_text(described -> 'replay_obstacles' -> streams_catalog.is_replica()::text)
+        UNION ALL
+        SELECT obstacle FROM streams_catalog.superuser_obstacle(
+            streams_catalog.scope_name(scope), (described -> 'owner_is_superuser')::boolean) AS obstacle
+        WHERE obstacle IS NOT NULL;
     ELSIF NOT (described -> 'owner_is_superuser')::boolean AND (SELECT rolsuper FROM pg_roles WHERE oid = me) THEN
         -- The table's own code runs as its owner, which would then be a superuser.
         RETURN QUERY
@@ -86,7 +93,8 @@ DECLARE
         SELECT string_agg(format('role %s lacks %s on table %s', role, privileges, name), ', and ') FROM (
             SELECT role, string_agg(DISTINCT privilege, ', ') AS privileges
             FROM (SELECT writer, unnest('{INSERT, UPDATE, DELETE}'::text[])
-                  UNION SELECT streams_catalog.caller(), unnest('{SELECT, DELETE}'::text[]) WHERE is_filled
+                  UNION SELECT streams_catalog.caller(), unnest('{SELECT, DELETE}'::text[])
+                  WHERE is_filled OR described ? 'replay_obstacles'
             ) AS needed (role, privilege)
             WHERE NOT has_table_privilege(role, name, privilege) GROUP BY role) AS by_role);
 BEGIN
@@ -108,6 +116,7 @@ BEGIN
         FROM streams_catalog.other_writers(source, name, counts_own => false)
         WHERE subset IS NULL AND name::oid = ANY (tables);
     END IF;
+    RETURN QUERY SELECT streams_catalog.target_obstacles(name) WHERE described ? 'replay_obstacles';
     RETURN QUERY SELECT streams_catalog.unlogged_findings(name, described -> 'unlogged');
     RETURN QUERY SELECT streams_catalog.column_findings(name, described -> 'columns') WHERE described ? 'columns';
 END
@@ -175,6 +184,46 @@ CREATE FUNCTION streams_catalog.fork_point(system_id bigint, timeline bigint) RE
     WHERE system_identifier = system_id AND split_part(line, E'\t', 1) = timeline::text
 $$;
 
+-- The part of the survey that looks at the destination's own objects. Each of the request's tables has the name of its
+-- "target". Without a `writer`, it is at the far end of an apply's link.
+CREATE FUNCTION streams_catalog.survey_target(request jsonb, writer regrole) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    me regrole := streams_catalog.caller();
+    findings text[] := '{}';
+    warnings text[];
+    needs_definitions boolean := false;
+    described jsonb;
+    relation pg_class;
+BEGIN
+    IF pg_is_in_recovery() THEN
+        RETURN jsonb_build_object('findings', ARRAY['the server is a standby, and must be promoted first']);
+    END IF;
+    FOR described IN SELECT jsonb_array_elements(request -> 'tables') LOOP
+        SELECT * INTO relation FROM pg_class WHERE oid = to_regclass(described ->> 'target');
+        needs_definitions := needs_definitions OR NOT FOUND;
+        findings := findings || CASE
+            WHEN NOT FOUND THEN ARRAY(SELECT streams_catalog.missing_table_findings(described, request ->> 'mode'))
+            ELSE ARRAY(SELECT streams_catalog.table_findings(
+                relation, described, request ->> 'mode', coalesce(writer, me), request ->> 'source_database')) END;
+    END LOOP;
+    SELECT findings || array_agg(finding) FILTER (WHERE is_refusal), array_agg(finding) FILTER (WHERE NOT is_refusal)
+    INTO findings, warnings FROM streams_catalog.container_findings(request -> 'containers');
+    IF writer IS NULL AND NOT has_database_privilege(current_database(), 'CREATE') THEN
+        findings := findings || format(
+            'role %1$s may not create the apply''s schema. Run there: GRANT CREATE ON DATABASE %2$I TO %1$s;', me, current_database());
+    END IF;
+    IF writer IS NULL AND NOT streams_catalog.is_replica() THEN
+        warnings := warnings || format(
+            'role %1$s may not set session_replication_role. So foreign keys act there, which slows the apply, and no table '
+            'may have a trigger. To avoid that, have a superuser run: GRANT SET ON PARAMETER session_replication_role TO %1$s;', me);
+    END IF;
+    RETURN jsonb_build_object(
+        'findings', findings, 'needs_definitions', needs_definitions, 'warnings', ARRAY(SELECT unnest(warnings) ORDER BY 1),
+        'is_restricted', NOT streams_catalog.is_superuser(me),
+        'takes_settings', request -> 'containers' @> '[{"keyword": "DATABASE"}]' AND streams_catalog.is_empty(NULL));
+END
+$$;
+
 CREATE FUNCTION streams_catalog.receiver_survey(request jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
 DECLARE
     source text := request ->> 'source_database';
@@ -182,23 +231,22 @@ DECLARE
     the_apply streams_catalog.process := (
         SELECT p FROM streams_catalog.process p WHERE streams_type = 'APPLY' AND name = request ->> 'apply_name');
     findings text[] := '{}';
-    warnings text[];
-    needs_definitions boolean := false;
+    tables jsonb[] := '{}';
     fork pg_lsn;
     described jsonb;
     arriving streams_catalog.scope;
     ruled streams_catalog.ruling;
-    relation pg_class;
+    answer jsonb;
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
     PERFORM streams_catalog.check_manages(the_apply);
     IF pg_is_in_recovery() THEN
-        RETURN jsonb_build_object('findings', ARRAY['the server is a standby, and must be promoted first']);
+        RETURN streams_catalog.survey_target(request, streams_catalog.caller());
     ELSIF mode = 'RESETLOGS' THEN
         fork := streams_catalog.fork_point((request -> 'system_id')::bigint, (request -> 'timeline')::bigint);
         findings := findings || CASE WHEN fork IS NULL THEN
             ARRAY['the server is neither a promoted standby of the source nor recovered from a backup of it'] END;
-    ELSIF streams_catalog.global_name() = source THEN
+    ELSIF streams_catalog.global_name() = source AND NOT request ? 'remote_apply' THEN
         findings := findings || format('the global name is %s, as at the source', source);
     END IF;
     findings := findings || ARRAY(
@@ -214,16 +262,15 @@ BEGIN
                     OR (ruled.schema_name, ruled.object_name) <> arriving,
                 'schema_name', ruled.schema_name, 'object_name', ruled.object_name);
         END IF;
-        SELECT * INTO relation FROM pg_class WHERE oid = streams_catalog.target_of(the_apply.process_id, arriving);
-        needs_definitions := needs_definitions OR NOT FOUND;
-        findings := findings || CASE
-            WHEN NOT FOUND THEN ARRAY(SELECT streams_catalog.missing_table_findings(described, mode))
-            ELSE ARRAY(SELECT streams_catalog.table_findings(
-                relation, described, mode, coalesce(the_apply.run_as, streams_catalog.caller()), source)) END;
+        tables := tables || (described || jsonb_build_object(
+            'target', streams_catalog.target_name(the_apply.process_id, arriving)));
     END LOOP;
-
-    SELECT findings || array_agg(finding) FILTER (WHERE is_refusal), array_agg(finding) FILTER (WHERE NOT is_refusal)
-    INTO findings, warnings FROM streams_catalog.container_findings(request -> 'containers');
+    request := request || jsonb_build_object('tables', tables);
+    answer := CASE WHEN request ? 'remote_apply' THEN streams_catalog.query_joined(
+                  streams_catalog.find_link(request ->> 'link_name'), streams_catalog.caller(),
+                  'SELECT streams_catalog.survey_target($1::jsonb, NULL)', 'pg_streams', false, request::text)::jsonb
+              ELSE streams_catalog.survey_target(request, coalesce(the_apply.run_as, streams_catalog.caller())) END;
+    findings := findings || ARRAY(SELECT jsonb_array_elements_text(answer -> 'findings'));
 
     IF (request -> 'bi_directional')::boolean THEN
         IF streams_catalog.link_back(source) IS NULL THEN
@@ -232,11 +279,8 @@ BEGIN
         END IF;
         findings := findings || streams_catalog.refusal_of('SELECT streams_catalog.check_capture_settings()');
     END IF;
-    RETURN jsonb_build_object(
-        'findings', ARRAY(SELECT DISTINCT unnest(findings) ORDER BY 1), 'needs_definitions', needs_definitions,
-        'warnings', ARRAY(SELECT unnest(warnings) ORDER BY 1),
-        'is_restricted', NOT streams_catalog.is_superuser(streams_catalog.caller()),
-        'takes_settings', request -> 'containers' @> '[{"keyword": "DATABASE"}]' AND streams_catalog.is_empty(NULL),
+    RETURN answer || jsonb_build_object(
+        'findings', ARRAY(SELECT DISTINCT unnest(findings) ORDER BY 1),
         'fork', fork, 'global_name', nullif(streams_catalog.global_name(), source),
         'apply_queue_name', (SELECT streams_catalog.full_name(owner, name) FROM streams_catalog.queue
                              WHERE queue_id = the_apply.queue_id));
@@ -267,18 +311,3 @@ BEGIN
 END
 $$;
 
--- The table that an apply writes the changes to that arrive under a name; NULL if there is none.
-CREATE FUNCTION streams_catalog.target_of(apply_id int, arriving streams_catalog.scope) RETURNS regclass
-STABLE LANGUAGE plpgsql AS $$
-DECLARE
-    ruled streams_catalog.ruling;
-BEGIN
-    IF arriving.object_name IS NULL THEN
-        RETURN NULL;
-    ELSIF EXISTS (TABLE streams_catalog.transformation) THEN
-        ruled := streams_catalog.apply_ruling(apply_id, arriving);
-    END IF;
-    RETURN to_regclass(coalesce(streams_catalog.scope_name((ruled.schema_name, ruled.object_name)),
-                                streams_catalog.scope_name(arriving)));
-END
-$$;

@@ -17,45 +17,55 @@ BEGIN
 END
 $$;
 
--- Gives an object the source's access, and notes what the link's user could not do.
-CREATE FUNCTION streams_catalog.take_source_access(apply_id int, access jsonb) RETURNS void LANGUAGE plpgsql AS $$
+-- An object gets its owner and grants in the transaction that makes it, so it is never more open than at the source.
+-- Returns the "failure", unless the object is there already, and the statements that are "undone" for its access.
+CREATE FUNCTION streams_catalog.try_definition(statement text, run_as regrole, access jsonb, named jsonb) RETURNS jsonb
+SET check_function_bodies = off LANGUAGE plpgsql AS $$
 DECLARE
-    undone streams_catalog.access_step[] := streams_catalog.take_access(access, streams_catalog.caller());
+    me regrole := streams_catalog.caller();
+    detail text;
 BEGIN
-    IF undone <> '{}' THEN
-        INSERT INTO streams_catalog.undone_definition (apply_id, actor, address, access, statements)
-        VALUES (apply_id, streams_catalog.caller(), access -> 'address', access,
-                ARRAY(SELECT streams_catalog.step_text(step) FROM unnest(undone) AS step));
+    IF statement <> '' AND (run_as IS NULL OR streams_catalog.try_as(run_as, statement) IS NOT NULL) THEN
+        PERFORM streams_catalog.define_as(me, statement);
     END IF;
+    IF access IS NULL THEN
+        RETURN '{}';
+    END IF;
+    RETURN (SELECT jsonb_build_object('actor', me::oid, 'undone', array_agg(streams_catalog.step_text(step))::text)
+            FROM unnest(streams_catalog.take_access(access, me)) AS step);
+EXCEPTION
+    WHEN transaction_rollback OR insufficient_resources OR lock_not_available THEN RAISE;
+    WHEN duplicate_object OR duplicate_table OR duplicate_function OR duplicate_schema THEN
+        RETURN jsonb_build_object('failure', streams_catalog.name_finding(named));
+    WHEN OTHERS THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+        RETURN jsonb_build_object('failure', concat_ws(E'\n', SQLERRM, 'DETAIL: ' || nullif(detail, '')));
 END
 $$;
 
--- An object gets its owner and grants in the transaction that makes it, so it is never more open than at the source.
--- A statement that fails is kept with its error, unless it is optional or its object is there already.
-CREATE FUNCTION streams_catalog.run_owed(owed streams_catalog.owed_statement) RETURNS void
-SET check_function_bodies = off LANGUAGE plpgsql AS $$
+-- A statement that fails is kept with its error, unless it is optional. What the link's user could not do is noted.
+CREATE FUNCTION streams_catalog.run_owed(owed streams_catalog.owed_statement) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    detail text;
+    receipt text := 'statement ' || owed.statement_id;
+    outcome jsonb;
     failure text;
 BEGIN
-    BEGIN
-        IF owed.statement <> ''
-            AND (owed.run_as IS NULL OR streams_catalog.try_as(owed.run_as, owed.statement) IS NOT NULL) THEN
-            PERFORM streams_catalog.define_as(streams_catalog.caller(), owed.statement);
-        END IF;
-        IF owed.access IS NOT NULL THEN
-            PERFORM streams_catalog.take_source_access(owed.apply_id, owed.access);
-        END IF;
-    EXCEPTION
-        WHEN transaction_rollback OR insufficient_resources OR lock_not_available THEN RAISE;
-        WHEN duplicate_object OR duplicate_table OR duplicate_function OR duplicate_schema THEN
-            failure := streams_catalog.name_finding(owed.named);
-        WHEN OTHERS THEN
-            GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
-            failure := concat_ws(E'\n', SQLERRM, 'DETAIL: ' || nullif(detail, ''));
-    END;
-
-    IF failure IS NOT NULL AND NOT owed.is_optional THEN
+    IF streams_catalog.is_remote(owed.apply_id) THEN
+        outcome := streams_catalog.write_target(
+            owed.apply_id, 'SELECT streams_catalog.try_definition($1, $2::oid, $3::jsonb, $4::jsonb)',
+            CASE WHEN streams_catalog.take_receipt(owed.apply_id, receipt) IS NULL THEN owed.statement ELSE '' END,
+            owed.run_as::oid::text, owed.access::text, owed.named::text);
+        PERFORM streams_catalog.forget_postponed_key(owed);
+    ELSE
+        outcome := streams_catalog.try_definition(owed.statement, owed.run_as, owed.access, owed.named);
+    END IF;
+    failure := outcome ->> 'failure';
+    IF outcome ->> 'undone' IS NOT NULL THEN
+        INSERT INTO streams_catalog.undone_definition (apply_id, actor, address, access, statements)
+        VALUES (owed.apply_id, (outcome ->> 'actor')::oid, owed.access -> 'address', owed.access,
+                (outcome ->> 'undone')::text[]);
+    ELSIF failure IS NOT NULL AND NOT owed.is_optional THEN
+        PERFORM streams_catalog.remove_receipts(owed.apply_id, ARRAY[receipt]);
         UPDATE streams_catalog.owed_statement SET error_message = failure || E'\nSTATEMENT: ' || left(statement, 500)
         WHERE statement_id = owed.statement_id;
         RETURN;
@@ -130,15 +140,13 @@ RETURNS text STRICT STABLE LANGUAGE sql AS $$
 $$;
 
 -- An ordinary role's function or view must not come to belong to a superuser.
-CREATE FUNCTION streams_catalog.check_owners(the_apply streams_catalog.process, roles jsonb) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.check_owners(owners text[], roles jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     raised text := (
         SELECT string_agg(quote_ident(name), ', ') FROM jsonb_to_recordset(roles) AS (name text, is_superuser boolean)
         WHERE NOT is_superuser AND streams_catalog.is_superuser(streams_catalog.caller())
           AND streams_catalog.is_superuser(coalesce(to_regrole(quote_ident(name)), streams_catalog.caller()))
-          AND name IN (SELECT access ->> 'owner' FROM streams_catalog.owed_statement
-                       WHERE apply_id = the_apply.process_id AND statement <> ''));
+          AND name = ANY (owners));
 BEGIN
     IF raised IS NOT NULL THEN
         RAISE undefined_object USING
@@ -169,20 +177,19 @@ CREATE TYPE streams_catalog.sent_entry AS (
     -- If it fails: NULL fails the set-up, REPORTED leaves a finding, and NONE only a line in the log.
     necessity text);
 
--- Takes what definitions_request gave: makes the roles, and notes the statements for the objects that are missing.
-CREATE FUNCTION streams_catalog.receiver_owe_definitions(request jsonb) RETURNS void
-LANGUAGE streams_admin AS $$
+CREATE TYPE streams_catalog.missing_definition AS (
+    -- Of the table whose load it belongs to.
+    address jsonb,
+    phase text, statement text, is_optional boolean, named jsonb, access jsonb, run_as oid, reported_address jsonb);
+
+-- Makes the request's roles, and returns the statements for its objects that are missing, in their order. The tables in
+-- `renamed` are there under another name.
+CREATE FUNCTION streams_catalog.missing_definitions(request jsonb, renamed jsonb[])
+RETURNS SETOF streams_catalog.missing_definition LANGUAGE plpgsql AS $$
 DECLARE
-    the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
     me regrole := streams_catalog.caller();
     taken text;
 BEGIN
-    -- Its worker tries again after this kind of error, and so goes on after the upgrade.
-    IF NOT request ? 'roles' THEN
-        RAISE cannot_connect_now USING
-            MESSAGE = 'waiting for the source''s upgrade: version 1.0 of pg_streams sends no owners and privileges',
-            HINT = 'Upgrade pg_streams at the source. The copy then goes on by itself.';
-    END IF;
     -- Name clashes are checked first. Otherwise later statements would alter the unrelated object that has the name.
     SELECT string_agg(DISTINCT finding, '; ') INTO taken
     FROM (SELECT address, is_anchor, streams_catalog.name_finding(named) AS finding
@@ -190,8 +197,7 @@ BEGIN
                jsonb_populate_record(NULL::streams_catalog.sent_entry, item) OFFSET 0) AS entry
     WHERE CASE WHEN finding IS NULL THEN false
                WHEN address ->> 'type' = 'table' THEN NOT streams_catalog.object_exists(address)
-                   AND streams_catalog.target_of(
-                   the_apply.process_id, (address #>> '{object_names,0}', address #>> '{object_names,1}')) IS NULL
+                   AND address -> 'object_names' <> ALL (renamed)
                ELSE is_anchor OR NOT streams_catalog.object_exists(address) END;
     IF taken IS NOT NULL THEN
         RAISE duplicate_object USING MESSAGE = taken, HINT = 'Do so at the destination, and repeat the call.';
@@ -200,25 +206,22 @@ BEGIN
     PERFORM streams_catalog.make_roles(request -> 'roles', me);
 
     -- First, so that the settings hold for what is made, and nobody has a privilege that is to be taken away.
-    INSERT INTO streams_catalog.owed_statement (apply_id, phase, statement, access)
-    SELECT the_apply.process_id, 'BEFORE ROWS', '', access
+    RETURN QUERY SELECT NULL::jsonb, 'BEFORE ROWS', '', false, NULL::jsonb, access, NULL::oid, NULL::jsonb
     FROM streams_catalog.in_empty_containers((request -> 'containers') || (request -> 'members')) AS access
     WHERE streams_catalog.object_exists(access -> 'address');
 
+    RETURN QUERY
     WITH entry AS MATERIALIZED (
         SELECT sent.*, ordinality FROM streams_catalog.each_entry(request -> 'entries') WITH ORDINALITY AS items (item),
                jsonb_populate_record(NULL::streams_catalog.sent_entry, item) AS sent
     ), missing AS MATERIALIZED (
-        SELECT address, load_id FROM (SELECT DISTINCT address FROM entry) AS anchor
-        LEFT JOIN streams_catalog.load l ON l.apply_id = the_apply.process_id AND address ->> 'type' = 'table'
-            AND (schema_name, object_name) = (address #>> '{object_names,0}', address #>> '{object_names,1}')
-        WHERE NOT streams_catalog.object_exists(address) AND (load_id IS NULL OR streams_catalog.target_of(l) IS NULL)
+        SELECT address FROM (SELECT DISTINCT address FROM entry) AS anchor
+        WHERE NOT streams_catalog.object_exists(address)
+          AND (address ->> 'type' <> 'table' OR address -> 'object_names' <> ALL (renamed))
     ), part AS MATERIALIZED (
         SELECT *, unnest(statements) AS statement, generate_subscripts(statements, 1) AS place
         FROM entry JOIN missing USING (address))
-    INSERT INTO streams_catalog.owed_statement
-        (apply_id, load_id, phase, statement, is_optional, named, access, run_as, reported_address)
-    SELECT the_apply.process_id, CASE WHEN is_deferred IS NULL OR phase <> 'AFTER ROWS' THEN load_id END, phase,
+    SELECT CASE WHEN address ->> 'type' = 'table' AND (is_deferred IS NULL OR phase <> 'AFTER ROWS') THEN address END, phase,
            streams_catalog.with_raised_role(superuser,
                                             concat(statement, streams_catalog.version_clause(address, extension))),
            necessity IS NOT NULL, named,
@@ -226,30 +229,69 @@ BEGIN
            (SELECT oid FROM pg_roles WHERE rolname = (extension ->> 'owner')::name AND oid <> me
                                        AND streams_catalog.can_become(me, oid)),
            CASE WHEN necessity = 'REPORTED' AND place = 1 THEN address END
-    FROM part
-    WHERE statement NOT IN (SELECT statement FROM streams_catalog.owed_statement WHERE apply_id = the_apply.process_id)
-    ORDER BY ordinality, place;
+    FROM part ORDER BY ordinality, place;
 
-    INSERT INTO streams_catalog.owed_statement (apply_id, phase, statement, access)
-    SELECT the_apply.process_id, 'BEFORE ROWS', '', access FROM jsonb_array_elements(request -> 'members') AS access
+    RETURN QUERY SELECT NULL::jsonb, 'BEFORE ROWS', '', false, NULL::jsonb, access, NULL::oid, NULL::jsonb
+    FROM jsonb_array_elements(request -> 'members') AS access
     WHERE access ->> 'extension' NOT IN (SELECT extname FROM pg_extension);
+END
+$$;
 
-    PERFORM streams_catalog.check_owners(the_apply, request -> 'roles');
+-- Takes what definitions_request gave, and notes the statements that are to be run.
+CREATE FUNCTION streams_catalog.receiver_owe_definitions(request jsonb) RETURNS void
+LANGUAGE streams_admin AS $$
+DECLARE
+    the_apply streams_catalog.process := streams_catalog.managed_apply(request ->> 'apply_name');
+    is_remote boolean := streams_catalog.is_remote(the_apply.process_id);
+    renamed jsonb[] := ARRAY(
+        SELECT jsonb_build_array(schema_name, object_name) FROM streams_catalog.load l
+        WHERE apply_id = the_apply.process_id AND CASE WHEN EXISTS (TABLE streams_catalog.transformation)
+                                                       THEN streams_catalog.target_id(l) IS NOT NULL END);
+    far_answer json;
+BEGIN
+    -- Its worker tries again after this kind of error, and so goes on after the upgrade.
+    IF NOT request ? 'roles' THEN
+        RAISE cannot_connect_now USING
+            MESSAGE = 'waiting for the source''s upgrade: version 1.0 of pg_streams sends no owners and privileges',
+            HINT = 'Upgrade pg_streams at the source. The copy then goes on by itself.';
+    ELSIF is_remote THEN
+        far_answer := streams_catalog.write_target(
+            the_apply.process_id, 'SELECT json_agg(d) FROM streams_catalog.missing_definitions($1::jsonb, $2::jsonb[]) AS d',
+            request::text, renamed::text);
+    END IF;
+    INSERT INTO streams_catalog.owed_statement
+        (apply_id, load_id, phase, statement, is_optional, named, access, run_as, reported_address)
+    SELECT the_apply.process_id, load_id, phase, statement, is_optional, named, access, run_as, reported_address
+    FROM (SELECT * FROM streams_catalog.missing_definitions(request, renamed) WITH ORDINALITY WHERE NOT is_remote
+          UNION ALL
+          SELECT * FROM json_populate_recordset(NULL::streams_catalog.missing_definition, far_answer) WITH ORDINALITY) AS missing
+    LEFT JOIN streams_catalog.load ON apply_id = the_apply.process_id
+        AND (schema_name, object_name) = (address #>> '{object_names,0}', address #>> '{object_names,1}')
+    WHERE statement = ''
+       OR statement NOT IN (SELECT statement FROM streams_catalog.owed_statement WHERE apply_id = the_apply.process_id)
+    ORDER BY ordinality;
+
+    PERFORM streams_catalog.ask_target(
+        the_apply.process_id, 'SELECT streams_catalog.check_owners($1::text[], $2::jsonb)',
+        ARRAY(SELECT DISTINCT access ->> 'owner' FROM streams_catalog.owed_statement
+              WHERE apply_id = the_apply.process_id AND statement <> '')::text, request ->> 'roles');
 END
 $$;
 
 -- A new table has no statistics, and the planner would go without until autovacuum comes by. Analysing a partitioned
 -- table locks all its partitions at once, so one that has many is analysed by partition only.
+CREATE FUNCTION streams_catalog.tables_to_analyze(target oid) RETURNS text[] LANGUAGE sql AS $$
+    SELECT ARRAY(SELECT DISTINCT CASE WHEN is_wide THEN leaf ELSE target END::regclass::text
+                 FROM unnest(streams_catalog.nonempty_leaves(target)) AS leaf)
+    FROM (SELECT count(*) > 500 FROM streams_catalog.table_tree(target)) AS tree (is_wide)
+$$;
+
 CREATE FUNCTION streams_catalog.owe_statistics(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    target regclass := streams_catalog.target_of(the_load);
-    filled oid[] := streams_catalog.nonempty_leaves(target);
-    is_wide boolean := (SELECT count(*) FROM streams_catalog.table_tree(target)) > 500;
 BEGIN
     INSERT INTO streams_catalog.owed_statement (apply_id, load_id, phase, statement, is_optional)
-    SELECT DISTINCT the_load.apply_id, the_load.load_id, 'AFTER ROWS',
-           'ANALYZE ' || CASE WHEN is_wide THEN leaf::regclass ELSE target END, true
-    FROM unnest(filled) AS leaf;
+    SELECT the_load.apply_id, the_load.load_id, 'AFTER ROWS', 'ANALYZE ' || name, true
+    FROM unnest(streams_catalog.ask_target(the_load.apply_id, 'SELECT streams_catalog.tables_to_analyze($1::oid)',
+                                           streams_catalog.target_id(the_load)::text)::text[]) AS name;
 END
 $$;
 

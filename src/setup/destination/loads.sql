@@ -15,7 +15,7 @@ CREATE FUNCTION streams_catalog.remove_replaced_rows(apply_id int, batches bytea
 CREATE FUNCTION streams_catalog.load_of(apply_id int, schema_name text, object_name text, ignored_id int)
 RETURNS TABLE (load_id int, distance int) STABLE LANGUAGE sql AS $$
     SELECT load_id, num_nulls(l.schema_name, l.object_name)
-    FROM streams_catalog.load l JOIN streams_catalog.apply a ON a.process_id = l.apply_id
+    FROM streams_catalog.load l JOIN streams_catalog.keyed_apply a ON a.process_id = l.apply_id
     WHERE l.apply_id = $1 AND state <> 'DONE' AND load_id <> ignored_id
       AND streams_catalog.covers((l.schema_name, l.object_name), $2, $3)
       AND (l.object_name IS NOT NULL OR NOT EXISTS (
@@ -24,20 +24,43 @@ RETURNS TABLE (load_id int, distance int) STABLE LANGUAGE sql AS $$
             AND streams_catalog.covers((i.schema_name, i.object_name), $2, $3)))
 $$;
 
+-- The beginning of the subjects of a load's receipts.
+CREATE FUNCTION streams_catalog.receipt_prefix(load_id int) RETURNS text IMMUTABLE LANGUAGE sql
+RETURN 'load ' || load_id::text || ' ';
+
 -- Deletes and returns a load's oldest held changes: all of one lane, and few enough to keep in memory.
 CREATE FUNCTION streams_catalog.take_held_changes(holder int, most int)
-RETURNS TABLE (lane_id int, lane_start_scn pg_lsn, commit_scn pg_lsn, batches bytea) LANGUAGE sql AS $$
-    WITH oldest AS (
-        SELECT commit_scn, change_number, lane_id = first_value(lane_id) OVER w AS is_of_lane,
-               sum(octet_length(batches)) OVER w - octet_length(batches) < 16 * 1024 * 1024 AS fits
-        FROM streams_catalog.held_change WHERE load_id = holder
-        WINDOW w AS (ORDER BY commit_scn, change_number) ORDER BY commit_scn, change_number LIMIT most
-    ), taken AS (
+RETURNS TABLE (lane_id int, lane_start_scn pg_lsn, commit_scn pg_lsn, batches bytea) LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+DECLARE
+    numbers bigint[];
+    last_scn pg_lsn;
+    written bigint[];
+BEGIN
+    LOOP
+        SELECT array_agg(change_number ORDER BY commit_scn, change_number), max(commit_scn) INTO numbers, last_scn FROM (
+            SELECT commit_scn, change_number, lane_id = first_value(lane_id) OVER w AS is_of_lane,
+                   sum(octet_length(batches)) OVER w - octet_length(batches) < 16 * 1024 * 1024 AS fits
+            FROM streams_catalog.held_change WHERE load_id = holder
+            WINDOW w AS (ORDER BY commit_scn, change_number) ORDER BY commit_scn, change_number LIMIT most) AS oldest
+        WHERE is_of_lane AND fits;
+        SELECT streams_catalog.take_receipt(apply_id, streams_catalog.receipt_prefix(holder) || 'held ' || numbers[1],
+                                            holder, numbers::text)
+        INTO written FROM streams_catalog.load WHERE load_id = holder AND numbers IS NOT NULL;
+        EXIT WHEN written IS NULL;
+        DELETE FROM streams_catalog.held_change WHERE load_id = holder AND change_number IN (SELECT unnest(written));
+    END LOOP;
+    RETURN QUERY WITH taken AS (
         DELETE FROM streams_catalog.held_change
-        WHERE load_id = holder
-          AND (commit_scn, change_number) IN (SELECT commit_scn, change_number FROM oldest WHERE is_of_lane AND fits)
-        RETURNING *)
-    SELECT lane_id, lane_start_scn, commit_scn, batches FROM taken ORDER BY commit_scn, change_number
+        WHERE load_id = holder AND commit_scn <= last_scn AND change_number IN (SELECT unnest(numbers)) RETURNING *)
+    SELECT lane_id, lane_start_scn, commit_scn, batches FROM taken ORDER BY commit_scn, change_number;
+END
+$$;
+
+-- Whether a step of this attempt is still to be taken.
+CREATE FUNCTION streams_catalog.take_load_receipt(the_load streams_catalog.load, step text) RETURNS boolean LANGUAGE sql AS $$
+    SELECT streams_catalog.take_receipt(the_load.apply_id, concat(
+        streams_catalog.receipt_prefix(the_load.load_id), the_load.attempt, ' ', step), the_load.load_id) IS NULL
 $$;
 
 -- False if the load has ended meanwhile. The lock keeps it from ending before this transaction does.
@@ -61,11 +84,15 @@ CREATE FUNCTION streams_catalog.target_of(the_load streams_catalog.load) RETURNS
     SELECT streams_catalog.target_of(the_load.apply_id, (the_load.schema_name, the_load.object_name))
 $$;
 
+CREATE FUNCTION streams_catalog.target_id(the_load streams_catalog.load) RETURNS oid STABLE LANGUAGE sql AS $$
+    SELECT streams_catalog.target_id(the_load.apply_id, (the_load.schema_name, the_load.object_name))
+$$;
+
 CREATE FUNCTION streams_catalog.set_loaded_scn(apply_id int, scope streams_catalog.scope, scn pg_lsn) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM streams_catalog.set_instantiation_scn(scope, source_database, scn, NULL, scope.object_name IS NULL)
-    FROM streams_catalog.apply WHERE process_id = apply_id;
+    PERFORM streams_catalog.set_instantiation_scn(scope, source_database, scn, link_name, scope.object_name IS NULL)
+    FROM streams_catalog.apply LEFT JOIN streams_catalog.remote_apply USING (process_id) WHERE process_id = apply_id;
 END
 $$;
 
@@ -116,9 +143,12 @@ $$;
 -- are told by the transactions that wrote loaded_range. The caller has locked the load.
 CREATE FUNCTION streams_catalog.undo_load(undone streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    -- A commit at a link's far end may have been made although the one here was not.
+    writers xid[] := CASE WHEN NOT undone.is_replacement THEN coalesce(
+        streams_catalog.receipted_transactions(undone.apply_id, streams_catalog.receipt_prefix(undone.load_id)),
+        ARRAY(SELECT xmin FROM streams_catalog.loaded_range WHERE load_id = undone.load_id AND undone.owns_rows)) END;
     target regclass := CASE WHEN undone.owns_rows THEN streams_catalog.target_of(undone) END;
-    condition text := format('xmin = ANY (%L::xid[])',
-                             ARRAY(SELECT xmin FROM streams_catalog.loaded_range WHERE load_id = undone.load_id));
+    condition text := format('xmin = ANY (%L::xid[])', writers);
 BEGIN
     -- A handler may have written the copy's rows in subtransactions, which have other IDs.
     IF target IS NOT NULL AND EXISTS (
@@ -130,18 +160,24 @@ BEGIN
     ) THEN
         condition := 'true';
     END IF;
-    PERFORM streams_catalog.remove_rows(target, condition, may_truncate => true);
+    IF cardinality(writers) > 0 THEN
+        PERFORM streams_catalog.write_target(undone.apply_id, 'SELECT streams_catalog.remove_rows($1::oid, $2, true)',
+                                             streams_catalog.target_id(undone)::text, condition);
+    END IF;
     DELETE FROM streams_catalog.loaded_range WHERE load_id = undone.load_id;
     UPDATE streams_catalog.load SET scn = NULL, owns_rows = false, is_filled = false WHERE load_id = undone.load_id;
 END
 $$;
 
+CREATE FUNCTION streams_catalog.drop_if_empty(target regclass) RETURNS void STRICT LANGUAGE sql AS $$
+    SELECT streams_catalog.execute_as(streams_catalog.caller(), format('DROP TABLE %s CASCADE', target))
+    WHERE streams_catalog.configuration_filter(target) IS NULL AND NOT streams_catalog.has_rows(target)
+$$;
+
 CREATE FUNCTION streams_catalog.drop_made_table(the_load streams_catalog.load) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM streams_catalog.execute_as(streams_catalog.caller(), format('DROP TABLE %s CASCADE', target))
-    FROM streams_catalog.target_of(the_load) AS target
-    WHERE target IS NOT NULL AND streams_catalog.configuration_filter(target) IS NULL
-      AND NOT streams_catalog.has_rows(target);
+    PERFORM streams_catalog.write_target(the_load.apply_id, 'SELECT streams_catalog.drop_if_empty($1::oid)',
+                                         streams_catalog.target_id(the_load)::text);
     DELETE FROM streams_catalog.owed_statement WHERE load_id = the_load.load_id;
 END
 $$;
@@ -153,6 +189,7 @@ DECLARE
     asked streams_catalog.load := jsonb_populate_record(NULL::streams_catalog.load, request);
     the_load streams_catalog.load;
     is_late boolean;
+    is_there boolean;
 BEGIN
     INSERT INTO streams_catalog.load (apply_id, schema_name, object_name, is_replacement)
     VALUES (the_apply.process_id, asked.schema_name, asked.object_name, asked.is_replacement IS TRUE)
@@ -176,16 +213,16 @@ BEGIN
     IF the_load.definition <> coalesce(asked.definition, '') THEN
         PERFORM streams_catalog.drop_made_table(the_load);
     END IF;
+    is_there := streams_catalog.target_id(the_load) IS NOT NULL;
     UPDATE streams_catalog.load
-    SET scn = asked.scn, state = 'LOADING', is_logged = asked.is_logged,
-        definition = CASE WHEN streams_catalog.target_of(the_load) IS NULL THEN asked.definition ELSE definition END,
-        keeps_definition = is_replacement AND asked.definition IS NOT NULL AND definition IS NULL
-                           AND streams_catalog.target_of(the_load) IS NOT NULL
+    SET attempt = gen_random_uuid(), scn = asked.scn, state = 'LOADING', is_logged = asked.is_logged,
+        definition = CASE WHEN is_there THEN definition ELSE asked.definition END,
+        keeps_definition = is_replacement AND asked.definition IS NOT NULL AND definition IS NULL AND is_there
     WHERE load_id = the_load.load_id;
     INSERT INTO streams_catalog.loaded_range SELECT the_load.load_id, -1, (request ->> 'replaced_rows')::bytea
     WHERE the_load.is_replacement;
     RETURN jsonb_build_object('load_id', the_load.load_id, 'state', 'LOADING', 'is_late', is_late, 'is_missing',
-                              asked.definition IS NOT NULL AND streams_catalog.target_of(the_load) IS NULL);
+                              asked.definition IS NOT NULL AND NOT is_there);
 END
 $$;
 
@@ -222,30 +259,39 @@ BEGIN
 END
 $$;
 
--- The step before a table's first range.
-CREATE FUNCTION streams_catalog.open_load(the_load streams_catalog.load, is_large boolean) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    target regclass := streams_catalog.target_of(the_load);
+CREATE FUNCTION streams_catalog.check_has_no_rows(target regclass, is_made_here boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM streams_catalog.check_owed(the_load);
-    IF target IS NULL THEN
-        RAISE undefined_table USING MESSAGE = format('table %I.%I does not exist', the_load.schema_name,
-            the_load.object_name);
-    ELSIF the_load.owns_rows OR the_load.is_replacement THEN
-        RETURN;
-    ELSIF streams_catalog.configuration_filter(target) IS NOT NULL THEN
+    IF streams_catalog.configuration_filter(target) IS NOT NULL THEN
         -- table_findings has checked an extension that was here before. One that this set-up made may have inserted
         -- rows.
         PERFORM streams_catalog.remove_rows(target, streams_catalog.configuration_rows(target), may_truncate => false)
-        WHERE the_load.definition IS NOT NULL AND streams_catalog.has_rows(target);
+        WHERE is_made_here AND streams_catalog.has_rows(target);
     ELSIF streams_catalog.has_rows(target) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('table %s already has rows', target),
             HINT = 'Empty it, or have streams_adm.resync_table replace them.';
     END IF;
+END
+$$;
+
+-- The step before a table's first range.
+CREATE FUNCTION streams_catalog.open_load(the_load streams_catalog.load, is_large boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    target oid := streams_catalog.target_id(the_load);
+BEGIN
+    PERFORM streams_catalog.check_owed(the_load);
+    IF target IS NULL THEN
+        RAISE undefined_table USING MESSAGE = format('table %I.%I does not exist', the_load.schema_name,
+                                                     the_load.object_name);
+    ELSIF the_load.owns_rows OR the_load.is_replacement THEN
+        RETURN;
+    ELSIF streams_catalog.take_load_receipt(the_load, 'opened') THEN
+        PERFORM streams_catalog.write_target(the_load.apply_id, 'SELECT streams_catalog.check_has_no_rows($1::oid, $2::boolean)',
+                                             target::text, (the_load.definition IS NOT NULL)::text);
+    END IF;
     UPDATE streams_catalog.load l SET owns_rows = true WHERE l.load_id = the_load.load_id;
-    PERFORM streams_catalog.postpone_indexes(the_load, target) WHERE is_large;
+    PERFORM streams_catalog.postpone_indexes(the_load, target) WHERE is_large AND NOT streams_catalog.is_remote(the_load.apply_id);
 END
 $$;
 
@@ -258,7 +304,8 @@ BEGIN
     INSERT INTO streams_catalog.loaded_range
     VALUES (the_load.load_id, range_number, CASE WHEN the_load.is_replacement THEN batches END) ON CONFLICT DO NOTHING;
     IF FOUND AND NOT the_load.is_replacement THEN
-        PERFORM streams_catalog.write_copied_rows(the_load.apply_id, batches);
+        PERFORM streams_catalog.write_copied_rows(the_load.apply_id, batches)
+        WHERE streams_catalog.take_load_receipt(the_load, 'range ' || range_number);
     END IF;
 END
 $$;
@@ -272,20 +319,24 @@ DECLARE
     number int;
 BEGIN
     PERFORM streams_catalog.check_not_written(the_load);
-    IF terms IS NOT NULL AND replaced IS NOT NULL THEN
+    PERFORM streams_catalog.take_load_receipt(the_load, 'replaced');
+    IF terms IS NOT NULL AND replaced IS NOT NULL AND NOT streams_catalog.is_remote(the_load.apply_id) THEN
         UPDATE streams_catalog.load SET (rows_inserted, rows_deleted) = (inserted, deleted)
-        FROM streams_catalog.repair_rows(the_load.apply_id, the_load.load_id, streams_catalog.target_of(the_load),
+        FROM streams_catalog.repair_rows(the_load.apply_id, the_load.load_id, streams_catalog.target_id(the_load),
                                          replaced, terms)
         WHERE load_id = the_load.load_id;
         RETURN;
     END IF;
     -- Nothing says which rows to replace if the source has lost the table, or if it is an extension's.
     IF replaced IS NULL THEN
-        PERFORM streams_catalog.remove_rows(target, coalesce(streams_catalog.configuration_rows(target), 'true'),
-                                            may_truncate => false)
-        FROM streams_catalog.target_of(the_load) AS target, streams_catalog.apply
-        WHERE process_id = the_load.apply_id
-          AND NOT EXISTS (SELECT FROM streams_catalog.other_writers(source_database, target, counts_own => false));
+        PERFORM streams_catalog.write_target(the_load.apply_id, $sql$
+            SELECT streams_catalog.remove_rows(target, coalesce(streams_catalog.configuration_rows(target), 'true'), false)
+            FROM CAST($1::oid AS regclass) AS target$sql$, streams_catalog.target_id(the_load)::text)
+        FROM streams_catalog.apply
+        WHERE process_id = the_load.apply_id AND NOT EXISTS (
+            SELECT FROM streams_catalog.other_writers(source_database, streams_catalog.target_of(the_load), counts_own => false))
+          AND streams_catalog.other_far_writer(process_id, streams_catalog.target_name(
+                  process_id, (the_load.schema_name, the_load.object_name))) IS NULL;
     END IF;
     PERFORM streams_catalog.remove_replaced_rows(the_load.apply_id, replaced);
     FOR number IN
@@ -342,6 +393,10 @@ BEGIN
     END IF;
     -- This lock blocks the apply in hold_change. After the commit it sees DONE, and writes to the table directly.
     PERFORM FROM streams_catalog.load WHERE load_id = closed_id FOR UPDATE;
+    IF streams_catalog.is_far_end_ahead(the_load.apply_id) THEN
+        PERFORM pg_sleep(0.02);
+        RETURN false;
+    END IF;
     WHILE streams_catalog.write_held_changes(the_load.apply_id, closed_id, changes_at_once) > 0 LOOP
     END LOOP;
     DELETE FROM streams_catalog.loaded_range WHERE load_id = closed_id;
@@ -411,7 +466,7 @@ BEGIN
     PERFORM streams_catalog.run_owed(owed) FROM (
         SELECT s AS owed FROM streams_catalog.owed_statement s WHERE load_id = given_up AND phase = 'AFTER ROWS'
         ORDER BY statement_id) AS ordered;
-    DELETE FROM streams_catalog.owed_statement WHERE load_id = given_up AND streams_catalog.target_of(the_load) IS NULL;
+    DELETE FROM streams_catalog.owed_statement WHERE load_id = given_up AND streams_catalog.target_id(the_load) IS NULL;
     DELETE FROM streams_catalog.held_change WHERE load_id = given_up;
     UPDATE streams_catalog.load SET state = 'FAILED' WHERE load_id = given_up;
 END

@@ -19,6 +19,7 @@ BEGIN
     IF streams_catalog.is_worker_behind(the_load.apply_id) THEN
         PERFORM pg_sleep(0.02);
         RETURN NULL;
+    -- Over a link, summing the rows would mean fetching them.
     ELSIF target IS NULL OR NOT the_load.is_replacement OR streams_catalog.read_obstacle(target) IS NOT NULL
        OR streams_catalog.configuration_filter(target) IS NOT NULL
        OR EXISTS (SELECT FROM streams_catalog.effective_rule r
@@ -40,10 +41,12 @@ LANGUAGE plpgsql AS $$
 DECLARE
     source text := request ->> 'source_database';
     scopes streams_catalog.scope[] := streams_catalog.scopes_from(request -> 'scopes');
+    key text := (SELECT source_database FROM streams_catalog.keyed_apply WHERE process_id = the_apply.process_id);
     start pg_lsn := request ->> 'start_scn';
 BEGIN
     PERFORM streams_catalog.managed_apply(the_apply.name),
             streams_catalog.check_source_name(the_apply.queue_id, source, streams_catalog.caller());
+    DELETE FROM streams_catalog.remote_receipt WHERE process_id = the_apply.process_id;
     -- The running worker will miss its lane. The new time keeps that from counting as a failure.
     UPDATE streams_catalog.process SET status_change_time = clock_timestamp() WHERE process_id = the_apply.process_id;
     DELETE FROM streams_catalog.lane
@@ -65,14 +68,14 @@ BEGIN
 
     -- Tables that are created from now on arrive with the stream.
     DELETE FROM streams_catalog.instantiation
-    WHERE source_database = source AND object_name IS NOT NULL
+    WHERE source_database = key AND object_name IS NOT NULL
       AND streams_catalog.any_covers(scopes, (schema_name, object_name))
       AND NOT streams_catalog.any_covers(streams_catalog.scopes_from(request -> 'left_out'),
                                          (schema_name, object_name));
     UPDATE streams_catalog.instantiation SET (scn, set_time) = (start, NULL)
-    WHERE source_database = source AND object_name IS NULL AND streams_catalog.any_covers(scopes, (schema_name, NULL));
+    WHERE source_database = key AND object_name IS NULL AND streams_catalog.any_covers(scopes, (schema_name, NULL));
     INSERT INTO streams_catalog.instantiation
-    SELECT source, schema_name, NULL, start, true FROM unnest(streams_catalog.scopes_from(request -> 'set_up'))
+    SELECT key, schema_name, NULL, start, true FROM unnest(streams_catalog.scopes_from(request -> 'set_up'))
     WHERE object_name IS NULL ON CONFLICT DO NOTHING;
     PERFORM streams_catalog.start_process(the_apply) WHERE the_apply.status = 'ABORTED';
 END

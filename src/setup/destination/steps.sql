@@ -64,15 +64,24 @@ BEGIN
         PERFORM streams_catalog.disown_inherited_streams(source, request ->> 'link_name');
     END IF;
     PERFORM streams_adm.set_up_queue(request ->> 'apply_queue_table', NULL, queue_name, request ->> 'apply_queue_user');
+    -- Or the apply that is made next would write to this database's tables.
+    PERFORM streams_catalog.managed_apply(request ->> 'apply_name') WHERE request ? 'remote_apply';
     the_apply := streams_catalog.capture_or_apply('APPLY', request ->> 'apply_name', queue_name, source);
     UPDATE streams_catalog.apply SET source_database = source
     WHERE process_id = the_apply.process_id AND source_database IS NULL;
     INSERT INTO streams_catalog.made_queue SELECT the_apply.queue_id WHERE is_new_queue;
     INSERT INTO streams_catalog.made_process SELECT the_apply.process_id, true
     WHERE the_apply.process_id <> ALL (known);
+    -- The far end's locks come before those here, which the apply may be waiting for.
+    IF streams_catalog.is_remote(the_apply.process_id) AND request ->> 'scn' IS NULL THEN
+        PERFORM streams_catalog.make_far_schema(the_apply.process_id);
+        PERFORM streams_catalog.postpone_foreign_keys(the_apply.process_id, streams_catalog.scopes_from(request -> 'tables'));
+    END IF;
     FOR statement IN
         SELECT streams_catalog.rule_statements(
-            CASE WHEN the_apply.process_id = ANY (known) THEN the_apply END,
+            CASE WHEN the_apply.rule_set_id IS NOT NULL OR NOT EXISTS (
+                SELECT FROM streams_catalog.made_process WHERE process_id = the_apply.process_id AND awaits_start)
+            THEN the_apply END,
             CASE WHEN request ? 'is_repair' THEN streams_catalog.scopes_from(request -> 'set_up') ELSE scopes END,
             (request -> 'include_ddl')::boolean, 'rules',
             format('%L, %L, %L, source_database => %L', 'apply', the_apply.name, queue_name, source))
@@ -83,7 +92,9 @@ BEGIN
 
     UPDATE streams_catalog.owed_statement SET error_message = NULL WHERE apply_id = the_apply.process_id;
     IF request ->> 'scn' IS NOT NULL THEN
-        PERFORM streams_catalog.adopt_large_objects(source, (request ->> 'large_objects')::oid[])
+        PERFORM streams_catalog.write_target(
+            the_apply.process_id, 'SELECT streams_catalog.adopt_large_objects($1, $2::oid[])',
+            coalesce(streams_catalog.far_schema(the_apply.process_id), source), request ->> 'large_objects')
         WHERE NOT request ? 'is_way_back';
         PERFORM streams_catalog.set_loaded_scn(the_apply.process_id, scope, (request ->> 'scn')::pg_lsn)
         FROM unnest(scopes || streams_catalog.scopes_from(request -> 'tables')) AS scope;
@@ -175,6 +186,7 @@ DECLARE
     source text := request ->> 'source_database';
     queue streams_catalog.queue := streams_catalog.existing_queue(request ->> 'apply_queue_name', 'apply_queue_name');
     the_apply streams_catalog.process;
+    key text;
 BEGIN
     PERFORM streams_catalog.check_is_administrator();
     FOR the_apply IN
@@ -191,17 +203,17 @@ BEGIN
         PERFORM streams_catalog.give_up_load(load_id) FROM streams_catalog.load WHERE apply_id = the_apply.process_id;
         UPDATE streams_catalog.owed_statement SET statement = statement || ' NOT VALID'
         WHERE apply_id = the_apply.process_id AND phase = 'FOREIGN KEY' AND statement ~ '^ALTER TABLE'
-          AND statement !~ 'NOT VALID$';
+          AND statement !~ 'NOT VALID$|; COMMENT ON';
         PERFORM streams_catalog.run_owed(owed) FROM (
             SELECT s AS owed FROM streams_catalog.owed_statement s WHERE apply_id = the_apply.process_id
             ORDER BY statement_id) AS ordered;
         DELETE FROM streams_catalog.load WHERE apply_id = the_apply.process_id;
         CONTINUE WHEN (request -> 'keeps_stream')::boolean
                       OR the_apply.process_id NOT IN (SELECT process_id FROM streams_catalog.made_process);
+        key := (SELECT source_database FROM streams_catalog.keyed_apply WHERE process_id = the_apply.process_id);
         PERFORM streams_catalog.drop_made_process('APPLY', the_apply.name, (request -> 'force') = 'true');
         DELETE FROM streams_catalog.instantiation
-        WHERE source_database = source AND NOT EXISTS (SELECT FROM streams_catalog.apply
-            WHERE source_database = source);
+        WHERE source_database = key AND NOT EXISTS (SELECT FROM streams_catalog.keyed_apply WHERE source_database = key);
     END LOOP;
     -- A queue that stays must not keep the stream's position, or a new set-up would meet a gap.
     DELETE FROM streams_catalog.lane l

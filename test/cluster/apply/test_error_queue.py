@@ -11,8 +11,9 @@ from harness.error_queue import MODEST_KV, go_on_after_errors, queued
 from harness.samples import EVENTS, KV, insert_events, noise
 
 
+@pytest.mark.both_writers
 def test_views_show_the_failure_and_every_message(stream: Stream) -> None:
-    destination = stream.destination
+    applier = stream.applier
     stream.replicate(KV + EVENTS, MODEST_KV + EVENTS)
     before = stream.scn()
     stream.source.run("BEGIN", "INSERT INTO kv VALUES (1, NULL)", "UPDATE kv SET id = 2, v = 100", "DELETE FROM kv",
@@ -27,37 +28,38 @@ def test_views_show_the_failure_and_every_message(stream: Stream) -> None:
         "source_database": "HQ.EXAMPLE.COM", "source_transaction_id": xid, "message_number": 2, "message_count": 5,
         "error_number": 2290, "sqlstate": "23514", "recipient_name": "postgres"}.items()
     assert "UPDATE on public.kv" in error["error_message"] and "(2, 100)" in error["error_message"]
-    assert destination.value("SELECT source_commit_scn BETWEEN %s AND %s FROM dba_apply_error", before, stream.scn())
-    assert destination.rows("""SELECT transaction_message_number, error_number, object_name, operation, primary_key,
-                                      message FROM dba_apply_error_messages ORDER BY 1""") == [
+    assert applier.value("SELECT source_commit_scn BETWEEN %s AND %s FROM dba_apply_error", before, stream.scn())
+    assert applier.rows("""SELECT transaction_message_number, error_number, object_name, operation, primary_key,
+                                  message FROM dba_apply_error_messages ORDER BY 1""") == [
         (1, None, "kv", "INSERT", "id = '1'", "INSERT public.kv NEW (id = '1', v = NULL)"),
         (2, 2290, "kv", "UPDATE", "id = '1'", "UPDATE public.kv OLD (id = '1') NEW (id = '2', v = '100')"),
         (3, None, "kv", "DELETE", "id = '2'", "DELETE public.kv OLD (id = '2')"),
         (4, None, "events", "INSERT", "id = '1', payload = 'it''s é'",
          "INSERT public.events NEW (id = '1', payload = 'it''s é')"),
         (5, None, "events", "TRUNCATE", None, "TRUNCATE public.events")]
-    assert destination.rows("""SELECT source_database_name, command_type, object_name, old_values, new_values
-                               FROM apply_adm.get_error_message(2, %s)""", f' "{error_id}" ') == [
+    assert applier.rows("""SELECT source_database_name, command_type, object_name, old_values, new_values
+                           FROM apply_adm.get_error_message(2, %s)""", f' "{error_id}" ') == [
         ("HQ.EXAMPLE.COM", "UPDATE", "kv", {"id": "1"}, {"id": "2", "v": "100"})]
 
-    assert "from 1 to 5" in destination.refusal("SELECT apply_adm.get_error_message(6, %s)", error_id)
-    assert "not in the error queue" in destination.refusal("SELECT apply_adm.execute_error('13.16.334')")
-    assert "local_transaction_id" in destination.refusal("SELECT apply_adm.delete_error(NULL)")
-    assert "NOBODY" in destination.refusal("SELECT apply_adm.delete_all_errors('nobody')")
+    assert "from 1 to 5" in applier.refusal("SELECT apply_adm.get_error_message(6, %s)", error_id)
+    assert "not in the error queue" in applier.refusal("SELECT apply_adm.execute_error('13.16.334')")
+    assert "local_transaction_id" in applier.refusal("SELECT apply_adm.delete_error(NULL)")
+    assert "NOBODY" in applier.refusal("SELECT apply_adm.delete_all_errors('nobody')")
     refusal = stream.source.refusal("SELECT streams_adm.wait_for_sync()")
     assert "1 transaction in the error queue" in refusal and "modest" in refusal
-    assert "error queue" in destination.refusal("SELECT apply_adm.drop_apply('the_apply')")
+    assert "error queue" in applier.refusal("SELECT apply_adm.drop_apply('the_apply')")
 
-    destination.call("apply_adm.delete_error", error_id)
-    assert destination.rows("TABLE dba_apply_error_messages") == []
+    applier.call("apply_adm.delete_error", error_id)
+    assert applier.rows("TABLE dba_apply_error_messages") == []
     stream.start("apply")
     stream.source.execute("INSERT INTO kv VALUES (2, 2)")
     stream.assert_in_sync()
 
 
+@pytest.mark.both_writers
 @pytest.mark.core
 def test_apply_goes_on_and_queues_what_depends_on_an_error(stream: Stream) -> None:
-    destination = stream.destination
+    applier = stream.applier
     stream.replicate(KV + EVENTS, MODEST_KV + EVENTS)
     go_on_after_errors(stream)
     stream.stop("apply")
@@ -70,26 +72,27 @@ def test_apply_goes_on_and_queues_what_depends_on_an_error(stream: Stream) -> No
                       "INSERT INTO events VALUES (1, 'free')")
     stream.start("apply")
     first, second, third = queued(stream)
-    assert destination.column("SELECT message_number FROM dba_apply_error ORDER BY source_commit_scn") == [2, 2, 1]
-    assert destination.rows("TABLE kv ORDER BY id") == [(1, 1), (2, 20)]
-    assert destination.rows("TABLE events") == [(1, "free")]
+    assert applier.column("SELECT message_number FROM dba_apply_error ORDER BY source_commit_scn") == [2, 2, 1]
+    assert stream.destination.rows("TABLE kv ORDER BY id") == [(1, 1), (2, 20)]
+    assert stream.destination.rows("TABLE events") == [(1, "free")]
     assert stream.view("apply")["status"] == "ENABLED"
     assert "3 transactions in the error queue" in stream.source.refusal("SELECT streams_adm.wait_for_sync()")
 
-    assert f"behind transaction {second}" in destination.refusal("SELECT apply_adm.execute_error(%s)", third)
-    assert "modest" in destination.refusal("SELECT apply_adm.execute_all_errors()")
-    destination.execute("ALTER TABLE kv DROP CONSTRAINT modest")
-    destination.run("BEGIN", "SELECT apply_adm.execute_all_errors()", "ROLLBACK")
-    assert destination.rows("TABLE kv ORDER BY id") == [(1, 1), (2, 20)]
+    assert f"behind transaction {second}" in applier.refusal("SELECT apply_adm.execute_error(%s)", third)
+    assert "modest" in applier.refusal("SELECT apply_adm.execute_all_errors()")
+    stream.destination.execute("ALTER TABLE kv DROP CONSTRAINT modest")
+    applier.run("BEGIN", "SELECT apply_adm.execute_all_errors()", "ROLLBACK")
+    assert stream.destination.rows("TABLE kv ORDER BY id") == [(1, 1), (2, 20)]
 
-    destination.call("apply_adm.execute_error", first)
-    destination.call("apply_adm.execute_all_errors", " The_Apply ")
+    applier.call("apply_adm.execute_error", first)
+    applier.call("apply_adm.execute_all_errors", " The_Apply ")
     stream.source.execute("UPDATE kv SET v = v + 1")
     stream.assert_in_sync()
     for table in ("error_segment", "error_batch", "held_table", "held_row"):
-        assert destination.rows(f"TABLE streams_catalog.{table}") == []
+        assert applier.rows(f"TABLE streams_catalog.{table}") == []
 
 
+@pytest.mark.both_writers
 @pytest.mark.parametrize("definition, later", [
     (KV, "TRUNCATE kv"),
     ("CREATE TABLE kv (id int, v int);", "INSERT INTO kv VALUES (7, 7)"),
@@ -107,12 +110,13 @@ def test_dependency_is_seen_whatever_names_the_row(stream: Stream, definition: s
     stream.assert_in_sync()
 
 
+@pytest.mark.both_writers
 def test_user_procedure_mends_and_skips_messages(stream: Stream) -> None:
-    destination = stream.destination
+    applier = stream.applier
     stream.replicate(KV, MODEST_KV)
     stream.source.execute("INSERT INTO kv VALUES (1, 1), (2, 100), (3, 3), (4, 4); UPDATE kv SET v = 400 WHERE id = 4")
     error_id = stream.wait_for_queued_error()["local_transaction_id"]
-    destination.execute("""
+    applier.execute("""
         CREATE FUNCTION "Cap"(lcr streams.lcr, message_number int) RETURNS streams.lcr LANGUAGE plpgsql AS $$
         BEGIN
             IF (lcr.new_values ->> 'v')::int > 99 THEN
@@ -123,11 +127,11 @@ def test_user_procedure_mends_and_skips_messages(stream: Stream) -> None:
         CREATE FUNCTION again(streams.lcr, int) RETURNS streams.lcr LANGUAGE sql
             AS 'SELECT apply_adm.execute_all_errors(); SELECT $1'""")
     mend = "SELECT apply_adm.execute_error(%s, user_procedure => %s)"
-    assert "function cap does not exist" in destination.refusal(mend, error_id, "Cap")
-    assert "while a change is being applied" in destination.refusal(mend, error_id, "again")
-    destination.execute(mend, error_id, ' PUBLIC."Cap" ')
-    assert destination.rows("TABLE kv ORDER BY id") == [(1, 1), (2, 99), (4, 99)]
-    assert destination.rows("TABLE dba_apply_error") == []
+    assert "function cap does not exist" in applier.refusal(mend, error_id, "Cap")
+    assert "while a change is being applied" in applier.refusal(mend, error_id, "again")
+    applier.execute(mend, error_id, ' PUBLIC."Cap" ')
+    assert stream.destination.rows("TABLE kv ORDER BY id") == [(1, 1), (2, 99), (4, 99)]
+    assert applier.rows("TABLE dba_apply_error") == []
 
 
 def test_retry_works_as_the_apply_and_leaves_the_session_alone(sandbox: Sandbox, stream: Stream) -> None:
@@ -176,6 +180,7 @@ def test_retry_runs_the_applys_handlers(stream: Stream) -> None:
     assert destination.rows("TABLE events") == [(2, "23514")]
 
 
+@pytest.mark.both_writers
 def test_random_transactions_end_equal_with_retries_beside_the_running_apply(stream: Stream) -> None:
     chance = random.Random(26714)
 
@@ -197,28 +202,30 @@ def test_random_transactions_end_equal_with_retries_beside_the_running_apply(str
     stream.destination.execute("ALTER TABLE kv DROP CONSTRAINT modest")
     for _ in range(10):
         write(20)
-        stream.destination.call("apply_adm.execute_all_errors")
+        stream.applier.call("apply_adm.execute_all_errors")
     queued(stream)
     stream.retry_errors()
     stream.assert_in_sync()
 
 
+@pytest.mark.both_writers
 def test_two_sessions_execute_an_error_once(sandbox: Sandbox, stream: Stream) -> None:
     stream.replicate(EVENTS, f"{EVENTS} ALTER TABLE events ADD CONSTRAINT never CHECK (false)")
     stream.source.execute("INSERT INTO events VALUES (1, 'once')")
     stream.wait_for_queued_error()
     stream.destination.execute("ALTER TABLE events DROP CONSTRAINT never")
-    first, second = sandbox.session(stream.destination), sandbox.session(stream.destination)
+    first, second = sandbox.session(stream.applier), sandbox.session(stream.applier)
     second_pid = second.value("SELECT pg_backend_pid()")
     first.run("BEGIN", "SELECT apply_adm.execute_all_errors()")
     with ThreadPoolExecutor() as pool:
         call = pool.submit(second.call, "apply_adm.execute_all_errors")
-        stream.destination.wait_for("SELECT pg_blocking_pids(%s) <> '{}'", second_pid)
+        stream.applier.wait_for("SELECT pg_blocking_pids(%s) <> '{}'", second_pid)
         first.execute("COMMIT")
         call.result()
     assert stream.destination.rows("TABLE events") == [(1, "once")]
 
 
+@pytest.mark.both_writers
 def test_retry_skips_a_table_that_was_copied_again(stream: Stream) -> None:
     stream.replicate(KV + EVENTS, MODEST_KV + EVENTS)
     stream.source.execute("INSERT INTO events VALUES (1, 'wanted'); INSERT INTO kv VALUES (1, 100)")

@@ -6,7 +6,7 @@ from harness import Stream
 from harness.installation import MAJOR
 from harness.samples import KV, take_away_identity
 
-pytestmark = pytest.mark.both_captures
+pytestmark = [pytest.mark.both_captures, pytest.mark.both_writers]
 
 
 @pytest.mark.core

@@ -5,7 +5,7 @@ import pytest
 from harness import Stream
 from harness.samples import noise
 
-pytestmark = pytest.mark.both_captures
+pytestmark = [pytest.mark.both_captures, pytest.mark.both_writers]
 
 COLUMNS = "id int, zone int, body text, PRIMARY KEY (id, zone)"
 PLAIN = f"CREATE TABLE t ({COLUMNS});"

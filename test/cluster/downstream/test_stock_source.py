@@ -6,31 +6,9 @@ from harness import Database, MemoryWatch, Pgbench, Sandbox, Session, assert_sam
 from harness.downstream import STOCK_MAJOR, Inward, hand_to_application, left_at
 from harness.faults import fault, release
 from harness.migration import differences, follow_advice
-from harness.samples import EVENTS, KV, insert_events, noise
+from harness.samples import EVENTS, KV, SHOP, SHOP_CHANGES, insert_events
 
 pytestmark = pytest.mark.downstream
-
-SHOP = f"""
-    CREATE SCHEMA shop;
-    CREATE TYPE shop.mood AS ENUM ('sad', 'glad');
-    CREATE DOMAIN shop.price AS numeric(8, 2) CHECK (VALUE >= 0);
-    CREATE FUNCTION shop.folded(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT lower($1)';
-    CREATE TABLE shop.customers (id serial PRIMARY KEY, name text, how shop.mood, seen timestamptz DEFAULT now(),
-                                 twice int GENERATED ALWAYS AS (id * 2) STORED);
-    CREATE UNIQUE INDEX ON shop.customers (shop.folded(name));
-    CREATE TABLE shop.orders (id bigint GENERATED ALWAYS AS IDENTITY, customer int REFERENCES shop.customers,
-                              zone int, total shop.price, PRIMARY KEY (id, zone)) PARTITION BY LIST (zone);
-    CREATE TABLE shop.orders_1 PARTITION OF shop.orders FOR VALUES IN (1);
-    CREATE TABLE shop.orders_rest PARTITION OF shop.orders DEFAULT;
-    CREATE TABLE shop."Odd log" (at point, "the note" text, doc xml, wrapped shop.customers);
-    CREATE VIEW shop.names AS SELECT name FROM shop.customers;
-    INSERT INTO shop.customers (name, how) SELECT 'żółw ' || n, 'glad' FROM generate_series(1, 500) n;
-    INSERT INTO shop.orders (customer, zone, total) SELECT n, n % 3, n / 4.0 FROM generate_series(1, 500) n;
-    INSERT INTO shop."Odd log" VALUES ('(1,2)', {noise(20_000)}, '<a/>', ROW(NULL, NULL, NULL, NULL, NULL)),
-                                      (NULL, NULL, NULL, NULL);"""
-CHANGES = ("INSERT INTO shop.customers (name, how) VALUES ('new', 'sad')",
-           "UPDATE shop.orders SET zone = 1 WHERE id < 9",
-           'UPDATE shop."Odd log" SET at = NULL', "DELETE FROM shop.orders WHERE id > 400")
 
 
 def status(inward: Inward) -> list[str]:
@@ -43,7 +21,7 @@ def test_a_schema_is_copied_followed_proved_and_left_clean(inward: Inward, app: 
     app.execute(SHOP)
     inward.maintain("schemas", "shop")
     inward.assert_in_sync()
-    app.run(*CHANGES)
+    app.run(*SHOP_CHANGES)
     inward.assert_in_sync()
     assert inward.hub.record("SELECT capture_type, use_database_link, source_database FROM dba_capture") == {
         "capture_type": "DOWNSTREAM", "use_database_link": "YES", "source_database": "RDS"}

@@ -6,12 +6,12 @@ from typing import Callable
 import pytest
 
 from harness import Pgbench, Sandbox, Stream, wait_until
-from harness.blows import (ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, fault_point_blows, process_blows,
-                           stock_blows, trip)
-from harness.faults import DESTINATION_POINTS, SOURCE_POINTS, STORE_POINTS
+from harness.blows import (ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, far_end_blows, fault_point_blows,
+                           process_blows, stock_blows, trip)
+from harness.faults import DESTINATION_POINTS, LINK_POINTS, SOURCE_POINTS, STORE_POINTS
 from harness.server import Settings
 
-pytestmark = pytest.mark.both_captures
+pytestmark = [pytest.mark.both_captures, pytest.mark.both_writers]
 
 HISTORY = "SELECT count(*) FROM pgbench_history"
 
@@ -43,13 +43,15 @@ def assert_ends_equal(stream: Stream) -> None:
 
 
 def blows_to_processes(stream: Stream) -> Blows:
+    if stream.is_remote:
+        return process_blows(stream.hub, [*SOURCE_ROLES, "apply"]) | far_end_blows(stream.destination)
     blows = process_blows(stream.hub, SOURCE_ROLES) | process_blows(stream.destination, DESTINATION_ROLES)
     return blows | stock_blows(stream.source) if stream.is_downstream else blows
 
 
 def blows_at_points(stream: Stream, chance: random.Random) -> Blows:
-    return (fault_point_blows(stream.hub, SOURCE_POINTS, chance)
-            | fault_point_blows(stream.destination, DESTINATION_POINTS + STORE_POINTS, chance))
+    points = DESTINATION_POINTS + STORE_POINTS + (LINK_POINTS if stream.is_remote else ())
+    return fault_point_blows(stream.hub, SOURCE_POINTS, chance) | fault_point_blows(stream.applier, points, chance)
 
 
 def endure(stream: Stream, seed: int, chance: random.Random, blows: list[tuple[str, Callable[[], None]]]) -> None:
@@ -88,7 +90,7 @@ def test_fault_point(sandbox: Sandbox, point: str) -> None:
         # The long runs add "error", after which a worker ends just as it does after "exit".
         for action in ACTIONS[1:]:
             watch_it_catch_up(stream)
-            trip(stream.hub if point in SOURCE_POINTS else stream.destination, point, action)
+            trip(stream.hub if point in SOURCE_POINTS else stream.applier, point, action)
         watch_it_catch_up(stream)
     assert_ends_equal(stream)
 

@@ -59,6 +59,23 @@ def stock_blows(database: Database) -> Blows:
             "kill its WAL sender": kill_sender}
 
 
+def far_end_blows(database: Database) -> Blows:
+    """For the stock server that an apply writes to."""
+    def backend() -> int:
+        return int(database.wait_for("SELECT min(pid) FROM pg_stat_activity WHERE application_name ~ '^pgstreams_.* apply'"))
+
+    def kill_backend() -> None:
+        wait_until(lambda: database.server.kill(backend()), "the apply's backend to kill")
+
+    def terminate_backend() -> None:
+        database.call("pg_terminate_backend", backend())
+
+    return {"immediate stop of the stock destination": partial(database.server.restart, "immediate"),
+            "restart of the stock destination": database.server.restart,
+            "terminate the apply's backend there": terminate_backend,
+            "kill the apply's backend there": kill_backend}
+
+
 def fault_point_blows(database: Database, points: Sequence[str], chance: random.Random) -> Blows:
     return {f"{action} at the {database.server.name}'s {point}":
             partial(trip, database, point, action, chance.randrange(2)) for point in points for action in ACTIONS}

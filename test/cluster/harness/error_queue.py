@@ -8,7 +8,7 @@ MODEST_KV = f"{KV} ALTER TABLE kv ADD CONSTRAINT modest CHECK (v < 100);"
 
 
 def go_on_after_errors(stream: Stream) -> None:
-    stream.destination.call("apply_adm.set_parameter", "the_apply", "disable_on_error", "N")
+    stream.applier.call("apply_adm.set_parameter", "the_apply", "disable_on_error", "N")
 
 
 def queued(stream: Stream, timeout: float = TIMEOUT_SECONDS) -> list[str]:
@@ -17,5 +17,5 @@ def queued(stream: Stream, timeout: float = TIMEOUT_SECONDS) -> list[str]:
     # wait_for_sync would ask for this mark, but it raises at the first error.
     stream.source.call("streams_catalog.request_mark", scn)
     passed = "SELECT applied_message_number >= %s FROM dba_apply_progress"
-    wait_until(lambda: bool(stream.destination.value(passed, scn)), f"the apply to pass {scn}", timeout)
-    return stream.destination.column("SELECT local_transaction_id FROM dba_apply_error ORDER BY source_commit_scn")
+    wait_until(lambda: bool(stream.applier.value(passed, scn)), f"the apply to pass {scn}", timeout)
+    return stream.applier.column("SELECT local_transaction_id FROM dba_apply_error ORDER BY source_commit_scn")

@@ -15,6 +15,8 @@ SOURCE_POINTS = (
     "propagation_before_send", "propagation_after_send", "propagation_before_acknowledge",
 )
 DESTINATION_POINTS = ("receiver_before_enqueue", "receiver_after_enqueue", "apply_before_commit", "apply_after_commit")
+# Reached only by what writes over a link.
+LINK_POINTS = ("link_before_commit", "link_after_commit")
 # Reached only when received batches have to wait.
 STORE_POINTS = ("queue_before_store_commit", "queue_after_store_commit")
 

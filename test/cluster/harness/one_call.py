@@ -12,7 +12,7 @@ class OneCall:
 
     def __init__(self, source: Database, destination: Database, conninfo: str | None = None) -> None:
         self.source = source
-        self.ends = {"destination_database": self.LINK}
+        self.ends: dict[str, object] = {"destination_database": self.LINK}
         self.destination = destination
         source.call("streams_adm.create_database_link", self.LINK, conninfo or destination.conninfo)
 
@@ -28,7 +28,7 @@ class OneCall:
     def refusal(self, level: str, *names: object, **options: object) -> str:
         arguments = ["%s"] * len(names) + [f"{name} => %s" for name in (*self.ends, *options)]
         return self.hub.refusal(f"SELECT streams_adm.maintain_{level}({', '.join(arguments)})",
-                                *names, self.LINK, *options.values())
+                                *names, *self.ends.values(), *options.values())
 
     def sync(self) -> None:
         self.hub.call("streams_adm.wait_for_sync", self.LINK, f"{TIMEOUT_SECONDS} s")

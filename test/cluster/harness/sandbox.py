@@ -7,6 +7,7 @@ from .cluster import Cluster
 from .database import Database, Session
 from .downstream import DownstreamStream
 from .proxy import Proxy
+from .remote import RemoteStream
 from .server import Server, Settings
 from .stream import Stream
 
@@ -19,6 +20,8 @@ class Sandbox:
     def __init__(self, cluster: Cluster, stock_cluster: Callable[[], Cluster], shared: dict[Side, Server]) -> None:
         # Whether streams get a downstream capture, and a stock server as their source.
         self.is_downstream = False
+        # Whether they get an apply over a link, and a stock server as their destination.
+        self.is_remote = False
         self._stock_cluster = stock_cluster
         self.servers: list[Server] = []
         self._cluster = cluster
@@ -62,10 +65,13 @@ class Sandbox:
         """A stream, not yet set up, between two new servers with these settings."""
         servers = [self.stock_server("source", source) if self.is_downstream else self.server("source", source)]
         servers += [self.server("hub", destination)] if self.is_downstream else []
-        databases = [server.database() for server in (*servers, self.server("destination", destination))]
+        servers += [(self.stock_server if self.is_remote else self.server)("destination", destination)]
+        databases = [server.database() for server in servers]
         for database in databases:
             self._connections.callback(database.close)
-        return DownstreamStream(*databases) if self.is_downstream else Stream(*databases)
+        if self.is_downstream:
+            return DownstreamStream(*databases)
+        return RemoteStream(*databases) if self.is_remote else Stream(*databases)
 
     def session(self, database: Database) -> Session:
         return self._connections.enter_context(database.session())

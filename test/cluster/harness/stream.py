@@ -19,6 +19,7 @@ class Stream:
     source_name = "hq.example.com"
     destination_name = "east.example.com"
     is_downstream = False
+    is_remote = False
 
     def __init__(self, source: Database, destination: Database) -> None:
         self.source = source
@@ -30,6 +31,16 @@ class Stream:
     def hub(self) -> Database:
         """Where the capture and the propagation are."""
         return self.source
+
+    @property
+    def applier(self) -> Database:
+        """Where the apply and its error queue are."""
+        return self.destination
+
+    @property
+    def apply_link(self) -> str | None:
+        """What the routines of apply_adm take as apply_database_link."""
+        return None
 
     def replicate(self, definitions: str, destination_definitions: str | None = None) -> None:
         """Create tables on both sides, and replicate all that the source has."""
@@ -86,7 +97,7 @@ class Stream:
         """Declare the tables equal as of `scn`, by default now, and return it."""
         scn = scn or self.scn()
         for table in tables:
-            self.destination.call("apply_adm.set_table_instantiation_scn", table, self.source_name, scn)
+            self.applier.call("apply_adm.set_table_instantiation_scn", table, self.source_name, scn, self.apply_link)
         self.tables += [table for table in tables if table not in self.tables]
         return scn
 
@@ -94,7 +105,7 @@ class Stream:
         return str(self.hub.call("streams.get_system_change_number"))
 
     def home(self, stage: Stage) -> Database:
-        return self.destination if stage == "apply" else self.hub
+        return self.applier if stage == "apply" else self.hub
 
     def start(self, *stages: Stage) -> None:
         for stage in stages:
@@ -120,12 +131,12 @@ class Stream:
 
     def wait_for_queued_error(self) -> dict[str, Any]:
         """Wait until the error queue has a transaction, and return the first one's row in dba_apply_error."""
-        self.destination.wait_for("SELECT EXISTS (TABLE dba_apply_error)")
-        return self.destination.record("SELECT * FROM dba_apply_error ORDER BY local_transaction_id::bigint LIMIT 1")
+        self.applier.wait_for("SELECT EXISTS (TABLE dba_apply_error)")
+        return self.applier.record("SELECT * FROM dba_apply_error ORDER BY local_transaction_id::bigint LIMIT 1")
 
     def retry_errors(self) -> None:
         """Execute all that is in the error queue, and start the apply."""
-        self.destination.call("apply_adm.execute_all_errors")
+        self.applier.call("apply_adm.execute_all_errors")
         self.start("apply")
 
     def wait_for_error(self, stage: Stage, text: str = "") -> str:

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "pg/server.h"
+
+#include "format/row_key.h"
+
+namespace streams::apply {
+
+// What the fast path may do with one source table's changes, given the table that they are written to.
+struct Shortcuts {
+  bool allows_sorting() const { return allows_merging && has_independent_rows && !numbers_rows; }
+
+  Oid table_id = InvalidOid;
+  // The source's columns that find a row: those of set_key_columns, or else the table's best unique key that the source
+  // logs, or else all that it logs.
+  format::RowKey key{};
+  // Whether nothing in the table's definition could refuse, or tell of, a state that a row is in only for a moment.
+  bool allows_merging = false;
+  // A longer value might be refused by an index, so merging must not hide it.
+  std::size_t longest_hidden_value = SIZE_MAX;
+  // Whether two rows whose keys differ in their bytes can never be in each other's way.
+  bool has_independent_rows = false;
+  // Whether a default numbers the rows in the order of their arrival.
+  bool numbers_rows = false;
+};
+
+// An index entry has room for ten times this, and a stored value can be several times the size of the one sent.
+inline constexpr std::size_t kAlwaysIndexableBytes = 256;
+
+}  // namespace streams::apply

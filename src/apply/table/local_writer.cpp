@@ -1,0 +1,46 @@
+#include "pg/server.h"
+
+#include "apply/table/local_writer.h"
+
+#include "ddl/replay_scope.h"
+
+namespace streams::apply {
+
+Target& LocalWriter::target_of(const format::Change& change, Names names) {
+  if (tables_.open_indexes() > most_indexes_) close_targets();
+  if (const auto known = targets_.find(change.table->id()); known != targets_.end()) return known->second;
+  WritePolicy policy = context_.policy();
+  policy.is_observed = context_.handlers.observes(names);
+  policy.keeps_order = keeps_order_;
+  policy.is_for_copy = is_for_copy_;
+  Target& target = targets_.try_emplace(change.table->id(), tables_, *change.table, names, policy).first->second;
+  note_source(target.plan().table_id, *change.table);
+  return target;
+}
+
+const Shortcuts* LocalWriter::shortcuts_for(const format::Change& change, Names names) {
+  Target& target = target_of(change, names);
+  if (target.may_observe()) return nullptr;
+  // A change that merges into another is never applied itself.
+  target.check_rights(change.command);
+  return &target.plan();
+}
+
+void LocalWriter::execute(std::span<const ddl::Statement> statements) {
+  const ddl::ReplayScope replay;
+  ddl::execute(statements, context_.user);
+}
+
+void LocalWriter::close() {
+  close_targets();
+  forget_sources();
+}
+
+void LocalWriter::close_targets() {
+  tables_.flush();
+  for (auto& entry : targets_) entry.second.close();
+  targets_.clear();
+  tables_.close();
+}
+
+}  // namespace streams::apply
