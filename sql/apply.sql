@@ -9,7 +9,7 @@ SELECT streams_adm.set_up_queue();
 SELECT apply_adm.create_apply('streams_queue', 'a', message_handler => 'f');
 SELECT apply_adm.create_apply('streams_queue', 'a', ddl_handler => 'f');
 SELECT apply_adm.create_apply('streams_queue', 'a', precommit_handler => 'f');
-SELECT apply_adm.create_apply('streams_queue', 'a', apply_database_link => 'east');
+SELECT apply_adm.create_apply('streams_queue', 'a', apply_database_link => 'nowhere');
 SELECT apply_adm.create_apply('streams_queue', 'a', apply_tag => repeat('x', 2001)::bytea);
 SELECT apply_adm.create_apply('streams_queue', 'a', apply_captured => false);
 
@@ -34,7 +34,7 @@ SELECT * FROM dba_apply_instantiated_objects ORDER BY 1;
 TABLE dba_apply_instantiated_schemas;
 TABLE dba_apply_instantiated_global;
 SELECT apply_adm.set_global_instantiation_scn('', '0/50');
-SELECT apply_adm.set_global_instantiation_scn('hq', '0/50', 'east');
+SELECT apply_adm.set_global_instantiation_scn('hq', '0/50', 'nowhere');
 
 -- An SCN frees the routes of just the tables that it holds for.
 BEGIN;

@@ -1,9 +1,11 @@
 """Replicators in other than their plain set-up."""
 
+from contextlib import ExitStack
 from typing import Sequence
 
-from harness import Proxy, wait_until
+from harness import Database, Proxy, wait_until
 from harness.installation import NEWEST_MAJOR, Installation
+from harness.remote import RemoteStream
 from harness.server import Settings
 
 from .replicators import Native, PgStreams
@@ -136,6 +138,25 @@ class Downstream(PgStreams):
 class DownstreamToFour(Downstream):
     name = "downstream capture to four"
     destination_count = 4
+
+
+class OverALink(PgStreams):
+    """The source has the apply."""
+
+    name = "apply over a link"
+    stock_ends = ("destination",)
+
+    def __init__(self, source: Database, destinations: Sequence[Database], cleanup: ExitStack) -> None:
+        super().__init__(source, destinations, cleanup)
+        self._stream = RemoteStream(source, self._destination)
+
+
+class NearOverALink(OverALink, Near):
+    name = "over a link, no delay"
+
+
+class DistantOverALink(OverALink, Distant):
+    name = "over a link, 50 ms round trip"
 
 
 class NativeStreaming(Native):

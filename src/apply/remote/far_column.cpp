@@ -108,7 +108,12 @@ std::string FarColumn::parameter(std::size_t number) const {
 }
 
 std::string FarColumn::value_of(std::string_view element) const {
-  return is_direct() ? std::string(element) : cat(element, "::", type);
+  if (is_direct()) return std::string(element);
+  if (built_in_type != "regproc" && built_in_type != "regoper") return cat(element, "::", type);
+  // An overloaded one comes with its argument types.
+  return cat("CASE WHEN pg_catalog.strpos(", element, ", '(') OPERATOR(pg_catalog.>) 0 THEN ", element, "::pg_catalog.",
+             built_in_type == "regproc" ? "regprocedure" : "regoperator", "::", type, " ELSE ", element, "::", type,
+             " END");
 }
 
 std::size_t FarColumn::add(const format::Value& value, bool is_written, ArrayParameter& array) {

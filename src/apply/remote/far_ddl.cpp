@@ -137,21 +137,14 @@ std::string backfill(Wording& wording, const ColumnDef& column, const std::strin
   return cat("SET DEFAULT ", wording.between(start, end));
 }
 
-bool reads_clock(const pg::Token& token) {
-  constexpr auto kWords = std::to_array<std::string_view>(
-      {"now", "age", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp",
-       "transaction_timestamp", "statement_timestamp", "today", "tomorrow", "yesterday"});
-  return std::ranges::count(kWords, token.literal.value_or(token.word)) > 0;
-}
-
-// A column may be called "age" or "today".
+// The source sends the values that a function of the time gives, but takes such a literal for a constant.
 bool conversion_reads_clock(const Wording& wording, const ColumnDef& column) {
-  if (column.raw_default == nullptr) return false;
+  constexpr auto kWords = std::to_array<std::string_view>({"now", "today", "tomorrow", "yesterday"});
   const std::size_t start = wording.place_at(column.location);
   for (std::size_t i = wording.find("using", start); i < wording.next_comma(start); ++i) {
-    const pg::Token& token = wording.tokens()[i];
-    const bool is_keyword = token.word.starts_with("current_") || token.word.starts_with("localtime");
-    if (reads_clock(token) && (is_keyword || token.literal || wording.word(i + 1) == "(")) return true;
+    const std::string literal = wording.tokens()[i].literal.value_or("");
+    const auto is_it = [&](std::string_view word) { return pg_strcasecmp(word.data(), literal.c_str()) == 0; };
+    if (std::ranges::any_of(kWords, is_it)) return true;
   }
   return false;
 }

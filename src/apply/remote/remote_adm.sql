@@ -14,9 +14,13 @@ CREATE FUNCTION streams_catalog.refuse_far_code(is_asked boolean, what text) RET
 $$;
 
 -- NULL if the argument is blank.
-CREATE FUNCTION streams_catalog.apply_link(argument text) RETURNS text LANGUAGE sql AS $$
-    SELECT link_name FROM streams_catalog.link, streams_catalog.streams_name(argument) AS wanted
-    WHERE server_id = CASE WHEN wanted IS NOT NULL THEN streams_catalog.find_link(wanted) END
+CREATE FUNCTION streams_catalog.apply_link(argument text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    wanted text := streams_catalog.streams_name(argument);
+BEGIN
+    PERFORM streams_catalog.find_link(wanted) WHERE wanted IS NOT NULL;
+    RETURN wanted;
+END
 $$;
 
 -- What is written over a link has no tag, so a capture there would take it for new. A link's name stands for its

@@ -206,18 +206,17 @@ void RemoteWriter::flush() {
 
 void RemoteWriter::fire_deferred_triggers() {
   send_all();
-  if (std::exchange(needs_recheck_, false)) call(queries::kRecheck);
   far_.check_constraints();
 }
 
 // In a group, foreign keys can wait for the commit, since the source has checked them.
 void RemoteWriter::end_source_transaction() {
   if (std::exchange(has_deferred_, false) || pace_ == Pace::RowByRow) fire_deferred_triggers();
+  if (std::exchange(needs_recheck_, false)) call(queries::kRecheck);
 }
 
 void RemoteWriter::close() {
   send_all();
-  if (std::exchange(needs_recheck_, false)) call(queries::kRecheck);
   std::string digests;
   for (const auto& [id, rows] : tables_)
     digests += cat(digests.empty() ? "" : ",", rows.table().facts.id, " ", rows.table().facts.digest);

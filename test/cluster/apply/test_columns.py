@@ -5,6 +5,8 @@ import pytest
 from harness import Stream
 from harness.samples import KV
 
+pytestmark = pytest.mark.both_writers
+
 
 @pytest.mark.core
 def test_columns_match_by_name(stream: Stream) -> None:

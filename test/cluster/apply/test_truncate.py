@@ -6,6 +6,8 @@ from harness import Stream
 from harness.samples import EVENTS, KV
 from harness.stream import STAGES, Stage
 
+pytestmark = pytest.mark.both_writers
+
 FAMILY = """CREATE TABLE parent (id serial PRIMARY KEY);
             CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent);"""
 

@@ -151,6 +151,7 @@ def test_cluster_marks_the_index(whole: Stream) -> None:
     assert_converged(whole)
 
 
+@pytest.mark.both_writers
 def test_ddl_may_run_while_a_deferred_constraint_is_violated(whole: Stream) -> None:
     whole.source.run(
         "CREATE TABLE t (id int PRIMARY KEY, v int UNIQUE INITIALLY DEFERRED); INSERT INTO t VALUES (1, 1), (2, 2)",

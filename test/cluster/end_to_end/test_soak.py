@@ -1,4 +1,4 @@
-"""Everything at once: fan-out, two-way, a stock source, DDL, splits and merges, through crashes and cut links.
+"""Everything at once: fan-out, two-way, stock servers, DDL, splits and merges, through crashes and cut links.
 
 The seed fixes the faults and their order, though not the moment at which each strikes. SOAK_SEED sets the long run's.
 """
@@ -14,7 +14,8 @@ import psycopg
 import pytest
 
 from harness import Pgbench, Sandbox, wait_until
-from harness.blows import ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, fault_point_blows, process_blows, stock_blows
+from harness.blows import (ACTIONS, DESTINATION_ROLES, SOURCE_ROLES, Blows, far_end_blows, fault_point_blows,
+                           process_blows, stock_blows)
 from harness.failover import Replicated
 from harness.faults import DESTINATION_POINTS, SOURCE_POINTS, STORE_POINTS, fault
 from harness.random_ddl import RandomDdl
@@ -64,7 +65,7 @@ class Soak:
             self.local_blows |= process_blows(database, ["launcher", "manager", "apply", *capture])
             self.local_blows[f"fast restart of the {database.server.name}"] = database.server.restart
 
-        self.local_blows |= process_blows(star.replica, ["capture"]) | stock_blows(star.stock)
+        self.local_blows |= process_blows(star.replica, ["capture"]) | stock_blows(star.stock) | far_end_blows(star.managed)
 
         processes, points, links = dict(self.local_blows), Blows(), Blows()
         for database in star.databases:

@@ -1,4 +1,4 @@
-"""The hub's one capture sends rows and DDL to two spokes. One writes back, and the other reads a stock server too."""
+"""The hub's one capture sends rows and DDL to two spokes. One writes back, and the other joins two stock servers."""
 
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,8 +29,7 @@ class Star:
     """replica <- hub <-> peer, with a proxy on each link. The peer's changes reach the replica through the hub.
 
     Both writers have pgbench's tables and `events`. Only the hub changes the schemas a and b. The replica's
-    downstream capture takes schema
-    shop from `stock`.
+    downstream capture takes schema shop from `stock`, for its own tables and for an apply over a link to `managed`.
     """
 
     def __init__(self, sandbox: Sandbox, settings: Settings) -> None:
@@ -62,6 +61,10 @@ class Star:
         self.replica.call("streams_adm.create_database_link", "stock", self.stock.conninfo)
         self.replica.call("streams_adm.maintain_schemas", "shop", source_database="stock", include_ddl=True,
                           capture_name="downstream")
+        self.managed = sandbox.stock_server("managed").database()
+        self.replica.call("streams_adm.create_database_link", "managed", self.managed.conninfo)
+        self.replica.call("streams_adm.maintain_schemas", "shop", source_database="stock", include_ddl=True,
+                          destination_database="managed", remote_apply=True)
         self.sync()
 
     @contextmanager
@@ -85,7 +88,8 @@ class Star:
         for spoke in (self.peer, self.replica):
             assert_same_contents(self.hub, spoke, [*Pgbench.TABLES, "events"])
             assert_same_databases(self.hub, spoke, "--schema=a", "--schema=b")
-        assert_same_contents(self.stock, self.replica, self.stock.tables())
+        for database in (self.replica, self.managed):
+            assert_same_contents(self.stock, database, self.stock.tables())
         for database in self.databases:
             Pgbench.assert_balanced(database)
             assert database.rows("SELECT DISTINCT status, (SELECT count(*) FROM dba_apply_error) FROM dba_apply") == [

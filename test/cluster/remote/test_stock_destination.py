@@ -122,6 +122,19 @@ def test_encodings_and_the_destinations_settings_change_no_value(sandbox: Sandbo
     outward.assert_in_sync()
 
 
+def test_references_arrive_by_name_or_are_refused(outward: Outward) -> None:
+    outward.source.execute("CREATE TABLE t (n int, p regproc, o regoper, c regclass)")
+    outward.maintain("tables", "t")
+    outward.sync()
+    outward.source.run("INSERT INTO t VALUES (1, 'abs(int8)'::regprocedure, '+(int,int)'::regoperator, 't')",
+                       "INSERT INTO t VALUES (2, 'now', NULL, NULL)", "UPDATE t SET n = n + 10")
+    outward.sync()
+    shown = "SELECT n, p::regprocedure::text, o::regoperator::text, c::text FROM t ORDER BY n"
+    assert outward.destination.rows(shown) == outward.source.rows(shown)
+    outward.source.execute("INSERT INTO t (c) VALUES (1)")
+    assert "error queue" in outward.sync_refusal()
+
+
 @pytest.mark.parametrize("is_replica", [True])
 def test_ddl_is_replayed(outward: Outward) -> None:
     source = outward.source
@@ -144,7 +157,7 @@ def test_ddl_is_replayed(outward: Outward) -> None:
     outward.assert_in_sync()
     assert unlike(outward) == [("sequence", "s.t_v_idx", "is only at the destination")]
 
-    source.execute("ALTER TABLE s.t ALTER v TYPE timestamptz USING now()")
+    source.execute("ALTER TABLE s.t ALTER v TYPE timestamptz USING 'now'")
     assert "reads the clock" in outward.sync_refusal()
 
 

@@ -10,13 +10,14 @@ import pytest
 from harness import Cluster, Database, Sandbox, Stream
 from harness.installation import MAJOR, NEWEST_MAJOR
 from harness.one_call import OneCall
+from harness.remote import Outward
 
 INFINITE_SINCE_17 = "178956970 years 7 mons 2147483647 days 9223372036854775807 microseconds"
 
 
 @pytest.fixture
-def call(source: Database, destination: Database) -> OneCall:
-    return OneCall(source, destination)
+def call(sandbox: Sandbox, source: Database, destination: Database) -> OneCall:
+    return (Outward if sandbox.is_remote else OneCall)(source, destination)
 
 
 def assert_same(call: OneCall, query: str) -> None:
@@ -25,6 +26,7 @@ def assert_same(call: OneCall, query: str) -> None:
 
 
 @pytest.mark.core
+@pytest.mark.both_writers
 def test_xml_and_tsquery_keep_what_their_text_hides(call: OneCall) -> None:
     row = """INSERT INTO t SELECT %s, x, ARRAY[x, NULL], ROW(x, q)::pair, q
              FROM (VALUES ('<?xml version="1.0" encoding="UTF-8"?>\n<a>"é"</a>'::xml,
