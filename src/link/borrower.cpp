@@ -11,7 +11,7 @@ const std::string* Borrower::find(const std::string& statement) const {
   return known != readied_.end() ? &known->second : nullptr;
 }
 
-void Borrower::go_back_to(Loans loans) {
+void Borrower::go_back_to(const Loans& loans) {
   if (std::exchange(lent_, loans) != loans) readied_.clear();
 }
 

@@ -23,7 +23,7 @@ class Borrower {
   std::optional<std::string> ask(const std::string& statement, const Session::Row& parameters = {});
 
   Loans loans() const { return lent_; }
-  void go_back_to(Loans loans);
+  void go_back_to(const Loans& loans);
 
  private:
   Connection& connection_;

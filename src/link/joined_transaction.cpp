@@ -34,11 +34,10 @@ constexpr const char* kUseDatabasesSettings = R"(
         ('max_parallel_workers_per_gather', '0'), ('jit', 'off')) AS wanted (name, setting)
     ORDER BY 1 LIMIT 1)";
 constexpr const char* kUsePinnedSettings = R"(
-    SELECT pg_catalog.set_config(name, setting, true) IS NULL FROM (VALUES
+    DO $$BEGIN PERFORM pg_catalog.set_config(name, setting, true) FROM (VALUES
         ('search_path', 'pg_catalog, pg_temp'), ('datestyle', 'ISO'), ('intervalstyle', 'postgres'),
         ('plan_cache_mode', NULL), ('enable_seqscan', NULL), ('enable_hashjoin', NULL), ('enable_mergejoin', NULL),
-        ('enable_bitmapscan', NULL), ('max_parallel_workers_per_gather', NULL)) AS wanted (name, setting)
-    ORDER BY 1 LIMIT 1)";
+        ('enable_bitmapscan', NULL), ('max_parallel_workers_per_gather', NULL)) AS wanted (name, setting); END$$)";
 
 std::map<std::tuple<Oid, Oid, std::string>, std::unique_ptr<JoinedTransaction>> joined;
 std::uint64_t last_generation = 0;
@@ -178,7 +177,7 @@ void JoinedTransaction::commit() {
 }
 
 void JoinedTransaction::use_pinned_settings() {
-  if (std::exchange(settings_, Settings::Pinned) != Settings::Pinned) queue(kUsePinnedSettings, {}, {});
+  if (std::exchange(settings_, Settings::Pinned) != Settings::Pinned) connection_.queue_command(kUsePinnedSettings);
 }
 
 void JoinedTransaction::use_databases_settings() {
@@ -191,7 +190,7 @@ std::string JoinedTransaction::ready(const std::string& statement) {
   if (const std::string* lent = borrower_.find(statement); lent != nullptr && !aborted_) return *lent;
   enter();
   use_pinned_settings();
-  await();
+  if (!checks_.empty()) await();
   return borrower_.ready(statement);
 }
 

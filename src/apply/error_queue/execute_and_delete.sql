@@ -100,6 +100,7 @@ BEGIN
                                               'It writes as its link''s user.');
     PERFORM streams_catalog.retry_error(
         error.error_id, CASE WHEN as_caller THEN streams_catalog.caller() ELSE error.run_as END, mender);
+    PERFORM streams_catalog.note_late_write(error.process_id, error.commit_scn);
     PERFORM streams_catalog.remove_error(error.error_id);
     -- A retry notes its tables' route as the apply does, but the lane may be gone.
     DELETE FROM streams_catalog.table_route

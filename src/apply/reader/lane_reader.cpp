@@ -144,13 +144,15 @@ Scn LaneReader::begin() {
   return far_position_ ? far_position_->begin() : kNoScn;
 }
 
-void LaneReader::commit(queue::Bookmark position, TimestampTz source_commit_time) {
+void LaneReader::commit(queue::Bookmark position, TimestampTz source_commit_time, const std::function<void()>& finish) {
+  if (!far_position_) finish();
   subscription_.save(position.scn, source_commit_time);
   if (far_position_) {
     for (const auto& [transaction, counts] : uncommitted_) {
       if (transaction.commit_scn <= position.scn) far_position_->note(transaction, counts.messages > 0);
     }
     far_position_->save(position.scn);
+    finish();
   }
   if (!early_commits_.is_empty()) early_commits_.erase_up_to(position.scn);
   runtime::reach(runtime::FaultPoint::ApplyBeforeCommit);

@@ -50,12 +50,13 @@ class LaneReader {
 
   // Begins a transaction. Returns the SCN up to which a link's far end has transactions that are still to be read.
   Scn begin();
-  // Commits the open transaction, with the position.
-  void commit(queue::Bookmark position, TimestampTz source_commit_time);
+  // Commits the open transaction, with the position. `finish` ends its writes. Over a link that waits for answers, and
+  // the position's comes with them.
+  void commit(
+      queue::Bookmark position, TimestampTz source_commit_time, const std::function<void()>& finish = [] {});
 
   // The end of the last batch taken.
   Scn taken_scn() const { return taken_scn_; }
-  std::size_t taken_count() const { return taken_; }
 
   // Whether the next transaction is known to commit at or after maximum_scn.
   bool is_at_maximum() const;

@@ -56,6 +56,43 @@ BEGIN
 END
 $$;
 
+-- For cascades.h: what this connection has done to each table that a foreign key acts on. A row that moves to another
+-- partition is not removed.
+CREATE VIEW streams_catalog.cascaded_table AS
+SELECT id, pg_catalog.pg_stat_get_xact_tuples_deleted(id) - pg_catalog.pg_stat_get_xact_tuples_inserted(id) AS removed,
+       pg_catalog.pg_stat_get_xact_tuples_updated(id) AS updated
+FROM (SELECT DISTINCT conrelid FROM pg_catalog.pg_constraint
+      WHERE contype = 'f' AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd'))) AS acted_on (id);
+
+CREATE FUNCTION streams_catalog.count_cascades() RETURNS void SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = on LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('pg_streams_apply.counts', coalesce(jsonb_agg(t), '[]')::text, true)
+    FROM streams_catalog.cascaded_table t WHERE (removed, updated) <> (0, 0);
+END
+$$;
+
+CREATE FUNCTION streams_catalog.check_cascades(most_removed text, most_updated text) RETURNS void
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = on LANGUAGE plpgsql AS $$
+DECLARE
+    tables oid[];
+BEGIN
+    SELECT array_agg(id) INTO tables FROM (
+        SELECT id, later.removed - coalesce(earlier.removed, 0), later.updated - coalesce(earlier.updated, 0)
+        FROM streams_catalog.cascaded_table later
+        LEFT JOIN jsonb_to_recordset(current_setting('pg_streams_apply.counts')::jsonb)
+            AS earlier (id oid, removed bigint, updated bigint) USING (id)) AS done (id, removed, updated)
+    WHERE (removed, updated) <> (0, 0) HAVING sum(removed) > most_removed::bigint OR sum(updated) > most_updated::bigint;
+    IF FOUND THEN
+        RAISE foreign_key_violation USING
+            MESSAGE = format('a foreign key would change rows that the source has left as they are, in %s',
+                             streams_catalog.tables_label(tables)),
+            HINT = format('Drop the key at the destination, or %s. Then retry the transaction.',
+                          streams_catalog.replica_role_remedy());
+    END IF;
+END
+$$;
+
 -- A table as a FROM item, without the tables that inherit from it.
 CREATE FUNCTION streams_catalog.own_rows_of(relation oid) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT concat(CASE relkind WHEN 'r' THEN 'ONLY ' END, oid::regclass) FROM pg_class WHERE oid = relation

@@ -37,6 +37,13 @@ STABLE LANGUAGE sql AS $$
     FROM streams_catalog.foreign_keys_around(relation), LATERAL (SELECT CASE
         WHEN parent = coalesce(pg_partition_root(child)::oid, child) AND NOT is_deferrable
             THEN 'refers to its own table, whose rows arrive one at a time. Make it DEFERRABLE'
+        -- The first of two cascades arrives with the value that the second has yet to replace.
+        WHEN updates AND NOT is_deferrable AND (SELECT count(*) > 1 FROM streams_catalog.foreign_keys_around(relation) k
+                                                WHERE k.is_own AND k.updates)
+            THEN 'is one of several that update its rows. Make them DEFERRABLE'
+        WHEN (SELECT relkind = 'p' AND confupdtype IN ('c', 'n', 'd') FROM pg_constraint k
+              JOIN pg_class c ON c.oid = confrelid WHERE k.oid = id)
+            THEN 'would take a row that moves to another partition for deleted. Drop it at the destination'
         WHEN updates AND NOT EXISTS (SELECT FROM streams_catalog.unique_keys(child))
             THEN 'updates rows that no key could then find. Give the table a primary key' END) AS found (cause)
     WHERE is_own AND NOT is_replica AND cause IS NOT NULL
@@ -195,6 +202,7 @@ DECLARE
     logged text[] := request ->> 'logged';
     is_replica boolean := streams_catalog.is_replica();
     target record;
+    root oid;
     chosen text[];
     found record;
     obstacle text;
@@ -224,6 +232,7 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING MESSAGE = obstacle, HINT = 'Then retry the transaction.';
     END IF;
 
+    root := coalesce(pg_partition_root(target.oid)::oid, target.oid);
     chosen := ARRAY(SELECT jsonb_array_elements_text(request -> 'key_columns' -> target.name));
     found := streams_catalog.target_key(target.oid, logged, CASE WHEN chosen <@ logged THEN chosen ELSE '{}' END);
     has_triggers := is_replica AND EXISTS (
@@ -231,7 +240,7 @@ BEGIN
     keeps_order := streams_catalog.is_decoded()
         OR NOT is_replica AND EXISTS (SELECT FROM streams_catalog.foreign_keys_around(target.oid));
     RETURN jsonb_build_object(
-        'id', target.oid, 'root', coalesce(pg_partition_root(target.oid)::oid, target.oid), 'place', target.place,
+        'id', target.oid, 'root', root, 'place', target.place,
         'digest', concat(streams_catalog.target_digest(target.oid), streams_catalog.is_decoded()),
         'is_partitioned', target.relkind = 'p', 'is_key_unique', found.is_unique,
         'unlogged_key_column', (SELECT min(name) FROM unnest(chosen) AS name WHERE name <> ALL (logged)),
@@ -242,9 +251,10 @@ BEGIN
         'has_deferrable_index', EXISTS (
             SELECT FROM streams_catalog.table_tree(target.oid) t JOIN pg_index ON indrelid = t.oid WHERE NOT indimmediate))
     || (SELECT jsonb_build_object(
-            'deleting_parents', coalesce(array_agg(parent) FILTER (WHERE deletes), '{}'),
-            'updating_parents', coalesce(array_agg(parent) FILTER (WHERE updates), '{}'))
-        FROM streams_catalog.foreign_keys_around(target.oid) WHERE is_own)
+            'deleting_parents', coalesce(array_agg(parent) FILTER (WHERE is_own AND deletes), '{}'),
+            'updating_parents', coalesce(array_agg(parent) FILTER (WHERE is_own AND updates), '{}'),
+            'acts_on_others', bool_or((deletes OR updates) AND parent = root))
+        FROM streams_catalog.foreign_keys_around(target.oid) WHERE NOT is_replica)
     || (SELECT jsonb_build_object(
             'allows_merging', target.relkind = 'r' AND NOT target.relispartition AND target.relchecks = 0
                 AND NOT keeps_order AND chosen = '{}' AND found.is_unique

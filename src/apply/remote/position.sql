@@ -69,6 +69,9 @@ BEGIN
                    CASE WHEN new_scn <> expected THEN 'FOR UPDATE' END) INTO present USING lane::int;
     IF coalesce(present, '0/0') <> expected::pg_lsn THEN
         RAISE serialization_failure USING MESSAGE = 'the apply''s position has been changed by another connection';
+    ELSIF new_scn = expected AND former_scn <> expected THEN
+        -- The lost commit may not have reached a synchronous standby. This one waits for that only if it writes.
+        EXECUTE format('UPDATE %I.position SET scn = scn WHERE lane_id = $1', home) USING lane::int;
     ELSIF new_scn <> expected THEN
         EXECUTE format(CASE WHEN present IS NULL THEN 'INSERT INTO %I.position VALUES ($1, $2, $3, $4)' ELSE
                        'UPDATE %I.position SET (scn, commit_time, former_scn) = ($2, $3, $4) WHERE lane_id = $1' END,
@@ -99,7 +102,8 @@ BEGIN
                   WHERE l.apply_id = $1
         UNION ALL SELECT scn FROM streams_catalog.instantiation JOIN streams_catalog.keyed_apply USING (source_database)
                   WHERE process_id = apply_id
-    ) OR EXISTS (SELECT FROM streams_catalog.remote_receipt WHERE process_id = apply_id AND subject ^@ 'error') THEN
+        UNION ALL SELECT late_scn FROM streams_catalog.remote_apply WHERE process_id = apply_id
+    ) THEN
         RETURN false;
     END IF;
     UPDATE streams_catalog.subscription s SET scn = least(scn, wanted)

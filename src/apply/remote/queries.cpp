@@ -36,17 +36,17 @@ TableFacts describe_table(std::int32_t apply_id, const TableRequest& request) {
       "SELECT streams_catalog.far_table($1, $2, $3, format('%I.%I', $4, $5), $6, $7)", apply_id, schemas, names,
       request.source.schema, request.source.name, request.columns, request.logged_columns);
   using Row = TableFacts;
-  TableFacts facts =
-      pg::query<&Row::id, &Row::root, &Row::place, &Row::digest, &Row::is_partitioned, &Row::unlogged_key_column,
-                &Row::is_key_unique, &Row::is_observed, &Row::has_triggers, &Row::keeps_order, &Row::allows_merging,
-                &Row::has_independent_rows, &Row::numbers_rows, &Row::widest_index, &Row::has_deferrable_index>(
-          R"(SELECT * FROM jsonb_to_record($1::jsonb)
+  TableFacts facts = pg::query<&Row::id, &Row::root, &Row::place, &Row::digest, &Row::is_partitioned,
+                               &Row::unlogged_key_column, &Row::is_key_unique, &Row::is_observed, &Row::has_triggers,
+                               &Row::keeps_order, &Row::allows_merging, &Row::has_independent_rows, &Row::numbers_rows,
+                               &Row::widest_index, &Row::has_deferrable_index, &Row::acts_on_others>(
+                         R"(SELECT * FROM jsonb_to_record($1::jsonb)
              AS (id oid, root oid, place int, digest text, is_partitioned bool,
                  unlogged_key_column text, is_key_unique bool, is_observed bool, has_triggers bool, keeps_order bool,
                  allows_merging bool, has_independent_rows bool, numbers_rows bool, widest_index int,
-                 has_deferrable_index bool))",
-          description)
-          .at(0);
+                 has_deferrable_index bool, acts_on_others bool))",
+                         description)
+                         .at(0);
   facts.columns = columns_in(description);
   facts.deleting_parents = oids_in(description, "deleting_parents");
   facts.updating_parents = oids_in(description, "updating_parents");

@@ -56,6 +56,8 @@ struct TableFacts {
   std::int32_t widest_index = 0;
   bool has_deferrable_index = false;
   std::vector<ColumnFacts> columns;
+  // Whether a foreign key cascades its changes.
+  bool acts_on_others = false;
   // The roots of the tables whose deletes delete its rows, and of those whose changes update them.
   std::vector<Oid> deleting_parents;
   std::vector<Oid> updating_parents;
@@ -69,6 +71,8 @@ inline constexpr const char* kCheckDigests = "SELECT streams_catalog.check_targe
 inline constexpr const char* kRecheck = "SELECT streams_catalog.recheck_written_rows()";
 inline constexpr const char* kListWrittenRows = "SELECT streams_catalog.list_written_rows()";
 inline constexpr const char* kWrittenRows = "pg_temp.written_row";
+inline constexpr const char* kCountCascades = "SELECT streams_catalog.count_cascades()";
+inline constexpr const char* kCheckCascades = "SELECT streams_catalog.check_cascades($1, $2)";
 // Takes a table, a column, and ALWAYS or BY DEFAULT.
 inline constexpr const char* kSetGenerated = "SELECT streams_catalog.set_generated($1, $2, $3)";
 inline constexpr const char* kDatabaseName = "SELECT quote_ident(current_database())";

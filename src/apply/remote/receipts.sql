@@ -28,7 +28,12 @@ BEGIN
     PERFORM streams_catalog.check_receipts(home, earlier);
     EXECUTE format('INSERT INTO %I.receipt VALUES ($1, $2) ON CONFLICT DO NOTHING', home) USING subject, note;
     GET DIAGNOSTICS added = ROW_COUNT;
-    EXECUTE format('SELECT note FROM %I.receipt WHERE subject = $1 AND $2 = 0', home) INTO note USING subject, added;
+    IF added > 0 THEN
+        RETURN NULL;
+    END IF;
+    -- That try's commit may not have reached a synchronous standby. This one waits for that only if it writes.
+    EXECUTE format($sql$INSERT INTO %I.receipt VALUES ('', '') ON CONFLICT (subject) DO UPDATE SET note = ''$sql$, home);
+    EXECUTE format('SELECT note FROM %I.receipt WHERE subject = $1', home) INTO note USING subject;
     RETURN note;
 END
 $$;

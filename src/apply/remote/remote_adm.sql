@@ -148,23 +148,32 @@ CREATE TRIGGER note_dropped_remote_apply BEFORE DELETE ON streams_catalog.proces
     FOR EACH ROW WHEN (OLD.streams_type = 'APPLY') EXECUTE FUNCTION streams_catalog.note_dropped_remote_apply();
 
 -- It is lent.
-CREATE FUNCTION streams_catalog.drop_apply_schema(home text) RETURNS void
+CREATE FUNCTION streams_catalog.drop_apply_schema(home text, OUT unmade_keys text)
 SET client_min_messages = error SET lock_timeout = '10 s' LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_catalog.end_apply_connections(home);
+    unmade_keys := streams_catalog.restore_foreign_keys(home);
     EXECUTE format('DROP SCHEMA IF EXISTS %I CASCADE', home);
 END
 $$;
 
 CREATE FUNCTION streams_catalog.clear_far_end() RETURNS trigger LANGUAGE streams_admin AS $$
+DECLARE
+    unmade_keys text;
 BEGIN
     DELETE FROM streams_catalog.dropped_remote_apply;
     BEGIN
-        PERFORM streams_catalog.query_joined(streams_catalog.find_link(NEW.link_name), NEW.role,
-                                             'SELECT streams_catalog.drop_apply_schema($1)', NEW.object_name, false, NEW.object_name);
+        unmade_keys := streams_catalog.query_joined(
+            streams_catalog.find_link(NEW.link_name), NEW.role, 'SELECT streams_catalog.drop_apply_schema($1)',
+            NEW.object_name, false, NEW.object_name);
+        IF unmade_keys IS NOT NULL THEN
+            RAISE WARNING 'foreign keys that a copy has dropped at % cannot be made again', NEW.link_name
+                USING HINT = 'Once their tables are complete, run there:' || unmade_keys;
+        END IF;
     EXCEPTION WHEN OTHERS THEN
         RAISE WARNING 'the apply is dropped, but its schema is left at %: %', NEW.link_name, SQLERRM USING
-            HINT = format('Run there: DROP SCHEMA IF EXISTS %I CASCADE;', NEW.object_name);
+            HINT = format($hint$Run there: SELECT note FROM %1$I.receipt WHERE subject ^@ 'foreign key '; then any statement $hint$
+                          || 'that it shows; then DROP SCHEMA %1$I CASCADE;', NEW.object_name);
     END;
     RETURN NULL;
 END

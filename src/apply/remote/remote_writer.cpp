@@ -22,10 +22,6 @@ bool keeps_identity(const Shape& shape) {
   return std::ranges::any_of(shape.uses, [](std::uint8_t use) { return (use & Shape::kKept) != 0; });
 }
 
-bool has_any(const std::set<Oid>& tables, std::span<const Oid> wanted) {
-  return std::ranges::any_of(wanted, [&](Oid id) { return tables.contains(id); });
-}
-
 }  // namespace
 
 RemoteWriter::RemoteWriter(const ApplyContext& context, Pace pace, bool is_for_copy)
@@ -46,21 +42,6 @@ const Shortcuts* RemoteWriter::shortcuts_for(const format::Change& change, Names
   return table.facts.is_observed ? nullptr : &table.shortcuts;
 }
 
-// Returns whether an earlier change of the source transaction may have made this one there.
-bool RemoteWriter::note_cascades(const FarTable& table, const format::Change& change, Scn commit_scn) {
-  if (far_.is_replica() || !table.facts.keeps_order) return false;
-  if (std::exchange(commit_scn_, commit_scn) != commit_scn) {
-    deleted_in_.clear();
-    changed_in_.clear();
-  }
-  const bool is_delete = change.command == Command::Delete;
-  const bool may_be_cascaded = is_delete ? has_any(deleted_in_, table.facts.deleting_parents)
-                                         : has_any(changed_in_, table.facts.updating_parents);
-  if (is_delete) deleted_in_.insert(table.facts.root);
-  changed_in_.insert(table.facts.root);
-  return may_be_cascaded;
-}
-
 void RemoteWriter::shape_insert(const FarTable& table, const format::Change& change) {
   for (const FarColumn& column : table.columns) {
     if (!column.is_generated && !change.new_row[column.source()].is_known())
@@ -68,18 +49,19 @@ void RemoteWriter::shape_insert(const FarTable& table, const format::Change& cha
     shape_.uses.push_back(column.is_generated ? 0 : Shape::kSet);
   }
   shape_.is_single = std::ranges::count(shape_.uses, Shape::kSet) == 0;
-  shape_.counts_rows = shape_.may_be_cascaded = false;
+  shape_.counts_rows = false;
 }
 
 // As here, an update sets and compares only the columns that it has changed.
-void RemoteWriter::shape_change(const FarTable& table, const format::Change& change, bool may_be_cascaded) {
+void RemoteWriter::shape_change(const FarTable& table, const format::Change& change) {
   if (!names_its_row(change) || (table.shortcuts.key.columns().empty() && !change.table->logs_whole_rows))
     throw missing_key();
   if (!table.facts.unlogged_key_column.empty()) {
     throw missing_old_values(table.quoted_name, cat("value of key column ", table.facts.unlogged_key_column));
   }
   const bool is_update = change.command == Command::Update;
-  const bool compares = !change.old_row.empty() && !context_.compares_key_only && !may_be_cascaded;
+  const bool compares =
+      !change.old_row.empty() && !context_.compares_key_only && !shape_.may_be_gone && !shape_.may_be_updated;
   shape_.is_single = pace_ == Pace::RowByRow || !table.facts.is_key_unique || table.facts.has_triggers;
   for (const FarColumn& column : table.columns) {
     const format::Value& old_value = change.key_value(column.source());
@@ -97,7 +79,6 @@ void RemoteWriter::shape_change(const FarTable& table, const format::Change& cha
   }
   shape_.counts_rows = !table.facts.is_key_unique && !table.is_key_whole_row &&
                        (!context_.allows_duplicate_rows || table.is_partition_unknown);
-  shape_.may_be_cascaded = may_be_cascaded;
 }
 
 // Sends what the next change to these rows must not pass.
@@ -116,10 +97,15 @@ void RemoteWriter::write(const format::Change& change, Names names, const format
   const FarTable& table = rows.table();
   shape_.command = change.command;
   shape_.uses.clear();
+  if (cascades_.starts_counting(table.facts, change.command)) {
+    send_all();
+    call(queries::kCountCascades);
+  }
+  cascades_.note(table.facts, transaction.commit_scn, shape_);
   if (change.command == Command::Insert) {
     shape_insert(table, change);
   } else {
-    shape_change(table, change, note_cascades(table, change, transaction.commit_scn));
+    shape_change(table, change);
   }
   far_.note_change();
   needs_recheck_ |= table.needs_recheck;
@@ -171,15 +157,14 @@ void RemoteWriter::send(PendingRows& rows) {
 
 void RemoteWriter::check_answer(const FarTable& table, const Shape& shape, std::size_t rows,
                                 const std::string& answer) {
-  const bool may_be_gone = shape.may_be_cascaded && shape.command == Command::Delete;
   if (shape.command == Command::Insert || !shape.is_single) {
     // A trigger may have taken a row's place.
-    if (answer == cat(rows) || may_be_gone || table.facts.has_triggers) return;
+    if (answer == cat(rows) || shape.may_be_gone || table.facts.has_triggers) return;
     throw Failure(sqlstate::kNoDataFound,
                   cat("a statement for ", rows, " rows of table ", table.name, " has hit ", answer));
   }
   const Finding finding(answer);
-  if (finding.is_done || (finding.found == 0 && may_be_gone)) return;
+  if (finding.is_done || (finding.found == 0 && shape.may_be_gone)) return;
   const std::string place = cat("key ", finding.key, " in table ", table.name);
   if (finding.found == 0) throw missing_row(place);
   if (finding.found > 1) throw several_rows(place, table.is_partition_unknown);
@@ -217,6 +202,8 @@ void RemoteWriter::end_source_transaction() {
 
 void RemoteWriter::close() {
   send_all();
+  if (const auto counts = cascades_.stop_counting())
+    call(queries::kCheckCascades, {cat(counts->removed), cat(counts->updated)});
   std::string digests;
   for (const auto& [id, rows] : tables_)
     digests += cat(digests.empty() ? "" : ",", rows.table().facts.id, " ", rows.table().facts.digest);

@@ -4,13 +4,14 @@
 // failure shows some changes later, and at the latest in flush().
 //
 // Where the link's user may not set session_replication_role, foreign keys act at the far end. Their tables' changes
-// then keep the source's order, and one that a cascade has already made is no conflict.
+// then keep the source's order.
 #pragma once
 
 #include "pg/server.h"
 
 #include "apply/remote/pending_rows.h"
 #include "apply/table/writer.h"
+#include "apply/remote/cascades.h"
 
 namespace streams::apply::remote {
 
@@ -36,9 +37,8 @@ class RemoteWriter final : public Writer {
 
  private:
   PendingRows& rows_of(const format::Change& change, Names names);
-  bool note_cascades(const FarTable& table, const format::Change& change, Scn commit_scn);
   void shape_insert(const FarTable& table, const format::Change& change);
-  void shape_change(const FarTable& table, const format::Change& change, bool may_be_cascaded);
+  void shape_change(const FarTable& table, const format::Change& change);
   void turn_to(PendingRows& rows);
   void write_identity(PendingRows& rows, const format::Change& change);
   void send(PendingRows& rows);
@@ -65,10 +65,7 @@ class RemoteWriter final : public Writer {
   bool has_deferred_ = false;
   bool has_other_identity_ = false;
 
-  // The tables in which this source transaction has deleted rows, and those in which it has changed any.
-  Scn commit_scn_ = kNoScn;
-  std::set<Oid> deleted_in_;
-  std::set<Oid> changed_in_;
+  Cascades cascades_;
 
   std::shared_ptr<const Message> message_;
   std::shared_ptr<const Message> failed_message_;

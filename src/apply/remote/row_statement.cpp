@@ -84,7 +84,7 @@ class Builder {
   std::string search() const {
     const std::string rows = cat("SELECT t.tableoid AS part, t.ctid AS place, pg_catalog.concat_ws(', ', NULL",
                                  differences_, ") AS differs FROM ", target_, " WHERE ");
-    if (shape_.may_be_cascaded && new_key_ != old_key_)
+    if (shape_.may_be_updated && new_key_ != old_key_)
       return cat(rows, new_key_, " UNION ALL ", rows, old_key_, " LIMIT 1");
     return cat(rows, old_key_, " LIMIT ", shape_.counts_rows ? 2 : 1, " FOR NO KEY UPDATE OF t");
   }

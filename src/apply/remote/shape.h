@@ -24,8 +24,9 @@ struct Shape {
   bool is_single = false;
   // Whether a second row with the key is looked for.
   bool counts_rows = false;
-  // Whether a foreign key may have made the change there already.
-  bool may_be_cascaded = false;
+  // What a foreign key may have done to the row already: see cascades.h.
+  bool may_be_gone = false;
+  bool may_be_updated = false;
   // For each of the table's columns.
   std::vector<std::uint8_t> uses;
 };

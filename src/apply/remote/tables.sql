@@ -5,7 +5,9 @@ CREATE TABLE streams_catalog.remote_apply (
     link_name text NOT NULL,
     -- Of its schema at the far end, and of its connections.
     object_name text NOT NULL DEFAULT
-        'pgstreams_' || pg_catalog.left(pg_catalog.replace(pg_catalog.gen_random_uuid()::text, '-', ''), 16)
+        'pgstreams_' || pg_catalog.left(pg_catalog.replace(pg_catalog.gen_random_uuid()::text, '-', ''), 16),
+    -- The newest source transaction of which something was written out of turn: held, or from the error queue.
+    late_scn pg_lsn
 );
 
 -- The last source transaction that is known to be written at the far end: see position.h.
@@ -38,6 +40,11 @@ CREATE FUNCTION streams_catalog.is_remote(apply_id int) RETURNS boolean STABLE L
 BEGIN
     RETURN EXISTS (SELECT FROM streams_catalog.remote_apply WHERE process_id = apply_id);
 END
+$$;
+
+CREATE FUNCTION streams_catalog.note_late_write(apply_id int, commit_scn pg_lsn) RETURNS void STRICT LANGUAGE sql AS $$
+    UPDATE streams_catalog.remote_apply SET late_scn = commit_scn
+    WHERE process_id = apply_id AND (late_scn < commit_scn) IS NOT FALSE
 $$;
 
 CREATE FUNCTION streams_catalog.has_remote_apply(link text) RETURNS boolean STABLE LANGUAGE plpgsql AS $$

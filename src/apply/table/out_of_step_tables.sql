@@ -90,7 +90,7 @@ $$;
 CREATE FUNCTION streams_catalog.seems_current(note streams_catalog.table_note) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN streams_catalog.is_current(note, with_pages => true);
-EXCEPTION WHEN connection_exception OR operator_intervention THEN
+EXCEPTION WHEN connection_exception OR admin_shutdown OR crash_shutdown OR cannot_connect_now THEN
     RETURN true;
 END
 $$;

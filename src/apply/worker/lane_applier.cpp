@@ -8,10 +8,18 @@
 namespace streams::apply {
 namespace {
 
+// A commit over a link takes two round trips and two flushes, so under a backlog one covers several groups.
+constexpr std::chrono::seconds kLongestRemoteTransaction{1};
+constexpr std::size_t kGroupBytes = std::size_t{2} << 20U;
+
 void write_sections(Applier& applier, std::span<const Section> sections, bool is_continued) {
   const BriefLockWaits brief;
   applier.apply(sections, is_continued);
-  if (!is_continued) applier.finish();
+}
+
+void finish(Applier& applier) {
+  const BriefLockWaits brief;
+  applier.finish();
 }
 
 }  // namespace
@@ -20,7 +28,7 @@ void LaneApplier::reload() {
   pg::in_transaction([&] { context_ = ApplyContext(worker_.id()); });
   admission_.reload();
   reader_.reload(context_);
-  group_batches_ = std::min(group_batches_, limits().batches);
+  group_batches_ = std::min(group_batches_, most_batches());
 }
 
 bool LaneApplier::step(pg::Clock::time_point deadline) {
@@ -48,6 +56,7 @@ void LaneApplier::apply_serially(bool is_replaying) {
 
 void LaneApplier::try_fast_path() {
   admission_.set_written_scn(reader_.begin());
+  taken_batches_ = 0;
   try {
     if (reader_.peek()->batch.header.is_whole()) return apply_group();
     apply_large_transaction();
@@ -56,9 +65,9 @@ void LaneApplier::try_fast_path() {
     if (context_.far_end && failure.is_among({"08"})) throw;
     // Over a link each replayed transaction costs round trips, so the group is first halved down to the one that fails.
     const bool can_shrink =
-        (context_.far_end || dynamic_cast<const GroupLocksTooMuch*>(&failure) != nullptr) && reader_.taken_count() > 1;
+        (context_.far_end || dynamic_cast<const GroupLocksTooMuch*>(&failure) != nullptr) && taken_batches_ > 1;
     if (can_shrink) {
-      group_batches_ = reader_.taken_count() / 2;
+      group_batches_ = taken_batches_ / 2;
     } else {
       replay_until_ = reader_.taken_scn();
     }
@@ -74,30 +83,37 @@ void LaneApplier::apply_large_transaction() {
     const LaneReader::Arrival& part = reader_.take();
     const format::BatchHeader& header = part.batch.header;
     write_sections(applier, part.batch.sections, header.is_continued);
-    if (!header.is_continued) return reader_.commit(part.boundary, header.last_commit_time);
+    if (!header.is_continued) return reader_.commit(part.boundary, header.last_commit_time, [&] { finish(applier); });
   } while (reader_.await_next_part());
   pg::abort_transaction();
   admission_.forget();
 }
 
 void LaneApplier::apply_group() {
-  std::vector<Section> sections;
+  const auto deadline = pg::Clock::now() + kLongestRemoteTransaction;
+  const auto has_more = [&] {
+    const LaneReader::Arrival* next = taken_batches_ < group_batches_ ? reader_.peek() : nullptr;
+    return next != nullptr && next->batch.header.is_whole() && !worker_.is_stale();
+  };
+  Applier applier(admission_, context_, Pace::Fast);
   queue::Bookmark boundary;
   TimestampTz commit_time = 0;
-  std::size_t bytes = 0;
-  for (std::size_t count = 1;; ++count) {
-    const LaneReader::Arrival& arrival = reader_.take();
-    sections.insert(sections.end(), arrival.batch.sections.begin(), arrival.batch.sections.end());
-    bytes += arrival.batch.bytes.size();
-    boundary = arrival.boundary;
-    commit_time = std::max(commit_time, arrival.batch.header.last_commit_time);
-    const LaneReader::Arrival* next = bytes < limits().bytes && count < group_batches_ ? reader_.peek() : nullptr;
-    if (next == nullptr || !next->batch.header.is_whole() || worker_.is_stale()) break;
+  for (;; reader_.release()) {
+    std::vector<Section> sections;
+    std::size_t bytes = 0;
+    do {
+      const LaneReader::Arrival& arrival = reader_.take();
+      ++taken_batches_;
+      sections.insert(sections.end(), arrival.batch.sections.begin(), arrival.batch.sections.end());
+      bytes += arrival.batch.bytes.size();
+      boundary = arrival.boundary;
+      commit_time = std::max(commit_time, arrival.batch.header.last_commit_time);
+    } while (bytes < kGroupBytes && has_more());
+    write_sections(applier, sections, false);
+    if (!context_.far_end || pg::Clock::now() >= deadline || !has_more()) break;
   }
-  Applier applier(admission_, context_, Pace::Fast);
-  write_sections(applier, sections, false);
-  reader_.commit(boundary, commit_time);
-  group_batches_ = std::min(group_batches_ + 1 + (context_.far_end ? group_batches_ / 2 : 0), limits().batches);
+  reader_.commit(boundary, commit_time, [&] { finish(applier); });
+  group_batches_ = std::min(group_batches_ + 1 + (context_.far_end ? group_batches_ / 2 : 0), most_batches());
 }
 
 }  // namespace streams::apply

@@ -32,15 +32,7 @@ class LaneApplier {
   bool is_at_maximum() const { return reader_.is_at_maximum(); }
 
  private:
-  struct GroupLimits {
-    std::size_t batches;
-    std::size_t bytes;
-  };
-  static constexpr GroupLimits kLocalGroup{256, std::size_t{2} << 20U};
-  // A commit over a link takes three round trips and two flushes.
-  static constexpr GroupLimits kRemoteGroup{4096, std::size_t{8} << 20U};
-
-  const GroupLimits& limits() const { return context_.far_end ? kRemoteGroup : kLocalGroup; }
+  std::size_t most_batches() const { return context_.far_end ? 16'384 : 256; }
 
   void apply_serially(bool is_replaying);
   void try_fast_path();
@@ -56,8 +48,10 @@ class LaneApplier {
   Replay replay_{worker_, reader_, admission_};
   // Transactions up to here go one at a time.
   Scn replay_until_ = kNoScn;
-  // The most batches in a group. They are fewer for a while after one has locked too many tables.
-  std::size_t group_batches_ = kRemoteGroup.batches;
+  // The most batches in a transaction. They are fewer for a while after one has had to be halved.
+  std::size_t group_batches_ = SIZE_MAX;
+  // The whole ones in the open transaction.
+  std::size_t taken_batches_ = 0;
 };
 
 }  // namespace streams::apply

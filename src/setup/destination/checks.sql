@@ -212,6 +212,11 @@ BEGIN
         findings := findings || format(
             'role %1$s may not create the apply''s schema. Run there: GRANT CREATE ON DATABASE %2$I TO %1$s;', me, current_database());
     END IF;
+    IF writer IS NULL AND (SELECT rolcreaterole AND NOT rolsuper FROM pg_roles WHERE oid = me) THEN
+        warnings := warnings || format(
+            'the tables'' own code will run as role %s, which may create roles. Unless their owners may have its rights, '
+            'give the link a plainer user', me);
+    END IF;
     IF writer IS NULL AND NOT streams_catalog.is_replica() THEN
         warnings := warnings || format(
             'role %1$s may not set session_replication_role. So foreign keys act there, which slows the apply, and no table '

@@ -55,7 +55,7 @@ BEGIN
             owed.apply_id, 'SELECT streams_catalog.try_definition($1, $2::oid, $3::jsonb, $4::jsonb)',
             CASE WHEN streams_catalog.take_receipt(owed.apply_id, receipt) IS NULL THEN owed.statement ELSE '' END,
             owed.run_as::oid::text, owed.access::text, owed.named::text);
-        PERFORM streams_catalog.forget_postponed_key(owed);
+        PERFORM streams_catalog.forget_postponed_key(owed) WHERE outcome ->> 'failure' IS NULL;
     ELSE
         outcome := streams_catalog.try_definition(owed.statement, owed.run_as, owed.access, owed.named);
     END IF;

@@ -27,6 +27,25 @@ BEGIN
 END
 $$;
 
+-- It is lent, for an apply that is dropped before its copy has ended. Returns the statements that have failed.
+CREATE FUNCTION streams_catalog.restore_foreign_keys(home text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    creation text;
+    failed text;
+BEGIN
+    IF to_regnamespace(home) IS NULL THEN
+        RETURN NULL;
+    END IF;
+    FOR creation IN EXECUTE format($sql$SELECT note FROM %I.receipt WHERE subject ^@ 'foreign key '$sql$, home) LOOP
+        CONTINUE WHEN streams_catalog.try_definition(creation, NULL, NULL, NULL) ->> 'failure' IS NULL;
+        CONTINUE WHEN streams_catalog.try_definition(
+            regexp_replace(creation, '(; COMMENT ON CONSTRAINT .*)?$', ' NOT VALID\1'), NULL, NULL, NULL) ->> 'failure' IS NULL;
+        failed := concat(failed, E'\n', creation, ';');
+    END LOOP;
+    RETURN failed;
+END
+$$;
+
 CREATE FUNCTION streams_catalog.postpone_foreign_keys(owing_id int, tables streams_catalog.scope[]) RETURNS void
 LANGUAGE sql AS $$
     INSERT INTO streams_catalog.owed_statement (apply_id, phase, statement)

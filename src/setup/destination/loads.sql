@@ -47,6 +47,7 @@ BEGIN
         SELECT streams_catalog.take_receipt(apply_id, streams_catalog.receipt_prefix(holder) || 'held ' || numbers[1],
                                             holder, numbers::text)
         INTO written FROM streams_catalog.load WHERE load_id = holder AND numbers IS NOT NULL;
+        PERFORM streams_catalog.note_late_write(apply_id, last_scn) FROM streams_catalog.load WHERE load_id = holder;
         EXIT WHEN written IS NULL;
         DELETE FROM streams_catalog.held_change WHERE load_id = holder AND change_number IN (SELECT unnest(written));
     END LOOP;

@@ -47,6 +47,7 @@ BEGIN
     PERFORM streams_catalog.managed_apply(the_apply.name),
             streams_catalog.check_source_name(the_apply.queue_id, source, streams_catalog.caller());
     DELETE FROM streams_catalog.remote_receipt WHERE process_id = the_apply.process_id;
+    UPDATE streams_catalog.remote_apply SET late_scn = NULL WHERE process_id = the_apply.process_id;
     -- The running worker will miss its lane. The new time keeps that from counting as a failure.
     UPDATE streams_catalog.process SET status_change_time = clock_timestamp() WHERE process_id = the_apply.process_id;
     DELETE FROM streams_catalog.lane

@@ -33,8 +33,8 @@ class OneCall:
     def sync(self) -> None:
         self.hub.call("streams_adm.wait_for_sync", self.LINK, f"{TIMEOUT_SECONDS} s")
 
-    def sync_refusal(self) -> str:
-        return self.hub.refusal("SELECT streams_adm.wait_for_sync(timeout => %s)", f"{TIMEOUT_SECONDS} s")
+    def sync_refusal(self, destination: str | None = None) -> str:
+        return self.hub.refusal("SELECT streams_adm.wait_for_sync(%s, %s)", destination, f"{TIMEOUT_SECONDS} s")
 
     def assert_in_sync(self, *tables: str) -> None:
         """Wait for the stream, then compare the contents of the tables: by default all that the source has."""

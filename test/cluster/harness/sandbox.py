@@ -65,7 +65,8 @@ class Sandbox:
         """A stream, not yet set up, between two new servers with these settings."""
         servers = [self.stock_server("source", source) if self.is_downstream else self.server("source", source)]
         servers += [self.server("hub", destination)] if self.is_downstream else []
-        servers += [(self.stock_server if self.is_remote else self.server)("destination", destination)]
+        servers += [self.stock_server("destination", destination) if self.is_remote
+                    else self.server("destination", destination)]
         databases = [server.database() for server in servers]
         for database in databases:
             self._connections.callback(database.close)

@@ -1,6 +1,7 @@
 """Two commits, of which either may be lost, and far ends that go back in time."""
 
 import random
+from typing import Callable
 
 import pytest
 
@@ -111,7 +112,8 @@ def test_a_commit_whose_answer_is_lost_is_not_repeated(sandbox: Sandbox) -> None
     stream.assert_in_sync()
 
 
-def lose_the_last_commits(sandbox: Sandbox, stream: Stream, *, are_still_held: bool) -> Outward:
+def lose_the_last_commits(sandbox: Sandbox, stream: Stream, *, are_still_held: bool,
+                          before: Callable[[Outward], None] = lambda _: None) -> Outward:
     """Fail the destination over to a standby that lacks them."""
     source = stream.source
     proxy = sandbox.proxy(stream)
@@ -123,6 +125,7 @@ def lose_the_last_commits(sandbox: Sandbox, stream: Stream, *, are_still_held: b
         source.call("apply_adm.create_apply", "capture_queue", "laggard", source_database=source.value("TABLE global_name"))
     source.execute("INSERT INTO log VALUES (1)")
     stream.destination.wait_for("SELECT EXISTS (TABLE log)")
+    before(outward)
     standby = sandbox.standby(stream.destination.server)
     standby.promote()
     source.run("INSERT INTO log VALUES (2)", "INSERT INTO log VALUES (3)")
@@ -139,6 +142,20 @@ def test_a_destination_that_was_set_back_is_caught_up_while_the_changes_are_held
     outward = lose_the_last_commits(sandbox, sandbox.own_stream(), are_still_held=True)
     with outward.destination:
         outward.assert_in_sync()
+
+
+def test_changes_that_were_written_out_of_turn_are_not_sent_again(sandbox: Sandbox) -> None:
+    def execute_an_error(outward: Outward) -> None:
+        outward.destination.execute("ALTER TABLE log ADD CONSTRAINT odd CHECK (n <> 7)")
+        outward.source.execute("INSERT INTO log VALUES (7)")
+        assert "error queue" in outward.sync_refusal(outward.LINK)
+        outward.destination.execute("ALTER TABLE log DROP CONSTRAINT odd")
+        outward.source.run("SELECT apply_adm.execute_all_errors()", "SELECT apply_adm.start_apply('the_apply')")
+
+    outward = lose_the_last_commits(sandbox, sandbox.own_stream(), are_still_held=True, before=execute_an_error)
+    with outward.destination:
+        assert "was set back" in outward.sync_refusal(outward.LINK)
+        assert outward.destination.column("TABLE log ORDER BY 1") == [1, 7]
 
 
 def test_otherwise_it_is_a_gap_that_one_call_repairs(sandbox: Sandbox) -> None:

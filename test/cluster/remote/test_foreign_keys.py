@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness import Session
+from harness import Database, Sandbox, Session
 from harness.remote import Outward
 
 pytestmark = pytest.mark.remote
@@ -69,6 +69,55 @@ def test_a_missing_row_is_found_although_its_table_cascades(outward: Outward, ap
     app.execute("DELETE FROM child")
     outward.source.execute("DELETE FROM child")
     assert "no row has key (parent, n)=(1, 1) in table public.child" in outward.sync_refusal()
+
+
+@pytest.mark.parametrize("action", ["CASCADE", "SET NULL"])
+def test_a_cascade_that_the_source_did_not_make_is_queued(outward: Outward, app: Session, action: str) -> None:
+    outward.source.run("CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int PRIMARY KEY, parent int)",
+                       "INSERT INTO parent VALUES (1), (2); INSERT INTO child VALUES (1, 1)")
+    outward.maintain("schemas", "public")
+    outward.sync()
+    app.execute(f"ALTER TABLE child ADD CONSTRAINT own FOREIGN KEY (parent) REFERENCES parent ON DELETE {action}")
+    outward.source.execute("DELETE FROM parent WHERE id = 2")
+    outward.assert_in_sync()
+    outward.source.execute("DELETE FROM parent")
+    assert "that the source has left as they are, in table public.child" in outward.sync_refusal()
+    app.execute("ALTER TABLE child DROP CONSTRAINT own")
+    outward.source.execute("SELECT apply_adm.execute_all_errors(), apply_adm.start_apply(apply_name) FROM dba_apply")
+    outward.assert_in_sync()
+
+
+def test_several_keys_act_on_one_row(outward: Outward) -> None:
+    outward.source.execute("""
+        CREATE TABLE users (id int PRIMARY KEY);
+        CREATE TABLE comments (id int PRIMARY KEY, post int, author int REFERENCES users ON DELETE SET NULL,
+                               editor int REFERENCES users ON DELETE SET NULL);
+        CREATE TABLE posts (id int PRIMARY KEY, author int REFERENCES users ON DELETE CASCADE);
+        ALTER TABLE comments ADD FOREIGN KEY (post) REFERENCES posts ON DELETE CASCADE;
+        INSERT INTO users VALUES (1), (2); INSERT INTO posts VALUES (1, 1), (2, 2);
+        INSERT INTO comments VALUES (1, 1, 1, 2), (2, 2, 1, 1)""")
+    assert "Make them DEFERRABLE" in outward.refusal("schemas", "public")
+    outward.source.execute("""ALTER TABLE comments ALTER CONSTRAINT comments_author_fkey DEFERRABLE,
+                                                   ALTER CONSTRAINT comments_editor_fkey DEFERRABLE""")
+    outward.maintain("schemas", "public")
+    outward.sync()
+    outward.source.execute("DELETE FROM users WHERE id = 1")
+    outward.assert_in_sync()
+
+
+def test_an_apply_that_is_dropped_during_a_copy_gives_the_keys_back(sandbox: Sandbox, destination: Database, app: Session) -> None:
+    outward = Outward(sandbox.server("source").database(), destination, "app")
+    count = "SELECT count(*) FROM pg_constraint WHERE contype = 'f'"
+    outward.source.execute(FAMILY)
+    outward.maintain("schemas", "public", apply_name="a")
+    outward.sync()
+    blocker = sandbox.session(outward.source)
+    blocker.run("BEGIN", "SELECT pg_current_xact_id()")
+    outward.source.call("streams_adm.resync_table", "child", outward.LINK)
+    app.wait_for(f"SELECT ({count}) = 2")
+    outward.source.call("apply_adm.drop_apply", "a")
+    assert app.value(count) == 4
+    blocker.execute("COMMIT")
 
 
 def test_tables_that_are_there_with_their_keys_are_filled(outward: Outward, app: Session) -> None:
