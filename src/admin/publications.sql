@@ -11,7 +11,8 @@ STRICT LANGUAGE plpgsql AS $$
 BEGIN
     RAISE WARNING 'the rows of schema streams_catalog % go to the subscribers of %', place, publications USING
         DETAIL = 'A subscriber that lacks those tables stops at their first row, and goes on once it has them.',
-        HINT = 'Add pg_streams to shared_preload_libraries at each subscriber, and run CREATE EXTENSION pg_streams there.';
+        HINT =
+            'Add pg_streams to shared_preload_libraries at each subscriber, and run CREATE EXTENSION pg_streams there.';
 END
 $$;
 
@@ -40,7 +41,8 @@ DECLARE
     watched text;
 BEGIN
     FOREACH watched IN ARRAY '{administrator, build, compared_column, comparison, conflict_column, database_name,
-                               handler, instantiation, key_column, preparation, queue, rule, rule_set, standby}'::text[] LOOP
+                               handler, instantiation, key_column, preparation, queue, rule, rule_set,
+                               standby}'::text[] LOOP
         EXECUTE format('CREATE OR REPLACE TRIGGER warn_at_first_row BEFORE INSERT ON streams_catalog.%I '
                        'FOR EACH ROW EXECUTE FUNCTION streams_catalog.warn_at_first_row()', watched);
     END LOOP;

@@ -14,7 +14,8 @@ BEGIN
                              coalesce('capture ' || capture_name,
                                       'a local capture of ' || streams_catalog.global_name()),
                              asked),
-            HINT = 'Another database needs a link of that name, and a capture that is made by streams_adm.maintain_*, or '
+            HINT =
+                'Another database needs a link of that name, and a capture that is made by streams_adm.maintain_*, or '
                    'by capture_adm.create_capture with use_database_link => true.';
     END IF;
 END

@@ -100,7 +100,8 @@ DECLARE
 BEGIN
     FOR shape IN SELECT jsonb_array_elements(streams_catalog.ask_source(source, $sql$
         SELECT jsonb_agg(streams_catalog.source_shape(id) ORDER BY id)
-        FROM streams_catalog.copied_tables(streams_catalog.scopes_from($1::jsonb)) AS id$sql$, terms ->> 'scopes')::jsonb)
+        FROM streams_catalog.copied_tables(streams_catalog.scopes_from($1::jsonb)) AS id$sql$,
+            terms ->> 'scopes')::jsonb)
     LOOP
         IF source.server <> 0 THEN
             shape := shape || jsonb_build_object('former_names', coalesce((
@@ -334,7 +335,8 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comparison.compare_database(text, text) IS
-    'At the source: how a destination differs in rows, definitions, privileges, settings, sequences, large objects and roles';
+    'At the source: how a destination differs in rows, definitions, privileges, settings, sequences, large objects '
+    'and roles';
 
 CREATE FUNCTION comparison.compare_database(destination_database text, schema_names text[])
 RETURNS TABLE (object_type text, object_name text, difference text, advice text) LANGUAGE streams_admin AS $$

@@ -71,7 +71,8 @@ SET enable_nestloop = off LANGUAGE sql AS $$
     ), other (class, object) AS MATERIALIZED (
         SELECT classid, objid FROM pg_depend
         WHERE refclassid = 'pg_namespace'::regclass AND refobjid IN (SELECT oid FROM schema)
-          AND classid <> ALL ('{pg_class,pg_extension,pg_default_acl,pg_statistic_ext,pg_publication_namespace}'::regclass[])
+          AND classid <> ALL (
+              '{pg_class,pg_extension,pg_default_acl,pg_statistic_ext,pg_publication_namespace}'::regclass[])
         UNION ALL
         SELECT 'pg_namespace'::regclass, oid FROM schema
         UNION ALL

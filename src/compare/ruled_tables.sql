@@ -159,7 +159,8 @@ BEGIN
     RETURN (
         SELECT jsonb_agg(shape - 'partitions' || jsonb_strip_nulls(jsonb_build_object(
             'obstacle', (SELECT 'a handler applies its changes' FROM streams_catalog.handler h
-                         WHERE coalesce(h.process_id = apply, NOT streams_catalog.is_remote(apply)) AND NOT is_error_handler
+                         WHERE coalesce(h.process_id = apply, NOT streams_catalog.is_remote(apply))
+                           AND NOT is_error_handler
                            AND (h.schema_name, h.object_name) = (shape ->> 'schema_name',
                                                                  shape ->> 'object_name') LIMIT 1))))
         FROM jsonb_array_elements(shapes) AS arriving,

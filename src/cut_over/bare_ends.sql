@@ -40,7 +40,8 @@ $$;
 
 CREATE FUNCTION streams_catalog.stock_findings(link text, role regrole) RETURNS SETOF text LANGUAGE sql AS $$
     SELECT format('at %s, %s', link, unnest(streams_catalog.query_bare(
-        streams_catalog.find_link(link), role, 'SELECT streams_catalog.stock_cut_over_findings()', '', VARIADIC '{}')::text[]))
+        streams_catalog.find_link(link), role, 'SELECT streams_catalog.stock_cut_over_findings()', '',
+        VARIADIC '{}')::text[]))
 $$;
 
 -- What stands in the way at the destination, and of the way back.
@@ -55,15 +56,19 @@ BEGIN
     IF request -> 'falls_back' = 'false' THEN
         RETURN;
     ELSIF NOT (is_inward OR request ? 'bare_destination') THEN
-        RETURN NEXT format('a way back to %s must start here or at a server that has no pg_streams. Pass fall_back => false',
+        RETURN NEXT format(
+            'a way back to %s must start here or at a server that has no pg_streams. Pass fall_back => false',
                            request ->> 'source_database');
         RETURN;
     END IF;
-    RETURN QUERY SELECT streams_catalog.stock_findings(target.link_name, target.owner) WHERE request ? 'bare_destination';
+    RETURN QUERY SELECT streams_catalog.stock_findings(target.link_name, target.owner)
+    WHERE request ? 'bare_destination';
     RETURN QUERY SELECT 'here, ' || streams_catalog.login_trigger_findings() WHERE is_inward;
     RETURN QUERY SELECT 'the propagation was made by hand, so it cannot be turned round'
-    WHERE request ? 'bare_source' AND target.propagation_id NOT IN (SELECT process_id FROM streams_catalog.made_process);
-    RETURN QUERY SELECT format('for the way back, unless you pass fall_back => false: %s', unnest(streams_catalog.refusal_of(
+    WHERE request ? 'bare_source'
+      AND target.propagation_id NOT IN (SELECT process_id FROM streams_catalog.made_process);
+    RETURN QUERY SELECT format('for the way back, unless you pass fall_back => false: %s',
+                               unnest(streams_catalog.refusal_of(
         'SELECT streams_catalog.query_link(0, %L, %L, %L)', target.owner::text,
         'SELECT streams_catalog.receiver_lead_back_from_here($1::jsonb, true)', request::text)));
 END
@@ -112,19 +117,22 @@ BEGIN
         WHERE mode = 'RowExclusiveLock' AND database = streams_catalog.own_database()$sql$);
     IF writers IS NOT NULL OR streams_catalog.last_delivered(target) IS DISTINCT FROM last_change THEN
         RAISE object_in_use USING MESSAGE = format(
-            '%s is still being written, by a session that has set itself to read-write%s', source.name, ': ' || writers);
+            '%s is still being written, by a session that has set itself to read-write%s', source.name,
+            ': ' || writers);
     END IF;
 END
 $$;
 
 -- Takes the next step after the decision. Returns what it waits for; NULL once the destination takes writes.
-CREATE FUNCTION streams_catalog.open_bare_way(moving streams_catalog.unsettled_cut_over) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.open_bare_way(moving streams_catalog.unsettled_cut_over) RETURNS text
+LANGUAGE plpgsql AS $$
 DECLARE
     request jsonb := moving.request;
 BEGIN
     IF request -> 'falls_back' = 'true' AND NOT request ? 'has_way_back' THEN
         PERFORM streams_catalog.query_link(0, moving.link_user,
-                                           'SELECT streams_catalog.receiver_lead_back_from_here($1::jsonb, false)', request::text);
+                                           'SELECT streams_catalog.receiver_lead_back_from_here($1::jsonb, false)',
+                                           request::text);
         UPDATE streams_catalog.unsettled_cut_over c SET request = c.request || '{"has_way_back": true}';
         RETURN 'the way back to be set up';
     ELSIF request -> 'falls_back' = 'true' THEN
@@ -136,7 +144,8 @@ BEGIN
     END IF;
     IF request ? 'bare_destination' THEN
         PERFORM streams_catalog.query_bare(
-            streams_catalog.find_link(moving.link_name), moving.link_user, 'SELECT streams_catalog.receiver_set_sequences($1::jsonb)',
+            streams_catalog.find_link(moving.link_name), moving.link_user,
+            'SELECT streams_catalog.receiver_set_sequences($1::jsonb)',
             '', streams_catalog.sequence_values(moving.sequences) ->> 'sequences')
         WHERE NOT request ? 'bare_source';
         PERFORM streams_catalog.open_stock_server(moving.link_name, moving.link_user);
@@ -147,7 +156,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.undo_bare_way(moving streams_catalog.unsettled_cut_over) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.undo_bare_way(moving streams_catalog.unsettled_cut_over) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_catalog.open_stock_server(link, moving.link_user)
     FROM jsonb_array_elements_text(moving.request -> 'open_links') AS link;

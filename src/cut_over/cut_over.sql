@@ -124,9 +124,11 @@ BEGIN
         terms := streams_catalog.cut_over_terms(target.propagation_id);
         shapes := streams_catalog.table_shapes(terms);
         findings := findings || ARRAY(
-            SELECT format('rules change or leave out rows of %s, which the way back cannot undo. Pass fall_back => false',
-                          streams_catalog.ask_source(streams_catalog.source_of(target.capture_id), 'SELECT streams_catalog.tables_label($1::oid[])',
-                                                     array_agg((shape ->> 'relation')::oid)::text))
+            SELECT format(
+                'rules change or leave out rows of %s, which the way back cannot undo. Pass fall_back => false',
+                streams_catalog.ask_source(streams_catalog.source_of(target.capture_id),
+                                           'SELECT streams_catalog.tables_label($1::oid[])',
+                                           array_agg((shape ->> 'relation')::oid)::text))
             FROM jsonb_array_elements(shapes) AS shape
             WHERE falls_back AND (shape ?| '{is_transformed,is_discarded,obstacle}' OR shape -> 'filters' <> '[]')
             HAVING count(*) > 0);
@@ -147,8 +149,8 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format(E'cannot cut over to %s:\n- %s', link, array_to_string(findings, E'\n- ')),
             HINT = 'Nothing has been changed. ' || CASE WHEN differences <> '{}'
-                THEN 'comparison.compare_database has the statement that fixes each difference. If they are meant, pass '
-                     'accept_differences => true.' ELSE 'Fix these and repeat the call.' END;
+                THEN 'comparison.compare_database has the statement that fixes each difference. If they are meant, '
+                     'pass accept_differences => true.' ELSE 'Fix these and repeat the call.' END;
     END IF;
 END
 $$;
@@ -177,7 +179,8 @@ BEGIN
     END LOOP;
     IF outcome.state = 'OPENING' THEN
         RAISE transaction_resolution_unknown USING
-            MESSAGE = format('the cut-over is decided and the source is closed, but %s does not take writes yet: waiting for %s',
+            MESSAGE = format(
+                'the cut-over is decided and the source is closed, but %s does not take writes yet: waiting for %s',
                              outcome.destination_database, outcome.waiting_for),
             HINT = 'It has all the data, and will as soon as it can be reached. dba_streams_cut_over shows when.';
     ELSIF outcome.state IS DISTINCT FROM 'CUT OVER' THEN
@@ -188,7 +191,8 @@ BEGIN
                                                           coalesce(awaited, 'its worker'))
                            ELSE 'the cut-over''s worker was ended' END,
             HINT = format('%s as before, and the stream goes on. Fix the cause and repeat the call.', CASE
-                WHEN outcome.request ? 'bare_source' THEN format('New sessions at %s can write', outcome.source_database)
+                WHEN outcome.request ? 'bare_source'
+                    THEN format('New sessions at %s can write', outcome.source_database)
                 ELSE 'This database takes writes' END);
     END IF;
 END
@@ -245,7 +249,8 @@ BEGIN
         (targets[1]).propagation_id, fall_back, extract(epoch FROM timeout), version));
 
     IF source.server <> 0 THEN
-        RAISE WARNING '% is only read-only by default: a session can still set itself to read-write, and what it writes reaches nobody',
+        RAISE WARNING '% is only read-only by default: a session can still set itself to read-write, and what it '
+                      'writes reaches nobody',
             source.name USING HINT = 'Take the application''s rights there away. ' || CASE WHEN fall_back
                 THEN format('To go back, call streams_adm.cut_over(%L).', source.name)
                 ELSE 'To go back, run there: SET default_transaction_read_only = off; ALTER DATABASE ... RESET '
@@ -262,7 +267,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION streams_adm.cut_over IS
-    'At the source: fences it, delivers everything, and turns the stream round, so that the destination takes the writes';
+    'At the source: fences it, delivers everything, and turns the stream round for the destination to take the writes';
 
 CREATE FUNCTION streams_adm.allow_writes() RETURNS void LANGUAGE streams_admin AS $$
 DECLARE
@@ -281,12 +286,13 @@ BEGIN
     DELETE FROM streams_catalog.fence RETURNING new_home INTO other;
 
     IF has_bare_end THEN
-        RAISE WARNING 'the cut-over is abandoned, and an end that has no pg_streams may still be read-only by default' USING
-            HINT = 'At the one that is to take the writes, run: SET default_transaction_read_only = off; ALTER DATABASE ... '
-                   'RESET default_transaction_read_only;';
+        RAISE WARNING 'the cut-over is abandoned, and an end that has no pg_streams may still be read-only by default'
+            USING HINT = 'At the one that is to take the writes, run: SET default_transaction_read_only = off; '
+                         'ALTER DATABASE ... RESET default_transaction_read_only;';
     ELSIF was = 'ARRIVING' THEN
         RAISE WARNING 'this database takes writes, though the cut-over from % has not ended', other USING
-            HINT = 'If it was not decided, the source takes writes too. Make sure that the application uses only one of them.';
+            HINT = 'If it was not decided, the source takes writes too. Make sure that the application uses only '
+                   'one of them.';
     ELSIF was = 'OPENING' THEN
         RAISE WARNING 'this database takes writes, though the cut-over was decided and % may take writes too',
             other USING
@@ -294,7 +300,8 @@ BEGIN
                    'call streams_adm.remove_destination there if it comes back.';
     ELSIF was IS NOT NULL THEN
         RAISE WARNING 'this database takes writes, and its destination has not heard how the cut-over ended' USING
-            HINT = 'If that comes back fenced, call streams_adm.allow_writes there, and remove its stream to this database.';
+            HINT = 'If that comes back fenced, call streams_adm.allow_writes there, and remove its stream to this '
+                   'database.';
     ELSIF other IS NULL THEN
         RAISE NOTICE 'this database takes writes already';
     ELSIF EXISTS (SELECT FROM streams_catalog.apply WHERE source_database = other) THEN

@@ -15,13 +15,15 @@ BEGIN
         SELECT format('the cut-over from %s to %s has not ended', source_database, destination_database)
         FROM streams_catalog.cut_over WHERE end_time IS NULL
         UNION ALL
-        SELECT format('the database has been cut over to %s. If it is to take writes again, call streams_adm.allow_writes', new_home)
+        SELECT format('the database has been cut over to %s. If it is to take writes again, call '
+                      'streams_adm.allow_writes', new_home)
         FROM streams_catalog.fence WHERE new_home <> source
         UNION ALL
         SELECT format('a stream leads back to %s already, so both ends take writes', source)
         FROM streams_catalog.propagation WHERE destination_database = source
         UNION ALL
-        SELECT format('role %s has no working database link that leads back to %s. Create one, or pass fall_back => false',
+        SELECT format(
+            'role %s has no working database link that leads back to %s. Create one, or pass fall_back => false',
                       streams_catalog.caller(), source)
         WHERE falls_back AND streams_catalog.link_back(source) IS NULL
         UNION ALL
@@ -141,7 +143,8 @@ BEGIN
         DELETE FROM streams_catalog.fence;
     ELSIF arrival.state IS DISTINCT FROM 'ABANDONED' THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = 'the destination does not expect this cut-over: it has been set back, or has given the cut-over up',
+            MESSAGE =
+                'the destination does not expect this cut-over: it has been set back, or has given the cut-over up',
             HINT = 'It may lack data. Call streams_adm.allow_writes at the source, and set the stream up again.';
     END IF;
     PERFORM streams_catalog.receiver_remove(request -> 'removal');

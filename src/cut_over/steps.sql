@@ -11,20 +11,25 @@ STABLE LANGUAGE sql AS $$
             WHERE propagation_id = target.propagation_id AND mode <> 'RESYNC'
               AND s <> ALL (missing)
             GROUP BY operation_id ORDER BY operation_id))
-    FROM streams_catalog.source_of(target.capture_id) AS source, streams_catalog.missing_at(source, streams_catalog.with_renamed(
+    FROM streams_catalog.source_of(target.capture_id) AS source,
+        streams_catalog.missing_at(source, streams_catalog.with_renamed(
         streams_catalog.maintained_scopes(target.propagation_id), target.capture_id)) AS missing
 $$;
 
 -- The request's "open_links" are the bare ends that it is going to close, and must open again if it fails.
 CREATE FUNCTION streams_catalog.begin_cut_over(sender int, falls_back boolean) RETURNS void LANGUAGE sql AS $$
     INSERT INTO streams_catalog.cut_over (
-        id, state, source_database, destination_database, request, propagation_id, link_name, link_user, former_fence, home, place)
+        id, state, source_database, destination_database, request, propagation_id, link_name, link_user, former_fence,
+        home, place)
     SELECT id, 'PREPARING', request ->> 'source_database', streams_catalog.database_behind(link_name),
            request || jsonb_build_object('id', id, 'open_links', ARRAY(
-               SELECT link FROM unnest(ARRAY[request ->> 'bare_source', CASE WHEN falls_back THEN request ->> 'bare_destination' END]) AS link
+               SELECT link FROM unnest(ARRAY[request ->> 'bare_source',
+                                             CASE WHEN falls_back THEN request ->> 'bare_destination' END]) AS link
                WHERE CASE WHEN link IS NOT NULL THEN NOT streams_catalog.is_read_only_by_default(link, owner) END)),
-           sender, link_name, owner, (SELECT to_jsonb(f) FROM streams_catalog.fence f), streams_catalog.home(), streams_catalog.place()
-    FROM streams_catalog.destination d, gen_random_uuid() AS id, streams_catalog.cut_over_request(d, falls_back) AS request
+           sender, link_name, owner, (SELECT to_jsonb(f) FROM streams_catalog.fence f), streams_catalog.home(),
+           streams_catalog.place()
+    FROM streams_catalog.destination d, gen_random_uuid() AS id,
+        streams_catalog.cut_over_request(d, falls_back) AS request
     WHERE propagation_id = sender;
 $$;
 
@@ -56,7 +61,8 @@ $$;
 CREATE FUNCTION streams_catalog.close_new_home() RETURNS void LANGUAGE sql AS $$
     SELECT streams_catalog.ask_new_home('receiver_expect_cut_over') FROM streams_catalog.unsettled_cut_over
     WHERE NOT streams_catalog.has_bare_end(request);
-    SELECT streams_catalog.close_bare_way(c) FROM streams_catalog.unsettled_cut_over c WHERE streams_catalog.has_bare_end(request);
+    SELECT streams_catalog.close_bare_way(c) FROM streams_catalog.unsettled_cut_over c
+    WHERE streams_catalog.has_bare_end(request);
 $$;
 
 -- Those of a bare source have no versions, and are made exact again by confirm_bare_way.
@@ -109,20 +115,23 @@ DECLARE
     moving streams_catalog.unsettled_cut_over;
 BEGIN
     UPDATE streams_catalog.unsettled_cut_over
-    SET sequences = ARRAY(SELECT sequence_id FROM streams_catalog.sent_sequences(propagation_id) WHERE NOT request ? 'bare_source')
+    SET sequences = ARRAY(SELECT sequence_id FROM streams_catalog.sent_sequences(propagation_id)
+                          WHERE NOT request ? 'bare_source')
     RETURNING * INTO STRICT moving;
     IF streams_catalog.has_bare_end(moving.request) THEN
         PERFORM streams_catalog.confirm_bare_way(streams_catalog.moving_stream());
         RETURN;
     END IF;
     PERFORM streams_catalog.ask_new_home(
-        'receiver_confirm_cut_over', streams_catalog.sequence_values(moving.sequences) || jsonb_build_object('scn', delivered));
+        'receiver_confirm_cut_over',
+        streams_catalog.sequence_values(moving.sequences) || jsonb_build_object('scn', delivered));
     PERFORM streams_catalog.query_link(streams_catalog.find_link(moving.link_name), moving.link_user,
                                        'SELECT streams_catalog.receiver_await_standbys()', VARIADIC '{}');
 END
 $$;
 
-CREATE FUNCTION streams_catalog.give_up_writes(moving streams_catalog.unsettled_cut_over) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.give_up_writes(moving streams_catalog.unsettled_cut_over) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_catalog.raise_fence(moving.destination_database, format(
         'Its new home is %s, at %s.', moving.destination_database,

@@ -73,7 +73,8 @@ LANGUAGE sql AS $$
                                       VARIADIC '{}')::timestamptz;
 $$;
 
-CREATE FUNCTION streams_catalog.end_sessions_at(link text, role regrole, since timestamptz) RETURNS text LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.end_sessions_at(link text, role regrole, since timestamptz) RETURNS text
+LANGUAGE sql AS $$
     SELECT streams_catalog.query_bare(streams_catalog.find_link(link), role,
                                       'SELECT streams_catalog.end_older_sessions($1::timestamptz)', '', since::text)
 $$;

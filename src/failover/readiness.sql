@@ -20,8 +20,9 @@ $$;
 CREATE FUNCTION streams_catalog.missing_slot_reason(slot text) RETURNS text LANGUAGE sql AS $$
     SELECT format('it has no usable copy of slot %s yet. ', slot) || CASE
         WHEN current_setting('server_version_num')::int >= 170000
-            THEN 'There, pg_streams must be in shared_preload_libraries, sync_replication_slots and hot_standby_feedback '
-                 'must be on, and primary_conninfo must have a dbname. The copy then takes up to a minute.'
+            THEN 'There, pg_streams must be in shared_preload_libraries, sync_replication_slots and '
+                 'hot_standby_feedback must be on, and primary_conninfo must have a dbname. The copy then takes up to '
+                 'a minute.'
         WHEN streams_catalog.patroni_configuration() -> 'slots' ? slot
             THEN 'Patroni makes one, which is usable once the capture has moved on. That takes up to a minute.'
         ELSE E'Patroni copies it if its configuration has these lines (patronictl edit-config):\n'
@@ -84,8 +85,8 @@ CREATE FUNCTION streams_catalog.failover_findings() RETURNS SETOF streams_catalo
                WHEN count(slot_name) = 0
                    THEN '-- Give each standby a primary_slot_name, and call streams_adm.enable_failover.'
                ELSE streams_catalog.remark(
-                   'The streams then wait for each of these. Leave out any that is never promoted, and add the name that '
-                   'this server will have as a standby.',
+                   'The streams then wait for each of these. Leave out any that is never promoted, and add the name '
+                   'that this server will have as a standby.',
                    format('SELECT streams_adm.enable_failover(%L);', array_to_string(
                        array_agg(slot_name::text) || ARRAY(SELECT slot_name FROM streams_catalog.standby), ', '))) END
     FROM streaming WHERE EXISTS (TABLE streams_catalog.local_capture)

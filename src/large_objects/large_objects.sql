@@ -7,7 +7,8 @@
 CREATE TABLE streams_catalog.received_large_object (id oid PRIMARY KEY, source_database text NOT NULL);
 
 -- With no `among`, all of them.
-CREATE FUNCTION streams_catalog.received_large_objects(source text, among oid[]) RETURNS SETOF oid STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.received_large_objects(source text, among oid[]) RETURNS SETOF oid
+STABLE LANGUAGE sql AS $$
     SELECT id FROM streams_catalog.received_large_object WHERE source_database = source AND among IS NULL
     UNION ALL
     SELECT id FROM streams_catalog.received_large_object WHERE source_database = source AND id = ANY (among)
@@ -15,8 +16,10 @@ $$;
 
 CREATE FUNCTION streams_catalog.note_large_objects(source text, ids oid[], are_received boolean) RETURNS void
 LANGUAGE sql AS $$
-    INSERT INTO streams_catalog.received_large_object SELECT unnest(ids), source WHERE are_received ON CONFLICT DO NOTHING;
-    DELETE FROM streams_catalog.received_large_object WHERE NOT are_received AND id = ANY (ids) AND source_database = source;
+    INSERT INTO streams_catalog.received_large_object SELECT unnest(ids), source WHERE are_received
+    ON CONFLICT DO NOTHING;
+    DELETE FROM streams_catalog.received_large_object
+    WHERE NOT are_received AND id = ANY (ids) AND source_database = source;
 $$;
 
 -- For two sides that are equal already. `ids` are the source's.

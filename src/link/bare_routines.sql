@@ -11,7 +11,8 @@ STABLE LANGUAGE sql AS $$ SELECT current_database()::text $$;
 CREATE FUNCTION streams_catalog.bare_check_is_administrator() RETURNS void LANGUAGE sql AS $$ SELECT NULL::void $$;
 
 -- The tables' own code needs the database's search_path. A connection is a replica if it may be.
-CREATE FUNCTION streams_catalog.bare_execute_as(role regrole, statement text, as_replica boolean DEFAULT false, OUT value text)
+CREATE FUNCTION streams_catalog.bare_execute_as(role regrole, statement text, as_replica boolean DEFAULT false,
+                                                OUT value text)
 STRICT SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
     gives_rows boolean := statement ~ '^\s*(SELECT|WITH)\M';
@@ -49,7 +50,8 @@ CREATE FUNCTION streams_catalog.bare_received_large_objects(origin text, among o
 STABLE LANGUAGE plpgsql AS $$
 BEGIN
     IF streams_catalog.is_helpers_name(origin) THEN
-        RETURN QUERY EXECUTE format('SELECT id FROM %I.large_object WHERE $1 IS NULL OR id = ANY ($1)', origin) USING among;
+        RETURN QUERY EXECUTE format('SELECT id FROM %I.large_object WHERE $1 IS NULL OR id = ANY ($1)',
+                                    origin) USING among;
     END IF;
 END
 $$;
@@ -62,7 +64,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.bare_left_out_schemas(owner oid, schema_id oid) RETURNS TABLE (left_out oid, creator oid)
+CREATE FUNCTION streams_catalog.bare_left_out_schemas(owner oid, schema_id oid)
+RETURNS TABLE (left_out oid, creator oid)
 STABLE LANGUAGE sql AS $$ SELECT NULL::oid, NULL::oid WHERE false $$;
 
 CREATE FUNCTION streams_catalog.bare_read_sequence(

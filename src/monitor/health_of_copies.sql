@@ -49,7 +49,8 @@ BEGIN
             coalesce('could not be copied: ' || undone.error_message,
                      format('lacks the source''s owner, privileges or settings, which %s may not give it',
                             coalesce('the user of link ' || link, 'role ' || undone.actor))),
-            CASE WHEN link IS NULL THEN streams_catalog.remark('Run this as a superuser.', streams_catalog.locally(needed))
+            CASE WHEN link IS NULL
+                THEN streams_catalog.remark('Run this as a superuser.', streams_catalog.locally(needed))
                  ELSE streams_catalog.remark('Run this at the destination, as a superuser.', needed) END);
     END LOOP;
 END

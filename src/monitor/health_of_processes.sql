@@ -18,8 +18,9 @@ CREATE FUNCTION streams_catalog.gap_advice(process streams_catalog.process) RETU
                 OR sender.process_id IN (SELECT s.process_id FROM streams_catalog.live_split s
                                          WHERE cloned_capture_id = process.process_id))),
         (SELECT streams_catalog.remark(
-                    'streams_adm.resync_destination needs a link. So afterwards create the capture again, copy the tables, '
-                    'and set their instantiation SCNs.', format('SELECT capture_adm.drop_capture(%L);', process.name))
+                    'streams_adm.resync_destination needs a link. So afterwards create the capture again, copy the '
+                    'tables, and set their instantiation SCNs.',
+                    format('SELECT capture_adm.drop_capture(%L);', process.name))
          FROM streams_catalog.capture WHERE process_id = process.process_id AND parent_id IS NULL),
         '-- Follow the hint in the error.'))
 $$;

@@ -3,12 +3,14 @@
 
 CREATE VIEW streams_catalog.row_finding AS
 SELECT apply_id, schema_name, object_name, kind, 'ERROR' AS severity, scn,
-       format('is out of step at %s, since at the source %s', streams_catalog.target_database(apply_id), cause) AS finding,
+       format('is out of step at %s, since at the source %s', streams_catalog.target_database(apply_id),
+              cause) AS finding,
        streams_catalog.out_of_step_remedy(apply_id, kind, 'streams_adm.resync_table') AS remedy, NULL AS statement
 FROM streams_catalog.out_of_step_table
 UNION ALL
 SELECT apply_id, schema_name, object_name, kind, 'WARNING', scn,
-       format('keeps rows at %s, though at the source %s', streams_catalog.target_database(apply_id), event ->> 'cause'),
+       format('keeps rows at %s, though at the source %s', streams_catalog.target_database(apply_id),
+              event ->> 'cause'),
        CASE WHEN relation IS NULL THEN 'Unless they are wanted, call streams_adm.resync_table for it at the source.'
             WHEN is_detached THEN 'Detach the partition at the destination too.'
             ELSE 'Unless they are wanted, drop that table at the destination too.' END,
@@ -70,7 +72,8 @@ CREATE FUNCTION streams_catalog.row_findings() RETURNS SETOF streams_catalog.fin
                    format('%I.%I', schema_name, object_name), source_database, scn))))
     FROM streams_catalog.row_finding JOIN streams_catalog.local_apply ON process_id = apply_id
     UNION ALL
-    SELECT severity, format('table %I.%I', schema_name, f.object_name), finding, streams_catalog.remark(remedy, coalesce(
+    SELECT severity, format('table %I.%I', schema_name, f.object_name), finding,
+        streams_catalog.remark(remedy, coalesce(
                (SELECT min(streams_catalog.resync_call(propagation_id, (schema_name, f.object_name)))
                 FROM streams_catalog.destination WHERE apply_name = name AND kind NOT IN ('SHED', 'UNLOGGED')), ''))
     FROM streams_catalog.row_finding f JOIN streams_catalog.process ON process_id = apply_id

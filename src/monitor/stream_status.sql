@@ -241,7 +241,8 @@ BEGIN
            feed.wal_held_bytes, feed.capture_name, feed.capture_state,
            CASE reader.streams_type WHEN 'PROPAGATION' THEN reader.name ELSE sender_name END,
            CASE reader.streams_type WHEN 'PROPAGATION' THEN reader.state ELSE sender_state END,
-           apply.name, apply.state, apply.queued_errors, error.message, error.moment, coalesce(way.link_name, far.link_name),
+           apply.name, apply.state, apply.queued_errors, error.message, error.moment,
+           coalesce(way.link_name, far.link_name),
            least(feed.retry_time, reader.retry_time, apply.retry_time), apply.blocking_pid,
            (SELECT state FROM streams_catalog.cut_over ORDER BY start_time DESC LIMIT 1)
     FROM feed

@@ -111,9 +111,11 @@ BEGIN
             RETURN QUERY
             SELECT * FROM streams_catalog.sync_reports_beyond(subscriber.process, lane, target, wanted, shows_values);
         ELSIF EXISTS (SELECT FROM streams_catalog.apply_error WHERE process_id = (subscriber.process).process_id) THEN
-            RETURN NEXT (subscriber.target, true, 'FAILED'::text, streams_catalog.queued_errors(subscriber.process, shows_values));
+            RETURN NEXT (subscriber.target, true, 'FAILED'::text,
+                         streams_catalog.queued_errors(subscriber.process, shows_values));
         ELSIF subscriber.scn >= target THEN
-            RETURN QUERY SELECT subscriber.target, true, CASE WHEN message IS NULL THEN 'DONE' ELSE 'FAILED' END, message
+            RETURN QUERY SELECT subscriber.target, true,
+                                CASE WHEN message IS NULL THEN 'DONE' ELSE 'FAILED' END, message
                          FROM streams_catalog.out_of_step_message((subscriber.process).process_id) AS message;
         ELSE
             RETURN NEXT streams_catalog.stalled_at(
@@ -191,7 +193,8 @@ DECLARE
         AND NOT streams_catalog.has_remote_apply(destination);
     -- If it only passes through, it stands for all that it feeds.
     wanted text := CASE WHEN NOT is_source THEN streams_catalog.database_behind(destination)
-                        WHEN NOT EXISTS (SELECT FROM streams_catalog.apply JOIN streams_catalog.remote_apply USING (process_id)
+                        WHEN NOT EXISTS (SELECT FROM streams_catalog.apply
+                                         JOIN streams_catalog.remote_apply USING (process_id)
                                          WHERE source_database = destination) THEN streams_catalog.global_name() END;
     worst streams_catalog.sync_report;
 BEGIN

@@ -143,7 +143,8 @@ STABLE LANGUAGE sql AS $$
 $$;
 
 CREATE FUNCTION streams_catalog.gap_hint() RETURNS text IMMUTABLE LANGUAGE sql
-RETURN 'At the source, call streams_adm.resync_destination. It starts the stream afresh, and repairs the rows that differ.';
+RETURN 'At the source, call streams_adm.resync_destination. It starts the stream afresh, and repairs the rows '
+       'that differ.';
 
 CREATE FUNCTION streams_catalog.check_history(lane streams_catalog.lane, request jsonb) RETURNS void
 STABLE LANGUAGE plpgsql AS $$

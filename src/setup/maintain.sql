@@ -161,7 +161,8 @@ BEGIN
     plan.capture_name := coalesce(plan.capture_name, streams_catalog.generate_name('CAPTURE$_'));
     plan.propagation_name := coalesce(plan.propagation_name, streams_catalog.generate_name('PROPAGATION$_'));
     plan.apply_queue_name := coalesce(plan.apply_queue_name, answer ->> 'apply_queue_name',
-                                      CASE WHEN options ? 'remote_apply' THEN streams_catalog.generate_name('APPQ$_') END,
+                                      CASE WHEN options ? 'remote_apply'
+                                          THEN streams_catalog.generate_name('APPQ$_') END,
                                       streams_catalog.name_stem(source.name) || '$APPQ');
     options := options || jsonb_build_object('apply_queue_name', plan.apply_queue_name);
     IF NOT (options -> 'perform_actions')::boolean THEN
@@ -310,7 +311,8 @@ BEGIN
         source, 'SELECT streams_catalog.missing_object(($1, $2))', scope.schema_name, scope.object_name);
     tables := ARRAY(SELECT t FROM streams_catalog.source_tables(source, ARRAY[scope]) AS t
                     WHERE streams_catalog.ask_source(
-                        source, 'SELECT $1::oid IN (SELECT streams_catalog.copied_tables(streams_catalog.scopes_from($2::jsonb)))',
+                        source, $sql$SELECT $1::oid IN (
+                            SELECT streams_catalog.copied_tables(streams_catalog.scopes_from($2::jsonb)))$sql$,
                         t.relation::text, to_jsonb(
                             streams_catalog.maintained_scopes(target.propagation_id))::text)::boolean);
     IF missing IS NOT NULL THEN

@@ -83,7 +83,8 @@ BEGIN
                             || CASE WHEN request -> 'options' ? 'remote_apply' THEN jsonb_build_object(
                                    'replay_obstacles', jsonb_build_object(
                                        'true', ARRAY(SELECT streams_catalog.replay_obstacles(copied, true)),
-                                       'false', ARRAY(SELECT streams_catalog.replay_obstacles(copied, false)))) ELSE '{}' END
+                                       'false', ARRAY(SELECT streams_catalog.replay_obstacles(copied, false))))
+                                           ELSE '{}' END
                         FROM unnest(tables) AS copied));
 END
 $$;
@@ -145,7 +146,8 @@ BEGIN
     BEGIN
         answer := streams_catalog.query_link(
             server, streams_catalog.caller(),
-            format($sql$SELECT streams_catalog.receiver_survey($1::jsonb) || jsonb_build_object('publications', (%s))$sql$,
+            format($sql$SELECT streams_catalog.receiver_survey($1::jsonb)
+                     || jsonb_build_object('publications', (%s))$sql$,
                    streams_catalog.publications_query()),
             request::text);
         findings := findings || ARRAY(SELECT format('at %s, %s', link,

@@ -34,8 +34,10 @@ BEGIN
           AND source = (SELECT source_database FROM streams_catalog.capture c WHERE c.process_id = capture_id)
           AND (capture_id = (plan.capture).process_id OR NOT options ?| '{capture_name, capture_queue_name}'))));
     SELECT * INTO far FROM streams_catalog.propagation WHERE process_id = (plan.propagation).process_id;
-    IF FOUND AND coalesce(far.link_name, (SELECT min(link_name) FROM streams_catalog.remote_sender WHERE process_id = far.process_id),
-                          CASE WHEN options ? 'remote_apply' THEN link ELSE streams_catalog.global_name() END) <> link THEN
+    IF FOUND AND coalesce(far.link_name,
+                          (SELECT min(link_name) FROM streams_catalog.remote_sender WHERE process_id = far.process_id),
+                          CASE WHEN options ? 'remote_apply' THEN link
+                              ELSE streams_catalog.global_name() END) <> link THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('propagation %s does not use database link %s', (plan.propagation).name, link),
             HINT = 'Pass the link that dba_propagation shows for it, or another propagation_name.';
@@ -152,13 +154,15 @@ DECLARE
         SELECT min(name) FROM streams_catalog.process JOIN streams_catalog.apply USING (process_id)
         JOIN streams_catalog.remote_apply USING (process_id)
         WHERE queue_id = (streams_catalog.existing_queue(queue_name, 'apply_queue_name')).queue_id
-          AND (source_database, link_name) = (source, options ->> 'link_name') AND (name = options ->> 'apply_name') IS NOT FALSE);
+          AND (source_database, link_name) = (source, options ->> 'link_name')
+          AND (name = options ->> 'apply_name') IS NOT FALSE);
 BEGIN
     IF chosen IS NULL THEN
         chosen := coalesce(options ->> 'apply_name', streams_catalog.generate_name('APPLY$_'));
         PERFORM apply_adm.create_apply(queue_name, format('"%s"', chosen), source_database => format('"%s"', source),
                                        apply_database_link => format('"%s"', options ->> 'link_name'));
-        INSERT INTO streams_catalog.made_process SELECT (streams_catalog.process_named('APPLY', chosen)).process_id, true;
+        INSERT INTO streams_catalog.made_process
+        SELECT (streams_catalog.process_named('APPLY', chosen)).process_id, true;
     END IF;
     RETURN chosen;
 END

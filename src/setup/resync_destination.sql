@@ -166,7 +166,9 @@ BEGIN
                 'apply_queue_name', concat_ws('.', '"' || destination_queue_owner || '"',
                                               '"' || destination_queue_name || '"'))
             FROM streams_catalog.propagation WHERE process_id = sender.process_id);
-    options := options || CASE WHEN streams_catalog.has_remote_apply(target.link_name) THEN '{"remote_apply": true}'::jsonb ELSE '{}' END;
+    IF streams_catalog.has_remote_apply(target.link_name) THEN
+        options := options || '{"remote_apply": true}';
+    END IF;
     answer := streams_catalog.query_link(
         streams_catalog.find_receiver(target.link_name), streams_catalog.caller(),
         'SELECT streams_catalog.receiver_plan_repair($1::jsonb)',

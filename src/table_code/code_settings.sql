@@ -90,7 +90,8 @@ BEGIN
     BEGIN
         answer := CASE WHEN streams_catalog.has_remote_apply(link)
                        THEN streams_catalog.query_bare(streams_catalog.find_link(link), role, question, '', request)
-                       ELSE streams_catalog.probe_link(streams_catalog.find_destination(link), role, question, request) END;
+                       ELSE streams_catalog.probe_link(streams_catalog.find_destination(link), role, question,
+                                                       request) END;
     EXCEPTION WHEN OTHERS THEN
         RETURN;
     END;

@@ -1,7 +1,8 @@
 -- The views of conflicts and of the settings that govern them.
 
 CREATE VIEW @extschema@.dba_apply_key_columns AS
-SELECT schema_name AS object_owner, object_name, column_name, NULL AS apply_database_link FROM streams_catalog.key_column
+SELECT schema_name AS object_owner, object_name, column_name, NULL AS apply_database_link
+FROM streams_catalog.key_column
 UNION ALL
 SELECT schema_name, object_name, column_name, link_name FROM streams_catalog.remote_key_column;
 COMMENT ON VIEW @extschema@.dba_apply_key_columns IS 'The columns of set_key_columns, by which applies find rows';

@@ -96,7 +96,8 @@ $$;
 CREATE FUNCTION streams_catalog.execute_error(error streams_catalog.owned_error, as_caller boolean, mender oid)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM streams_catalog.refuse_for_remote(as_caller AND streams_catalog.is_remote(error.process_id), 'execute_as_user',
+    PERFORM streams_catalog.refuse_for_remote(
+        as_caller AND streams_catalog.is_remote(error.process_id), 'execute_as_user',
                                               'It writes as its link''s user.');
     PERFORM streams_catalog.retry_error(
         error.error_id, CASE WHEN as_caller THEN streams_catalog.caller() ELSE error.run_as END, mender);

@@ -20,7 +20,8 @@ BEGIN
         RAISE insufficient_privilege USING
             MESSAGE = format('%s could run as a superuser: role %s is none at the source, but the link''s user is one',
                              request ->> 'command_type', request ->> 'role'),
-            HINT = 'Give the link a user that is no superuser. Then retry the transaction with apply_adm.execute_error.';
+            HINT =
+                'Give the link a user that is no superuser. Then retry the transaction with apply_adm.execute_error.';
     END IF;
     RETURN CASE WHEN streams_catalog.can_become(me, role) THEN role ELSE me END;
 END
@@ -61,13 +62,15 @@ BEGIN
     PERFORM pg_catalog.set_config('role', runner, true);
     former := streams_catalog.swap_settings(settings);
     found_in := CASE WHEN creates THEN pg_catalog.current_schema() ELSE (
-        SELECT nspname FROM pg_catalog.pg_namespace n JOIN pg_catalog.pg_class c ON relnamespace OPERATOR(pg_catalog.=) n.oid
+        SELECT nspname FROM pg_catalog.pg_namespace n
+        JOIN pg_catalog.pg_class c ON relnamespace OPERATOR(pg_catalog.=) n.oid
         WHERE c.oid OPERATOR(pg_catalog.=) pg_catalog.to_regclass(named)::pg_catalog.oid) END;
     IF found_in OPERATOR(pg_catalog.<>) subject.schema_name THEN
         RAISE wrong_object_type USING
             MESSAGE = pg_catalog.format('the statement was about schema %s at the source, but here its text means %s',
                                         subject.schema_name, found_in),
-            HINT = 'Retry the transaction with apply_adm.execute_error and a user_procedure that rewrites its ddl_text.';
+            HINT =
+                'Retry the transaction with apply_adm.execute_error and a user_procedure that rewrites its ddl_text.';
     END IF;
     FOREACH statement IN ARRAY texts LOOP
         EXECUTE statement;
@@ -112,7 +115,8 @@ DECLARE
     command text := request ->> 'command_type';
     -- Whether the text leaves it to the search_path to find the subject.
     is_looked_up boolean := request -> 'is_users_text' = 'false' AND strpos(
-        translate(lower(request -> 'texts' ->> 0), E'" \n', ''), translate(lower(subject.schema_name), '" ', '') || '.') = 0;
+        translate(lower(request -> 'texts' ->> 0), E'" \n', ''),
+        translate(lower(subject.schema_name), '" ', '') || '.') = 0;
     older oid[] := ARRAY(SELECT object FROM streams_catalog.made_object
                          WHERE request -> 'lists_parts' = 'true' OR command ^@ 'CREATE ' OR command = 'ALTER TABLE');
     runner regrole;
@@ -126,7 +130,8 @@ BEGIN
         (request -> 'settings') || jsonb_build_object(
             'search_path', concat_ws(', ', nullif(request #>> '{settings,search_path}', ''), 'pg_temp')),
         (request -> 'may_be_absent')::boolean,
-        CASE WHEN is_looked_up AND command ~ '^(CREATE|ALTER|DROP) (TABLE|VIEW|SEQUENCE|MATERIALIZED VIEW)$' THEN subject END,
+        CASE WHEN is_looked_up AND command ~ '^(CREATE|ALTER|DROP) (TABLE|VIEW|SEQUENCE|MATERIALIZED VIEW)$'
+            THEN subject END,
         command ^@ 'CREATE ') THEN
         RETURN '[]';
     END IF;
@@ -137,7 +142,8 @@ BEGIN
 
     SELECT array_agg(class), array_agg(object) INTO classes, objects FROM streams_catalog.made_object
     WHERE older <> '{}' AND age(writer) <= 0 AND object NOT IN (SELECT unnest(older));
-    PERFORM streams_catalog.take_source_defaults(access, runner, classes, objects) WHERE access IS NOT NULL AND objects IS NOT NULL;
+    PERFORM streams_catalog.take_source_defaults(access, runner, classes, objects)
+    WHERE access IS NOT NULL AND objects IS NOT NULL;
     RETURN to_jsonb(ARRAY(SELECT part FROM streams_catalog.named_parts(objects, objects, objects) AS part
                           WHERE request -> 'lists_parts' = 'true'));
 END

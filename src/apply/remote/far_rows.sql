@@ -28,16 +28,20 @@ BEGIN
     FOR checked IN
         SELECT conname, contype, indrelid, format(
             'SELECT ctid AS place, %s FROM ONLY %s WHERE %s',
-            string_agg(format('(%s) AS k%s', pg_get_indexdef(indexrelid, number, false), number), ', '), indrelid::regclass,
+            string_agg(format('(%s) AS k%s', pg_get_indexdef(indexrelid, number, false), number), ', '),
+            indrelid::regclass,
             coalesce(pg_get_expr(indpred, indrelid), 'true')) AS entries,
             string_agg(format(CASE WHEN to_jsonb(i) -> 'indnullsnotdistinct' = 'true'
                                    THEN '(a.k%1$s OPERATOR(%2$s.%3$s) b.k%1$s OR num_nulls(a.k%1$s, b.k%1$s) = 2)'
-                                   ELSE 'a.k%1$s OPERATOR(%2$s.%3$s) b.k%1$s' END, number, oprnamespace::regnamespace, oprname),
+                                   ELSE 'a.k%1$s OPERATOR(%2$s.%3$s) b.k%1$s' END,
+                              number, oprnamespace::regnamespace, oprname),
                        ' AND ') AS collides
-        FROM pg_index i JOIN pg_constraint ON (conrelid, conindid) = (indrelid, indexrelid) AND contype IN ('p', 'u', 'x'),
+        FROM pg_index i JOIN pg_constraint ON (conrelid, conindid) = (indrelid, indexrelid)
+            AND contype IN ('p', 'u', 'x'),
              generate_series(1, indnkeyatts) AS number
         JOIN pg_opclass c ON true JOIN pg_operator o ON true
-        WHERE NOT indimmediate AND indrelid IN (SELECT table_id FROM pg_temp.written_row) AND c.oid = indclass[number - 1]
+        WHERE NOT indimmediate AND indrelid IN (SELECT table_id FROM pg_temp.written_row)
+          AND c.oid = indclass[number - 1]
           AND o.oid = coalesce(conexclop[number], (
               SELECT amopopr FROM pg_amop
               WHERE (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (opcfamily, opcintype, opcintype, 3)))
@@ -49,7 +53,8 @@ BEGIN
         INTO is_violated USING checked.indrelid;
         IF is_violated THEN
             RAISE USING ERRCODE = CASE checked.contype WHEN 'x' THEN '23P01' ELSE '23505' END,
-                MESSAGE = format('two rows of table %s violate constraint "%s"', checked.indrelid::regclass, checked.conname);
+                MESSAGE = format('two rows of table %s violate constraint "%s"', checked.indrelid::regclass,
+                                 checked.conname);
         END IF;
     END LOOP;
     DELETE FROM pg_temp.written_row;
@@ -82,7 +87,8 @@ BEGIN
         FROM streams_catalog.cascaded_table later
         LEFT JOIN jsonb_to_recordset(current_setting('pg_streams_apply.counts')::jsonb)
             AS earlier (id oid, removed bigint, updated bigint) USING (id)) AS done (id, removed, updated)
-    WHERE (removed, updated) <> (0, 0) HAVING sum(removed) > most_removed::bigint OR sum(updated) > most_updated::bigint;
+    WHERE (removed, updated) <> (0, 0)
+    HAVING sum(removed) > most_removed::bigint OR sum(updated) > most_updated::bigint;
     IF FOUND THEN
         RAISE foreign_key_violation USING
             MESSAGE = format('a foreign key would change rows that the source has left as they are, in %s',
@@ -110,7 +116,8 @@ CREATE FUNCTION streams_catalog.empty_tables(
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     me regrole := streams_catalog.caller();
-    touched oid[] := ARRAY(SELECT t.oid FROM jsonb_to_recordset(parts) AS (name regclass), streams_catalog.table_tree(name) t);
+    touched oid[] := ARRAY(SELECT t.oid
+                           FROM jsonb_to_recordset(parts) AS (name regclass), streams_catalog.table_tree(name) t);
     part record;
     kept regclass;
     whole oid[] := '{}';
@@ -118,7 +125,8 @@ DECLARE
     is_referred_to boolean;
 BEGIN
     FOR part IN
-        SELECT name::oid AS id, name, string_agg(format('(%s)', condition), ' OR ') AS condition, max(obstacle) AS obstacle
+        SELECT name::oid AS id, name, string_agg(format('(%s)', condition), ' OR ') AS condition,
+            max(obstacle) AS obstacle
         FROM jsonb_to_recordset(parts) AS (name regclass, condition text, obstacle text) GROUP BY name
     LOOP
         EXECUTE format('LOCK %s IN %s MODE', streams_catalog.own_rows_of(part.id),
@@ -126,21 +134,25 @@ BEGIN
         IF part.obstacle IS NOT NULL AND streams_catalog.has_row_meeting(part.id, part.condition) THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('%s cannot tell the source''s rows in table %s from others: %s',
-                                 CASE WHEN is_for_copy THEN 'resync_table' ELSE 'TRUNCATE' END, part.name, part.obstacle),
+                                 CASE WHEN is_for_copy THEN 'resync_table' ELSE 'TRUNCATE' END,
+                                 part.name, part.obstacle),
                 HINT = CASE WHEN is_for_copy
                        THEN 'Move the other rows to another table, empty this one, and call resync_table again.'
                        ELSE 'Delete the source''s rows at the destination. Then retry the transaction with '
                             'apply_adm.execute_error and a user_procedure that returns NULL for this TRUNCATE.' END;
         END IF;
         SELECT oid INTO kept FROM streams_catalog.table_tree(part.id)
-        WHERE CASE WHEN oid = ANY (detached) AND oid <> part.id THEN streams_catalog.has_row_meeting(oid, part.condition) END;
+        WHERE CASE WHEN oid = ANY (detached) AND oid <> part.id
+          THEN streams_catalog.has_row_meeting(oid, part.condition) END;
         IF FOUND THEN
             RAISE object_not_in_prerequisite_state USING
-                MESSAGE = format('TRUNCATE of %s would also remove the rows of %s, which the source has detached and kept',
+                MESSAGE =
+                    format('TRUNCATE of %s would also remove the rows of %s, which the source has detached and kept',
                                  part.name, kept),
                 HINT = 'Detach it at the destination too, and retry the transaction with apply_adm.execute_error.';
         ELSIF is_for_copy OR streams_catalog.has_row_meeting(part.id, format('(%s) IS NOT TRUE', part.condition)) THEN
-            deletions := deletions || format('DELETE FROM %s AS t WHERE %s', streams_catalog.own_rows_of(part.id), part.condition);
+            deletions := deletions
+                || format('DELETE FROM %s AS t WHERE %s', streams_catalog.own_rows_of(part.id), part.condition);
         ELSE
             whole := whole || part.id;
         END IF;
@@ -151,10 +163,12 @@ BEGIN
     FROM unnest(whole) AS emptied, streams_catalog.foreign_keys_around(emptied)
     WHERE NOT is_own AND child NOT IN (SELECT t.oid FROM unnest(whole) AS id, streams_catalog.table_tree(id) t);
     IF is_referred_to THEN
-        deletions := deletions || ARRAY(SELECT 'DELETE FROM ' || streams_catalog.own_rows_of(id) FROM unnest(whole) AS id);
+        deletions := deletions
+            || ARRAY(SELECT 'DELETE FROM ' || streams_catalog.own_rows_of(id) FROM unnest(whole) AS id);
     ELSIF whole <> '{}' THEN
         PERFORM streams_catalog.execute_as(me, format(
-            'TRUNCATE %s %s', string_agg(streams_catalog.own_rows_of(id), ', '), CASE WHEN restarts_identity THEN 'RESTART IDENTITY' END))
+            'TRUNCATE %s %s', string_agg(streams_catalog.own_rows_of(id), ', '),
+            CASE WHEN restarts_identity THEN 'RESTART IDENTITY' END))
         FROM unnest(whole) AS id;
     END IF;
     IF deletions = '{}' THEN
@@ -167,11 +181,14 @@ BEGIN
       AND CASE WHEN NOT is_own THEN streams_catalog.has_row_meeting(child, 'true') END;
     IF FOUND THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('removing the rows would make foreign key %I change those of table %s', part.name, part.child),
-            HINT = format('Drop it at the destination for a while, or %s. Then try again.', streams_catalog.replica_role_remedy());
+            MESSAGE = format('removing the rows would make foreign key %I change those of table %s', part.name,
+                             part.child),
+            HINT = format('Drop it at the destination for a while, or %s. Then try again.',
+                          streams_catalog.replica_role_remedy());
     END IF;
     -- As one statement, so that the foreign keys among them are checked at its end.
-    PERFORM streams_catalog.execute_as(me, format('WITH %s SELECT 1', string_agg(format('d%s AS (%s)', place, deletion), ', ')))
+    PERFORM streams_catalog.execute_as(
+        me, format('WITH %s SELECT 1', string_agg(format('d%s AS (%s)', place, deletion), ', ')))
     FROM unnest(deletions) WITH ORDINALITY AS listed (deletion, place);
 END
 $$;
@@ -180,12 +197,14 @@ $$;
 -- that. As other_writers, but it knows only this database's applies.
 CREATE FUNCTION streams_catalog.other_far_writer(own_id int, table_name text) RETURNS text STABLE LANGUAGE sql AS $$
     WITH peer AS (
-        SELECT process_id, source_database FROM streams_catalog.remote_apply JOIN streams_catalog.keyed_apply USING (process_id)
+        SELECT process_id, source_database
+        FROM streams_catalog.remote_apply JOIN streams_catalog.keyed_apply USING (process_id)
         WHERE link_name = streams_catalog.target_database(own_id)
     ), named AS (
         SELECT process_id, schema_name, object_name FROM streams_catalog.table_route
         UNION SELECT apply_id, schema_name, object_name FROM streams_catalog.load WHERE state = 'LOADING'
-        UNION SELECT process_id, schema_name, object_name FROM streams_catalog.instantiation JOIN peer USING (source_database)
+        UNION SELECT process_id, schema_name, object_name
+        FROM streams_catalog.instantiation JOIN peer USING (source_database)
               WHERE process_id <> own_id
     ), writer AS (
         SELECT process_id, source_database FROM named JOIN peer USING (process_id)

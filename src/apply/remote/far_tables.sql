@@ -10,9 +10,11 @@ $$;
 
 -- The foreign keys from and to a table, its partitions, and the tables that it is a partition of.
 CREATE FUNCTION streams_catalog.foreign_keys_around(relation oid)
-RETURNS TABLE (id oid, name name, child oid, parent oid, is_own boolean, is_deferrable boolean, deletes boolean, updates boolean)
+RETURNS TABLE (id oid, name name, child oid, parent oid, is_own boolean, is_deferrable boolean, deletes boolean,
+               updates boolean)
 STABLE LANGUAGE sql AS $$
-    WITH family AS (SELECT oid FROM streams_catalog.table_tree(relation) UNION SELECT pg_partition_ancestors(relation)::oid)
+    WITH family AS (SELECT oid FROM streams_catalog.table_tree(relation)
+                    UNION SELECT pg_partition_ancestors(relation)::oid)
     SELECT oid, conname, conrelid, coalesce(pg_partition_root(confrelid)::oid, confrelid), conrelid IN (TABLE family),
            condeferrable, confdeltype = 'c', confdeltype IN ('n', 'd') OR confupdtype IN ('c', 'n', 'd')
     FROM pg_constraint
@@ -33,7 +35,8 @@ STABLE LANGUAGE sql AS $$
                   CASE enabled WHEN 'O' THEN ', or ' || streams_catalog.replica_role_remedy() END)
     FROM code WHERE enabled = 'A' OR enabled = 'O' AND NOT is_replica OR enabled = 'R' AND is_replica AND kind = 'rule'
     UNION ALL
-    SELECT format('foreign key %I of table %s %s, or %s', name, child::regclass, cause, streams_catalog.replica_role_remedy())
+    SELECT format('foreign key %I of table %s %s, or %s', name, child::regclass, cause,
+                  streams_catalog.replica_role_remedy())
     FROM streams_catalog.foreign_keys_around(relation), LATERAL (SELECT CASE
         WHEN parent = coalesce(pg_partition_root(child)::oid, child) AND NOT is_deferrable
             THEN 'refers to its own table, whose rows arrive one at a time. Make it DEFERRABLE'
@@ -52,7 +55,8 @@ $$;
 -- Nothing can make a table's own code run as its owner over a link.
 CREATE FUNCTION streams_catalog.superuser_obstacle(table_name text, is_owned_by_superuser boolean) RETURNS text
 STABLE LANGUAGE sql AS $$
-    SELECT format('the code of table %s, whose owner is no superuser, would run as one. Give the link a user that is no '
+    SELECT format(
+        'the code of table %s, whose owner is no superuser, would run as one. Give the link a user that is no '
                   'superuser', table_name)
     WHERE NOT is_owned_by_superuser AND streams_catalog.is_superuser(streams_catalog.caller())
 $$;
@@ -79,7 +83,8 @@ BEGIN
             FROM pg_class WHERE oid = relation
             UNION ALL
             SELECT c.oid, c.relkind, concat(c.oid, c.relpersistence, c.relowner)
-            FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid WHERE tree.relkind = 'p')
+            FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid
+            WHERE tree.relkind = 'p')
         SELECT sum(hashtextextended(part, 0)) FROM (
             SELECT facts FROM tree
             UNION ALL SELECT concat(t.oid, tgenabled) FROM tree JOIN pg_trigger t ON tgrelid = tree.oid
@@ -99,7 +104,8 @@ DECLARE
     is_decoded boolean := streams_catalog.is_decoded();
 BEGIN
     IF EXISTS (SELECT FROM unnest(string_to_array(digests, ',')) AS item
-               WHERE concat(streams_catalog.target_digest(split_part(item, ' ', 1)::oid), is_decoded) <> split_part(item, ' ', 2)) THEN
+               WHERE concat(streams_catalog.target_digest(split_part(item, ' ', 1)::oid),
+                            is_decoded) <> split_part(item, ' ', 2)) THEN
         RAISE serialization_failure USING MESSAGE = 'the definition of a table has changed while it was being written';
     END IF;
 END
@@ -132,7 +138,8 @@ STABLE LANGUAGE sql AS $$
 $$;
 
 -- Those of the table's columns that are `sent`. A virtual one has nothing to store or to find.
-CREATE FUNCTION streams_catalog.target_columns(relation oid, sent text[], key text[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.target_columns(relation oid, sent text[], key text[]) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
     WITH RECURSIVE typed (attnum, type_id, modifier, is_domain) AS (
         SELECT attnum, atttypid, atttypmod, false FROM pg_attribute
         WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND attname::text = ANY (sent)
@@ -144,7 +151,8 @@ CREATE FUNCTION streams_catalog.target_columns(relation oid, sent text[], key te
         'built_in_type', CASE typnamespace WHEN 'pg_catalog'::regnamespace THEN typname END,
         'is_key', attname::text = ANY (key), 'is_generated', attgenerated <> '', 'is_fixed', attidentity = 'a',
         'is_domain', is_domain, 'is_array', typcategory = 'A', 'has_money', streams_catalog.holds_money(type_id),
-        'is_bytewise', type_id = ANY ('{bool,int2,int4,int8,oid,uuid,date,timestamp,timestamptz,bytea,text,varchar}'::regtype[])
+        'is_bytewise',
+        type_id = ANY ('{bool,int2,int4,int8,oid,uuid,date,timestamp,timestamptz,bytea,text,varchar}'::regtype[])
             AND NOT EXISTS (SELECT FROM pg_collation l WHERE l.oid = attcollation AND NOT collisdeterministic),
         'equals', (
             SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname)
@@ -158,7 +166,8 @@ CREATE FUNCTION streams_catalog.target_columns(relation oid, sent text[], key te
 $$;
 
 -- As TablePlan chooses it. Where no unique key finds a row, the two ends may compute a generated column differently.
-CREATE FUNCTION streams_catalog.target_key(relation oid, logged text[], chosen text[], OUT key text[], OUT is_unique boolean)
+CREATE FUNCTION streams_catalog.target_key(relation oid, logged text[], chosen text[], OUT key text[],
+                                           OUT is_unique boolean)
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
     candidates text[] := CASE WHEN chosen <> '{}' THEN chosen ELSE logged END;
@@ -166,12 +175,14 @@ BEGIN
     SELECT i.key INTO key FROM streams_catalog.target_indexes(relation) AS i
     WHERE (definition).indisunique AND (definition).indimmediate AND (definition).indpred IS NULL AND is_never_null
       AND i.key <@ candidates
-    ORDER BY (definition).indisprimary DESC, (definition).indisreplident DESC, cardinality(i.key), (definition).indexrelid
+    ORDER BY (definition).indisprimary DESC, (definition).indisreplident DESC, cardinality(i.key),
+        (definition).indexrelid
     LIMIT 1;
     is_unique := FOUND;
     key := coalesce(key, nullif(ARRAY(
         SELECT unnest(candidates)
-        EXCEPT SELECT attname::text FROM pg_attribute WHERE attrelid = relation AND attgenerated <> ''), '{}'), candidates);
+        EXCEPT SELECT attname::text FROM pg_attribute WHERE attrelid = relation AND attgenerated <> ''), '{}'),
+            candidates);
 END
 $$;
 
@@ -181,7 +192,8 @@ CREATE FUNCTION streams_catalog.may_read_rows(relation oid, sent text[]) RETURNS
         SELECT FROM (SELECT k.tableoid, k.oid FROM streams_catalog.table_tree(relation) t
                      JOIN pg_constraint k ON conrelid = t.oid WHERE contype = 'c'
                      UNION ALL
-                     SELECT d.tableoid, d.oid FROM pg_attrdef d JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+                     SELECT d.tableoid, d.oid FROM pg_attrdef d
+                     JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
                      WHERE adrelid = relation AND attname::text <> ALL (sent)) AS code (class, object)
         JOIN pg_depend ON (classid, objid, refclassid) = (class, object, 'pg_proc'::regclass)
         JOIN pg_proc p ON p.oid = refobjid WHERE provolatile <> 'i')
@@ -227,7 +239,8 @@ BEGIN
     obstacle := coalesce(
         (SELECT min(words) FROM streams_catalog.target_obstacles(target.oid) AS words),
         (SELECT format('table %s is unlogged, so a crash would empty it. Run ALTER TABLE ... SET LOGGED', part)
-         FROM streams_catalog.unlogged_part(target.oid, request ->> 'source') AS part WHERE part IS NOT NULL AND sent <> '{}'));
+         FROM streams_catalog.unlogged_part(target.oid, request ->> 'source') AS part
+         WHERE part IS NOT NULL AND sent <> '{}'));
     IF obstacle IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = obstacle, HINT = 'Then retry the transaction.';
     END IF;
@@ -249,7 +262,8 @@ BEGIN
         'numbers_rows', EXISTS (SELECT FROM pg_attribute WHERE attrelid = target.oid AND attname::text <> ALL (sent)
                                 AND (atthasdef OR attidentity <> '')),
         'has_deferrable_index', EXISTS (
-            SELECT FROM streams_catalog.table_tree(target.oid) t JOIN pg_index ON indrelid = t.oid WHERE NOT indimmediate))
+            SELECT FROM streams_catalog.table_tree(target.oid) t JOIN pg_index ON indrelid = t.oid
+            WHERE NOT indimmediate))
     || (SELECT jsonb_build_object(
             'deleting_parents', coalesce(array_agg(parent) FILTER (WHERE is_own AND deletes), '{}'),
             'updating_parents', coalesce(array_agg(parent) FILTER (WHERE is_own AND updates), '{}'),
@@ -267,7 +281,8 @@ BEGIN
             'widest_index', max(indnatts) FILTER (WHERE EXISTS (
                 SELECT FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey) AND attlen < 0
                                            AND attname::text <> ALL (found.key))))
-        FROM (SELECT (definition).*, key, has_default_equality FROM streams_catalog.target_indexes(target.oid)) AS indexes);
+        FROM (SELECT (definition).*, key, has_default_equality
+              FROM streams_catalog.target_indexes(target.oid)) AS indexes);
 END
 $$;
 

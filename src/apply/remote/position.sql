@@ -92,7 +92,8 @@ DECLARE
 BEGIN
     PERFORM streams_catalog.suspend_queue_release();
     SELECT lane_id INTO first_lane FROM streams_catalog.lane JOIN streams_catalog.lane_start USING (lane_id)
-    WHERE stream_id = own_lane.stream_id AND capture_id IS NOT NULL AND cardinality(own_lane.route) <= 1 AND scn <= wanted
+    WHERE stream_id = own_lane.stream_id AND capture_id IS NOT NULL AND cardinality(own_lane.route) <= 1
+      AND scn <= wanted
       AND NOT EXISTS (TABLE streams_catalog.live_split);
     IF NOT FOUND OR wanted < ANY (
         SELECT commit_scn FROM streams_catalog.apply_error WHERE process_id = apply_id
@@ -117,7 +118,8 @@ END
 $$;
 
 CREATE FUNCTION streams_catalog.reconcile_positions(
-    apply_id int, wanted_lane int, OUT far_scn pg_lsn, OUT far_commit_time bigint, OUT own_scn pg_lsn, OUT is_set_back boolean)
+    apply_id int, wanted_lane int, OUT far_scn pg_lsn, OUT far_commit_time bigint, OUT own_scn pg_lsn,
+    OUT is_set_back boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
     link text := streams_catalog.target_database(apply_id);
@@ -158,7 +160,8 @@ BEGIN
     positions := streams_catalog.ask_target(apply_id, 'SELECT streams_catalog.read_positions($1)',
                                             streams_catalog.far_schema(apply_id));
     RETURN EXISTS (
-        SELECT FROM streams_catalog.subscription s LEFT JOIN streams_catalog.remote_position own USING (lane_id, process_id)
+        SELECT FROM streams_catalog.subscription s
+        LEFT JOIN streams_catalog.remote_position own USING (lane_id, process_id)
         WHERE process_id = apply_id AND (positions -> lane_id::text ->> 'scn')::pg_lsn > coalesce(own.scn, '0/0'));
 END
 $$;

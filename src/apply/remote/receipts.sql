@@ -14,7 +14,8 @@ BEGIN
         EXECUTE format('SELECT NOT $1 <@ ARRAY(SELECT subject FROM %I.receipt WHERE subject = ANY ($1))', home)
         INTO is_lacking USING subjects;
     END IF;
-    PERFORM streams_catalog.refuse_set_back('the database was set back or replaced, and has lost what was written to it')
+    PERFORM streams_catalog.refuse_set_back(
+        'the database was set back or replaced, and has lost what was written to it')
     WHERE is_lacking;
 END
 $$;
@@ -32,7 +33,8 @@ BEGIN
         RETURN NULL;
     END IF;
     -- That try's commit may not have reached a synchronous standby. This one waits for that only if it writes.
-    EXECUTE format($sql$INSERT INTO %I.receipt VALUES ('', '') ON CONFLICT (subject) DO UPDATE SET note = ''$sql$, home);
+    EXECUTE format($sql$INSERT INTO %I.receipt VALUES ('', '')
+                   ON CONFLICT (subject) DO UPDATE SET note = ''$sql$, home);
     EXECUTE format('SELECT note FROM %I.receipt WHERE subject = $1', home) INTO note USING subject;
     RETURN note;
 END
@@ -48,7 +50,8 @@ $$;
 
 CREATE FUNCTION streams_catalog.remove_receipts(apply_id int, subjects text[]) RETURNS void LANGUAGE sql AS $$
     SELECT streams_catalog.write_target(
-        apply_id, format('DELETE FROM %I.receipt WHERE subject = ANY ($1::text[])', streams_catalog.far_schema(apply_id)),
+        apply_id,
+        format('DELETE FROM %I.receipt WHERE subject = ANY ($1::text[])', streams_catalog.far_schema(apply_id)),
         subjects::text)
     WHERE streams_catalog.is_remote(apply_id);
     DELETE FROM streams_catalog.remote_receipt WHERE process_id = apply_id AND subject = ANY (subjects);
@@ -85,7 +88,8 @@ $$;
 -- The IDs of the far end's transactions that have a receipt whose subject begins so.
 CREATE FUNCTION streams_catalog.receipted_transactions(apply_id int, prefix text) RETURNS xid[] LANGUAGE sql AS $$
     SELECT streams_catalog.ask_target(
-        apply_id, format($sql$SELECT ARRAY(SELECT xmin FROM %I.receipt WHERE subject >= $1 AND subject < $1 || '~')$sql$,
+        apply_id,
+        format($sql$SELECT ARRAY(SELECT xmin FROM %I.receipt WHERE subject >= $1 AND subject < $1 || '~')$sql$,
                          streams_catalog.far_schema(apply_id)), prefix)::xid[]
     WHERE streams_catalog.is_remote(apply_id)
 $$;

@@ -72,7 +72,8 @@ CREATE FUNCTION streams_catalog.make_far_schema(apply_id int) RETURNS void LANGU
 $$;
 
 -- For an apply that has just been made.
-CREATE FUNCTION streams_catalog.make_remote(created streams_catalog.process, link text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.make_remote(created streams_catalog.process, link text) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM streams_catalog.check_one_way_to(link, is_remote => true);
     IF EXISTS (SELECT FROM streams_catalog.process
@@ -120,7 +121,8 @@ BEGIN
     FROM streams_catalog.process p JOIN streams_catalog.remote_apply USING (process_id) WHERE link_name = link;
     PERFORM streams_catalog.query_bare(
         streams_catalog.find_link(link), streams_catalog.caller(),
-        'SELECT streams_catalog.existing_columns($1::regclass, $2::text[])', '', streams_catalog.scope_name(target), typed::text)
+        'SELECT streams_catalog.existing_columns($1::regclass, $2::text[])', '', streams_catalog.scope_name(target),
+        typed::text)
     WHERE names <> '{}';
     DELETE FROM streams_catalog.remote_key_column
     WHERE (link_name, schema_name, object_name) = (link, target.schema_name, target.object_name);
@@ -133,7 +135,8 @@ CREATE TRIGGER announce_change AFTER INSERT OR DELETE ON streams_catalog.remote_
 -- Removal. It waits for the commit, since the apply needs its schema until then.
 
 -- A row lives only until its transaction commits.
-CREATE TABLE streams_catalog.dropped_remote_apply (link_name text NOT NULL, object_name text NOT NULL, role regrole NOT NULL);
+CREATE TABLE streams_catalog.dropped_remote_apply (link_name text NOT NULL, object_name text NOT NULL,
+                                                   role regrole NOT NULL);
 
 -- A copy of the database must leave the original's schema alone.
 CREATE FUNCTION streams_catalog.note_dropped_remote_apply() RETURNS trigger LANGUAGE streams_admin AS $$
@@ -172,8 +175,8 @@ BEGIN
         END IF;
     EXCEPTION WHEN OTHERS THEN
         RAISE WARNING 'the apply is dropped, but its schema is left at %: %', NEW.link_name, SQLERRM USING
-            HINT = format($hint$Run there: SELECT note FROM %1$I.receipt WHERE subject ^@ 'foreign key '; then any statement $hint$
-                          || 'that it shows; then DROP SCHEMA %1$I CASCADE;', NEW.object_name);
+            HINT = format('Run there: SELECT note FROM %1$I.receipt WHERE subject ^@ ''foreign key ''; then any '
+                          'statement that it shows; then DROP SCHEMA %1$I CASCADE;', NEW.object_name);
     END;
     RETURN NULL;
 END

@@ -72,7 +72,8 @@ DECLARE
 BEGIN
     PERFORM streams_catalog.refuse_unsupported(message_handler <> '', 'message_handler');
     PERFORM streams_catalog.refuse_with_removal(new_tag IS NOT NULL, remove_apply_tag, 'apply_tag');
-    PERFORM streams_catalog.refuse_far_code(new_tag IS NOT NULL AND streams_catalog.is_remote(altered.process_id), 'apply_tag');
+    PERFORM streams_catalog.refuse_far_code(
+        new_tag IS NOT NULL AND streams_catalog.is_remote(altered.process_id), 'apply_tag');
     PERFORM streams_catalog.check_may_act_as(new_user);
     IF positive_id = negative_id THEN
         RAISE invalid_parameter_value USING

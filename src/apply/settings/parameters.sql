@@ -6,4 +6,5 @@ BEGIN
     PERFORM streams_catalog.set_parameter(streams_catalog.own_process('APPLY', apply_name), parameter, value);
 END
 $$;
-COMMENT ON FUNCTION apply_adm.set_parameter IS 'Sets a parameter of an apply, running or not; NULL restores its default';
+COMMENT ON FUNCTION apply_adm.set_parameter IS
+    'Sets a parameter of an apply, running or not; NULL restores its default';

@@ -43,11 +43,14 @@ RETURN CASE WHEN event.subject = event.written THEN '' ELSE streams_catalog.scop
 CREATE FUNCTION streams_catalog.counterpart(event streams_catalog.table_event_fields) RETURNS oid
 STABLE LANGUAGE sql AS $$
     SELECT streams_catalog.ask_target(event.apply_id, $sql$
-        SELECT own::oid FROM to_regclass($1) AS own WHERE to_regclass($2) IN (SELECT own UNION SELECT pg_partition_ancestors(own))$sql$,
-        streams_catalog.target_name(event.apply_id, event.subject), streams_catalog.target_name(event.apply_id, event.written))::oid
+        SELECT own::oid FROM to_regclass($1) AS own
+        WHERE to_regclass($2) IN (SELECT own UNION SELECT pg_partition_ancestors(own))$sql$,
+        streams_catalog.target_name(event.apply_id, event.subject),
+        streams_catalog.target_name(event.apply_id, event.written))::oid
 $$;
 
-CREATE FUNCTION streams_catalog.has_column(event streams_catalog.table_event_fields, table_id oid, name text) RETURNS boolean
+CREATE FUNCTION streams_catalog.has_column(event streams_catalog.table_event_fields, table_id oid, name text)
+RETURNS boolean
 LANGUAGE sql AS $$
     SELECT streams_catalog.ask_target(event.apply_id, 'SELECT streams_catalog.type_of_column($1::oid, $2)',
                                       table_id::text, name) IS NOT NULL
@@ -90,8 +93,9 @@ BEGIN
     END IF;
     IF part_name = '' THEN
         DELETE FROM streams_catalog.table_note
-        WHERE apply_id = e.apply_id AND ((schema_name, object_name) = e.written
-                                         OR CASE WHEN kind = 'SHED' AND relation IS NOT NULL THEN streams_catalog.ask_target(
+        WHERE apply_id = e.apply_id
+          AND ((schema_name, object_name) = e.written
+               OR CASE WHEN kind = 'SHED' AND relation IS NOT NULL THEN streams_catalog.ask_target(
                    apply_id, 'SELECT oid FROM pg_class WHERE oid = $1::oid', relation::oid::text) IS NULL END);
         PERFORM streams_catalog.note_event(e, 'SHED', '', here) WHERE here IS NOT NULL AND NOT e.keeps_name;
     ELSIF NOT e.keeps_parent AND (here IS NOT NULL OR e.has_rows AND NOT e.was_run
@@ -145,7 +149,8 @@ BEGIN
     IF NOT streams_catalog.has_column(e, target, e.column_name) THEN
         PERFORM streams_catalog.note_event(e, 'NEW COLUMN', e.column_name);
     ELSIF has_old_values OR e.fill ? 'value' OR NOT streams_catalog.ask_target(
-        e.apply_id, 'SELECT streams_catalog.has_fill($1::oid, $2, $3::jsonb)', target::text, e.column_name, e.fill::text)::boolean THEN
+        e.apply_id, 'SELECT streams_catalog.has_fill($1::oid, $2, $3::jsonb)', target::text, e.column_name,
+        e.fill::text)::boolean THEN
         PERFORM streams_catalog.hold_table(e)
         WHERE CASE WHEN e.fill ? 'value' THEN streams_catalog.may_have_row(e, target, format(
                   'CASE num_nulls(%1$I) WHEN 0 THEN format(''%%s'', %1$I) END IS DISTINCT FROM %2$L',
@@ -205,7 +210,8 @@ BEGIN
             WHERE e.has_rows AND streams_catalog.has_column(e, target, e.new_name);
         END IF;
     ELSIF e.kind = 'LABEL' AND streams_catalog.ask_target(
-        e.apply_id, 'SELECT streams_catalog.has_label($1, $2) <> streams_catalog.has_label($1, $3)', e.type_name, e.old_label,
+        e.apply_id, 'SELECT streams_catalog.has_label($1, $2) <> streams_catalog.has_label($1, $3)', e.type_name,
+        e.old_label,
         e.new_name)::boolean THEN
         PERFORM streams_catalog.note_event(e, 'LABEL', e.type_name || ' ' || e.old_label);
     ELSIF e.kind <> 'LOGGED' OR e.has_rows

@@ -73,7 +73,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.is_current(note streams_catalog.table_note, with_pages boolean DEFAULT false) RETURNS boolean
+CREATE FUNCTION streams_catalog.is_current(note streams_catalog.table_note, with_pages boolean DEFAULT false)
+RETURNS boolean
 STABLE LANGUAGE plpgsql AS $$
 BEGIN
     IF note.kind IN ('ROWS', 'UNLOGGED', 'LOST COLUMN') THEN
@@ -87,7 +88,8 @@ END
 $$;
 
 -- For the views, which must answer while a link is down.
-CREATE FUNCTION streams_catalog.seems_current(note streams_catalog.table_note) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.seems_current(note streams_catalog.table_note) RETURNS boolean
+STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN streams_catalog.is_current(note, with_pages => true);
 EXCEPTION WHEN connection_exception OR admin_shutdown OR crash_shutdown OR cannot_connect_now THEN

@@ -210,20 +210,23 @@ BEGIN
     INTO findings, warnings FROM streams_catalog.container_findings(request -> 'containers');
     IF writer IS NULL AND NOT has_database_privilege(current_database(), 'CREATE') THEN
         findings := findings || format(
-            'role %1$s may not create the apply''s schema. Run there: GRANT CREATE ON DATABASE %2$I TO %1$s;', me, current_database());
+            'role %1$s may not create the apply''s schema. Run there: GRANT CREATE ON DATABASE %2$I TO %1$s;', me,
+            current_database());
     END IF;
     IF writer IS NULL AND (SELECT rolcreaterole AND NOT rolsuper FROM pg_roles WHERE oid = me) THEN
         warnings := warnings || format(
-            'the tables'' own code will run as role %s, which may create roles. Unless their owners may have its rights, '
-            'give the link a plainer user', me);
+            'the tables'' own code will run as role %s, which may create roles. Unless their owners may have its '
+            'rights, give the link a plainer user', me);
     END IF;
     IF writer IS NULL AND NOT streams_catalog.is_replica() THEN
         warnings := warnings || format(
-            'role %1$s may not set session_replication_role. So foreign keys act there, which slows the apply, and no table '
-            'may have a trigger. To avoid that, have a superuser run: GRANT SET ON PARAMETER session_replication_role TO %1$s;', me);
+            'role %1$s may not set session_replication_role. So foreign keys act there, which slows the apply, and no '
+            'table may have a trigger. To avoid that, have a superuser run: '
+            'GRANT SET ON PARAMETER session_replication_role TO %1$s;', me);
     END IF;
     RETURN jsonb_build_object(
-        'findings', findings, 'needs_definitions', needs_definitions, 'warnings', ARRAY(SELECT unnest(warnings) ORDER BY 1),
+        'findings', findings, 'needs_definitions', needs_definitions,
+        'warnings', ARRAY(SELECT unnest(warnings) ORDER BY 1),
         'is_restricted', NOT streams_catalog.is_superuser(me),
         'takes_settings', request -> 'containers' @> '[{"keyword": "DATABASE"}]' AND streams_catalog.is_empty(NULL));
 END

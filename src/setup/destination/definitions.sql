@@ -221,7 +221,8 @@ BEGIN
     ), part AS MATERIALIZED (
         SELECT *, unnest(statements) AS statement, generate_subscripts(statements, 1) AS place
         FROM entry JOIN missing USING (address))
-    SELECT CASE WHEN address ->> 'type' = 'table' AND (is_deferred IS NULL OR phase <> 'AFTER ROWS') THEN address END, phase,
+    SELECT CASE WHEN address ->> 'type' = 'table' AND (is_deferred IS NULL OR phase <> 'AFTER ROWS')
+        THEN address END, phase,
            streams_catalog.with_raised_role(superuser,
                                             concat(statement, streams_catalog.version_clause(address, extension))),
            necessity IS NOT NULL, named,
@@ -256,7 +257,8 @@ BEGIN
             HINT = 'Upgrade pg_streams at the source. The copy then goes on by itself.';
     ELSIF is_remote THEN
         far_answer := streams_catalog.write_target(
-            the_apply.process_id, 'SELECT json_agg(d) FROM streams_catalog.missing_definitions($1::jsonb, $2::jsonb[]) AS d',
+            the_apply.process_id,
+            'SELECT json_agg(d) FROM streams_catalog.missing_definitions($1::jsonb, $2::jsonb[]) AS d',
             request::text, renamed::text);
     END IF;
     INSERT INTO streams_catalog.owed_statement
@@ -264,7 +266,8 @@ BEGIN
     SELECT the_apply.process_id, load_id, phase, statement, is_optional, named, access, run_as, reported_address
     FROM (SELECT * FROM streams_catalog.missing_definitions(request, renamed) WITH ORDINALITY WHERE NOT is_remote
           UNION ALL
-          SELECT * FROM json_populate_recordset(NULL::streams_catalog.missing_definition, far_answer) WITH ORDINALITY) AS missing
+          SELECT *
+          FROM json_populate_recordset(NULL::streams_catalog.missing_definition, far_answer) WITH ORDINALITY) AS missing
     LEFT JOIN streams_catalog.load ON apply_id = the_apply.process_id
         AND (schema_name, object_name) = (address #>> '{object_names,0}', address #>> '{object_names,1}')
     WHERE statement = ''

@@ -18,11 +18,14 @@ BEGIN
         WHERE NOT streams_catalog.is_replica()
     LOOP
         EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', dropped.child, dropped.name);
-        PERFORM streams_catalog.add_receipt(home, format('foreign key %s %s', dropped.child::oid, dropped.name), concat_ws(
+        PERFORM streams_catalog.add_receipt(home, format('foreign key %s %s', dropped.child::oid, dropped.name),
+                                            concat_ws(
             '; ', format('ALTER TABLE %s ADD CONSTRAINT %I %s', dropped.child, dropped.name, dropped.definition),
-            format('COMMENT ON CONSTRAINT %I ON %s IS ', dropped.name, dropped.child) || quote_literal(dropped.comment)), '{}');
+            format('COMMENT ON CONSTRAINT %I ON %s IS ', dropped.name, dropped.child)
+                || quote_literal(dropped.comment)), '{}');
     END LOOP;
-    EXECUTE format($sql$SELECT ARRAY(SELECT note FROM %I.receipt WHERE subject ^@ 'foreign key ')$sql$, home) INTO creations;
+    EXECUTE format($sql$SELECT ARRAY(SELECT note FROM %I.receipt WHERE subject ^@ 'foreign key ')$sql$,
+                   home) INTO creations;
     RETURN creations;
 END
 $$;
@@ -39,7 +42,8 @@ BEGIN
     FOR creation IN EXECUTE format($sql$SELECT note FROM %I.receipt WHERE subject ^@ 'foreign key '$sql$, home) LOOP
         CONTINUE WHEN streams_catalog.try_definition(creation, NULL, NULL, NULL) ->> 'failure' IS NULL;
         CONTINUE WHEN streams_catalog.try_definition(
-            regexp_replace(creation, '(; COMMENT ON CONSTRAINT .*)?$', ' NOT VALID\1'), NULL, NULL, NULL) ->> 'failure' IS NULL;
+            regexp_replace(creation, '(; COMMENT ON CONSTRAINT .*)?$', ' NOT VALID\1'), NULL, NULL,
+            NULL) ->> 'failure' IS NULL;
         failed := concat(failed, E'\n', creation, ';');
     END LOOP;
     RETURN failed;
@@ -55,7 +59,8 @@ LANGUAGE sql AS $$
     WHERE creation NOT IN (SELECT statement FROM streams_catalog.owed_statement WHERE apply_id = owing_id)
 $$;
 
-CREATE FUNCTION streams_catalog.forget_postponed_key(owed streams_catalog.owed_statement) RETURNS void LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.forget_postponed_key(owed streams_catalog.owed_statement) RETURNS void
+LANGUAGE sql AS $$
     SELECT streams_catalog.write_target(owed.apply_id, format(
         $sql$DELETE FROM %I.receipt WHERE subject ^@ 'foreign key ' AND note = $1$sql$, object_name), owed.statement)
     FROM streams_catalog.remote_apply WHERE process_id = owed.apply_id AND owed.phase = 'FOREIGN KEY'

@@ -38,7 +38,8 @@ DECLARE
     written bigint[];
 BEGIN
     LOOP
-        SELECT array_agg(change_number ORDER BY commit_scn, change_number), max(commit_scn) INTO numbers, last_scn FROM (
+        SELECT array_agg(change_number ORDER BY commit_scn, change_number), max(commit_scn) INTO numbers, last_scn
+        FROM (
             SELECT commit_scn, change_number, lane_id = first_value(lane_id) OVER w AS is_of_lane,
                    sum(octet_length(batches)) OVER w - octet_length(batches) < 16 * 1024 * 1024 AS fits
             FROM streams_catalog.held_change WHERE load_id = holder
@@ -59,7 +60,8 @@ END
 $$;
 
 -- Whether a step of this attempt is still to be taken.
-CREATE FUNCTION streams_catalog.take_load_receipt(the_load streams_catalog.load, step text) RETURNS boolean LANGUAGE sql AS $$
+CREATE FUNCTION streams_catalog.take_load_receipt(the_load streams_catalog.load, step text) RETURNS boolean
+LANGUAGE sql AS $$
     SELECT streams_catalog.take_receipt(the_load.apply_id, concat(
         streams_catalog.receipt_prefix(the_load.load_id), the_load.attempt, ' ', step), the_load.load_id) IS NULL
 $$;
@@ -260,7 +262,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION streams_catalog.check_has_no_rows(target regclass, is_made_here boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.check_has_no_rows(target regclass, is_made_here boolean) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
     IF streams_catalog.configuration_filter(target) IS NOT NULL THEN
         -- table_findings has checked an extension that was here before. One that this set-up made may have inserted
@@ -288,11 +291,13 @@ BEGIN
     ELSIF the_load.owns_rows OR the_load.is_replacement THEN
         RETURN;
     ELSIF streams_catalog.take_load_receipt(the_load, 'opened') THEN
-        PERFORM streams_catalog.write_target(the_load.apply_id, 'SELECT streams_catalog.check_has_no_rows($1::oid, $2::boolean)',
+        PERFORM streams_catalog.write_target(the_load.apply_id,
+                                             'SELECT streams_catalog.check_has_no_rows($1::oid, $2::boolean)',
                                              target::text, (the_load.definition IS NOT NULL)::text);
     END IF;
     UPDATE streams_catalog.load l SET owns_rows = true WHERE l.load_id = the_load.load_id;
-    PERFORM streams_catalog.postpone_indexes(the_load, target) WHERE is_large AND NOT streams_catalog.is_remote(the_load.apply_id);
+    PERFORM streams_catalog.postpone_indexes(the_load, target)
+    WHERE is_large AND NOT streams_catalog.is_remote(the_load.apply_id);
 END
 $$;
 
@@ -331,11 +336,13 @@ BEGIN
     -- Nothing says which rows to replace if the source has lost the table, or if it is an extension's.
     IF replaced IS NULL THEN
         PERFORM streams_catalog.write_target(the_load.apply_id, $sql$
-            SELECT streams_catalog.remove_rows(target, coalesce(streams_catalog.configuration_rows(target), 'true'), false)
+            SELECT streams_catalog.remove_rows(target, coalesce(streams_catalog.configuration_rows(target), 'true'),
+                                               false)
             FROM CAST($1::oid AS regclass) AS target$sql$, streams_catalog.target_id(the_load)::text)
         FROM streams_catalog.apply
         WHERE process_id = the_load.apply_id AND NOT EXISTS (
-            SELECT FROM streams_catalog.other_writers(source_database, streams_catalog.target_of(the_load), counts_own => false))
+            SELECT FROM streams_catalog.other_writers(source_database, streams_catalog.target_of(the_load),
+                                                      counts_own => false))
           AND streams_catalog.other_far_writer(process_id, streams_catalog.target_name(
                   process_id, (the_load.schema_name, the_load.object_name))) IS NULL;
     END IF;

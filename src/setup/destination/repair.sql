@@ -105,9 +105,10 @@ BEGIN
         SELECT streams_catalog.copy_message() || '. ' || rtrim(streams_catalog.copy_hint(), '.')
         WHERE EXISTS (SELECT FROM streams_catalog.queue WHERE home IS DISTINCT FROM streams_catalog.home())
         UNION ALL
-        SELECT format('%s, which leads back, has a gap too, so rows that were written only there would be removed. Save '
-                      'them, stop the writers there, and call propagation_adm.drop_propagation(%L) there. After the repair, '
-                      'set the way back up again with instantiation => ''none''',
+        SELECT format(
+            '%s, which leads back, has a gap too, so rows that were written only there would be removed. Save '
+                      'them, stop the writers there, and call propagation_adm.drop_propagation(%L) there. After the '
+                      'repair, set the way back up again with instantiation => ''none''',
                       streams_catalog.label(back), back.name)
         FROM streams_catalog.process back JOIN streams_catalog.propagation USING (process_id)
         WHERE destination_database = source AND EXISTS (

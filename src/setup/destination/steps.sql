@@ -75,7 +75,8 @@ BEGIN
     -- The far end's locks come before those here, which the apply may be waiting for.
     IF streams_catalog.is_remote(the_apply.process_id) AND request ->> 'scn' IS NULL THEN
         PERFORM streams_catalog.make_far_schema(the_apply.process_id);
-        PERFORM streams_catalog.postpone_foreign_keys(the_apply.process_id, streams_catalog.scopes_from(request -> 'tables'));
+        PERFORM streams_catalog.postpone_foreign_keys(the_apply.process_id,
+                                                      streams_catalog.scopes_from(request -> 'tables'));
     END IF;
     FOR statement IN
         SELECT streams_catalog.rule_statements(
@@ -213,7 +214,8 @@ BEGIN
         key := (SELECT source_database FROM streams_catalog.keyed_apply WHERE process_id = the_apply.process_id);
         PERFORM streams_catalog.drop_made_process('APPLY', the_apply.name, (request -> 'force') = 'true');
         DELETE FROM streams_catalog.instantiation
-        WHERE source_database = key AND NOT EXISTS (SELECT FROM streams_catalog.keyed_apply WHERE source_database = key);
+        WHERE source_database = key
+          AND NOT EXISTS (SELECT FROM streams_catalog.keyed_apply WHERE source_database = key);
     END LOOP;
     -- A queue that stays must not keep the stream's position, or a new set-up would meet a gap.
     DELETE FROM streams_catalog.lane l

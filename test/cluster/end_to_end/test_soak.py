@@ -65,7 +65,8 @@ class Soak:
             self.local_blows |= process_blows(database, ["launcher", "manager", "apply", *capture])
             self.local_blows[f"fast restart of the {database.server.name}"] = database.server.restart
 
-        self.local_blows |= process_blows(star.replica, ["capture"]) | stock_blows(star.stock) | far_end_blows(star.managed)
+        self.local_blows |= process_blows(star.replica, ["capture"])
+        self.local_blows |= stock_blows(star.stock) | far_end_blows(star.managed)
 
         processes, points, links = dict(self.local_blows), Blows(), Blows()
         for database in star.databases:

@@ -62,7 +62,8 @@ def stock_blows(database: Database) -> Blows:
 def far_end_blows(database: Database) -> Blows:
     """For the stock server that an apply writes to."""
     def backend() -> int:
-        return int(database.wait_for("SELECT min(pid) FROM pg_stat_activity WHERE application_name ~ '^pgstreams_.* apply'"))
+        return int(
+            database.wait_for("SELECT min(pid) FROM pg_stat_activity WHERE application_name ~ '^pgstreams_.* apply'"))
 
     def kill_backend() -> None:
         wait_until(lambda: database.server.kill(backend()), "the apply's backend to kill")

@@ -86,7 +86,8 @@ class Stream:
         options = {"streams_name": f"the_{stage}", **options}
         if stage == "propagation":
             self.hub.call(f"streams_adm.add_{level}_propagation_rules", *name, source_queue_name="capture_queue",
-                          destination_queue_name="apply_queue" + ("" if self.is_remote else f"@{self.destination_name}"),
+                          destination_queue_name="apply_queue" + (
+                              "" if self.is_remote else f"@{self.destination_name}"),
                           **options)
             return
         if stage == "apply":

@@ -77,7 +77,8 @@ def test_between_two_stock_servers_and_back(sandbox: Sandbox, source: Database, 
 
 
 @pytest.mark.parametrize("point, is_decided", [("cut_over_before_decision", False), ("cut_over_after_decision", True)])
-def test_a_crash_leaves_just_one_end_open(sandbox: Sandbox, destination: Database, point: str, is_decided: bool) -> None:
+def test_a_crash_leaves_just_one_end_open(sandbox: Sandbox, destination: Database, point: str,
+                                          is_decided: bool) -> None:
     first, hub = sandbox.database("stock"), own_server(sandbox)
     with application_at(first) as old, application_at(destination) as new:
         start(Through(first, hub, destination, ("app", "app")), old)

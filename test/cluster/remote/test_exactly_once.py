@@ -38,7 +38,8 @@ def test_rows_and_ddl_take_effect_once(sandbox: Sandbox, point: str, action: Act
 def test_each_step_of_a_copy_takes_effect_once(sandbox: Sandbox, skip: int) -> None:
     stream = sandbox.own_stream()
     source = stream.source
-    source.run(EVENTS, insert_events(1, 3000), "CREATE TABLE small (id int PRIMARY KEY)", "INSERT INTO small VALUES (1)")
+    source.run(EVENTS, insert_events(1, 3000), "CREATE TABLE small (id int PRIMARY KEY)",
+               "INSERT INTO small VALUES (1)")
     outward = Outward(source, stream.destination)
     with fault(source, "link_after_commit", "kill" if skip % 2 else "wait", skip + 1):
         outward.maintain("schemas", "public")
@@ -122,7 +123,8 @@ def lose_the_last_commits(sandbox: Sandbox, stream: Stream, *, are_still_held: b
     outward.maintain("tables", "log", apply_name="the_apply", capture_queue_name="capture_queue")
     outward.sync()
     if are_still_held:
-        source.call("apply_adm.create_apply", "capture_queue", "laggard", source_database=source.value("TABLE global_name"))
+        source.call("apply_adm.create_apply", "capture_queue", "laggard",
+                    source_database=source.value("TABLE global_name"))
     source.execute("INSERT INTO log VALUES (1)")
     stream.destination.wait_for("SELECT EXISTS (TABLE log)")
     before(outward)

@@ -20,7 +20,8 @@ FAMILY = """
     CREATE TABLE tree (id int PRIMARY KEY, up int REFERENCES tree ON DELETE CASCADE DEFERRABLE);"""
 AUDITED = """
     CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE audit (id int);
-    CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO audit VALUES (NEW.id); RETURN NEW; END';
+    CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO audit VALUES (NEW.id); RETURN NEW; END';
     CREATE TRIGGER noted AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION note();"""
 
 
@@ -34,11 +35,13 @@ def test_random_cascades_give_the_sources_rows(outward: Outward) -> None:
         return chance.choice([
             f"INSERT INTO parent VALUES ({key}, {n}) ON CONFLICT (id) DO UPDATE SET v = {other}",
             f"INSERT INTO child SELECT id, {n}, 0 FROM parent WHERE id % 3 = {key % 3} ON CONFLICT DO NOTHING",
-            f"INSERT INTO toy SELECT {other}, parent, n FROM child WHERE parent >= {key} LIMIT 1 ON CONFLICT DO NOTHING",
+            f"INSERT INTO toy SELECT {other}, parent, n FROM child WHERE parent >= {key} LIMIT 1 "
+            "ON CONFLICT DO NOTHING",
             f"INSERT INTO note SELECT id, {n} FROM parent WHERE id = {key}",
             f"DELETE FROM note WHERE parent = {key}; UPDATE parent SET id = {other} "
             f"WHERE id = {key} AND {other} NOT IN (SELECT id FROM parent)",
-            f"UPDATE child SET n = 3 WHERE (parent, n) = ({key}, {n}) AND ({key}, 3) NOT IN (SELECT parent, n FROM child)",
+            f"UPDATE child SET n = 3 WHERE (parent, n) = ({key}, {n}) "
+            f"AND ({key}, 3) NOT IN (SELECT parent, n FROM child)",
             f"DELETE FROM parent WHERE id IN ({key}, {other}) AND v = {n}",
             f"INSERT INTO tree VALUES ({key + 20}, {key}), ({key}, NULL) ON CONFLICT DO NOTHING",
             f"DELETE FROM tree WHERE id = {key}"])
@@ -105,7 +108,8 @@ def test_several_keys_act_on_one_row(outward: Outward) -> None:
     outward.assert_in_sync()
 
 
-def test_an_apply_that_is_dropped_during_a_copy_gives_the_keys_back(sandbox: Sandbox, destination: Database, app: Session) -> None:
+def test_an_apply_that_is_dropped_during_a_copy_gives_the_keys_back(sandbox: Sandbox, destination: Database,
+                                                                    app: Session) -> None:
     outward = Outward(sandbox.server("source").database(), destination, "app")
     count = "SELECT count(*) FROM pg_constraint WHERE contype = 'f'"
     outward.source.execute(FAMILY)
@@ -121,9 +125,11 @@ def test_an_apply_that_is_dropped_during_a_copy_gives_the_keys_back(sandbox: San
 
 
 def test_tables_that_are_there_with_their_keys_are_filled(outward: Outward, app: Session) -> None:
-    outward.source.run(FAMILY, "INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1, 1); INSERT INTO toy VALUES (1, 1, 1)")
+    outward.source.run(
+        FAMILY, "INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1, 1); INSERT INTO toy VALUES (1, 1, 1)")
     app.run(FAMILY, "COMMENT ON CONSTRAINT child_parent_fkey ON child IS 'kept'")
-    keys = "SELECT conname, pg_get_constraintdef(oid), obj_description(oid) FROM pg_constraint WHERE contype = 'f' ORDER BY 1"
+    keys = """SELECT conname, pg_get_constraintdef(oid), obj_description(oid)
+              FROM pg_constraint WHERE contype = 'f' ORDER BY 1"""
     before = app.rows(keys)
     outward.maintain("schemas", "public")
     outward.assert_in_sync()
@@ -138,7 +144,8 @@ def test_the_check_refuses_what_would_act_twice_and_its_advice_works(outward: Ou
                  "Give the table a primary key", "SET ON PARAMETER session_replication_role"):
         assert part in refusal
     app.run(AUDITED, "ALTER TABLE t DISABLE TRIGGER noted")
-    outward.source.run("ALTER TABLE boss ALTER CONSTRAINT boss_boss_fkey DEFERRABLE", "ALTER TABLE pet ADD id int PRIMARY KEY")
+    outward.source.run("ALTER TABLE boss ALTER CONSTRAINT boss_boss_fkey DEFERRABLE",
+                       "ALTER TABLE pet ADD id int PRIMARY KEY")
     outward.maintain("schemas", "public")
     outward.sync()
     outward.source.execute("INSERT INTO t VALUES (1); INSERT INTO boss VALUES (1, 2), (2, NULL)")

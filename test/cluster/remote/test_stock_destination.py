@@ -113,7 +113,8 @@ def test_encodings_and_the_destinations_settings_change_no_value(sandbox: Sandbo
         destination.execute(f"ALTER DATABASE {destination.name} SET {setting}")
     source.execute("""CREATE TYPE pair AS (day date, span interval, size float8);
                       CREATE TABLE "café" (id int, "é" text, spans interval[], at timestamptz[], both_ pair)""")
-    row = """(1, 'äß\\', '{-1 day +2 hours,NULL}', '{2001-02-03 04:05+01}', '(2001-02-03,-1 mon 3 days,0.1234567891234567)')"""
+    row = """(1, 'äß\\', '{-1 day +2 hours,NULL}', '{2001-02-03 04:05+01}',
+              '(2001-02-03,-1 mon 3 days,0.1234567891234567)')"""
     source.execute(f'INSERT INTO "café" VALUES {row}')
     outward = Outward(source, destination)
     outward.maintain("schemas", "public")
@@ -153,7 +154,8 @@ def test_ddl_is_replayed(outward: Outward) -> None:
                "CREATE VIEW two AS TABLE one", "DROP VIEW one, two", "ALTER TABLE made RENAME TO remade",
                "INSERT INTO remade VALUES (2, 'sad')", "ALTER TABLE t ALTER v TYPE text USING v || 'x'",
                "ALTER TABLE p DETACH PARTITION p1 CONCURRENTLY", "DROP INDEX CONCURRENTLY by_v", "TRUNCATE remade",
-               f"ALTER DATABASE {source.name} SET work_mem = '5MB'", "INSERT INTO t (v) VALUES ('y')", "RESET search_path")
+               f"ALTER DATABASE {source.name} SET work_mem = '5MB'", "INSERT INTO t (v) VALUES ('y')",
+               "RESET search_path")
     outward.assert_in_sync()
     assert unlike(outward) == [("sequence", "s.t_v_idx", "is only at the destination")]
 
@@ -167,7 +169,8 @@ def test_a_table_that_ddl_has_changed_unseen_is_out_of_step(outward: Outward) ->
     outward.sync()
     outward.source.run("ALTER TABLE kv ALTER v TYPE int USING v + 1", "INSERT INTO kv VALUES (2, 2)")
     assert "out of step at EAST" in outward.sync_refusal()
-    outward.source.execute(outward.source.value("SELECT advice FROM streams_adm.health_check() WHERE finding ~ 'out of step'"))
+    outward.source.execute(
+        outward.source.value("SELECT advice FROM streams_adm.health_check() WHERE finding ~ 'out of step'"))
     outward.assert_in_sync()
 
     outward.source.execute("ALTER TABLE kv ALTER v TYPE numeric(9, 2)")
@@ -211,7 +214,8 @@ def test_key_columns_are_set_for_a_link(stream: Stream) -> None:
     stream.sync()
     assert "no column" in stream.source.refusal("SELECT apply_adm.set_key_columns('t', 'x', %s)", stream.apply_link)
     stream.source.call("apply_adm.set_key_columns", "t", " ID ", stream.apply_link)
-    assert stream.source.rows("SELECT column_name, apply_database_link FROM dba_apply_key_columns") == [("id", "EAST.EXAMPLE.COM")]
+    assert stream.source.rows("SELECT column_name, apply_database_link FROM dba_apply_key_columns") == [
+        ("id", "EAST.EXAMPLE.COM")]
     stream.destination.execute("UPDATE t SET v = 7")
     stream.source.execute("UPDATE t SET v = 2")
     assert "differs from the source's old row in (v)" in stream.wait_for_queued_error()["error_message"]
