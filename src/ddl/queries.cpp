@@ -46,10 +46,13 @@ bool is_captured(const Subject& subject, const char* kind, bool is_tagged) {
 
 }  // namespace
 
+// It is also asked of a catalog that awaits its update, and so knows of no downstream captures.
 bool has_captures() {
-  return OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); })) &&
-         value<bool>(pg::as_of_now(
-             "SELECT EXISTS (TABLE streams_catalog.local_capture) OR EXISTS (TABLE streams_catalog.build)"));
+  if (!OidIsValid(pg::call([] { return get_extension_oid("pg_streams", true); }))) return false;
+  return value<bool>(
+      pg::as_of_now(pg::has_own_table("downstream")
+                        ? "SELECT EXISTS (TABLE streams_catalog.local_capture) OR EXISTS (TABLE streams_catalog.build)"
+                        : "SELECT EXISTS (TABLE streams_catalog.capture) OR EXISTS (TABLE streams_catalog.build)"));
 }
 
 bool may_get_earlier_rules() {

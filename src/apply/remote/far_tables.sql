@@ -22,6 +22,18 @@ STABLE LANGUAGE sql AS $$
         SELECT tgconstraint FROM pg_trigger WHERE tgrelid IN (TABLE family))
 $$;
 
+-- The tables, and those from which a cascade can reach them. At the far end it runs to its end at once, while the
+-- source's other changes come between its steps.
+CREATE FUNCTION streams_catalog.with_cascade_origins(tables oid[], through_updates boolean) RETURNS oid[]
+STABLE LANGUAGE sql AS $$
+    WITH RECURSIVE origin (id) AS (
+        SELECT unnest(tables)
+        UNION
+        SELECT parent FROM origin, streams_catalog.foreign_keys_around(origin.id)
+        WHERE is_own AND (deletes OR through_updates AND updates))
+    SELECT ARRAY(TABLE origin)
+$$;
+
 -- Why SQL cannot give a table the source's rows, each with its remedy.
 CREATE FUNCTION streams_catalog.replay_obstacles(relation oid, is_replica boolean) RETURNS SETOF text
 STABLE LANGUAGE sql AS $$
@@ -265,8 +277,10 @@ BEGIN
             SELECT FROM streams_catalog.table_tree(target.oid) t JOIN pg_index ON indrelid = t.oid
             WHERE NOT indimmediate))
     || (SELECT jsonb_build_object(
-            'deleting_parents', coalesce(array_agg(parent) FILTER (WHERE is_own AND deletes), '{}'),
-            'updating_parents', coalesce(array_agg(parent) FILTER (WHERE is_own AND updates), '{}'),
+            'deleting_parents', streams_catalog.with_cascade_origins(
+                array_agg(parent) FILTER (WHERE is_own AND deletes), through_updates => false),
+            'updating_parents', streams_catalog.with_cascade_origins(
+                array_agg(parent) FILTER (WHERE is_own AND updates), through_updates => true),
             'acts_on_others', bool_or((deletes OR updates) AND parent = root))
         FROM streams_catalog.foreign_keys_around(target.oid) WHERE NOT is_replica)
     || (SELECT jsonb_build_object(

@@ -5,6 +5,7 @@
 #include "pg/commands.h"
 #include "pg/identity.h"
 #include "pg/subtransaction.h"
+#include "pg/compat.h"
 
 namespace streams::capture::downstream {
 namespace {

@@ -19,7 +19,10 @@ GRANTS = """
     SELECT aqadm.grant_queue_privilege('ENQUEUE', 'spare', 'sender');
     GRANT SELECT ON dba_apply TO auditor WITH GRANT OPTION;
     SET ROLE auditor; GRANT SELECT ON dba_apply TO deputy; RESET ROLE;
-    GRANT EXECUTE ON FUNCTION streams_adm.maintain_global, streams_adm.remove_destination(text) TO auditor;
+    GRANT EXECUTE ON FUNCTION streams_adm.resync_table, streams_adm.remove_destination(text) TO auditor;
+    GRANT EXECUTE ON FUNCTION streams_adm.maintain_global(
+        text, text, text, text, boolean, text, text, text, text, text, text, text, text, text, text, text, text, text,
+        boolean, boolean, text, int) TO auditor;
     GRANT EXECUTE ON FUNCTION streams.set_tag TO PUBLIC;
     REVOKE SELECT ON dba_db_links FROM pg_monitor"""
 
