@@ -19,7 +19,7 @@ WHERE type IN ('function', 'procedure', 'aggregate', 'view')
   AND coalesce(obj_description(objid, classid::regclass::name), '') = ''
 ORDER BY 1;
 
--- Everybody may read their own tag, and nothing else. An object with no list of rights has its kind's defaults.
+-- All may read their tag and stamp their tables, and no more. An object with no list of rights has default ones.
 SELECT identity AS open_to_all, privilege_type
 FROM member JOIN (
     SELECT tableoid, oid, coalesce(proacl, acldefault('f', proowner)) FROM pg_proc

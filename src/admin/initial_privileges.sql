@@ -90,6 +90,10 @@ BEGIN
         GRANT USAGE ON SCHEMA streams TO PUBLIC;
         GRANT EXECUTE ON FUNCTION streams.get_tag TO PUBLIC;
     END IF;
+    -- A table's owner makes its triggers.
+    IF NOT streams_catalog.has_initial_privileges('pg_proc', 'streams.stamp_row'::regproc, 0) THEN
+        GRANT EXECUTE ON FUNCTION streams.stamp_row TO PUBLIC;
+    END IF;
 END
 $$;
 
@@ -100,8 +104,9 @@ BEGIN
     FOR relation IN
         SELECT oid FROM pg_class WHERE relnamespace = 'streams_catalog'::regnamespace AND relkind IN ('r', 'S')
     LOOP
-        -- A fence would stop the restore of its own dump. The standbys are the server's, and not the database's.
-        PERFORM pg_extension_config_dump(relation, CASE WHEN relation::text ~ '\.(fence|cut_over|standby)$'
+        -- A fence would stop the restore of its own dump, and a writer would have its DDL checked.
+        -- The standbys are the server's, and not the database's.
+        PERFORM pg_extension_config_dump(relation, CASE WHEN relation::text ~ '\.(fence|cut_over|standby|writer)$'
                                          THEN 'WHERE false' ELSE '' END);
         CONTINUE WHEN (SELECT relkind FROM pg_class WHERE oid = relation) = 'S';
         EXECUTE format(

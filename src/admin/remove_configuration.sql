@@ -8,6 +8,8 @@ BEGIN
     PERFORM streams_catalog.check_owns(owner, 'the build at ' || first_scn) FROM streams_catalog.build;
 
     PERFORM streams_catalog.remove_error(error_id) FROM streams_catalog.apply_error;
+    PERFORM streams_catalog.check_owns(owner, 'group ' || name), streams_catalog.leave_group()
+    FROM streams_catalog.own_group;
     DELETE FROM streams_catalog.split;
     PERFORM streams_catalog.drop_process(process, drop_unused_rule_sets => false) FROM streams_catalog.process;
     DELETE FROM streams_catalog.lane;

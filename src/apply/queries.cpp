@@ -8,12 +8,14 @@ namespace streams::apply::queries {
 
 std::optional<ApplyRow> apply_row(std::int32_t apply_id) {
   return pg::query_row<&ApplyRow::user, &ApplyRow::source_database, &ApplyRow::tag, &ApplyRow::may_be_captured,
-                       &ApplyRow::instantiation_key, &ApplyRow::link_name, &ApplyRow::server, &ApplyRow::object_name>(
+                       &ApplyRow::instantiation_key, &ApplyRow::link_name, &ApplyRow::server, &ApplyRow::object_name,
+                       &ApplyRow::members>(
       R"(SELECT run_as, source_database, tag,
                 EXISTS (SELECT FROM streams_catalog.capture_scope
                         WHERE NOT is_negative AND (include_tagged_lcr OR coalesce(apply.tag, '') = '')),
                 streams_catalog.instantiation_key(source_database, link_name), link_name,
-                CASE WHEN link_name IS NOT NULL THEN streams_catalog.find_link(link_name) END, object_name
+                CASE WHEN link_name IS NOT NULL THEN streams_catalog.find_link(link_name) END, object_name,
+                (SELECT count(*)::int FROM streams_catalog.group_member HAVING bool_or(apply_id = $1))
          FROM streams_catalog.apply JOIN streams_catalog.process USING (process_id)
          LEFT JOIN streams_catalog.remote_apply USING (process_id) WHERE process_id = $1)",
       apply_id);
@@ -62,6 +64,19 @@ std::vector<ConflictColumn> conflict_columns(const format::TableName& table) {
 
 std::vector<std::string> local_key(const format::TableName& table) {
   return pg::query_value<std::vector<std::string>>("SELECT streams_catalog.row_key($1, $2)", table.schema, table.name);
+}
+
+bool is_stamped(std::int32_t apply_id, const format::TableName& table) {
+  return pg::query_value<bool>(R"(SELECT streams_catalog.is_stamped(c.oid) AND NOT streams_catalog.is_remote($1)
+                                  FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                                  WHERE nspname = $2::name AND relname = $3::name)",
+                               apply_id, table.schema, table.name);
+}
+
+bool shares_writer_number(std::string_view source) {
+  return pg::query_value<bool>(
+      "SELECT streams_catalog.writer_number($1) = streams_catalog.writer_number(streams_catalog.global_name())",
+      source);
 }
 
 std::int64_t add_conflict(const ResolvedConflict& row) {

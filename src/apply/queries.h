@@ -18,7 +18,13 @@ struct ApplyRow {
   std::string link_name;
   Oid server = InvalidOid;
   std::string object_name;
+  // Of the group, if the apply is a member's.
+  std::int32_t members = 0;
 };
+
+// Whether the apply writes to the table by its stamps.
+bool is_stamped(std::int32_t apply_id, const format::TableName& table);
+bool shares_writer_number(std::string_view source);
 
 struct HandlerRow {
   // Empty for a DDL or precommit handler.

@@ -19,6 +19,8 @@ inline constexpr std::string_view kProtocolViolation = "08P01";
 inline constexpr std::string_view kFeatureNotSupported = "0A000";
 inline constexpr std::string_view kInvalidParameter = "22023";
 inline constexpr std::string_view kReadOnly = "25006";
+// Ours: an apply's transaction must start again, and will succeed once another has ended.
+inline constexpr std::string_view kTryAgain = "40S01";
 inline constexpr std::string_view kInsufficientPrivilege = "42501";
 inline constexpr std::string_view kInvalidName = "42602";
 inline constexpr std::string_view kUndefinedColumn = "42703";
@@ -73,6 +75,8 @@ class Failure : public std::exception {
 
 // A batch that cannot be decoded.
 Failure damaged_batch(std::string_view cause);
+
+inline Failure try_again(std::string cause) { return {sqlstate::kTryAgain, std::move(cause), "Try again."}; }
 
 // Missing changes. The hint says how to repair the stream.
 Failure gap(std::string_view cause);

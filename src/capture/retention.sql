@@ -76,7 +76,7 @@ BEGIN
     -- The manager must not wait for a standby.
     SET LOCAL synchronous_commit = local;
     due := least(streams_catalog.send_beats(), streams_catalog.age_checkpoints(), streams_catalog.expire_builds(),
-                 streams_catalog.send_sequences());
+                 streams_catalog.send_sequences(), streams_catalog.report_and_purge());
     -- What is overdue is locked by a user's transaction.
     RETURN CASE WHEN due <= now() THEN 100 ELSE ceil(extract(epoch FROM due - clock_timestamp()) * 1000) END;
 END

@@ -9,7 +9,7 @@ constexpr std::size_t kMaxKnownTableBytes = std::size_t{8} << 20U;
 
 void add_message(Batch& batch, ControlMessage::Kind kind, std::string_view payload) {
   if (!batch.header.may_have_control_messages) throw damaged_batch("it has a control message that its header denies");
-  if (kind < ControlMessage::Kind::Heartbeat || kind > ControlMessage::Kind::SequenceValues ||
+  if (kind < ControlMessage::Kind::Heartbeat || kind > ControlMessage::Kind::AppliedPosition ||
       payload.size() > kMaxControlMessageBytes) {
     throw damaged_batch("a control message is not valid");
   }

@@ -189,6 +189,10 @@ struct ControlMessage {
     Heartbeat = 1,
     // The payload is JSON: see messages/sequences.sql.
     SequenceValues,
+    // The payload is JSON: see stamps/purge.sql.
+    WriterReport,
+    // The payload is an SCN in decimal, a space and a global name: see apply/member/member_lane.h.
+    AppliedPosition,
   };
 
   Kind kind = Kind::Heartbeat;

@@ -9,6 +9,7 @@
 #include <functional>
 #include <optional>
 #include <utility>
+#include <algorithm>
 
 #include "format/lcr.h"
 
@@ -39,21 +40,28 @@ class RowKey {
   template <typename Id, typename Fold>
   std::optional<RowIds<Id>> identify(const Change& change, Id seed, Fold&& fold) const {
     if (columns_.empty() || (change.old_row.empty() && change.new_row.empty())) return std::nullopt;
-    const bool may_move = change.has_both_rows();
+    const bool has_both = change.has_both_rows();
     RowIds<Id> ids{seed, seed};
     for (const std::size_t column : columns_) {
       const Value& before = change.key_value(column);
       if (!before.is_known()) return std::nullopt;
       ids.before = fold(ids.before, before.bytes());
-      if (may_move)
+      if (has_both)
         ids.after = fold(ids.after, (change.new_row[column].is_known() ? change.new_row[column] : before).bytes());
     }
-    if (!may_move) ids.after = ids.before;
+    if (!has_both) ids.after = ids.before;
     return ids;
   }
 
   std::optional<RowIds<std::uint64_t>> hash(const Change& change) const {
     return identify(change, std::uint64_t{0}, mix_hash);
+  }
+
+  // Whether an update may give its row another key. Only a change of the key logs an old row, unless rows are logged
+  // whole.
+  bool may_move(const Change& change) const {
+    const auto differs = [&](std::size_t i) { return change.old_row[i] != change.new_row[i]; };
+    return change.has_both_rows() && (!change.table->logs_whole_rows || std::ranges::any_of(columns_, differs));
   }
 
   // The key's first eight bytes. Sorting by them keeps one row's changes together, and mostly follows the index. Empty
@@ -69,7 +77,7 @@ class RowKey {
       }
       return prefix;
     };
-    const auto ids = change.has_both_rows() ? std::nullopt : identify(change, Prefix{0, 0}, append);
+    const auto ids = may_move(change) ? std::nullopt : identify(change, Prefix{0, 0}, append);
     return ids ? std::optional(ids->before.bits) : std::nullopt;
   }
 

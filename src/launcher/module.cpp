@@ -30,6 +30,8 @@
 #include "cut_over/fence.h"
 #include "pg/read_only.h"
 #include "failover/slot_reports.h"
+#include "stamps/statements.h"
+#include "group/ddl_watch.h"
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -44,6 +46,8 @@ namespace {
 constexpr auto kUtilitySteps = std::to_array<pg::UtilityStep>({
     cut_over::fence_utility,
     table_code::restrict_owners_statement,
+    group::watch_statement,
+    stamps::leave_stamps_out_of_copy,
     pg::run_work_after,
     apply::refuse_set_unlogged,
     ddl::record_statement,
@@ -59,6 +63,8 @@ constexpr auto kObjectAccessSteps = std::to_array<object_access_hook_type>({
     ddl::TableWatch::on_object_access,
     ddl::follow_triggers,
     values::note_dropped_object,
+    stamps::refuse_truncate,
+    group::watch_object,
 });
 
 shmem_request_hook_type next_request_hook = nullptr;
@@ -105,6 +111,7 @@ STREAMS_EXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   runtime::map_crash_marks();
   pg::install_hooks(kUtilitySteps, kObjectAccessSteps);
   pg::register_after_statement_callbacks();
+  group::install_sequence_hooks();
   tag::install_executor_hook();
   table_code::install_firing_hooks();
   pg::register_read_only_callback();

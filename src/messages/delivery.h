@@ -20,6 +20,10 @@ inline constexpr std::string_view kMessageJournal = "heartbeat";
 // memory context.
 std::optional<format::ControlMessage> message_in(HeapTuple row, TupleDesc shape, std::string_view stream_id);
 
+// The same for the messages that the writers of a table exchange.
+inline constexpr std::string_view kWriterJournal = "writer_message";
+std::optional<format::ControlMessage> writer_message_in(HeapTuple row, TupleDesc shape, std::string_view stream_id);
+
 // The section's messages have reached an apply or a propagation. Runs in the current transaction, if there is one.
 void deliver(std::int32_t process_id, const std::string& source_database, const format::Batch::Section& section);
 

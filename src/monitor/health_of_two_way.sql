@@ -25,10 +25,13 @@ WINDOW writers AS (PARTITION BY table_id);
 CREATE FUNCTION streams_catalog.conflict_findings() RETURNS SETOF streams_catalog.finding LANGUAGE sql AS $$
     WITH two_way AS (
         SELECT DISTINCT schema_name, object_name, full_name
-        FROM streams_catalog.two_way_table JOIN streams_catalog.named_table USING (table_id) WHERE is_top)
+        FROM streams_catalog.two_way_table JOIN streams_catalog.named_table USING (table_id)
+        WHERE is_top AND NOT streams_catalog.is_stamped(table_id))
     SELECT 'INFO', 'table ' || full_name,
            'is replicated both ways, but has no conflict handler, so rival changes go to the error queue',
-           '-- Write each row at one database only, or use the rule of the guide "Two databases that both take writes".'
+           streams_catalog.remark(
+               'Stop its writers, wait for the streams, and run this at each end. The later write then wins.',
+                                  format('SELECT apply_adm.add_auto_cdr(%L);', full_name))
     FROM two_way
     WHERE (schema_name, object_name) NOT IN (
         SELECT schema_name, object_name FROM streams_catalog.conflict_column
@@ -38,7 +41,7 @@ CREATE FUNCTION streams_catalog.conflict_findings() RETURNS SETOF streams_catalo
            format('is replicated both ways, and its %s handler can leave the two ends different with no error',
                   method_name),
            streams_catalog.remark(
-               'Do the same at the other end, and compare the table. Rival changes then go to the error queue.',
+               'Do the same at the other end, and compare the table. Then follow the next advice.',
                format('SELECT apply_adm.set_update_conflict_handler(%L, NULL, %L, NULL::text);',
                       full_name, quote_ident(resolution_column)))
     FROM two_way JOIN streams_catalog.conflict_column USING (schema_name, object_name)

@@ -113,6 +113,10 @@ BEGIN
         ELSIF EXISTS (SELECT FROM streams_catalog.apply_error WHERE process_id = (subscriber.process).process_id) THEN
             RETURN NEXT (subscriber.target, true, 'FAILED'::text,
                          streams_catalog.queued_errors(subscriber.process, shows_values));
+        ELSIF EXISTS (SELECT FROM streams_catalog.other_member, streams_catalog.writer
+                      WHERE is_joining AND apply_id = (subscriber.process).process_id
+                        AND (subscriber.process).status = 'DISABLED') THEN
+            RETURN NEXT (subscriber.target, true, 'WAITING'::text, subscriber.target || ' is joining its group');
         ELSIF subscriber.scn >= target THEN
             RETURN QUERY SELECT subscriber.target, true,
                                 CASE WHEN message IS NULL THEN 'DONE' ELSE 'FAILED' END, message

@@ -59,6 +59,7 @@ BEGIN
     END IF;
     PERFORM streams_catalog.check_queue_privilege(role, target.queue_id, 'ENQUEUE');
     PERFORM streams_catalog.check_source_name(target.queue_id, target.source_database, role);
+    PERFORM streams_catalog.check_is_member(target.queue_id, target.source_database);
     RETURN target.enqueue_enabled;
 END
 $$;
@@ -73,6 +74,7 @@ DECLARE
     is_new boolean;
 BEGIN
     PERFORM streams_catalog.check_may_enqueue(queue);
+    PERFORM streams_catalog.check_is_member(queue.queue_id, asked.source_database);
     IF cardinality(asked.route) >= 64 THEN
         RAISE program_limit_exceeded USING
             MESSAGE = format('with queue %s, the stream from %s would pass through more than 64 queues',

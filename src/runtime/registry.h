@@ -78,6 +78,8 @@ struct Registry {
   Waiter launcher = Waiter::None;
   // Spares a server with no failover the lock.
   std::atomic<bool> has_seen_standbys = false;
+  // See stamps/clock.h.
+  std::atomic<std::int64_t> last_stamp_time = 0;
   std::array<DatabaseState, kMaxDatabases> databases;
   WorkerState* worker_slots = nullptr;
 };

@@ -46,6 +46,7 @@ void finish(SetUp& set_up, const Operation& operation) {
     if (awaited > "" && !std::exchange(is_catching_up, true)) queries::set_step(operation.id, Step::CatchUp);
     return awaited;
   });
+  if (operation.is_join) set_up.await([&] { return queries::complete_join(operation.id); });
   set_up.await_standbys_of_destination();
   pg::in_transaction([&] {
     queries::set_step(operation.id, Step::Done);

@@ -48,6 +48,8 @@ struct Operation {
   bool has_tables_to_copy = false;
   // A resync of resync_destination.
   bool is_repair = false;
+  // The copy of add_group_member.
+  bool is_join = false;
 };
 
 }  // namespace streams::setup

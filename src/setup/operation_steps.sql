@@ -133,6 +133,7 @@ CREATE FUNCTION streams_catalog.load_requests(
 RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT jsonb_agg(facts || to_jsonb(streams_catalog.arriving_name(options, (schema_name, object_name)))
         || jsonb_build_object(
+            'for_group', CASE WHEN options ? 'joins' AND relation <> 0 THEN streams_catalog.group_load(relation) END,
             'apply_name', apply_name, 'is_replacement', options ? 'is_repair', 'scn', load_requests.scn,
             'replaced_rows', CASE WHEN mode = 'RESYNC' AND facts -> 'is_configuration' = 'false' AND relation <> 0
                 THEN streams_catalog.replaced_rows(

@@ -98,20 +98,29 @@ std::vector<Operation> open_operations(std::int32_t propagation_id) {
     bool is_two_way = false;
     bool has_tables_to_copy = false;
     bool is_repair = false;
+    bool is_join = false;
   };
   std::vector<Operation> operations;
   for (const Row& row : pg::query<&Row::id, &Row::mode, &Row::step, &Row::parallelism, &Row::is_two_way,
-                                  &Row::has_tables_to_copy, &Row::is_repair>(
+                                  &Row::has_tables_to_copy, &Row::is_repair, &Row::is_join>(
            R"(SELECT operation_id, mode, step, (options -> 'parallelism')::int, (options -> 'bi_directional')::boolean,
                      EXISTS (SELECT FROM streams_catalog.table_copy c
                              WHERE c.operation_id = o.operation_id AND status IN ('PENDING', 'COPYING')),
-                     options ? 'is_repair'
+                     options ? 'is_repair', options ? 'joins'
               FROM streams_catalog.operation o WHERE propagation_id = $1 AND step <> 'DONE' ORDER BY operation_id)",
            propagation_id)) {
     operations.push_back({row.id, named<Mode>(kModeNames, row.mode), named<Step>(kStepNames, row.step), row.parallelism,
-                          row.is_two_way, row.has_tables_to_copy, row.is_repair});
+                          row.is_two_way, row.has_tables_to_copy, row.is_repair, row.is_join});
   }
   return operations;
+}
+
+std::optional<std::string> prepare_join(std::int32_t operation_id) {
+  return pg::query_value<std::optional<std::string>>("SELECT streams_catalog.prepare_join($1)", operation_id);
+}
+
+std::optional<std::string> complete_join(std::int32_t operation_id) {
+  return pg::query_value<std::optional<std::string>>("SELECT streams_catalog.complete_join($1)", operation_id);
 }
 
 void set_step(std::int32_t operation_id, Step step) {

@@ -142,6 +142,10 @@ bool retire_worker(std::int32_t worker_id);
 // Those that are not done, oldest first.
 std::vector<Operation> open_operations(std::int32_t propagation_id);
 
+// The steps of add_group_member, before a snapshot and at the end. They return what they wait for.
+std::optional<std::string> prepare_join(std::int32_t operation_id);
+std::optional<std::string> complete_join(std::int32_t operation_id);
+
 void set_step(std::int32_t operation_id, Step step);
 
 // What most calls at the destination take.

@@ -27,6 +27,7 @@ class Round {
   Round(SetUp& set_up, const Operation& operation) : set_up_(set_up), operation_(operation) {}
 
   void run() {
+    if (operation_.is_join) set_up_.await([&] { return queries::prepare_join(operation_.id); });
     await_old_transactions();
     create_definitions();
     if (operation_.mode == Mode::Resync) await_destinations_writes(set_up_, operation_.id);

@@ -86,6 +86,8 @@ void on_call(FmgrHookEventType event, FmgrInfo* function, Datum* argument) {
 
 bool is_skipped(const Trigger& trigger) {
   if (trigger.tgenabled != TRIGGER_FIRES_ALWAYS || !is_applying()) return false;
+  // An applied change brings its stamp.
+  if (std::string_view(trigger.tgname).starts_with("~streams_")) return true;
   ApplyScope* scope = ApplyScope::current();
   if (scope != nullptr && scope->answers.contains(trigger.tgoid)) return scope->answers[trigger.tgoid];
   const bool fires_once = ask_catalog(

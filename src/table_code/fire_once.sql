@@ -73,6 +73,7 @@ SELECT nspname AS schema_name, relname AS table_name, tgname AS trigger_name, tg
        tgenabled AS enabled
 FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace
 WHERE NOT tgisinternal AND tgparentid = 0 AND relpersistence <> 't' AND nspname <> 'streams_catalog'
+  AND NOT tgname ^@ '~streams_'
 UNION ALL
 SELECT NULL, NULL, evtname, 0, evtowner, evtenabled FROM pg_event_trigger;
 

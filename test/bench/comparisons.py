@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Callable, Sequence
 
-from . import variants
+from . import groups, variants
 from .catch_up import catch_up, catch_up_watching_memory, writing
 from .general_workloads import GENERAL, GROWING
 from .initial_copy import LargeTable, initial_copy
@@ -54,6 +54,10 @@ COMPARISONS = {
     "remote": Comparison("To a stock destination", HEADLINE, [variants.OverALink, Native]),
     "remote_distance": Comparison("To a stock destination over a distance", [Oltp, BulkInsert],
                                   [variants.DistantOverALink, variants.NearOverALink]),
+    "group": Comparison("A group, with a tenth of the changes in conflict", [Oltp],
+                        [groups.GroupWithRivals, Native, groups.PglogicalWithRivals]),
+    "group_writes": Comparison("pgbench at a member of a group, and at the source of a one-way stream", [Oltp],
+                               [groups.GroupMember, PgStreams], procedure=writing),
     "distance": Comparison("Over a distance", [Oltp, BulkInsert], [variants.Distant, variants.Near]),
     "rules": Comparison("Many rules at the capture and the apply", [Small], [variants.ManyRules, PgStreams]),
     "capture": Comparison("A costly condition at the capture", [Small],

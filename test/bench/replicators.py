@@ -47,6 +47,9 @@ class Replicator(ABC):
     def version(self) -> str:
         """A description for the report."""
 
+    def settle(self) -> None:
+        """Before the contents are compared: deliver what the destination has written."""
+
     def start_copy(self, table: str) -> None:
         """In place of `set_up`: begin to fill a table that is empty at the destination."""
         raise NotImplementedError

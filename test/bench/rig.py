@@ -47,6 +47,7 @@ class Rig:
             database.execute("CHECKPOINT")
 
     def assert_same_contents(self) -> None:
+        self.replicator.settle()
         for destination in self.destinations:
             assert_same_contents(self.source, destination, self.tables)
 

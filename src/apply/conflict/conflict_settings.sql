@@ -59,6 +59,10 @@ BEGIN
         RAISE insufficient_privilege USING
             MESSAGE = format('permission denied to configure how changes are applied to table %s', full_name),
             HINT = format('Grant UPDATE on it to role %s.', streams_catalog.caller());
+    ELSIF streams_catalog.is_stamped(result) AND NOT is_removal THEN
+        RAISE object_in_use USING
+            MESSAGE = format('table %s has automatic conflict resolution, which takes no such setting', full_name),
+            HINT = 'For a counter, call apply_adm.add_auto_cdr_delta_res.';
     END IF;
     -- One caller at a time. Applies only read.
     LOCK streams_catalog.key_column IN SHARE ROW EXCLUSIVE MODE;

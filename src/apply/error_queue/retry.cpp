@@ -14,6 +14,7 @@
 #include "pg/query.h"
 #include "pg/settings.h"
 #include "apply/remote/queries.h"
+#include "apply/error_queue/retry.h"
 
 namespace streams::apply {
 namespace {
@@ -137,6 +138,8 @@ std::unique_ptr<lcr::OwnedChange> Retry::call_user_procedure(const Message& mess
   return result ? sql_reader_.read(*result, message.change) : nullptr;
 }
 
+}  // namespace
+
 void run_retry(std::int64_t error_id, Oid user, Oid procedure) {
   ErrorReader reader(error_id);
   ApplyContext context(reader.apply_id());
@@ -151,8 +154,6 @@ void run_retry(std::int64_t error_id, Oid user, Oid procedure) {
     throw;
   }
 }
-
-}  // namespace
 
 STREAMS_FUNCTION(retry_error) {
   const BackendScope backend;

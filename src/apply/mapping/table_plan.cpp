@@ -12,6 +12,7 @@
 #include "pg/names.h"
 #include "table_code/fire_once.h"
 #include "pg/unique_keys.h"
+#include "stamps/stamped_table.h"
 
 namespace streams::apply {
 namespace {
@@ -46,6 +47,11 @@ void watch_for_changes() {
     }
     for (const int cache : {PROCOID, TYPEOID}) CacheRegisterSyscacheCallback(cache, on_code_change, 0);
   });
+}
+
+bool has_internal_trigger(Relation table) {
+  return std::ranges::any_of(std::span(table->trigdesc->triggers, table->trigdesc->numtriggers),
+                             &Trigger::tgisinternal);
 }
 
 // A domain checks even a NULL, and may get a default later.
@@ -106,6 +112,7 @@ TablePlan::TablePlan(const format::Table& source, Relation table)
   });
   relies_on_code = values_run_code || has_domain || has_code;
   reads_rows |= table_code::has_check_that_reads_rows(table);
+  is_stamped = stamps::is_stamped(table);
   allows_merging = check_merging(source, table) && check_indexes_for_merging(source, table);
   has_independent_rows = are_rows_independent(table, *this);
   numbers_rows = draws_from_sequence(*this);
@@ -193,13 +200,16 @@ bool TablePlan::check_merging(const format::Table& source, Relation table) const
   }
   // Each step must meet the checks that these settings ask for.
   if (!settings.key_columns.empty() || !settings.conflict_lists.empty()) return false;
-  return !source.logs_whole_rows && !reads_rows && table->rd_rel->relkind == RELKIND_RELATION &&
-         !table->rd_rel->relispartition && !table_code::has_firing_trigger(table, table_code::TriggerLevel::Row);
+  // Old values are compared, unless stamps decide. A group checks foreign keys, whose triggers are a table's internal
+  // ones.
+  if (is_stamped ? !source.logs_whole_rows || has_internal_trigger(table) : source.logs_whole_rows) return false;
+  return !reads_rows && table->rd_rel->relkind == RELKIND_RELATION && !table->rd_rel->relispartition &&
+         !table_code::has_firing_trigger(table, table_code::TriggerLevel::Row);
 }
 
 // Changes merge by the source's key, so just that must tell the rows apart here.
 bool TablePlan::check_indexes_for_merging(const format::Table& source, Relation table) {
-  if (std::ssize(key.columns()) != std::ranges::count_if(source.columns, &format::Column::is_key) ||
+  if ((!is_stamped && std::ssize(key.columns()) != std::ranges::count_if(source.columns, &format::Column::is_key)) ||
       !pg::unique_key_within(table, key_attributes())) {
     return false;
   }

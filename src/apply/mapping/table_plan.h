@@ -52,6 +52,8 @@ class TablePlan : public Shortcuts, public std::enable_shared_from_this<TablePla
   bool reads_rows = false;
   // Also one that does not fire here.
   bool has_any_trigger = false;
+  // Whether it is under automatic conflict resolution.
+  bool is_stamped = false;
   bool is_valid = true;
 
  private:

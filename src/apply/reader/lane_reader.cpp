@@ -23,6 +23,11 @@ LaneReader::LaneReader(runtime::Worker& worker, const Limits& limits, queue::Sub
 
 void LaneReader::reload(const ApplyContext& context) {
   if (context.far_end) far_position_.emplace(context.id, subscription_.row().lane_id, *context.far_end);
+  if (context.members < 3) {
+    member_.reset();
+  } else if (!member_) {
+    member_.emplace(context.id, context.source_database);
+  }
   ignored_ = worker_.parameters().transactions("IGNORE_TRANSACTION");
   if (!arrivals_.empty()) rewind();
 }
@@ -52,6 +57,7 @@ bool LaneReader::read_ahead() {
   const auto fit = subscription_.next(spare_.batch.bytes, spare_.batch.header);
   if (!fit) return false;
   spare_.fit = *fit;
+  spare_.is_kept = false;
   spare_.boundary = subscription_.boundary();
   count_arrival(spare_.batch.header);
   arrivals_.push_back(std::exchange(spare_, {}));
@@ -114,7 +120,14 @@ void LaneReader::release() {
   if (is_cut_) rewind();
 }
 
+void LaneReader::keep_taken() {
+  for (std::size_t i = 0; member_ && i < taken_; ++i) {
+    if (!std::exchange(arrivals_[i].is_kept, true)) member_->keep(arrivals_[i].batch, arrivals_[i].boundary.scn);
+  }
+}
+
 bool LaneReader::await_next_part() {
+  keep_taken();
   release();
   for (const auto deadline = pg::Clock::now() + kPartTimeout; pg::Clock::now() < deadline;) {
     if (peek() == nullptr) {
@@ -154,11 +167,14 @@ void LaneReader::commit(queue::Bookmark position, TimestampTz source_commit_time
     far_position_->save(position.scn);
     finish();
   }
+  keep_taken();
+  if (member_ && uncommitted_count_ > 0) member_->tell_position(position.scn);
   if (!early_commits_.is_empty()) early_commits_.erase_up_to(position.scn);
   runtime::reach(runtime::FaultPoint::ApplyBeforeCommit);
   pg::commit_transaction();
   runtime::reach(runtime::FaultPoint::ApplyAfterCommit);
   subscription_.publish(position);
+  for (std::size_t i = 0; member_ && i < taken_; ++i) member_->note_messages(arrivals_[i].batch, position.scn);
   count_commit(position.scn, source_commit_time);
   if (!early_commits_.is_empty()) early_commits_.load();
   worker_.note_success();

@@ -9,6 +9,7 @@
 #include "apply/reader/limits.h"
 #include "apply/reader/work_counts.h"
 #include "apply/remote/position.h"
+#include "apply/member/member_lane.h"
 
 namespace streams::apply {
 
@@ -21,6 +22,7 @@ class LaneReader {
     format::Batch batch;
     format::StreamPosition::Fit fit;
     queue::Bookmark boundary;
+    bool is_kept = false;
   };
 
   LaneReader(runtime::Worker& worker, const Limits& limits, queue::SubscriptionRow row);
@@ -55,6 +57,9 @@ class LaneReader {
   void commit(
       queue::Bookmark position, TimestampTz source_commit_time, const std::function<void()>& finish = [] {});
 
+  // Whether the next transaction may depend on a third database's that is not applied yet.
+  bool is_early() const { return member_ && member_->is_early(); }
+
   // The end of the last batch taken.
   Scn taken_scn() const { return taken_scn_; }
 
@@ -70,6 +75,7 @@ class LaneReader {
   bool read_ahead();
   void count_arrival(const format::BatchHeader& header);
   void select_sections(Arrival& arrival);
+  void keep_taken();
   void count_commit(Scn position, TimestampTz source_commit_time);
 
   runtime::Worker& worker_;
@@ -78,6 +84,7 @@ class LaneReader {
   queue::Subscription subscription_;
   EarlyCommits early_commits_;
   std::optional<remote::Position> far_position_;
+  std::optional<member::MemberLane> member_;
   format::BatchDecoder decoder_;
   std::set<std::uint32_t> ignored_;
   // The first `taken_` are being applied, and the rest have been read ahead.

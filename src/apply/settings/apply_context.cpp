@@ -31,6 +31,7 @@ ApplyContext::ApplyContext(std::int32_t apply_id) : id(apply_id), parameters(app
   if (OidIsValid(row->server)) far_end = {row->link_name, row->server, user, row->object_name};
   tag = std::move(row->tag);
   may_be_captured = row->may_be_captured;
+  members = row->members;
   allows_duplicate_rows = parameters.flag("ALLOW_DUPLICATE_ROWS");
   compares_key_only = parameters.flag("COMPARE_KEY_ONLY");
   handlers = HandlerBook(id, user);

@@ -28,7 +28,9 @@ struct ApplyContext {
   bool is_passed_on() const;
 
   // It borrows from this.
-  WritePolicy policy() const { return {user, id, source_database, allows_duplicate_rows, compares_key_only}; }
+  WritePolicy policy() const {
+    return {user, id, source_database, allows_duplicate_rows, compares_key_only, members > 0};
+  }
 
   std::int32_t id = 0;
   Oid user = InvalidOid;
@@ -42,6 +44,8 @@ struct ApplyContext {
   bool allows_duplicate_rows = false;
   bool compares_key_only = false;
   bool may_be_captured = false;
+  // Of this database's group, if the source is one of them; else zero.
+  std::int32_t members = 0;
   HandlerBook handlers;
 };
 

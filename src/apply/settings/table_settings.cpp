@@ -6,6 +6,7 @@
 #include "pg/function.h"
 #include "pg/names.h"
 #include "apply/queries.h"
+#include "stamps/rule.h"
 
 namespace streams::apply {
 namespace {
@@ -25,6 +26,8 @@ int attribute_named(Relation table, const std::string& name) {
 
 TableSettings::TableSettings(Relation table) {
   const format::TableName name = pg::name_of_table(RelationGetRelid(table));
+  // A delete has its own stamp there, and not its row's.
+  ignored_on_delete.insert(attribute_named(table, std::string(stamps::kStampColumn)));
   pg::with_catalog_rights([&] {
     key_columns = queries::key_columns(name);
     for (const auto& [column, on_update, on_delete] : queries::compared_columns(name)) {

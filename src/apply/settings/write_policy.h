@@ -17,6 +17,8 @@ struct WritePolicy {
   std::string_view source_database;
   bool allows_duplicate_rows = false;
   bool compares_key_only = false;
+  // Whether the source is another member of this database's group.
+  bool is_in_group = false;
   bool resolves_conflicts = true;
   // A user may leave old values out of an LCR on purpose. A stream without them would hide conflicts.
   bool is_from_stream = true;

@@ -108,7 +108,7 @@ void IndexSearch::begin(Relation table) {
 }
 
 IndexSearch::Outcome IndexSearch::run(const OpenTable& table, RowValues key, std::uint64_t most,
-                                      const std::function<bool()>& is_wanted) {
+                                      const std::function<bool()>& is_wanted, Snapshot snapshot) {
   // The scan keeps what it allocates, also while it reads.
   MemoryContext outer = MemoryContextSwitchTo(table.estate()->es_query_cxt);
   if (scan_ == nullptr) begin(table.relation());
@@ -116,7 +116,7 @@ IndexSearch::Outcome IndexSearch::run(const OpenTable& table, RowValues key, std
     keys_[i].sk_argument = key.values[attributes_[i]];
     keys_[i].sk_flags = key.nulls[attributes_[i]] ? SK_ISNULL | SK_SEARCHNULL : 0;
   }
-  scan_->xs_snapshot = GetActiveSnapshot();
+  scan_->xs_snapshot = snapshot;
   index_rescan(scan_, keys_, static_cast<int>(attributes_.size()), nullptr, 0);
   Outcome outcome;
   while (!outcome.is_found && outcome.entries_read < most &&

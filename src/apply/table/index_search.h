@@ -13,6 +13,7 @@ class IndexSearch {
 
   // Whether at most one row has the values, and the index gives no other.
   bool is_unique() const { return is_unique_; }
+  const char* name() const { return RelationGetRelationName(index_); }
   // Counted from zero.
   const std::vector<int>& attributes() const { return attributes_; }
   bool can_look_for(RowValues key) const;
@@ -24,7 +25,8 @@ class IndexSearch {
 
   // Offers each visible row in found_row() until `is_wanted` takes one, or it has read `most` entries. For use
   // inside pg::call.
-  Outcome run(const OpenTable& table, RowValues key, std::uint64_t most, const std::function<bool()>& is_wanted);
+  Outcome run(const OpenTable& table, RowValues key, std::uint64_t most, const std::function<bool()>& is_wanted,
+              Snapshot snapshot = GetActiveSnapshot());
   void close();
 
  private:

@@ -18,6 +18,16 @@ Target& LocalWriter::target_of(const format::Change& change, Names names) {
   return target;
 }
 
+member::LateChanges::Adapted LocalWriter::adapt(const format::Change& change, Names names, Scn commit_scn) {
+  if (context_.members == 0 || is_for_copy_) return {&change, names};
+  return late_changes_.adapt(change, names, commit_scn);
+}
+
+void LocalWriter::write(const format::Change& change, Names names, const format::Transaction& transaction) {
+  const auto [adapted, adapted_names] = adapt(change, names, transaction.commit_scn);
+  if (adapted != nullptr) target_of(*adapted, adapted_names).apply(*adapted, transaction, pace_);
+}
+
 const Shortcuts* LocalWriter::shortcuts_for(const format::Change& change, Names names) {
   Target& target = target_of(change, names);
   if (target.may_observe()) return nullptr;
@@ -34,6 +44,7 @@ void LocalWriter::execute(std::span<const ddl::Statement> statements) {
 void LocalWriter::close() {
   close_targets();
   forget_sources();
+  late_changes_.confirm();
 }
 
 void LocalWriter::close_targets() {

@@ -5,6 +5,7 @@
 #include "apply/settings/apply_context.h"
 #include "apply/table/target.h"
 #include "apply/table/writer.h"
+#include "apply/member/late_changes.h"
 
 namespace streams::apply {
 
@@ -19,9 +20,7 @@ class LocalWriter final : public Writer {
   Target& target_of(const format::Change& change, Names names);
 
   const Shortcuts* shortcuts_for(const format::Change& change, Names names) override;
-  void write(const format::Change& change, Names names, const format::Transaction& transaction) override {
-    target_of(change, names).apply(change, transaction, pace_);
-  }
+  void write(const format::Change& change, Names names, const format::Transaction& transaction) override;
   void truncate(Truncation& truncation) override { truncation.run(tables_, context_.policy()); }
   void execute(std::span<const ddl::Statement> statements) override;
 
@@ -35,6 +34,7 @@ class LocalWriter final : public Writer {
 
  private:
   void close_targets();
+  member::LateChanges::Adapted adapt(const format::Change& change, Names names, Scn commit_scn);
 
   OpenTables& tables_;
   const ApplyContext& context_;
@@ -43,6 +43,7 @@ class LocalWriter final : public Writer {
   std::size_t most_indexes_;
   bool keeps_order_ = context_.is_passed_on();
   std::unordered_map<std::uint32_t, Target> targets_;
+  member::LateChanges late_changes_{context_.id, pace_};
 };
 
 }  // namespace streams::apply

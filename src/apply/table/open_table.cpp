@@ -195,6 +195,7 @@ void OpenTable::insert(TupleTableSlot* row) {
     table_tuple_insert(relation(), row, GetCurrentCommandId(true), 0, nullptr);
     List* rechecks = pg::insert_index_entries(info_, row, estate_, false, pg::IndexWork::All);
     note_rechecks(rechecks, row);
+    if (checks_foreign_keys_) ForeignKeyCheck::note_all(relation(), nullptr, row, deferred_.foreign_keys);
     if (has_triggers()) ExecARInsertTriggers(estate_, info_, row, rechecks, transitions_);
     return true;
   });
@@ -241,12 +242,16 @@ void OpenTable::flush() {
   buffered_ = buffered_bytes_ = 0;
 }
 
+// A row that nobody has touched since it was written needs no lock, which would cost a WAL record.
 bool OpenTable::make_sure_of_found_row() {
+  bool is_null = false;
+  const Datum toucher =
+      pg::call([&] { return slot_getsysattr(found_row_, MaxTransactionIdAttributeNumber, &is_null); });
+  return (!has_triggers() && !TransactionIdIsValid(DatumGetTransactionId(toucher))) || lock_found_row();
+}
+
+bool OpenTable::lock_found_row() {
   return pg::call([&] {
-    // A row that nobody has touched since it was written needs no lock, which would cost a WAL record.
-    bool is_null = false;
-    const Datum toucher = slot_getsysattr(found_row_, MaxTransactionIdAttributeNumber, &is_null);
-    if (!has_triggers() && !TransactionIdIsValid(DatumGetTransactionId(toucher))) return true;
     TM_FailureData failure;
     ItemPointerData tid = found_row_->tts_tid;
     return table_tuple_lock(relation(), &tid, GetActiveSnapshot(), found_row_, GetCurrentCommandId(true),
@@ -270,6 +275,7 @@ bool OpenTable::update(TupleTableSlot* row) {
     if (result != TM_Ok) return false;
     List* rechecks = pg::insert_index_entries(info_, row, estate_, true, index_work);
     note_rechecks(rechecks, row);
+    if (checks_foreign_keys_) ForeignKeyCheck::note_all(relation(), found_row_, row, deferred_.foreign_keys);
     if (has_triggers())
       ExecARUpdateTriggers(estate_, info_, nullptr, nullptr, &tid, nullptr, row, rechecks, transitions_, false);
     return true;
@@ -288,6 +294,7 @@ bool OpenTable::remove() {
                                                 InvalidSnapshot, true, &failure, false);
     if (result != TM_Ok && has_triggers()) refuse_change_by_trigger();
     if (result != TM_Ok) return false;
+    if (checks_foreign_keys_) ForeignKeyCheck::note_all(relation(), found_row_, nullptr, deferred_.foreign_keys);
     if (has_triggers()) ExecARDeleteTriggers(estate_, info_, &tid, nullptr, transitions_, false);
     return true;
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "table_code/code_settings.h"
+#include "apply/table/foreign_key_checks.h"
 
 namespace streams::apply {
 
@@ -19,6 +20,7 @@ struct DeferredWork {
   void fire_triggers();
 
   std::vector<Check> checks;
+  std::vector<ForeignKeyCheck> foreign_keys;
   // All have one role.
   std::vector<table_code::CodeOwner> trigger_owners;
 };
@@ -50,6 +52,9 @@ class OpenTable {
     enforces_unvalidated_ = enforces;
   }
 
+  // For the rows that are written from now on.
+  void check_foreign_keys() { checks_foreign_keys_ = ForeignKeyCheck::has_any(relation()); }
+
   // Empty slots: for the row to write, and for a row that a scan finds.
   TupleTableSlot* new_row() const { return ExecClearTuple(new_row_); }
   TupleTableSlot* found_row() const { return found_row_; }
@@ -57,13 +62,14 @@ class OpenTable {
   void insert(TupleTableSlot* row);
 
   // Inserting many rows at once: fill and store the slot, then call keep_buffered_row().
-  bool can_buffer() const { return !may_observe() && !has_deferrable_index_; }
+  bool can_buffer() const { return !may_observe() && !has_deferrable_index_ && !checks_foreign_keys_; }
   TupleTableSlot* next_buffered_row();
   void keep_buffered_row();
   void flush();
 
   // These work on found_row(), and return false if it has been changed since the snapshot.
   bool make_sure_of_found_row();
+  bool lock_found_row();
   bool update(TupleTableSlot* row);
   bool remove();
 
@@ -89,6 +95,7 @@ class OpenTable {
   ResultRelInfo* validated_info_ = nullptr;
   TupleDesc validated_shape_ = nullptr;
   bool has_unvalidated_ = false;
+  bool checks_foreign_keys_ = false;
   bool enforces_unvalidated_ = true;
   bool needs_settings_ = false;
   bool has_reading_check_ = false;

@@ -39,6 +39,10 @@ void OpenTables::turn_to(OpenTable& table) {
 }
 
 void OpenTables::fire_deferred_triggers() {
+  for (const ForeignKeyCheck& check : std::exchange(deferred_.foreign_keys, {})) {
+    OpenTable& table = open(check.table);
+    check.run(table.relation(), table.found_row());
+  }
   if (deferred_.trigger_owners.empty()) return;
   flush();
   deferred_.fire_triggers();

@@ -8,6 +8,8 @@
 #include "pg/identity.h"
 #include "pg/names.h"
 #include "apply/table/row_failures.h"
+#include "apply/queries.h"
+#include "pg/catalog_access.h"
 
 namespace streams::apply {
 namespace {
@@ -23,6 +25,17 @@ constexpr std::string_view kSerializationFailure = "40001";
 
 AclMode right_for(Command command) {
   return command == Command::Insert ? ACL_INSERT : command == Command::Update ? ACL_UPDATE : ACL_DELETE;
+}
+
+// Equal stamps of two databases would leave a conflict undecided.
+void check_writer_number(std::string_view source) {
+  static std::set<std::string, std::less<>> checked;
+  if (checked.contains(source)) return;
+  if (pg::with_catalog_rights([&] { return queries::shares_writer_number(source); })) {
+    throw Failure(sqlstate::kNotReady, cat("the stamps of ", source, " cannot be told from this database's"),
+                  "They are derived from the global names. Give one of the two another, and set the streams up again.");
+  }
+  checked.emplace(source);
 }
 
 // The table may be published onwards by the server's own replication.
@@ -100,11 +113,39 @@ void Target::apply(const format::Change& change, const format::Transaction& tran
     refresh_snapshot();
   }
   const pg::ClientEncodingScope encoding(plan_.encoding);
+  if (goes_by_stamps_ && apply_by_stamp(change, transaction)) return;
   if (change.command == Command::Insert) {
     insert(change, pace);
   } else {
     update_or_delete(change, transaction, pace);
   }
+}
+
+void Target::close() {
+  for (auto& entry : stamped_leaves_) entry.second.close();
+  router_.close();
+}
+
+// A row that moves to another partition arrives as a delete and an insert, so either row of a change gives its leaf.
+bool Target::apply_by_stamp(const format::Change& change, const format::Transaction& transaction) {
+  for (int i = 0; router_.is_partitioned() && i < std::ssize(plan_.columns); ++i) {
+    if (plan_.columns[i].source >= 0 && change.key_value(plan_.columns[i].source).is_known()) read_key(change, i);
+  }
+  Leaf& leaf = router_.route(key_);
+  auto stamped = stamped_leaves_.find(&leaf);
+  if (stamped == stamped_leaves_.end()) {
+    if (!policy_.is_in_group && !policy_.source_database.empty()) check_writer_number(policy_.source_database);
+    const auto prepare = [this, &leaf](const format::Change& taken) {
+      check_rights(taken.command);
+      prepare_to_write(leaf);
+      if (taken.command != Command::Delete) read_new_values(taken);
+    };
+    stamped = stamped_leaves_
+                  .try_emplace(&leaf, leaf, plan_, policy_, *change.table,
+                               StampedLeaf::Rows{table_.relation(), row_, prepare})
+                  .first;
+  }
+  return stamped->second.apply(change, transaction);
 }
 
 // An update writes only the columns that it changed, so that it keeps what was changed here in the others.

@@ -13,6 +13,7 @@
 #include "apply/mapping/shown_row.h"
 #include "apply/table/source_partition.h"
 #include "apply/settings/write_policy.h"
+#include "apply/table/stamped_leaf.h"
 
 namespace streams::apply {
 
@@ -21,7 +22,7 @@ class Target {
  public:
   Target(OpenTables& tables, const format::Table& source, std::span<const format::TableName> names,
          const WritePolicy& policy);
-  void close() { router_.close(); }
+  void close();
 
   const TablePlan& plan() const { return plan_; }
 
@@ -40,6 +41,7 @@ class Target {
   template <typename Body>
   void run_value_code(Body&& body) const;
   void insert(const format::Change& change, Pace pace);
+  bool apply_by_stamp(const format::Change& change, const format::Transaction& transaction);
   void check_old_values_are_logged(const format::Change& change) const;
   void update_or_delete(const format::Change& change, const format::Transaction& transaction, Pace pace);
   void check_old_values(const format::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace);
@@ -77,6 +79,9 @@ class Target {
   RowValues key_;
   RowValues row_;
   AclMode checked_rights_ = 0;
+  // A copy's rows bring their stamps, and meet no others. An LCR that a handler executes is its own decision.
+  bool goes_by_stamps_ = plan_.is_stamped && !policy_.is_for_copy && policy_.is_from_stream;
+  std::map<const Leaf*, StampedLeaf> stamped_leaves_;
 };
 
 // Throws unless the user has the right to the table, and is not subject to its row security.

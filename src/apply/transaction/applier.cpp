@@ -214,7 +214,7 @@ void Applier::take(const Step& step) {
 void Applier::take_ddl(const Step& step, const Handler* handler) {
   if (handler == nullptr) {
     is_ddl_written_ = admission_.is_written(*step.transaction);
-    if (!ddl_.add(*step.change, step.transaction->commit_scn)) run_ddl();
+    if (!ddl_.add(*step.change, *step.transaction)) run_ddl();
     return;
   }
   clear_the_way_for_ddl();

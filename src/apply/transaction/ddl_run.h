@@ -13,14 +13,14 @@ class DdlRun {
   bool can_take(const format::Change& change) const;
 
   // Returns whether more parts may follow.
-  bool add(const format::Change& change, Scn commit_scn);
+  bool add(const format::Change& change, const format::Transaction& transaction);
 
   // No table may be open. With no writer the statement has run before, and only its instantiation SCNs are set.
   void run(const ApplyContext& context, Writer* writer);
 
  private:
   std::vector<ddl::Statement> statements_;
-  Scn commit_scn_ = kNoScn;
+  format::Transaction transaction_;
 };
 
 }  // namespace streams::apply

@@ -12,7 +12,13 @@ bool can_merge(const format::Change& earlier, const format::Change& later, std::
   for (std::size_t i = 0; i < later.new_row.size(); ++i) {
     const format::Value& before = earlier.new_row[i];
     const format::Value& after = later.new_row[i];
-    if (later.table->columns[i].is_key && before != after) return false;
+    if (later.has_both_rows()) {
+      // Another member's change has come between them at the source. It arrives by itself.
+      if (later.old_row[i] != (before.is_known() || earlier.old_row.empty() ? before : earlier.old_row[i]))
+        return false;
+    } else if (later.table->columns[i].is_key && before != after) {
+      return false;
+    }
     // The destination may refuse the NULL that merging would hide.
     if (before.state == format::Value::State::Null && after.state == format::Value::State::Present) return false;
     if (before.size > longest_hidden && after.is_known() && before != after) return false;
@@ -40,7 +46,7 @@ bool NetEffect::absorb(format::Change& change, const format::RowKey& key, std::u
   if (target.table != change.table) forget(target);
   target.table = change.table;
   // An update that may move its row touches two keys, and a change that names no row may touch any.
-  const auto row = change.has_both_rows() ? std::nullopt : key.hash(change);
+  const auto row = key.may_move(change) ? std::nullopt : key.hash(change);
   if (!row) {
     forget(target);
     return false;

@@ -8,6 +8,9 @@
 namespace streams::apply {
 namespace {
 
+// The shape of any other key is odd.
+constexpr std::int64_t kStamped = 2;
+
 std::set<std::string> local_key(std::span<const format::TableName> names) {
   for (const format::TableName& name : names) {
     const std::vector<std::string> key = queries::local_key(name);
@@ -45,6 +48,7 @@ RowHashes::Key RowHashes::key_of(const format::Table& table, std::span<const for
   Key key;
   key.table = hash(hash(apply_id_, root.schema), root.name);
   if (table.is_ddl) return key;
+  key.is_stamped = !names.empty() && queries::is_stamped(apply_id_, names.front());
   std::string shape = table.encoding;
   std::vector<std::size_t> columns;
   for (const auto& [name, index] : key_columns(table, names)) {
@@ -61,6 +65,7 @@ Touched RowHashes::of(const format::Change& change, std::span<const format::Tabl
   auto known = keys_.find(change.table->id());
   if (known == keys_.end()) known = keys_.emplace(change.table->id(), key_of(*change.table, names)).first;
   const Key& key = known->second;
+  if (key.is_stamped) return {.table = key.table, .shape = kStamped};
   const auto ids = key.columns.identify(change, key.table,
                                         [&](std::int64_t seed, std::string_view bytes) { return hash(seed, bytes); });
   if (!ids) return {.table = key.table};

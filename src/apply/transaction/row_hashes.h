@@ -31,6 +31,8 @@ class RowHashes {
     std::int64_t table = 0;
     std::int64_t shape = kWholeTable;
     format::RowKey columns;
+    // Its changes give the same rows in any order, so they wait only for DDL.
+    bool is_stamped = false;
   };
 
   Key key_of(const format::Table& table, std::span<const format::TableName> names);

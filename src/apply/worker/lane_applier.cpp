@@ -32,9 +32,10 @@ void LaneApplier::reload() {
 }
 
 bool LaneApplier::step(pg::Clock::time_point deadline) {
+  if (context_.members > 0) retries_.run_if_due(context_);
   if (reader_.peek() == nullptr) return false;
   const bool is_replaying = reader_.subscription().committed_scn() < replay_until_;
-  if (!is_replaying && !context_.far_end && dispatcher_.run(deadline)) return true;
+  if (!is_replaying && !context_.far_end && context_.members == 0 && dispatcher_.run(deadline)) return true;
   // Whatever was configured before this batch arrived must apply to it.
   if (!worker_.is_stale()) apply_serially(is_replaying);
   return true;

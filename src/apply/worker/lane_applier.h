@@ -9,6 +9,7 @@
 
 #include "apply/worker/replay.h"
 #include "apply/parallel/dispatcher.h"
+#include "apply/worker/error_retries.h"
 
 namespace streams::apply {
 
@@ -46,6 +47,7 @@ class LaneApplier {
   ApplyContext context_;
   Dispatcher dispatcher_;
   Replay replay_{worker_, reader_, admission_};
+  ErrorRetries retries_;
   // Transactions up to here go one at a time.
   Scn replay_until_ = kNoScn;
   // The most batches in a transaction. They are fewer for a while after one has had to be halved.

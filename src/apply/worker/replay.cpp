@@ -17,17 +17,50 @@ void Replay::step() {
     try {
       replay_batch();
     } catch (const Cause& cause) {
+      start_over();
+      if (waits_for_causes()) return pause();
+      // What it lacked may have been applied just now.
+      if (context_.members > 0 && std::exchange(complete_scn_, cause.commit_scn) != cause.commit_scn) return;
       cause_ = cause;
-      pg::abort_transaction();
-      admission_.forget();
-      reader_.rewind();
       if (may_be_of_deleted_rows(cause)) {
         outlast_older_snapshots();
         retried_scn_ = cause.commit_scn;
         cause_.reset();
       }
+    } catch (const Failure& failure) {
+      if (failure.sqlstate != sqlstate::kTryAgain) throw;
+      start_over();
+      return pause();
     }
   } while (cause_ && reader_.peek() != nullptr && !worker_.is_stale());
+}
+
+void Replay::start_over() {
+  pg::abort_transaction();
+  admission_.forget();
+  reader_.rewind();
+}
+
+pg::Clock::duration Replay::time_waited() {
+  const Scn position = reader_.subscription().committed_scn();
+  if (std::exchange(waiting_scn_, position) != position) waiting_since_ = pg::Clock::now();
+  return pg::Clock::now() - waiting_since_;
+}
+
+// If a third member is away, the transaction goes on waiting in the error queue, so that the others can flow.
+bool Replay::waits_for_causes() {
+  constexpr std::chrono::seconds kPatience{10};
+  if (!reader_.is_early()) return false;
+  if (pg::Clock::now() >= impatient_until_ && time_waited() < kPatience) return true;
+  impatient_until_ = pg::Clock::now() + kPatience;
+  return false;
+}
+
+// The longer a transaction has had to wait, the less often it is tried.
+void Replay::pause() {
+  const auto waited = std::chrono::duration_cast<pg::Milliseconds>(time_waited());
+  const auto end = pg::Clock::now() + std::clamp(waited / 4, pg::Milliseconds(1), pg::Milliseconds(500));
+  while (pg::Clock::now() < end) pg::wait(pg::until(end));
 }
 
 // An index build also computes its expressions for deleted rows that an old snapshot can still see. It may fail on one

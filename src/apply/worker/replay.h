@@ -32,6 +32,10 @@ class Replay {
   bool may_be_of_deleted_rows(const Cause& cause) const;
   void outlast_older_snapshots();
   void replay_batch();
+  void start_over();
+  void pause();
+  bool waits_for_causes();
+  pg::Clock::duration time_waited();
   bool replay(Part part);
   bool try_to_apply(Part part);
   bool queue(Part part);
@@ -46,6 +50,11 @@ class Replay {
   // The last transaction that had DDL, and the last that has had its second try.
   Scn ddl_scn_ = kNoScn;
   Scn retried_scn_ = kNoScn;
+  // The last that was tried again since nothing could be missing any more, and how long the present one has waited.
+  Scn complete_scn_ = kNoScn;
+  Scn waiting_scn_ = kNoScn;
+  pg::Clock::time_point waiting_since_;
+  pg::Clock::time_point impatient_until_;
 };
 
 }  // namespace streams::apply

@@ -10,12 +10,21 @@
 #include "pg/query.h"
 #include "tag/session_tag.h"
 #include "messages/delivery.h"
+#include "stamps/tombstones.h"
 
 namespace streams::capture {
 namespace {
 
 format::Transaction header_of(const ReorderBufferTXN& transaction) {
   return {transaction.xid, Scn{transaction.end_lsn}, transaction.xact_time.commit_time};
+}
+
+// A delete has no new row, so its stamp takes the place of the old row's.
+void give_stamp(const format::Change& change, const std::uint64_t& stamp) {
+  for (std::size_t i = 0; i < change.old_row.size(); ++i) {
+    if (change.table->columns[i].name != stamps::kStampColumn || change.old_row[i].size != sizeof stamp) continue;
+    change.old_row[i] = format::Value::present({reinterpret_cast<const char*>(&stamp), sizeof stamp});
+  }
 }
 
 }  // namespace
@@ -26,6 +35,7 @@ void Miner::begin(const ReorderBufferTXN& transaction) {
   whole_.notes_skipped_tables = tables_.rules().changes_between(whole_.first_change, Scn{transaction.end_lsn});
   whole_.skipped_tables.clear();
   whole_.tag.clear();
+  whole_.delete_stamp = 0;
   current_ = &whole_;
   writer_.begin(header_of(transaction));
 }
@@ -135,9 +145,8 @@ void Miner::emit(ReorderBufferChange& origin, const format::Change& change) {
   current_->spool ? spool_for(origin).add(origin.txn->xid, change) : writer_.add(change);
 }
 
-void Miner::mine_control_message(Relation journal, ReorderBufferChange& change) {
-  const auto message = messages::message_in(pg::new_tuple_of(&change), RelationGetDescr(journal), own_stream_id());
-  if (message) current_->spool ? spool_for(change).add(change.txn->xid, *message) : writer_.add(*message);
+void Miner::emit(ReorderBufferChange& origin, const std::optional<format::ControlMessage>& message) {
+  if (message) current_->spool ? spool_for(origin).add(origin.txn->xid, *message) : writer_.add(*message);
 }
 
 Spool& Miner::spool_for(ReorderBufferChange& origin) {
@@ -157,7 +166,13 @@ void Miner::change(Relation table, ReorderBufferChange& change) {
   if (source.own_name == ddl::kStatementJournal) return mine_statement(table, change);
   if (source.own_name == ddl::kRowJournal) return mine_resent_row(table, change);
   if (source.own_name == ddl::kEventJournal) return mine_table_event(table, change);
-  if (source.own_name == messages::kMessageJournal) mine_control_message(table, change);
+  HeapTuple row = pg::new_tuple_of(&change);
+  TupleDesc shape = RelationGetDescr(table);
+  if (source.own_name == messages::kMessageJournal) emit(change, messages::message_in(row, shape, own_stream_id()));
+  if (source.own_name == messages::kWriterJournal)
+    emit(change, messages::writer_message_in(row, shape, own_stream_id()));
+  if (source.own_name == stamps::kTombstoneTable)
+    current_->delete_stamp = pg_hton64(stamps::stamp_of_tombstone(row, shape));
 }
 
 void Miner::mine_table_event(Relation journal, ReorderBufferChange& change) {
@@ -188,6 +203,7 @@ void Miner::known_change(SourceTable& source, ReorderBufferChange& change) {
 }
 
 void Miner::mine_row(SourceTable& source, ReorderBufferChange& change) {
+  const std::uint64_t delete_stamp = std::exchange(current_->delete_stamp, 0);
   if (!takes(source, change)) return;
   format::Change lcr{.command = change.action == REORDER_BUFFER_CHANGE_INSERT   ? format::Command::Insert
                                 : change.action == REORDER_BUFFER_CHANGE_UPDATE ? format::Command::Update
@@ -199,6 +215,7 @@ void Miner::mine_row(SourceTable& source, ReorderBufferChange& change) {
     lcr.old_row = source.encoder->encode(pg::old_tuple_of(&change), RowEncoder::Columns::Key);
     lcr.new_row = source.encoder->encode(pg::new_tuple_of(&change), RowEncoder::Columns::All);
   });
+  if (delete_stamp != 0 && lcr.command == format::Command::Delete) give_stamp(lcr, delete_stamp);
   for (const format::Change* result : judge(source.rules, change, lcr)) emit(change, *result);
 }
 

@@ -52,6 +52,8 @@ class Miner {
     std::unique_ptr<Spool> spool;
     // What the newest row of the tag table said.
     std::string tag{};
+    // That of a tombstone that has just been written, in network order; else zero.
+    std::uint64_t delete_stamp = 0;
   };
 
   void expect_nothing_sent_ahead() const;
@@ -65,7 +67,7 @@ class Miner {
   std::span<format::Change* const> judge(const rules::TableRules& rules, const ReorderBufferChange& origin,
                                          format::Change& change);
   void emit(ReorderBufferChange& origin, const format::Change& change);
-  void mine_control_message(Relation journal, ReorderBufferChange& change);
+  void emit(ReorderBufferChange& origin, const std::optional<format::ControlMessage>& message);
   Spool& spool_for(ReorderBufferChange& origin);
   void finish(const OpenTransaction& transaction, Scn commit_scn);
 

@@ -212,6 +212,8 @@ BEGIN
     IF the_load.state = 'DONE' OR the_load.state = 'FAILED' AND asked.definition IS NOT NULL THEN
         RETURN jsonb_build_object('load_id', the_load.load_id, 'state', the_load.state, 'done_scn', the_load.scn);
     END IF;
+    PERFORM streams_catalog.take_group_load((asked.schema_name, asked.object_name), request -> 'for_group')
+    WHERE request ->> 'for_group' IS NOT NULL;
     PERFORM streams_catalog.undo_load(the_load);
     IF the_load.definition <> coalesce(asked.definition, '') THEN
         PERFORM streams_catalog.drop_made_table(the_load);

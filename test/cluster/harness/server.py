@@ -34,6 +34,7 @@ class Server:
         self.log = Log(data.with_suffix(".log"))
         self._postmaster: subprocess.Popen[bytes] | None = None
         self._numbers = itertools.count(1)
+        self._environment: dict[str, str] = {}
 
         # A bound socket that never listens keeps the port ours while the server is down, yet lets the server bind it.
         self._reservation = socket.socket()
@@ -56,9 +57,10 @@ class Server:
         self.write_settings()
         # The parent-death signal stops the server even if this process is killed before it can clean up.
         command = ["setpriv", "--pdeathsig", "QUIT", str(self.installation.bindir / "postgres"), "-D", str(self.data)]
+        options = self.installation.process_options()
+        options["env"] = self._environment | options["env"]
         with self.log.path.open("ab") as log:
-            self._postmaster = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True,
-                                                **self.installation.process_options())
+            self._postmaster = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True, **options)
         self.wait_until_ready()
 
     def stop(self, mode: StopMode = "fast") -> None:
@@ -71,6 +73,14 @@ class Server:
         self.stop(mode)
         self.settings.update(settings or {})
         self.start()
+
+    def skew_clock(self, seconds: int) -> None:
+        """Restart with a clock that is off by so much."""
+        library = self.data.with_suffix(".so")
+        subprocess.run(["g++", "-shared", "-fPIC", f"-DSKEW_SECONDS={seconds}", "-o", library,
+                        Path(__file__).with_name("skewed_clock.cpp")], check=True)
+        self._environment = {"LD_PRELOAD": str(library)}
+        self.restart()
 
     def reload(self, settings: Settings) -> None:
         """Change settings of the running server, and return once new connections have them."""

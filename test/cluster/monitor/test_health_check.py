@@ -116,7 +116,7 @@ def test_two_way_tables(stream: Stream) -> None:
         mend(database, "has no instantiation SCN", source_scn=peer.call("streams.get_system_change_number"))
     for database, _, _ in pairs:
         mend(database, "does not log all old values")
-        run_advice(database, "has no conflict handler")
+        assert "add_auto_cdr" in advice(database, "has no conflict handler")[0]
         assert len(advice(database, "can give the same values")) == 2
     for database, _, _ in pairs:
         run_advice(database, "can give the same values")

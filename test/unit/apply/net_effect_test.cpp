@@ -48,6 +48,25 @@ OwnedChange random_change(Random& random, const Table& table, const std::vector<
   return update;
 }
 
+TEST(NetEffect, MergesWholeRowsOnlyWhereOneFollowsTheOther) {
+  TableDefinition definition = *make_table("t", 2);
+  definition.logs_whole_rows = true;
+  const auto table = Table::create(definition);
+  const auto update = [&](std::string_view before, std::string_view after) {
+    return std::array{text("k"), text(before), text("k"), text(after)};
+  };
+  std::array rows{update("1", "2"), update("2", "3"), update("7", "8")};
+  std::vector<Change> changes;
+  for (auto& row : rows)
+    changes.push_back({Command::Update, table.get(), kNoScn, {}, std::span(row).first(2), std::span(row).last(2)});
+  NetEffect effect;
+  const RowKey key({0});
+  EXPECT_FALSE(effect.absorb(changes[0], key, 1));
+  EXPECT_TRUE(effect.absorb(changes[1], key, 1));
+  EXPECT_FALSE(effect.absorb(changes[2], key, 1));
+  EXPECT_TRUE(rows[0] == update("1", "3"));
+}
+
 TEST(NetEffect, LeavesWhatRowByRowWould) {
   const auto table = make_table("t", 3);
   std::size_t merged_count = 0;

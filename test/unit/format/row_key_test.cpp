@@ -10,12 +10,16 @@ Value text(std::string_view bytes) { return Value::present(bytes); }
 class RowKeyOfTwoColumns : public testing::Test {
  protected:
   auto hash(OwnedChange change) const { return key_.hash(change.borrow()); }
-  auto prefix(OwnedChange change) const { return key_.sort_prefix(change.borrow()); }
+  auto prefix(OwnedChange change) const {
+    change.table = table_.get();
+    return key_.sort_prefix(change.borrow());
+  }
 
   static OwnedChange insert(std::string_view a, std::string_view b) { return {.new_row = {text(a), kNull, text(b)}}; }
 
  private:
   RowKey key_{{0, 2}};
+  std::shared_ptr<const Table> table_ = make_table("t", 3);
 };
 
 TEST_F(RowKeyOfTwoColumns, IsTheSameForEveryChangeToOneRow) {
