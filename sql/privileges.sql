@@ -8,7 +8,8 @@ CREATE ROLE regress_bob;
 CREATE TEMP VIEW routine AS
 SELECT oid, pronamespace::regnamespace::text AS schema FROM pg_proc
 WHERE pronamespace::regnamespace::text ~ '^streams|_adm$';
-SELECT oid::regproc AS open_to_all FROM routine WHERE has_function_privilege('regress_ann', oid, 'EXECUTE');
+SELECT oid::regproc::text AS open_to_all FROM routine WHERE has_function_privilege('regress_ann', oid, 'EXECUTE')
+ORDER BY 1;
 SELECT oid::regproc AS not_described FROM routine
 WHERE schema <> 'streams_catalog' AND obj_description(oid, 'pg_proc') IS NULL;
 SELECT oid::regclass AS not_dumped FROM pg_class

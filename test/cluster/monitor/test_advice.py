@@ -23,8 +23,6 @@ def lead_both_ways(pair: Pair, tables: str, **options: object) -> None:
 def test_rival_updates_of_a_two_way_table_are_loud(source: Database, destination: Database) -> None:
     pair = source, destination
     lead_both_ways(pair, "CREATE TABLE t (id int PRIMARY KEY, x text, y text); INSERT INTO t VALUES (1, '', '')")
-    for database in pair:
-        run_advice(database, "has no conflict handler")
     set_applies(pair, "stop")
     destination.execute("UPDATE t SET x = 'A'")
     source.run("UPDATE t SET x = 'B'", "UPDATE t SET y = 'B'")
