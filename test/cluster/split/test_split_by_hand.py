@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Sandbox
+from harness import Sandbox, wait_until
 from harness.fork import Fork
 from harness.samples import KV, insert_events
 
@@ -73,10 +73,12 @@ def test_a_clone_that_is_dropped_as_it_starts_passes_no_change_by(fork: Fork) ->
     with fork.source.session() as dropper:
         dropper.run("BEGIN", "LOCK streams_catalog.capture_rule")
         fork.source.execute("UPDATE streams_catalog.process SET status = 'ENABLED' WHERE name = 'CLONED_CAPTURE'")
-        clone = fork.source.wait_until_blocked("capture")
+        fork.source.wait_for("""SELECT count(*) = 2 FROM pg_stat_activity
+                                WHERE datname = current_database() AND backend_type = 'pg_streams capture'""")
+        fork.source.wait_until_blocked("capture")
         dropper.run("DELETE FROM streams_catalog.process WHERE name = 'CLONED_CAPTURE'", "COMMIT")
     # It gives up by itself, unless the manager is quicker to end it.
-    fork.source.wait_for("SELECT NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = %s)", clone)
+    wait_until(lambda: len(fork.source.workers("capture")) < 2, "the clone to end")
     assert fork.east.rows("TABLE events") in ([], fork.source.rows("TABLE events"))
 
 
