@@ -10,6 +10,7 @@
 #include "ddl/warnings.h"
 #include "ddl/table_events/table_watch.h"
 #include "tag/session_tag.h"
+#include "pg/snapshot.h"
 
 namespace streams::ddl {
 namespace {
@@ -43,19 +44,11 @@ std::string_view own_text_of(const PlannedStmt& statement, const char* text) {
   return own;
 }
 
-// The concurrent forms must begin and may end with no snapshot of ours.
-template <typename Body>
-void with_snapshot(Body&& body) {
-  pg::call([] { PushActiveSnapshot(GetTransactionSnapshot()); });
-  body();
-  pg::call([] { PopActiveSnapshot(); });
-}
-
 template <typename Run>
 void record_and_run(Node* command, const PlannedStmt& statement, const char* text, Run&& run) {
   std::optional<TableWatch> watch;
   std::optional<Recording> recording;
-  with_snapshot([&] {
+  pg::with_snapshot([&] {
     watch.emplace(command);
     recording.emplace(command, text, own_text_of(statement, text));
     watch->begin(text);
@@ -66,7 +59,7 @@ void record_and_run(Node* command, const PlannedStmt& statement, const char* tex
     pg::call(run);
   }
   pg::call([] { CommandCounterIncrement(); });
-  with_snapshot([&] {
+  pg::with_snapshot([&] {
     recording->finish();
     watch->finish();
   });
@@ -77,7 +70,7 @@ bool is_catalog_ready(Node* command, const char* text) {
   const std::optional<Failure> mismatch = runtime::version_mismatch();
   if (!mismatch) return true;
   bool needs_record = is_unreplicable(command);
-  with_snapshot([&] {
+  pg::with_snapshot([&] {
     if (can_travel(command)) needs_record = !std::ranges::all_of(subjects_of(command, text), &Subject::is_local);
   });
   if (needs_record) throw Failure(*mismatch);

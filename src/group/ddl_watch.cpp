@@ -7,6 +7,7 @@
 #include "pg/catalog_access.h"
 #include "pg/commands.h"
 #include "stamps/statements.h"
+#include "pg/snapshot.h"
 
 namespace streams::group {
 namespace {
@@ -61,17 +62,12 @@ bool has_any_row(const char* name) {
   });
 }
 
-// The concurrent forms of DDL must begin and may end with no snapshot of ours.
 template <typename Body>
 void follow(Body&& body) {
   const Replaced following(is_following, true);
   const Replaced<Touched*> unwatched(touched, nullptr);
-  pg::call([] {
-    CommandCounterIncrement();
-    PushActiveSnapshot(GetTransactionSnapshot());
-  });
-  pg::with_catalog_rights(body);
-  pg::call([] { PopActiveSnapshot(); });
+  pg::call([] { CommandCounterIncrement(); });
+  pg::with_snapshot([&] { pg::with_catalog_rights(body); });
 }
 
 // Those of ALTER TABLE; none for any other statement.
@@ -101,14 +97,14 @@ void run_watched(const pg::UtilityCall& utility, Node* command) {
   Touched own{{}, {}, touched};
   std::vector<std::string> schemas;
   std::vector<std::string> names;
-  pg::call([] { PushActiveSnapshot(GetTransactionSnapshot()); });
-  for (const ddl::Subject& subject : ddl::subjects_of(command, utility.text)) {
-    if (subject.is_local || subject.names.empty()) continue;
-    if (OidIsValid(subject.table)) own.relations.push_back(subject.table);
-    schemas.push_back(subject.names.back().schema);
-    names.push_back(subject.names.back().name);
-  }
-  pg::call([] { PopActiveSnapshot(); });
+  pg::with_snapshot([&] {
+    for (const ddl::Subject& subject : ddl::subjects_of(command, utility.text)) {
+      if (subject.is_local || subject.names.empty()) continue;
+      if (OidIsValid(subject.table)) own.relations.push_back(subject.table);
+      schemas.push_back(subject.names.back().schema);
+      names.push_back(subject.names.back().name);
+    }
+  });
   Oid attached = InvalidOid;
   Oid retyped = InvalidOid;
   for (const AlterTableCmd* step : steps_of(command)) {

@@ -11,6 +11,7 @@
 
 extern "C" {
 #include "common/hashfn.h"
+#include "pg/triggers.h"
 }
 
 namespace streams::stamps {
@@ -20,11 +21,6 @@ std::unordered_map<Oid, std::shared_ptr<const StampedTable>> stamped_tables;
 
 void forget_stamped_table(Datum /*argument*/, Oid table) {
   OidIsValid(table) ? (void)stamped_tables.erase(table) : stamped_tables.clear();
-}
-
-std::span<const Trigger> triggers_of(Relation table) {
-  if (table->trigdesc == nullptr) return {};
-  return {table->trigdesc->triggers, static_cast<std::size_t>(table->trigdesc->numtriggers)};
 }
 
 int own_attribute(Relation table, const std::string& name) {
@@ -58,7 +54,7 @@ void under_pinned_settings(bool is_needed, Body&& body) {
 }  // namespace
 
 bool is_stamped(Relation table) {
-  return std::ranges::any_of(triggers_of(table),
+  return std::ranges::any_of(pg::triggers_in(table->trigdesc),
                              [](const Trigger& trigger) { return std::strcmp(trigger.tgname, "~streams_stamp") == 0; });
 }
 
@@ -121,7 +117,7 @@ void StampedTable::find_key(Relation table) {
 
 void StampedTable::find_counters(Relation table) {
   constexpr std::string_view kPrefix = "~streams_counter_";
-  for (const Trigger& trigger : triggers_of(table)) {
+  for (const Trigger& trigger : pg::triggers_in(table->trigdesc)) {
     const std::string_view name = trigger.tgname;
     if (!name.starts_with(kPrefix) || trigger.tgnattr != 1) continue;
     const int attribute = trigger.tgattr[0] - 1;

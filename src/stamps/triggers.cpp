@@ -7,6 +7,7 @@
 #include "stamps/clock.h"
 #include "stamps/statements.h"
 #include "stamps/tombstones.h"
+#include "pg/triggers.h"
 
 namespace streams::stamps {
 namespace {
@@ -30,7 +31,7 @@ void raise_stamp(Relation relation, ItemPointerData place, int attribute, Stamp 
       pg::init_range_table(estate, relation, bms_make_singleton(attribute + 1 - FirstLowInvalidHeapAttributeNumber));
       ResultRelInfo* info = makeNode(ResultRelInfo);
       InitResultRelInfo(info, relation, 1, nullptr, 0);
-      for (Trigger& trigger : std::span(info->ri_TrigDesc->triggers, info->ri_TrigDesc->numtriggers)) {
+      for (Trigger& trigger : pg::triggers_in(info->ri_TrigDesc)) {
         if (!OidIsValid(trigger.tgconstrindid)) trigger.tgenabled = TRIGGER_DISABLED;
       }
       info->ri_TrigDesc->trig_update_before_row = false;

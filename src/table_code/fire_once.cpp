@@ -9,6 +9,7 @@
 
 extern "C" {
 #include "commands/event_trigger.h"
+#include "pg/triggers.h"
 }
 
 namespace streams::table_code {
@@ -100,11 +101,9 @@ bool is_skipped(const Trigger& trigger) {
 bool has_properties() { return pg::has_own_table("trigger_property"); }
 
 bool has_firing_trigger(Relation table, TriggerLevel level) {
-  const TriggerDesc* triggers = table->trigdesc;
-  if (triggers == nullptr) return false;
   const bool is_replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
   const char in_this_role = is_replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN;
-  return std::any_of(triggers->triggers, triggers->triggers + triggers->numtriggers, [&](const Trigger& trigger) {
+  return std::ranges::any_of(pg::triggers_in(table->trigdesc), [&](const Trigger& trigger) {
     if (trigger.tgenabled != TRIGGER_FIRES_ALWAYS && trigger.tgenabled != in_this_role) return false;
     if (level == TriggerLevel::Row) return TRIGGER_FOR_ROW(trigger.tgtype) != 0 && !is_skipped(trigger);
     // The server evaluates a TRUNCATE trigger's WHEN clause even if its function is then skipped.

@@ -13,6 +13,7 @@
 #include "table_code/fire_once.h"
 #include "pg/unique_keys.h"
 #include "stamps/stamped_table.h"
+#include "pg/triggers.h"
 
 namespace streams::apply {
 namespace {
@@ -50,8 +51,7 @@ void watch_for_changes() {
 }
 
 bool has_internal_trigger(Relation table) {
-  return std::ranges::any_of(std::span(table->trigdesc->triggers, table->trigdesc->numtriggers),
-                             &Trigger::tgisinternal);
+  return std::ranges::any_of(pg::triggers_in(table->trigdesc), &Trigger::tgisinternal);
 }
 
 // A domain checks even a NULL, and may get a default later.

@@ -1,19 +1,12 @@
 #include "pg/server.h"
 
 #include "apply/table/foreign_key_checks.h"
+#include "pg/triggers.h"
 
 namespace streams::apply {
-namespace {
-
-std::span<Trigger> all_triggers(Relation table) {
-  if (table->trigdesc == nullptr) return {};
-  return {table->trigdesc->triggers, static_cast<std::size_t>(table->trigdesc->numtriggers)};
-}
-
-}  // namespace
 
 bool ForeignKeyCheck::has_any(Relation table) {
-  return std::ranges::any_of(all_triggers(table),
+  return std::ranges::any_of(pg::triggers_in(table->trigdesc),
                              [](const Trigger& each) { return RI_FKey_trigger_type(each.tgfoid) != RI_TRIGGER_NONE; });
 }
 
@@ -22,7 +15,7 @@ void ForeignKeyCheck::note_all(Relation table, TupleTableSlot* old_row, TupleTab
   const int event = old_row == nullptr   ? TRIGGER_TYPE_INSERT
                     : new_row == nullptr ? TRIGGER_TYPE_DELETE
                                          : TRIGGER_TYPE_UPDATE;
-  for (Trigger& trigger : all_triggers(table)) {
+  for (Trigger& trigger : pg::triggers_in(table->trigdesc)) {
     const int kind = RI_FKey_trigger_type(trigger.tgfoid);
     if (kind == RI_TRIGGER_NONE || (trigger.tgtype & event) == 0 || trigger.tgenabled == TRIGGER_DISABLED) continue;
     const auto is_needed = kind == RI_TRIGGER_PK ? RI_FKey_pk_upd_check_required : RI_FKey_fk_upd_check_required;
@@ -32,7 +25,7 @@ void ForeignKeyCheck::note_all(Relation table, TupleTableSlot* old_row, TupleTab
 }
 
 void ForeignKeyCheck::run(Relation relation, TupleTableSlot* slot) const {
-  const std::span<Trigger> triggers = all_triggers(relation);
+  const std::span<Trigger> triggers = pg::triggers_in(relation->trigdesc);
   const auto found = std::ranges::find(triggers, trigger, &Trigger::tgoid);
   if (found == triggers.end()) return;
   Trigger copy = *found;
