@@ -65,6 +65,9 @@ def _rig_with_backlog(replicator: type[Replicator], workload: Workload) -> Itera
 
 def _write_backlog(rig: Rig, workload: Workload) -> int:
     """Returns its last marker."""
+    for destination in rig.destinations:
+        workload.cool(destination)
+    rig.wait_for(rig.mark())
     rig.replicator.stop()
     with _asynchronous_commits(rig.source):
         workload.write_backlog(rig.source)

@@ -6,10 +6,10 @@ from typing import Callable, Sequence
 from . import groups, variants
 from .catch_up import catch_up, catch_up_watching_memory, writing
 from .general_workloads import GENERAL, GROWING
-from .initial_copy import LargeTable, initial_copy
-from .migration import SmallTables, VeryManyPartitions, VeryManyTables, copy_database, cut_over
+from .migration import LargeTable, SmallTables, VeryManyPartitions, VeryManyTables, copy_database, cut_over
+from .real_workloads import REAL
 from .repair import MillionRows, repair
-from .quiet import Markers, idling, lone_transactions
+from .quiet import Markers, idling, lone_transactions, transactions_under_load
 from .replicators import Native, Pglogical, PgStreams, Replicator
 from .rig import Figures
 from .workloads import HEADLINE, BulkInsert, Oltp, Small, Workload
@@ -29,11 +29,13 @@ class Comparison:
 
 COMPARISONS = {
     "peers": Comparison("Against the peers", HEADLINE, [PgStreams, Native, Pglogical]),
+    "real": Comparison("Real schemas", REAL, [PgStreams, Native, Pglogical]),
     "release": Comparison("Against the last release", HEADLINE, [PgStreams, variants.LastRelease]),
     "streaming": Comparison("Against native's streaming", [BulkInsert], [PgStreams, variants.NativeStreaming]),
     "newest": Comparison("On the newest PostgreSQL", HEADLINE, [variants.PgStreamsOnNewest, variants.NativeOnNewest]),
     "general": Comparison("Other workloads", GENERAL, [PgStreams, Native]),
-    "copy": Comparison("The initial copy", [LargeTable], [PgStreams, Native], procedure=initial_copy),
+    "copy": Comparison("The initial copy", [LargeTable], [PgStreams, variants.PgDump, variants.Pgcopydb, Native],
+                       procedure=copy_database),
     "database": Comparison("Copying a database of small tables", [SmallTables, VeryManyTables, VeryManyPartitions],
                            [PgStreams, variants.PgDump], ["seconds", "peak private MB of a process"], copy_database),
     "repair": Comparison("Repairing a gap", [MillionRows], [PgStreams],
@@ -41,6 +43,8 @@ COMPARISONS = {
     "cut_over": Comparison("The cut-over", [Oltp], [PgStreams], ["longest pause, seconds"], cut_over),
     "latency": Comparison("Commit to visible, for lone transactions", [Markers], [PgStreams, Native],
                           ["median, ms", "99th percentile, ms"], lone_transactions),
+    "loaded_latency": Comparison("Commit to visible, under 1,500 pgbench transactions a second", [Oltp],
+                                 [PgStreams, Native], ["median, ms", "95th percentile, ms"], transactions_under_load),
     "idle": Comparison("Idle, all workers at both ends", [Markers], [PgStreams], ["percent of a core"], idling),
     "growth": Comparison("Growth", GROWING, [PgStreams], ["seconds", "peak private MB of a process"],
                          catch_up_watching_memory),

@@ -3,22 +3,8 @@
 from harness import Database
 from harness.samples import noise
 
+from .real_workloads import ManyTables
 from .workloads import CREATE_T, ROW, BulkInsert, Small, Workload, commit_each, insert_rows
-
-
-class SecondIndexes(Workload):
-    """On a table with a second unique index and a plain one: 20,000 transactions that insert 5 rows and move 5."""
-
-    name = "second_indexes"
-
-    def load(self, database: Database) -> None:
-        database.run(CREATE_T, "CREATE UNIQUE INDEX ON t (d)", "CREATE INDEX ON t (c)")
-        insert_rows(database, 5 * self._scaled(20_000))
-
-    def write_backlog(self, source: Database) -> None:
-        commit_each(source, self._scaled(20_000), """
-            INSERT INTO t SELECT -id, a, b, c, d || '+' FROM t WHERE id > 5 * i - 5 AND id <= 5 * i;
-            UPDATE t SET c = c + interval '1 day' WHERE id > 5 * i - 5 AND id <= 5 * i""")
 
 
 class Mixed(Workload):
@@ -70,24 +56,10 @@ class UuidKeys(TextKeys):
     _type = "uuid"
 
 
-class ManyTables(Workload):
-    """100 transactions of one insert for each of 1,000 tables, which take turns."""
-
-    name = "many_tables"
-
-    def load(self, database: Database) -> None:
-        for number in range(self._scaled(1000)):
-            database.execute(f"CREATE TABLE t{number} (id int PRIMARY KEY, a int)")
-
-    def write_backlog(self, source: Database) -> None:
-        tables = self._scaled(1000)
-        commit_each(source, 100 * tables, f"EXECUTE format('INSERT INTO t%s VALUES ($1, 0)', i % {tables}) USING i")
-
-
 def tenth_of(workload: type[Workload]) -> type[Workload]:
     return type(f"TenthOf{workload.__name__}", (workload,), {"name": f"{workload.name}/10", "size": 0.1})
 
 
-GENERAL: list[type[Workload]] = [SecondIndexes, Mixed, Wide, TextKeys, UuidKeys, ManyTables]
+GENERAL: list[type[Workload]] = [Mixed, Wide, TextKeys, UuidKeys]
 GROWING: list[type[Workload]] = [
     tenth_of(Small), Small, tenth_of(BulkInsert), BulkInsert, tenth_of(ManyTables), ManyTables]

@@ -1,8 +1,8 @@
-"""What it takes to copy a database of many small tables, and how long a cut-over pauses the writers."""
+"""What it takes to copy a database, and how long a cut-over pauses the writers."""
 
-import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,9 +12,23 @@ from harness import Database, Pgbench, assert_same_contents
 
 from .replicators import Replicator
 from .rig import Figures, Rig, running_rig
-from .workloads import Workload
+from .workloads import CREATE_T, Workload, insert_rows
 
 _POLL_SECONDS = 0.02
+
+
+class LargeTable(Workload):
+    """3,000,000 rows with two indexes."""
+
+    name = "large_table"
+
+    def load(self, database: Database) -> None:
+        """The destination starts empty."""
+
+    def write_backlog(self, source: Database) -> None:
+        source.execute(CREATE_T)
+        insert_rows(source, self._scaled(3_000_000))
+        source.run("CREATE INDEX ON t (a)", "VACUUM ANALYZE t")
 
 
 class SmallTables(Workload):
@@ -63,19 +77,6 @@ def _private_megabytes(rig: Rig) -> float:
     return max(of(pid) for database in (rig.source, *rig.destinations) for pid in database.server.children())
 
 
-def _maintain_global(rig: Rig) -> None:
-    rig.source.call("streams_adm.create_database_link", "new", rig.destinations[0].conninfo)
-    rig.source.call("streams_adm.maintain_global", destination_database="new", include_ddl=True)
-    rig.source.call("streams_adm.wait_for_sync", "new", "1 hour")
-
-
-def _pipe_dump(rig: Rig) -> None:
-    programs = rig.source.server.installation.bindir
-    with subprocess.Popen([programs / "pg_dump", rig.source.conninfo], stdout=subprocess.PIPE) as dump:
-        subprocess.run([programs / "psql", "-Xq", "--set=ON_ERROR_STOP=1", rig.destinations[0].conninfo],
-                       stdin=dump.stdout, stdout=subprocess.DEVNULL, check=True)
-
-
 def copy_database(replicator: type[Replicator], workload: Workload) -> Figures:
     """From the first command until the destination is complete: for pg_streams, until its stream has caught up too."""
     with running_rig(replicator, workload, is_set_up=False) as rig:
@@ -83,15 +84,17 @@ def copy_database(replicator: type[Replicator], workload: Workload) -> Figures:
             database.execute("DROP TABLE marker")
         workload.write_backlog(rig.source)
         rig.checkpoint()
-        copy = threading.Thread(target=_maintain_global if replicator.is_ours else _pipe_dump, args=[rig])
-        started = time.perf_counter()
-        copy.start()
-        peak = 0.0
-        while copy.is_alive():
-            peak = max(peak, _private_megabytes(rig))
-            copy.join(10 * _POLL_SECONDS)
-        seconds = time.perf_counter() - started
-        leaves = rig.source.column("SELECT tablename FROM pg_tables WHERE tablename ~ '^t\\d'")
+        with ThreadPoolExecutor() as threads:
+            started = time.perf_counter()
+            copy = threads.submit(rig.replicator.copy_database)
+            peak = 0.0
+            while not wait([copy], 10 * _POLL_SECONDS).done:
+                peak = max(peak, _private_megabytes(rig))
+            seconds = time.perf_counter() - started
+            copy.result()
+        indexes = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename = 't' ORDER BY 1"
+        assert rig.destinations[0].rows(indexes) == rig.source.rows(indexes)
+        leaves = rig.source.column("SELECT tablename FROM pg_tables WHERE tablename ~ '^t\\d*$'")
         assert_same_contents(rig.source, rig.destinations[0], leaves)
     return {"seconds": seconds, "peak private MB of a process": peak}
 
@@ -102,7 +105,7 @@ def cut_over(replicator: type[Replicator], workload: Workload) -> Figures:
         old, new = rig.source, rig.destinations[0]
         new.execute("DROP TABLE marker, " + ", ".join(Pgbench.TABLES))
         new.call("streams_adm.create_database_link", "old", old.conninfo)
-        _maintain_global(rig)
+        rig.replicator.copy_database()
         commits: list[float] = []
 
         def write() -> None:

@@ -4,7 +4,7 @@ import statistics
 import time
 from pathlib import Path
 
-from harness import Database
+from harness import Database, Pgbench
 
 from .replicators import Replicator
 from .rig import Figures, Rig, running_rig
@@ -12,6 +12,7 @@ from .workloads import Workload
 
 _TRANSACTIONS = 500
 _RATE_PER_SECOND = 50
+_LOAD_PER_SECOND = 1500
 _IDLE_SECONDS = 20
 
 
@@ -28,19 +29,35 @@ class Markers(Workload):
 
 
 def lone_transactions(replicator: type[Replicator], workload: Workload) -> Figures:
+    with running_rig(replicator, workload) as rig:
+        figures = _delays(rig, poll_seconds=0)
+        rig.assert_same_contents()
+    return figures
+
+
+def transactions_under_load(replicator: type[Replicator], workload: Workload) -> Figures:
+    with running_rig(replicator, workload) as rig:
+        with Pgbench(rig.source).running(rate=_LOAD_PER_SECOND, clients=4):
+            # Looking without a pause would take the core that the load and the replicator need.
+            figures = _delays(rig, poll_seconds=0.0001)
+        rig.wait_for(rig.mark())
+        rig.assert_same_contents()
+    return figures
+
+
+def _delays(rig: Rig, poll_seconds: float) -> Figures:
     """From the return of a commit until the first query at the destination that sees it."""
     delays_ms = []
-    with running_rig(replicator, workload) as rig:
-        began = time.perf_counter()
-        for number in range(_TRANSACTIONS):
-            time.sleep(max(0, began + number / _RATE_PER_SECOND - time.perf_counter()))
-            marker = rig.mark()
-            committed = time.perf_counter()
-            rig.wait_for(marker, poll_seconds=0)
-            delays_ms.append(1000 * (time.perf_counter() - committed))
-        rig.assert_same_contents()
-    return {"median, ms": statistics.median(delays_ms),
-            "99th percentile, ms": statistics.quantiles(delays_ms, n=100)[-1]}
+    began = time.perf_counter()
+    for number in range(_TRANSACTIONS):
+        time.sleep(max(0, began + number / _RATE_PER_SECOND - time.perf_counter()))
+        marker = rig.mark()
+        committed = time.perf_counter()
+        rig.wait_for(marker, poll_seconds)
+        delays_ms.append(1000 * (time.perf_counter() - committed))
+    percentiles = statistics.quantiles(delays_ms, n=100)
+    return {"median, ms": statistics.median(delays_ms), "95th percentile, ms": percentiles[94],
+            "99th percentile, ms": percentiles[98]}
 
 
 def idling(replicator: type[Replicator], workload: Workload) -> Figures:

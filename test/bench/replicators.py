@@ -1,5 +1,7 @@
 """The replicators under comparison, each behind the same few steps."""
 
+import subprocess
+import time
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from typing import Sequence
@@ -50,12 +52,16 @@ class Replicator(ABC):
     def settle(self) -> None:
         """Before the contents are compared: deliver what the destination has written."""
 
-    def start_copy(self, table: str) -> None:
-        """In place of `set_up`: begin to fill a table that is empty at the destination."""
+    def copy_database(self) -> None:
+        """In place of `set_up`: give an empty destination the source's definitions and rows."""
         raise NotImplementedError
 
-    def has_copied(self) -> bool:
-        raise NotImplementedError
+    def _pipe_dump(self, *options: str) -> None:
+        programs = self._source.server.installation.bindir
+        with subprocess.Popen([str(programs / "pg_dump"), *options, self._source.conninfo],
+                              stdout=subprocess.PIPE) as dump:
+            subprocess.run([programs / "psql", "-Xq", "--set=ON_ERROR_STOP=1", self._destination.conninfo],
+                           stdin=dump.stdout, stdout=subprocess.DEVNULL, check=True)
 
     def _wait_for_idle_slots(self) -> None:
         self._source.wait_for("SELECT NOT bool_or(active) FROM pg_replication_slots")
@@ -84,14 +90,10 @@ class PgStreams(Replicator):
     def start(self) -> None:
         self._stream.start("capture")
 
-    def start_copy(self, table: str) -> None:
-        self._source.call("streams_adm.create_database_link", "bench", self._destination.conninfo)
-        self._source.call("streams_adm.maintain_tables", table, destination_database="bench")
-
-    def has_copied(self) -> bool:
-        status, error = self._source.rows("SELECT status, error_message FROM dba_streams_instantiation")[0]
-        assert status != "ERROR", error
-        return bool(status == "DONE")
+    def copy_database(self) -> None:
+        self._source.call("streams_adm.create_database_link", "new", self._destination.conninfo)
+        self._source.call("streams_adm.maintain_global", destination_database="new", include_ddl=True)
+        self._source.call("streams_adm.wait_for_sync", "new", "1 hour")
 
     def version(self) -> str:
         return f"{self._extension_version('pg_streams')} with its defaults"
@@ -121,13 +123,13 @@ class Native(Replicator):
         for destination in self._destinations:
             destination.execute("ALTER SUBSCRIPTION bench ENABLE")
 
-    def start_copy(self, table: str) -> None:
-        self._source.execute(f"CREATE PUBLICATION bench FOR TABLE {table}")
+    def copy_database(self) -> None:
+        self._pipe_dump("--schema-only")
+        self._source.execute("CREATE PUBLICATION bench FOR ALL TABLES")
         self._destination.execute("CREATE SUBSCRIPTION bench CONNECTION %s PUBLICATION bench WITH (binary = true)",
                                   self._source.conninfo)
-
-    def has_copied(self) -> bool:
-        return bool(self._destination.value("SELECT srsubstate IN ('f', 's', 'r') FROM pg_subscription_rel"))
+        while not self._destination.value("SELECT bool_and(srsubstate IN ('f', 's', 'r')) FROM pg_subscription_rel"):
+            time.sleep(0.02)
 
     def version(self) -> str:
         return "native logical replication with `binary = true`"
@@ -149,7 +151,10 @@ class Pglogical(Replicator):
             database.execute("CREATE EXTENSION pglogical")
             database.call("pglogical.create_node", database.server.name, database.conninfo)
         for table in tables:
-            self._source.call("pglogical.replication_set_add_table", "default", table)
+            # It knows only the partitions.
+            leaves = self._source.column("SELECT relid::text FROM pg_partition_tree(%s) WHERE isleaf", table)
+            for leaf in leaves or [table]:
+                self._source.call("pglogical.replication_set_add_table", "default", leaf)
         self._destination.call("pglogical.create_subscription", "bench", self._source.conninfo, synchronize_data=False)
         self._destination.wait_for("SELECT status = 'replicating' FROM pglogical.show_subscription_status()")
 

@@ -1,9 +1,13 @@
 """Replicators in other than their plain set-up."""
 
+import os
+import subprocess
+import tempfile
 from contextlib import ExitStack
 from typing import Sequence
 
 from harness import Database, Proxy, wait_until
+from harness.database import LOOPBACK, SUPERUSER
 from harness.installation import NEWEST_MAJOR, Installation
 from harness.remote import RemoteStream
 from harness.server import Settings
@@ -21,8 +25,30 @@ class PgDump(Native):
 
     name = "pg_dump into psql"
 
+    def copy_database(self) -> None:
+        self._pipe_dump()
+
     def version(self) -> str:
         return "pg_dump of the same version"
+
+
+class Pgcopydb(Native):
+    """Only for copying a database."""
+
+    name = "pgcopydb"
+
+    def copy_database(self) -> None:
+        source, target = (f"postgres://{SUPERUSER}@{LOOPBACK}:{each.server.port}/{each.name}"
+                          for each in (self._source, self._destination))
+        programs = self._source.server.installation.bindir
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(["pgcopydb", "clone", "--source", source, "--target", target, "--dir", f"{folder}/work"],
+                           env={"PATH": f"{programs}:{os.environ['PATH']}", "HOME": folder}, capture_output=True,
+                           check=True)
+
+    def version(self) -> str:
+        said = subprocess.run(["pgcopydb", "--version"], capture_output=True, text=True, check=True).stdout
+        return f"{said.splitlines()[0]} with its defaults"
 
 
 class OneApplyServer(PgStreams):

@@ -24,6 +24,9 @@ class Workload(ABC):
     def write_backlog(self, source: Database) -> None:
         """Commit the changes to be replicated."""
 
+    def cool(self, destination: Database) -> None:
+        """Before the backlog: drop from the destination's caches what the workload must not find there."""
+
     def make_room(self, source: Database) -> None:
         """Prepare for another backlog."""
 
