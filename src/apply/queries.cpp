@@ -103,9 +103,8 @@ void purge_conflicts(std::int64_t last_number) {
 std::optional<Instantiation> instantiation(std::int32_t apply_id, const format::TableName& name, bool is_ddl) {
   // Joined by OR, the three look-ups would read all the source's rows for each table.
   return pg::query_row<&Instantiation::distance, &Instantiation::scn>(
-      R"(WITH own AS NOT MATERIALIZED (
-             SELECT * FROM streams_catalog.instantiation
-             WHERE source_database = (SELECT source_database FROM streams_catalog.keyed_apply WHERE process_id = $1))
+      R"(WITH source AS MATERIALIZED (SELECT source_database FROM streams_catalog.keyed_apply WHERE process_id = $1),
+         own AS NOT MATERIALIZED (SELECT * FROM streams_catalog.instantiation WHERE source_database = (TABLE source))
          SELECT 0, scn FROM own WHERE schema_name = $2 AND object_name = $3
          UNION ALL
          SELECT 1, scn FROM own WHERE schema_name = $2 AND object_name IS NULL AND (is_recursive OR $4)
@@ -113,6 +112,12 @@ std::optional<Instantiation> instantiation(std::int32_t apply_id, const format::
          SELECT 2, scn FROM own WHERE schema_name IS NULL AND object_name IS NULL AND (is_recursive OR $4)
          ORDER BY 1 LIMIT 1)",
       apply_id, name.schema, name.name, is_ddl);
+}
+
+bool has_route(std::int32_t apply_id, const format::TableName& table, std::int32_t lane_id) {
+  return pg::query_value<bool>(R"(SELECT true FROM streams_catalog.table_route
+                                  WHERE (process_id, schema_name, object_name, lane_id) = ($1, $2, $3, $4))",
+                               apply_id, table.schema, table.name, lane_id);
 }
 
 std::int32_t claim_route(std::int32_t apply_id, const format::TableName& table, std::int32_t lane_id) {

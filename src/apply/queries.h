@@ -154,6 +154,7 @@ std::optional<Instantiation> instantiation(std::int32_t apply_id, const format::
 
 // Records the lane as the one that brings the table, unless another is. Returns the one on record.
 std::int32_t claim_route(std::int32_t apply_id, const format::TableName& table, std::int32_t lane_id);
+bool has_route(std::int32_t apply_id, const format::TableName& table, std::int32_t lane_id);
 
 // The loads that hold back changes under this name.
 std::vector<LoadMatch> loads_of(std::int32_t apply_id, const format::TableName& table, std::int32_t ignored_load);

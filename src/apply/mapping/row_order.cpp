@@ -2,30 +2,17 @@
 
 #include "apply/mapping/row_order.h"
 
-namespace streams::apply {
-namespace {
+#include "pg/commands.h"
+#include "pg/unique_keys.h"
 
-// Not so for numeric, where 1.0 equals 1.00, or for citext.
+namespace streams::apply {
+
 bool equals_bytewise(const FormData_pg_attribute& attribute) {
   constexpr auto kTypes = std::to_array<Oid>({BOOLOID, INT2OID, INT4OID, INT8OID, OIDOID, UUIDOID, DATEOID,
                                               TIMESTAMPOID, TIMESTAMPTZOID, BYTEAOID, TEXTOID, VARCHAROID});
   return std::ranges::count(kTypes, getBaseType(attribute.atttypid)) > 0 &&
          (!OidIsValid(attribute.attcollation) || get_collation_isdeterministic(attribute.attcollation));
 }
-
-bool is_kept_by_key(Relation table, Relation index, const TablePlan& plan) {
-  const FormData_pg_index& definition = *index->rd_index;
-  if (definition.indisexclusion || !definition.indimmediate) return false;
-  for (int i = 0; definition.indisunique && i < std::ssize(plan.columns); ++i) {
-    if (!plan.columns[i].is_key) continue;
-    const AttrNumber* numbers = definition.indkey.values;
-    const auto place = static_cast<int>(std::find(numbers, numbers + definition.indnkeyatts, i + 1) - numbers);
-    if (place == definition.indnkeyatts || !has_default_equality(table, index, place)) return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 bool has_default_equality(Relation table, Relation index, int place) {
   const Oid collation = index->rd_indcollation[place];
@@ -36,29 +23,36 @@ bool has_default_equality(Relation table, Relation index, int place) {
          lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
 }
 
-bool are_rows_independent(Relation table, const TablePlan& plan) {
-  const bool has_key = std::ranges::any_of(plan.columns, &TablePlan::Column::is_key);
-  return pg::call([&] {
-    for (int i = 0; i < std::ssize(plan.columns); ++i) {
-      const TablePlan::Column& column = plan.columns[i];
-      if (!column.is_key) continue;
-      if (!column.reader.is_lossless() || !equals_bytewise(*TupleDescAttr(RelationGetDescr(table), i))) return false;
-    }
-    const List* indexes = RelationGetIndexList(table);
-    bool is_independent = true;
-    for (int i = 0; i < list_length(indexes) && is_independent; ++i) {
-      Relation index = index_open(list_nth_oid(indexes, i), RowExclusiveLock);
-      is_independent = is_kept_by_key(table, index, plan) && (has_key || !index->rd_index->indisunique);
-      index_close(index, RowExclusiveLock);
-    }
-    return is_independent;
-  });
+RowTies ties_by_index(Relation table, Relation index, std::span<const int> key_attributes) {
+  const FormData_pg_index& definition = *index->rd_index;
+  if (definition.indisexclusion || !definition.indimmediate) return RowTies::Any;
+  if (!definition.indisunique) return RowTies::None;
+  const auto is_indexed = [&](int attribute) {
+    const AttrNumber* numbers = definition.indkey.values;
+    const auto place = static_cast<int>(std::find(numbers, numbers + definition.indnkeyatts, attribute + 1) - numbers);
+    return place < definition.indnkeyatts && has_default_equality(table, index, place);
+  };
+  if (!key_attributes.empty() && std::ranges::all_of(key_attributes, is_indexed)) return RowTies::None;
+  return index->rd_rel->relam == BTREE_AM_OID ? RowTies::UniqueValues : RowTies::Any;
 }
 
-bool draws_from_sequence(const TablePlan& plan) {
-  return std::ranges::any_of(plan.columns, [](const TablePlan::Column& column) {
-    return pg::call([&] { return contain_volatile_functions(reinterpret_cast<Node*>(column.default_value)); });
-  });
+RowTies ties_of_rows(Relation table, std::span<const int> key_attributes) {
+  RowTies ties = RowTies::None;
+  std::vector<Oid> untied;
+  for (const Oid id : pg::oids_in(pg::call([&] { return RelationGetIndexList(table); }))) {
+    const RowTies by_index = pg::call([&] {
+      Relation index = index_open(id, RowExclusiveLock);
+      const RowTies found = ties_by_index(table, index, key_attributes);
+      index_close(index, RowExclusiveLock);
+      return found;
+    });
+    ties = std::max(ties, by_index);
+    if (by_index == RowTies::None) untied.push_back(id);
+  }
+  if (ties != RowTies::UniqueValues) return ties;
+  // The index that finds the rows must tell apart all that the key does.
+  const std::optional<pg::UniqueKey> finding = pg::unique_key_within(table, key_attributes);
+  return finding && std::ranges::count(untied, finding->index) > 0 ? ties : RowTies::Any;
 }
 
 }  // namespace streams::apply

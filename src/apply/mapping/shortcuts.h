@@ -8,9 +8,9 @@ namespace streams::apply {
 
 // What the fast path may do with one source table's changes, given the table that they are written to.
 struct Shortcuts {
-  bool allows_sorting() const { return allows_merging && has_independent_rows && !numbers_rows; }
-
   Oid table_id = InvalidOid;
+  // The root of its partition tree, or the table itself. Changes under different roots never touch one row.
+  Oid root_id = InvalidOid;
   // The source's columns that find a row: those of set_key_columns, or else the table's best unique key that the source
   // logs, or else all that it logs.
   format::RowKey key{};
@@ -22,6 +22,8 @@ struct Shortcuts {
   bool has_independent_rows = false;
   // Whether a default numbers the rows in the order of their arrival.
   bool numbers_rows = false;
+  // Whether changes with different keys may pass one another.
+  bool allows_sorting = false;
 };
 
 // An index entry has room for ten times this, and a stored value can be several times the size of the one sent.

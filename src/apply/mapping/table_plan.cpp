@@ -5,7 +5,6 @@
 #include "table_code/code_settings.h"
 #include "apply/mapping/oracle_numbers.h"
 #include "table_code/reading_code.h"
-#include "apply/mapping/row_order.h"
 #include "table_code/setting_dependence.h"
 #include "pg/compat.h"
 #include "pg/identity.h"
@@ -22,11 +21,29 @@ std::unordered_map<std::uint32_t, std::shared_ptr<TablePlan>> plans;
 // The table whose plan is being made. Its settings can change meanwhile, since no lock guards them.
 Oid table_being_planned = InvalidOid;
 
-void on_table_change(Datum /*argument*/, Oid table) {
+// A partition that has proved to allow less than its table, which all the table's plans then go by.
+struct UnlikePartition {
+  Oid id;
+  Oid table;
+  RowTies ties;
+  bool may_observe;
+};
+std::vector<UnlikePartition> unlike_partitions;
+
+// Of all tables for InvalidOid.
+void end_plans_of(Oid table) {
   if (!OidIsValid(table) || table == table_being_planned) table_being_planned = InvalidOid;
   for (const auto& [source, plan] : plans) {
     if (plan && (!OidIsValid(table) || plan->table_id == table)) plan->is_valid = false;
   }
+}
+
+void on_table_change(Datum /*argument*/, Oid table) {
+  end_plans_of(table);
+  std::erase_if(unlike_partitions, [&](const UnlikePartition& partition) {
+    if (partition.id == table) end_plans_of(partition.table);
+    return partition.id == table;
+  });
 }
 
 void on_code_change(Datum /*argument*/, int /*cache*/, uint32 /*hash*/) {
@@ -114,9 +131,46 @@ TablePlan::TablePlan(const format::Table& source, Relation table)
   reads_rows |= table_code::has_check_that_reads_rows(table);
   is_stamped = stamps::is_stamped(table);
   allows_merging = check_merging(source, table) && check_indexes_for_merging(source, table);
-  has_independent_rows = are_rows_independent(table, *this);
-  numbers_rows = draws_from_sequence(*this);
   has_any_trigger = table->rd_rel->relhastriggers;
+  plan_order(source, table);
+}
+
+void TablePlan::plan_order(const format::Table& source, Relation table) {
+  root_id = table->rd_rel->relispartition ? pg::call([&] { return llast_oid(get_partition_ancestors(table_id)); })
+                                          : table_id;
+  key_shape = format::mix_hash(0, source.encoding);
+  const std::vector<int> attributes = key_attributes();
+  bool is_bytewise = true;
+  for (const int i : attributes) {
+    const format::Column& sent = source.columns[columns[i].source];
+    key_shape = format::mix_hash(format::mix_hash(key_shape, sent.name), sent.type.name) + (sent.is_binary ? 1 : 0);
+    is_bytewise = is_bytewise && columns[i].reader.is_lossless() &&
+                  pg::call([&] { return equals_bytewise(*TupleDescAttr(RelationGetDescr(table), i)); });
+  }
+  row_ties = is_bytewise ? ties_of_rows(table, attributes) : RowTies::Any;
+  for (const UnlikePartition& partition : unlike_partitions) {
+    if (partition.table != table_id) continue;
+    row_ties = std::max(row_ties, partition.ties);
+    has_observing_partition |= partition.may_observe;
+  }
+  has_independent_rows = row_ties == RowTies::None;
+  numbers_rows = std::ranges::any_of(columns, [](const Column& column) {
+    return pg::call([&] { return contain_volatile_functions(reinterpret_cast<Node*>(column.default_value)); });
+  });
+  // The rule of stamps reads the table's indexes, and has foreign keys checked at the end of a source transaction.
+  const bool may_pass = is_stamped ? allows_merging && has_independent_rows
+                                   : row_ties != RowTies::Any && unlogged_key_column.empty() &&
+                                         (allows_merging || pg::unique_key_within(table, attributes));
+  allows_sorting = may_pass && !numbers_rows;
+}
+
+void TablePlan::admit_partition(Relation partition, std::span<const int> its_key_attributes, bool may_observe) const {
+  const RowTies ties = row_ties == RowTies::Any ? row_ties : ties_of_rows(partition, its_key_attributes);
+  if (ties <= row_ties && !may_observe) return;
+  unlike_partitions.push_back({RelationGetRelid(partition), table_id, ties, may_observe});
+  end_plans_of(table_id);
+  throw Failure(sqlstate::kNotReady, cat("partition ", pg::name_of_table(RelationGetRelid(partition)),
+                                         " has code or constraints of its own"));
 }
 
 void TablePlan::map_column(const format::Table& source, int source_index, Relation table) {

@@ -12,6 +12,7 @@
 #include "pg/memory.h"
 #include "format/row_key.h"
 #include "table_code/fire_once.h"
+#include "apply/mapping/row_order.h"
 #include "apply/mapping/shortcuts.h"
 
 namespace streams::apply {
@@ -33,6 +34,13 @@ class TablePlan : public Shortcuts, public std::enable_shared_from_this<TablePla
 
   TablePlan(const format::Table& source, Relation table);
 
+  // Counted from zero.
+  std::vector<int> key_attributes() const;
+
+  // A partitioned table is planned by its own definition, since it may have thousands of partitions. This takes in one
+  // that is about to be used, and throws if the fast path has assumed too much of it.
+  void admit_partition(Relation partition, std::span<const int> its_key_attributes, bool may_observe) const;
+
   int encoding;
   TableSettings settings;
   // Whether the key is all that the source's row has. Rows that share it are then interchangeable.
@@ -50,6 +58,11 @@ class TablePlan : public Shortcuts, public std::enable_shared_from_this<TablePla
   bool relies_on_code = false;
   // Whether a default or a check may read any row.
   bool reads_rows = false;
+  // Whether a partition has such code, or a trigger, that the table has not.
+  bool has_observing_partition = false;
+  RowTies row_ties = RowTies::Any;
+  // The bytes of two source tables' keys can be compared if this is equal.
+  std::uint64_t key_shape = 0;
   // Also one that does not fire here.
   bool has_any_trigger = false;
   // Whether it is under automatic conflict resolution.
@@ -60,7 +73,7 @@ class TablePlan : public Shortcuts, public std::enable_shared_from_this<TablePla
   void map_column(const format::Table& source, int source_index, Relation table);
   void choose_key(Relation table);
   void narrow_key(Relation table);
-  std::vector<int> key_attributes() const;
+  void plan_order(const format::Table& source, Relation table);
   void plan_default(Relation table, int index);
   bool check_merging(const format::Table& source, Relation table) const;
   bool check_indexes_for_merging(const format::Table& source, Relation table);

@@ -9,8 +9,6 @@ namespace {
 
 using format::Command;
 
-using format::mix_hash;
-
 }  // namespace
 
 bool RowClaims::has_only_rows(const Section& section) {
@@ -25,28 +23,26 @@ RowClaims::RowClaims(Applier& applier, const ApplyContext& context, std::span<co
   for (const Applier::Step& step : steps) {
     if (step.change == nullptr) continue;
     if (applier.handler_of(step) != nullptr) throw GivenUp{"a change has a handler"};
-    const format::Table& source = *step.change->table;
-    const auto [entry, is_new] = keyings.try_emplace(source.id());
-    if (is_new) entry->second = keying_of(source, applier.target_of(*step.change, step.names), context);
+    const auto [entry, is_new] = keyings.try_emplace(step.change->table->id());
+    if (is_new) entry->second = keying_of(applier.target_of(*step.change, step.names), context);
     footprint_.claims.push_back(claim_of(*step.change, entry->second));
   }
 }
 
-RowClaims::Keying RowClaims::keying_of(const format::Table& source, const Target& target, const ApplyContext& context) {
+RowClaims::Keying RowClaims::keying_of(const Target& target, const ApplyContext& context) {
   if (target.may_observe()) throw GivenUp{"a change runs code that may read any row"};
   const TablePlan& plan = target.plan();
   Keying keying;
-  Footprint::Table table{plan.table_id, mix_hash(0, source.encoding), !plan.has_independent_rows};
-  if (!plan.is_key_whole_row && !context.allows_duplicate_rows) keying.key = plan.key;
-  for (const std::size_t place : keying.key.columns()) {
-    const format::Column& column = source.columns[place];
-    table.key_shape = mix_hash(mix_hash(table.key_shape, column.name), column.type.name) + (column.is_binary ? 1 : 0);
+  Footprint::Table table{plan.root_id, 0, plan.row_ties == RowTies::Any};
+  if (!plan.is_key_whole_row && !context.allows_duplicate_rows) {
+    keying.key = plan.key;
+    table.key_shape = plan.key_shape;
   }
   keying.claims_whole_table = plan.numbers_rows;
-  // Foreign keys are triggers that do not fire here.
-  has_unkeyed_dependencies_ |= table.keeps_order || plan.has_any_trigger;
+  // Foreign keys are triggers that do not fire here. A partition may have its own.
+  has_unkeyed_dependencies_ |= !plan.has_independent_rows || plan.has_any_trigger || target.is_partitioned();
 
-  const auto [entry, is_new] = table_indexes_.try_emplace(plan.table_id, footprint_.tables.size());
+  const auto [entry, is_new] = table_indexes_.try_emplace(plan.root_id, footprint_.tables.size());
   keying.table = entry->second;
   if (is_new) footprint_.tables.push_back(table);
   keying.claims_whole_table |= footprint_.tables[keying.table].key_shape != table.key_shape;

@@ -30,7 +30,7 @@ class RowClaims {
     bool claims_whole_table = false;
   };
 
-  Keying keying_of(const format::Table& source, const Target& target, const ApplyContext& context);
+  Keying keying_of(const Target& target, const ApplyContext& context);
   static Claim claim_of(const format::Change& change, const Keying& keying);
 
   Footprint footprint_;

@@ -59,7 +59,9 @@ class Server {
     ignored_ = worker_.parameters().transactions("IGNORE_TRANSACTION");
     admissions_.clear();
     for (const queue::SubscriptionRow& row : queue::queries::subscriptions(worker_.id())) {
-      admissions_.try_emplace(row.incarnation, worker_.id(), row).first->second.reload();
+      Admission& admission = admissions_.try_emplace(row.incarnation, worker_.id(), row).first->second;
+      admission.postpone_route_claims();
+      admission.reload();
     }
     TablePlans::forget();
     is_loaded_ = true;
@@ -140,12 +142,22 @@ class Server {
     if (!std::ranges::all_of(sections_, RowClaims::has_only_rows)) throw GivenUp{"it changes more than rows"};
   }
 
+  std::size_t count_tables() const {
+    std::unordered_set<const format::Table*> tables;
+    for (const Section& section : sections_) {
+      for (const format::Change& change : section.changes) tables.insert(change.table);
+    }
+    return tables.size();
+  }
+
   void write(GroupOrder& order, Admission& admission) {
     if (std::ranges::any_of(sections_, [&](const Section& each) { return admission.may_read_rows(each.changes); })) {
       throw GivenUp{"a rule may read any row"};
     }
-    Applier applier(admission, context_, Pace::Fast,
-                    lock_share_among(static_cast<std::size_t>(context_.parameters.number("PARALLELISM"))));
+    const std::size_t lock_share = lock_share_among(static_cast<std::size_t>(context_.parameters.number("PARALLELISM")));
+    // The applier would find that out too, but only once it had planned most of them.
+    if (count_tables() > lock_share) throw GroupLocksTooMuch();
+    Applier applier(admission, context_, Pace::Fast, lock_share);
     const std::span<const Applier::Step> steps = applier.plan(sections_, false);
     const RowClaims claims(applier, context_, steps);
     Dependencies dependencies = order.enter(claims.footprint());
@@ -162,10 +174,12 @@ class Server {
         std::ranges::any_of(sections_, [](const Section& each) { return !each.messages.empty(); });
     // A copy that ends applies the changes held back for it, so none of those may pass another.
     const bool is_in_order = assignment_.is_serialized || claims.has_unkeyed_dependencies() || applier.keeps_order() ||
-                             has_messages || admission.is_holding();
+                             has_messages || admission.is_holding() || admission.has_postponed_claims();
     if (is_in_order && order.await_commits(assignment_.number - 1, ServerActivity::WaitingToCommit)) {
       ++shared_.counters().commit_waits;
     }
+    admission.make_postponed_claims();
+    applier.finish();
     // A heartbeat says that everything before it has arrived, so it comes last.
     for (const Section& section : sections_) admission.deliver_messages(section);
   }
@@ -175,13 +189,14 @@ class Server {
                         bool are_late) {
     std::size_t claim = 0;
     bool has_written = false;
+    std::vector<Applier::Step> chosen;
     for (const Applier::Step& step : steps) {
       if (step.change == nullptr ? !has_written : dependencies.is_late[claim++] != are_late) continue;
-      applier.run(step);
+      chosen.push_back(step);
       has_written = step.change != nullptr;
     }
-    // Buffered rows are written before any wait.
-    applier.finish();
+    applier.run(chosen);
+    applier.pause();
   }
 
   void save_position(queue::SubscriptionRow lane) const {

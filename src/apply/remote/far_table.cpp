@@ -82,6 +82,7 @@ FarTable::FarTable(const ApplyContext& context, const format::Table& source, std
     return !column.is_key || (column.is_bytewise && column.is_lossless());
   };
   shortcuts = {.table_id = facts.id,
+               .root_id = facts.id,
                .key = format::RowKey(key),
                .allows_merging = facts.allows_merging && !source.logs_whole_rows &&
                                  key.size() == request.logged_columns.size() &&
@@ -89,6 +90,7 @@ FarTable::FarTable(const ApplyContext& context, const format::Table& source, std
                .longest_hidden_value = facts.widest_index > 0 ? kAlwaysIndexableBytes / facts.widest_index : SIZE_MAX,
                .has_independent_rows = facts.has_independent_rows && std::ranges::all_of(columns, is_comparable),
                .numbers_rows = facts.numbers_rows};
+  shortcuts.allows_sorting = shortcuts.allows_merging && shortcuts.has_independent_rows && !shortcuts.numbers_rows;
   if (!facts.is_key_unique) find_partition(source);
 }
 

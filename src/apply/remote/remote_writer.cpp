@@ -33,7 +33,7 @@ PendingRows& RemoteWriter::rows_of(const format::Change& change, Names names) {
   if (pace_ == Pace::Fast && !is_for_copy_) far_.wait_briefly_for_locks();
   if (table->needs_recheck) call(queries::kListWrittenRows);
   locked_.insert(table->facts.id);
-  note_source(table->facts.id, *change.table);
+  note_source(table->facts.id, change.table->id());
   return tables_.try_emplace(change.table->id(), std::move(table)).first->second;
 }
 
@@ -92,7 +92,7 @@ void RemoteWriter::turn_to(PendingRows& rows) {
   if (rows.is_empty()) follow(last_of_table_[facts.root]);
 }
 
-void RemoteWriter::write(const format::Change& change, Names names, const format::Transaction& transaction) {
+void RemoteWriter::write(const format::Change& change, Names names, const format::Transaction& transaction, std::uint64_t /*position*/) {
   PendingRows& rows = rows_of(change, names);
   const FarTable& table = rows.table();
   shape_.command = change.command;

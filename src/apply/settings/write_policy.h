@@ -27,6 +27,8 @@ struct WritePolicy {
   // Whether WAL must have the changes in the source's order.
   bool keeps_order = false;
   bool is_for_copy = false;
+  // Whether a failure only leads to another try, row by row.
+  bool is_replayed_on_failure = false;
 };
 
 }  // namespace streams::apply

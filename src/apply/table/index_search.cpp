@@ -2,6 +2,7 @@
 
 #include "apply/table/index_search.h"
 
+#include "apply/table/index_leaf.h"
 #include "pg/compat.h"
 #include "pg/unique_keys.h"
 
@@ -9,6 +10,7 @@ extern "C" {
 #include "access/amapi.h"
 #include "access/relscan.h"
 #include "catalog/pg_statistic.h"
+#include "storage/bufmgr.h"
 }
 
 namespace streams::apply {
@@ -16,6 +18,8 @@ namespace {
 
 // As the planner assumes of a column that has no statistics.
 constexpr double kUsualDistinctValues = 200;
+// A key has an entry for each dead version of its row too.
+constexpr int kPrefetchedVersions = 4;
 
 double distinct_values_in(Relation table, int attribute) {
   HeapTuple entry = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(RelationGetRelid(table)),
@@ -107,17 +111,45 @@ void IndexSearch::begin(Relation table) {
   scan_ = pg::begin_index_scan(table, index_, GetActiveSnapshot(), count);
 }
 
-IndexSearch::Outcome IndexSearch::run(const OpenTable& table, RowValues key, std::uint64_t most,
-                                      const std::function<bool()>& is_wanted, Snapshot snapshot) {
-  // The scan keeps what it allocates, also while it reads.
-  MemoryContext outer = MemoryContextSwitchTo(table.estate()->es_query_cxt);
-  if (scan_ == nullptr) begin(table.relation());
+void IndexSearch::restart(Relation table, RowValues key, Snapshot snapshot) {
+  if (scan_ == nullptr) begin(table);
   for (std::size_t i = 0; i < attributes_.size(); ++i) {
     keys_[i].sk_argument = key.values[attributes_[i]];
     keys_[i].sk_flags = key.nulls[attributes_[i]] ? SK_ISNULL | SK_SEARCHNULL : 0;
   }
   scan_->xs_snapshot = snapshot;
   index_rescan(scan_, keys_, static_cast<int>(attributes_.size()), nullptr, 0);
+}
+
+void IndexSearch::prefetch(const OpenTable& table, RowValues key, RowPage page) {
+  if (page == RowPage::IndexLeaf) {
+    EntryValues entry{};
+    entry.nulls.fill(true);
+    for (std::size_t i = 0; i < attributes_.size(); ++i) {
+      entry.values[i] = key.values[attributes_[i]];
+      entry.nulls[i] = key.nulls[attributes_[i]];
+    }
+    const BlockNumber leaf = likely_leaf_of(index_, entry);
+    if (BlockNumberIsValid(leaf)) PrefetchBuffer(index_, MAIN_FORKNUM, leaf);
+    return;
+  }
+  // Another kind of table need not number its rows by page.
+  if (table.relation()->rd_tableam != GetHeapamTableAmRoutine()) return;
+  MemoryContext outer = MemoryContextSwitchTo(table.estate()->es_query_cxt);
+  restart(table.relation(), key, GetActiveSnapshot());
+  for (int versions = 0; versions < kPrefetchedVersions; ++versions) {
+    ItemPointer row = index_getnext_tid(scan_, ForwardScanDirection);
+    if (row == nullptr) break;
+    PrefetchBuffer(table.relation(), MAIN_FORKNUM, ItemPointerGetBlockNumber(row));
+  }
+  MemoryContextSwitchTo(outer);
+}
+
+IndexSearch::Outcome IndexSearch::run(const OpenTable& table, RowValues key, std::uint64_t most,
+                                      const std::function<bool()>& is_wanted, Snapshot snapshot) {
+  // The scan keeps what it allocates, also while it reads.
+  MemoryContext outer = MemoryContextSwitchTo(table.estate()->es_query_cxt);
+  restart(table.relation(), key, snapshot);
   Outcome outcome;
   while (!outcome.is_found && outcome.entries_read < most &&
          index_getnext_tid(scan_, ForwardScanDirection) != nullptr) {

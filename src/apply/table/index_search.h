@@ -5,6 +5,9 @@
 
 namespace streams::apply {
 
+// The pages that a search reads and that are least likely to be in memory, in the order of their reading.
+enum class RowPage : std::uint8_t { IndexLeaf, Table };
+
 // Looks rows up in one index, by those of its leading columns that are in a key.
 class IndexSearch {
  public:
@@ -27,6 +30,8 @@ class IndexSearch {
   // inside pg::call.
   Outcome run(const OpenTable& table, RowValues key, std::uint64_t most, const std::function<bool()>& is_wanted,
               Snapshot snapshot = GetActiveSnapshot());
+  // Has the page read in the background. Only for a unique search, inside pg::call.
+  void prefetch(const OpenTable& table, RowValues key, RowPage page);
   void close();
 
  private:
@@ -34,6 +39,7 @@ class IndexSearch {
   Oid equality_for(Relation table, int column) const;
   double distinct_values(Relation table) const;
   void begin(Relation table);
+  void restart(Relation table, RowValues key, Snapshot snapshot);
 
   Relation index_;
   std::vector<int> attributes_;

@@ -13,8 +13,9 @@ Target& LocalWriter::target_of(const format::Change& change, Names names) {
   policy.is_observed = context_.handlers.observes(names);
   policy.keeps_order = keeps_order_;
   policy.is_for_copy = is_for_copy_;
+  policy.is_replayed_on_failure = pace_ == Pace::Fast && !is_for_copy_;
   Target& target = targets_.try_emplace(change.table->id(), tables_, *change.table, names, policy).first->second;
-  note_source(target.plan().table_id, *change.table);
+  note_source(target.plan().root_id, target.plan().key_shape);
   return target;
 }
 
@@ -23,9 +24,19 @@ member::LateChanges::Adapted LocalWriter::adapt(const format::Change& change, Na
   return late_changes_.adapt(change, names, commit_scn);
 }
 
-void LocalWriter::write(const format::Change& change, Names names, const format::Transaction& transaction) {
+void LocalWriter::write(const format::Change& change, Names names, const format::Transaction& transaction, std::uint64_t position) {
   const auto [adapted, adapted_names] = adapt(change, names, transaction.commit_scn);
-  if (adapted != nullptr) target_of(*adapted, adapted_names).apply(*adapted, transaction, pace_);
+  if (adapted != nullptr) target_of(*adapted, adapted_names).apply(*adapted, transaction, pace_, position);
+}
+
+// A group's change may have to be adapted before it fits its table.
+void LocalWriter::prefetch(const format::Change& change, Names names, RowPage page) {
+  if (context_.members == 0) target_of(change, names).prefetch(change, page);
+}
+
+void LocalWriter::flush_if_full() {
+  constexpr std::size_t kMostWaitingBytes = std::size_t{4} << 20U;
+  if (tables_.waiting_bytes() >= kMostWaitingBytes) flush();
 }
 
 const Shortcuts* LocalWriter::shortcuts_for(const format::Change& change, Names names) {
@@ -43,12 +54,13 @@ void LocalWriter::execute(std::span<const ddl::Statement> statements) {
 
 void LocalWriter::close() {
   close_targets();
+  flush();
   forget_sources();
   late_changes_.confirm();
 }
 
 void LocalWriter::close_targets() {
-  tables_.flush();
+  tables_.flush_unordered();
   for (auto& entry : targets_) entry.second.close();
   targets_.clear();
   tables_.close();

@@ -18,13 +18,17 @@ class LocalWriter final : public Writer {
 
   // The target lasts until the next call.
   Target& target_of(const format::Change& change, Names names);
+  // Unlike close(), this may be called while earlier changes are outstanding.
+  void close_targets();
 
   const Shortcuts* shortcuts_for(const format::Change& change, Names names) override;
-  void write(const format::Change& change, Names names, const format::Transaction& transaction) override;
+  void write(const format::Change& change, Names names, const format::Transaction& transaction, std::uint64_t position) override;
+  void prefetch(const format::Change& change, Names names, RowPage page) override;
   void truncate(Truncation& truncation) override { truncation.run(tables_, context_.policy()); }
   void execute(std::span<const ddl::Statement> statements) override;
 
   void flush() override { tables_.flush(); }
+  void flush_if_full() override;
   void fire_deferred_triggers() override { tables_.fire_deferred_triggers(); }
   void end_source_transaction() override { tables_.end_source_transaction(); }
   void close() override;
@@ -33,7 +37,6 @@ class LocalWriter final : public Writer {
   bool keeps_order() const override { return keeps_order_; }
 
  private:
-  void close_targets();
   member::LateChanges::Adapted adapt(const format::Change& change, Names names, Scn commit_scn);
 
   OpenTables& tables_;

@@ -53,7 +53,7 @@ void DeferredWork::fire_triggers() {
   role.leave();
 }
 
-OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred) : deferred_(deferred) {
+OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred, WaitingEntries& waiting) : deferred_(deferred) {
   const bool fires = table_code::has_firing_trigger(relation, table_code::TriggerLevel::Row);
   // A partitioned table only routes rows, which opens its partitions' indexes.
   needs_settings_ =
@@ -84,6 +84,7 @@ OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredW
       found_row_ = table_slot_create(relation, &estate_->es_tupleTable);
     });
   });
+  entries_.emplace(info_, estate_, waiting);
   has_reading_check_ = relation->rd_rel->relispartition && table_code::has_check_that_reads_rows(relation);
   for (int i = 0; i < info_->ri_NumIndices; ++i) {
     has_deferrable_index_ |= !info_->ri_IndexRelationDescs[i]->rd_index->indimmediate;
@@ -193,7 +194,7 @@ void OpenTable::insert(TupleTableSlot* row) {
     row->tts_tableOid = RelationGetRelid(relation());
     complete_and_check(row);
     table_tuple_insert(relation(), row, GetCurrentCommandId(true), 0, nullptr);
-    List* rechecks = pg::insert_index_entries(info_, row, estate_, false, pg::IndexWork::All);
+    List* rechecks = entries().add(row, nullptr, pg::IndexWork::All, turn_);
     note_rechecks(rechecks, row);
     if (checks_foreign_keys_) ForeignKeyCheck::note_all(relation(), nullptr, row, deferred_.foreign_keys);
     if (has_triggers()) ExecARInsertTriggers(estate_, info_, row, rechecks, transitions_);
@@ -212,6 +213,7 @@ TupleTableSlot* OpenTable::next_buffered_row() {
 // Changing settings costs more than a row does, so code that needs them waits for flush().
 void OpenTable::keep_buffered_row() {
   TupleTableSlot* row = buffer_[buffered_++];
+  buffered_turns_.push_back(turn_);
   const auto keep = [&] {
     row->tts_tableOid = RelationGetRelid(relation());
     if (!needs_settings_) complete_and_check(row);
@@ -234,12 +236,30 @@ void OpenTable::flush() {
     table_multi_insert(relation(), buffer_.data(), static_cast<int>(buffered_), estate_->es_output_cid, 0, nullptr);
     MemoryContextSwitchTo(outer);
     for (std::size_t i = 0; i < buffered_; ++i) {
-      pg::insert_index_entries(info_, buffer_[i], estate_, false, pg::IndexWork::All);
+      entries().add(buffer_[i], nullptr, pg::IndexWork::All, buffered_turns_[i]);
       ExecClearTuple(buffer_[i]);
     }
     return true;
   });
   buffered_ = buffered_bytes_ = 0;
+  buffered_turns_.clear();
+}
+
+void OpenTable::time_entries(const EntryTimings& timings, const Turn& turn) {
+  if (!entries().has_timings(timings)) {
+    flush_entries();
+    entries().set_timings(timings);
+  }
+  turn_ = turn;
+}
+
+void OpenTable::flush_entries() {
+  flush();
+  if (!entries().has_sorted()) return;
+  pg::run_as(owner(), [&] {
+    use_settings();
+    pg::call([&] { entries().flush(); });
+  });
 }
 
 // A row that nobody has touched since it was written needs no lock, which would cost a WAL record.
@@ -273,7 +293,7 @@ bool OpenTable::update(TupleTableSlot* row) {
         pg::update_tuple(relation(), &tid, row, estate_->es_output_cid, estate_->es_snapshot, &index_work);
     if (result != TM_Ok && has_triggers()) refuse_change_by_trigger();
     if (result != TM_Ok) return false;
-    List* rechecks = pg::insert_index_entries(info_, row, estate_, true, index_work);
+    List* rechecks = entries().add(row, found_row_, index_work, turn_);
     note_rechecks(rechecks, row);
     if (checks_foreign_keys_) ForeignKeyCheck::note_all(relation(), found_row_, row, deferred_.foreign_keys);
     if (has_triggers())
@@ -294,6 +314,7 @@ bool OpenTable::remove() {
                                                 InvalidSnapshot, true, &failure, false);
     if (result != TM_Ok && has_triggers()) refuse_change_by_trigger();
     if (result != TM_Ok) return false;
+    entries().remove(found_row_, turn_);
     if (checks_foreign_keys_) ForeignKeyCheck::note_all(relation(), found_row_, nullptr, deferred_.foreign_keys);
     if (has_triggers()) ExecARDeleteTriggers(estate_, info_, &tid, nullptr, transitions_, false);
     return true;

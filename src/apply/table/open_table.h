@@ -2,6 +2,7 @@
 
 #include "table_code/code_settings.h"
 #include "apply/table/foreign_key_checks.h"
+#include "apply/table/index_entries.h"
 
 namespace streams::apply {
 
@@ -30,7 +31,7 @@ struct DeferredWork {
 class OpenTable {
  public:
   // Takes over the open relation.
-  OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred);
+  OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred, WaitingEntries& waiting);
   void close();
 
   Relation relation() const { return info_->ri_RelationDesc; }
@@ -54,6 +55,11 @@ class OpenTable {
 
   // For the rows that are written from now on.
   void check_foreign_keys() { checks_foreign_keys_ = ForeignKeyCheck::has_any(relation()); }
+
+  // When index entries are written from now on, and the turn of the next change. Call it before a search too.
+  void time_entries(const EntryTimings& timings, const Turn& turn);
+  // Writes the buffered rows, and the entries that wait for their index's order.
+  void flush_entries();
 
   // Empty slots: for the row to write, and for a row that a scan finds.
   TupleTableSlot* new_row() const { return ExecClearTuple(new_row_); }
@@ -79,6 +85,7 @@ class OpenTable {
  private:
   template <typename Write>
   bool write(CmdType command, Write&& body);
+  IndexEntries& entries() { return entries_.value(); }
   bool checks_run_code() const;
   void complete_and_check(TupleTableSlot* row);
   void check_validated_constraints(TupleTableSlot* row);
@@ -91,6 +98,8 @@ class OpenTable {
   TransitionCaptureState* transitions_ = nullptr;
   TupleTableSlot* new_row_ = nullptr;
   TupleTableSlot* found_row_ = nullptr;
+  std::optional<IndexEntries> entries_;
+  Turn turn_;
   // For the constraints that are valid, made when it is first needed.
   ResultRelInfo* validated_info_ = nullptr;
   TupleDesc validated_shape_ = nullptr;
@@ -102,6 +111,7 @@ class OpenTable {
   bool has_deferrable_index_ = false;
   bool has_deferrable_trigger_ = false;
   std::vector<TupleTableSlot*> buffer_;
+  std::vector<Turn> buffered_turns_;
   std::size_t buffered_ = 0;
   std::size_t buffered_bytes_ = 0;
 };

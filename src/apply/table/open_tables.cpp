@@ -5,7 +5,7 @@
 namespace streams::apply {
 
 OpenTable& OpenTables::adopt(Relation relation, Bitmapset* written_attributes) {
-  const auto [entry, is_new] = tables_.try_emplace(RelationGetRelid(relation), relation, written_attributes, deferred_);
+  const auto [entry, is_new] = tables_.try_emplace(RelationGetRelid(relation), relation, written_attributes, deferred_, waiting_);
   if (is_new) {
     locked_.insert(entry->first);
     open_indexes_ += entry->second.info()->ri_NumIndices;
@@ -30,7 +30,12 @@ OpenTable& OpenTables::open(Oid table_id) {
 }
 
 void OpenTables::flush() {
-  for (auto& entry : tables_) entry.second.flush();
+  flush_unordered();
+  waiting_.unique_values.settle();
+}
+
+void OpenTables::flush_unordered() {
+  for (auto& entry : tables_) entry.second.flush_entries();
 }
 
 void OpenTables::turn_to(OpenTable& table) {

@@ -23,8 +23,11 @@ class OpenTables {
   // Locks and opens a table, all of whose attributes count as written.
   OpenTable& open(Oid table_id);
 
-  // Writes all buffered rows.
+  // Writes all buffered rows and index entries. No change may be outstanding that comes before one of theirs.
   void flush();
+  // The same at any time, but without the entries of UniqueValues, which outlast close().
+  void flush_unordered();
+  std::size_t waiting_bytes() const { return waiting_.bytes(); }
 
   // Writes the rows buffered for the table that was named last, if that is another.
   void turn_to(OpenTable& table);
@@ -40,6 +43,7 @@ class OpenTables {
  private:
   DeferredWork own_deferred_;
   DeferredWork& deferred_ = own_deferred_;
+  WaitingEntries waiting_;
   std::unordered_map<Oid, OpenTable> tables_;
   std::unordered_set<Oid> locked_;
   std::size_t open_indexes_ = 0;

@@ -16,6 +16,8 @@ struct Leaf {
   OpenTable* table = nullptr;
   // For each attribute, the target's; -1 for a dropped one.
   std::vector<int> target_attributes;
+  // Set when it is first searched or written.
+  std::optional<EntryTimings> entry_timings;
   std::optional<RowFinder> finder;
   RowValues key;
   // The target's attributes that the source writes and the finder does not look at.

@@ -88,6 +88,11 @@ bool RowFinder::finds_in_next_place(RowValues key) {
   });
 }
 
+void RowFinder::prefetch(RowValues key, RowPage page) {
+  if (!is_unique_) return;
+  pg::run_as(table_.owner(), [&] { pg::call([&] { indexes_.front().prefetch(table_, key, page); }); });
+}
+
 bool RowFinder::has_second(RowValues key, bool is_lenient) {
   TupleTableSlot* row = table_.found_row();
   ItemPointerData first = row->tts_tid;

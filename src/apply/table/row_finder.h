@@ -22,6 +22,8 @@ class RowFinder {
   // composites whose types have had different histories.
   bool find(RowValues key, bool is_lenient);
 
+  void prefetch(RowValues key, RowPage page);
+
   // Whether a unique index settles which row has a key.
   bool is_unique() const { return is_unique_; }
 

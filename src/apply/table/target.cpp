@@ -106,8 +106,9 @@ void Target::check_rights(Command command) {
   checked_rights_ |= right;
 }
 
-void Target::apply(const format::Change& change, const format::Transaction& transaction, Pace pace) {
+void Target::apply(const format::Change& change, const format::Transaction& transaction, Pace pace, std::uint64_t position) {
   check_rights(change.command);
+  if (plan_.row_ties == RowTies::UniqueValues) turn_ = {position, plan_.key.hash(change).value_or(Turn{}.row)};
   if (plan_.reads_rows) {
     tables_.flush();
     refresh_snapshot();
@@ -119,6 +120,15 @@ void Target::apply(const format::Change& change, const format::Transaction& tran
   } else {
     update_or_delete(change, transaction, pace);
   }
+}
+
+void Target::prefetch(const format::Change& change, RowPage page) {
+  if (!router_.is_decided_by(plan_) || (page == RowPage::Table && change.command == Command::Insert)) return;
+  const pg::ClientEncodingScope encoding(plan_.encoding);
+  read_key_for_routing(change);
+  Leaf& leaf = router_.route(key_);
+  read_key_for(leaf, change);
+  leaf.finder.value().prefetch(leaf.key, page);
 }
 
 void Target::close() {
@@ -190,11 +200,31 @@ void Target::evaluate_defaults() {
   }
 }
 
+std::vector<int> Target::key_attributes_in(const Leaf& leaf) const {
+  std::vector<int> attributes;
+  for (int i = 0; i < std::ssize(leaf.target_attributes); ++i) {
+    if (leaf.target_attributes[i] >= 0 && plan_.columns[leaf.target_attributes[i]].is_key) attributes.push_back(i);
+  }
+  return attributes;
+}
+
+void Target::time_entries(Leaf& leaf) {
+  if (!leaf.entry_timings) {
+    OpenTable& table = *leaf.table;
+    const bool is_free = may_assume_ && !may_observe();
+    if (is_free && is_partitioned()) plan_.admit_partition(table.relation(), key_attributes_in(leaf), table.may_observe());
+    const bool may_wait = is_free && plan_.row_ties != RowTies::Any && table.info()->ri_NumIndices > 1;
+    leaf.entry_timings = may_wait ? entry_timings_for(*table.info(), key_attributes_in(leaf)) : EntryTimings();
+  }
+  leaf.table->time_entries(*leaf.entry_timings, turn_);
+}
+
 // Code that may read other rows must find the buffered ones there.
 void Target::prepare_to_write(Leaf& leaf) {
   if (policy_.is_from_stream && leaf.table->relation()->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED) {
     refuse_unlogged(RelationGetRelid(leaf.table->relation()));
   }
+  time_entries(leaf);
   leaf.table->enforce_unvalidated(enforces_unvalidated_);
   if (leaf.table->may_observe()) tables_.flush();
   if (policy_.keeps_order) tables_.turn_to(*leaf.table);
@@ -225,10 +255,7 @@ void Target::read_key(const format::Change& change, int attribute) {
 }
 
 void Target::prepare_to_search(Leaf& leaf, const format::Change& change) {
-  std::vector<int> key_attributes;
-  for (int i = 0; i < std::ssize(leaf.target_attributes); ++i) {
-    if (leaf.target_attributes[i] >= 0 && plan_.columns[leaf.target_attributes[i]].is_key) key_attributes.push_back(i);
-  }
+  const std::vector<int> key_attributes = key_attributes_in(leaf);
   if (key_attributes.empty() && !change.table->logs_whole_rows) throw missing_key();
   RowFinder& finder = leaf.finder.emplace(*leaf.table, key_attributes);
   if (!finder.is_unique() || !router_.is_decided_by(plan_)) {
@@ -242,7 +269,13 @@ void Target::prepare_to_search(Leaf& leaf, const format::Change& change) {
   }
 }
 
-bool Target::find_in(Leaf& leaf, const format::Change& change, bool is_lenient) {
+void Target::read_key_for_routing(const format::Change& change) {
+  for (int i = 0; router_.is_partitioned() && i < std::ssize(plan_.columns); ++i) {
+    if (plan_.columns[i].is_key) read_key(change, i);
+  }
+}
+
+void Target::read_key_for(Leaf& leaf, const format::Change& change) {
   if (!leaf.finder) prepare_to_search(leaf, change);
   for (const int attribute : leaf.finder->needed_attributes()) {
     const int target_attribute = leaf.target_attributes[attribute];
@@ -250,6 +283,11 @@ bool Target::find_in(Leaf& leaf, const format::Change& change, bool is_lenient) 
     leaf.key.values[attribute] = key_.values[target_attribute];
     leaf.key.nulls[attribute] = key_.nulls[target_attribute];
   }
+}
+
+bool Target::find_in(Leaf& leaf, const format::Change& change, bool is_lenient) {
+  read_key_for(leaf, change);
+  time_entries(leaf);
   leaf.table->flush();
   const bool counts_rows = refuses_duplicates() && !leaf.finder->is_unique();
   if (counts_rows) refresh_snapshot();
@@ -259,9 +297,7 @@ bool Target::find_in(Leaf& leaf, const format::Change& change, bool is_lenient) 
 }
 
 Leaf* Target::find(const format::Change& change, bool is_lenient) {
-  for (int i = 0; router_.is_partitioned() && i < std::ssize(plan_.columns); ++i) {
-    if (plan_.columns[i].is_key) read_key(change, i);
-  }
+  read_key_for_routing(change);
   if (const bool is_decided = router_.is_decided_by(plan_); is_decided || OidIsValid(partition_.equal_leaf())) {
     Leaf& leaf = is_decided ? router_.route(key_) : router_.leaf_of(partition_.equal_leaf());
     return find_in(leaf, change, is_lenient) ? &leaf : nullptr;

@@ -28,14 +28,18 @@ class Target {
 
   // Whether a change may run code that reads other rows.
   bool may_observe() const {
-    return policy_.is_observed || table_.has_triggers() || plan_.reads_rows || router_.is_partitioned();
+    return policy_.is_observed || table_.has_triggers() || plan_.reads_rows ||
+           (router_.is_partitioned() && (!may_assume_ || plan_.has_observing_partition));
   }
+  bool is_partitioned() const { return router_.is_partitioned(); }
 
   // apply() does this too.
   void check_rights(format::Command command);
 
-  // Allocates in the current memory context, which the caller resets afterwards.
-  void apply(const format::Change& change, const format::Transaction& transaction, Pace pace);
+  // Allocates in the current memory context, which the caller resets afterwards. `position` rises in the source's order.
+  void apply(const format::Change& change, const format::Transaction& transaction, Pace pace, std::uint64_t position = 0);
+  // For a change that names one row.
+  void prefetch(const format::Change& change, RowPage page);
 
  private:
   template <typename Body>
@@ -46,6 +50,10 @@ class Target {
   void update_or_delete(const format::Change& change, const format::Transaction& transaction, Pace pace);
   void check_old_values(const format::Change& change, const Leaf& leaf, Conflict& conflict, Pace pace);
   bool change_found_row(const format::Change& change, Leaf& leaf, const Conflict& conflict);
+  std::vector<int> key_attributes_in(const Leaf& leaf) const;
+  void time_entries(Leaf& leaf);
+  void read_key_for_routing(const format::Change& change);
+  void read_key_for(Leaf& leaf, const format::Change& change);
   void prepare_to_search(Leaf& leaf, const format::Change& change);
   bool refuses_duplicates() {
     return (!policy_.allows_duplicate_rows || partition_.is_unknown()) && !plan_.is_key_whole_row;
@@ -81,6 +89,10 @@ class Target {
   AclMode checked_rights_ = 0;
   // A copy's rows bring their stamps, and meet no others. An LCR that a handler executes is its own decision.
   bool goes_by_stamps_ = plan_.is_stamped && !policy_.is_for_copy && policy_.is_from_stream;
+  // Whether index entries may wait, and partitions be taken to be like their table: both can end in a needless error.
+  bool may_assume_ = policy_.is_replayed_on_failure && !plan_.is_stamped && !policy_.is_in_group;
+  // Of the change in hand.
+  Turn turn_;
   std::map<const Leaf*, StampedLeaf> stamped_leaves_;
 };
 

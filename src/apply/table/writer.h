@@ -6,6 +6,7 @@
 #include "pg/server.h"
 
 #include "apply/mapping/shortcuts.h"
+#include "apply/table/index_search.h"
 #include "apply/table/truncation.h"
 #include "ddl/execution.h"
 
@@ -30,13 +31,19 @@ class Writer {
   // Null if the change may run code that reads other rows. The result lasts until the next call.
   virtual const Shortcuts* shortcuts_for(const format::Change& change, Names names) = 0;
   // An insert, an update or a delete. It allocates in the current memory context, which the caller resets afterwards.
-  virtual void write(const format::Change& change, Names names, const format::Transaction& transaction) = 0;
+  // `position` rises in the source's order.
+  virtual void write(const format::Change& change, Names names, const format::Transaction& transaction,
+                     std::uint64_t position) = 0;
+  // Asks for a page that a change will need, if it may be sorted. It allocates as write() does.
+  virtual void prefetch(const format::Change& /*change*/, Names /*names*/, RowPage /*page*/) {}
   // These two follow close().
   virtual void truncate(Truncation& truncation) = 0;
   virtual void execute(std::span<const ddl::Statement> statements) = 0;
 
   // Returns once all changes so far have been written.
   virtual void flush() = 0;
+  // The same if much is waiting. For either, no change may be outstanding that comes before one that was written.
+  virtual void flush_if_full() {}
   virtual void fire_deferred_triggers() = 0;
   virtual void end_source_transaction() = 0;
   // Flushes, and forgets the tables. It may be used again afterwards.
@@ -50,18 +57,18 @@ class Writer {
   virtual void expect(const std::function<Message()>& /*next*/) {}
   virtual const Message* failed_message() const { return nullptr; }
 
-  // Whether two source tables are written to one table. Their keys' bytes may then not be comparable.
+  // Whether two source tables are written to one table, and their keys' bytes cannot be compared.
   bool shares_a_table() const { return shares_a_table_; }
 
  protected:
-  void note_source(Oid table, const format::Table& source) {
-    shares_a_table_ |= sources_.try_emplace(table, source.id()).first->second != source.id();
+  void note_source(Oid table, std::uint64_t key_shape) {
+    shares_a_table_ |= key_shapes_.try_emplace(table, key_shape).first->second != key_shape;
   }
-  void forget_sources() { sources_.clear(); }
+  void forget_sources() { key_shapes_.clear(); }
 
  private:
-  // The first source table of each table, since the last statement.
-  std::unordered_map<Oid, std::uint32_t> sources_;
+  // That of each table's first source table, since the last statement.
+  std::unordered_map<Oid, std::uint64_t> key_shapes_;
   bool shares_a_table_ = false;
 };
 

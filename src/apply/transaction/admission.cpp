@@ -32,6 +32,7 @@ void Admission::reload() {
 
 void Admission::forget() {
   verdicts_.clear();
+  postponed_claims_.clear();
   events_ = {};
   evaluator_.prune();
 }
@@ -158,7 +159,7 @@ void Admission::load_instantiation(Verdict& verdict) const {
 }
 
 // Every change after the instantiation SCN must arrive, and only once.
-void Admission::check_complete(Verdict& verdict, const format::Table& table) const {
+void Admission::check_complete(Verdict& verdict, const format::Table& table) {
   if (verdict.is_route_checked || takes_copied_rows_ || (verdict.is_ddl && verdict.instantiation_scn)) return;
   if (verdict.is_ddl) {
     throw Failure(sqlstate::kNotReady,
@@ -178,12 +179,20 @@ void Admission::check_complete(Verdict& verdict, const format::Table& table) con
   const Scn complete_from = std::max(table.captured_from, lane_.start_scn);
   if (*verdict.instantiation_scn < complete_from)
     refuse_gap(verdict, cat("its changes arrive only from ", complete_from));
-  check_route(verdict);
+  const format::TableName& name = verdict.lineage.front();
+  if (!postpones_claims_) {
+    claim_route(name);
+  } else if (!queries::has_route(apply_id_, name, lane_.lane_id)) {
+    postponed_claims_.push_back(name);
+  }
   verdict.is_route_checked = true;
 }
 
-void Admission::check_route(const Verdict& verdict) const {
-  const format::TableName& name = verdict.lineage.front();
+void Admission::make_postponed_claims() {
+  for (const format::TableName& name : std::exchange(postponed_claims_, {})) claim_route(name);
+}
+
+void Admission::claim_route(const format::TableName& name) const {
   if (queries::claim_route(apply_id_, name, lane_.lane_id) == lane_.lane_id) return;
   throw Failure(sqlstate::kNotReady, cat("table ", name, " of ", lane_.source_database, " arrives by a second route"),
                 "Its changes would be applied twice. Remove one of the routes. If a new capture has replaced the old, "

@@ -57,6 +57,12 @@ class Admission {
   // transactions applied.
   bool may_read_rows(std::span<const format::Change> changes);
 
+  // A table's first change claims the table for its lane, with a row. A group that ran beside earlier ones would keep
+  // them waiting for that row, so a server leaves its claims until they have committed.
+  void postpone_route_claims() { postpones_claims_ = true; }
+  bool has_postponed_claims() const { return !postponed_claims_.empty(); }
+  void make_postponed_claims();
+
   // Whether admit() may have held changes back for a copy.
   bool is_holding() const;
 
@@ -99,14 +105,16 @@ class Admission {
   bool is_covered(Verdict& verdict, Scn commit_scn) const;
 
   void load_instantiation(Verdict& verdict) const;
-  void check_complete(Verdict& verdict, const format::Table& table) const;
-  void check_route(const Verdict& verdict) const;
+  void check_complete(Verdict& verdict, const format::Table& table);
+  void claim_route(const format::TableName& name) const;
   [[noreturn]] void refuse_gap(const Verdict& verdict, std::string_view cause) const;
 
   std::int32_t apply_id_;
   queue::SubscriptionRow lane_;
   bool takes_copied_rows_ = false;
   std::int32_t released_load_ = 0;
+  bool postpones_claims_ = false;
+  std::vector<format::TableName> postponed_claims_;
   Scn written_scn_ = kNoScn;
   std::int64_t admitted_count_ = 0;
   rules::RuleBook rules_;

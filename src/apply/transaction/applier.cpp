@@ -3,7 +3,7 @@
 #include "apply/transaction/applier.h"
 
 #include "apply/mapping/oracle_numbers.h"
-#include "apply/mapping/row_order.h"
+#include "apply/transaction/read_ahead.h"
 #include "ddl/subject.h"
 #include "apply/remote/remote_writer.h"
 
@@ -68,7 +68,8 @@ const Handler* Applier::handler_of(const Step& step) const {
 void Applier::apply(std::span<const Section> sections, bool is_continued) {
   std::vector<Section> stretch;
   const auto run_stretch = [&](bool goes_on) {
-    for (const Step& step : plan(stretch, goes_on)) run(step);
+    run(plan(stretch, goes_on));
+    writer_->flush_if_full();
     stretch.clear();
   };
   for (const Section& section : sections) {
@@ -115,6 +116,21 @@ std::span<const Applier::Step> Applier::plan(std::span<const Section> sections, 
   return steps_;
 }
 
+void Applier::run(std::span<const Step> steps) {
+  ReadAhead read_ahead(steps.size(), [&](std::size_t i, RowPage page) { prefetch(steps[i], page); });
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    read_ahead.reach(i);
+    run(steps[i]);
+  }
+}
+
+void Applier::prefetch(const Step& step, RowPage page) {
+  if (!OidIsValid(step.place.first)) return;
+  const pg::MemoryScope scope(row_memory_);
+  writer_->prefetch(*step.change, step.names, page);
+  row_memory_.reset();
+}
+
 void Applier::run(const Step& step) {
   with_activity(*step.transaction, step.change, step.names, [&] { take(step); });
 }
@@ -146,12 +162,14 @@ void Applier::add(format::Change& change, std::span<const format::TableName> nam
   } else if (net_effect_.absorb(change, table->key, table->table_id, table->longest_hidden_value)) {
     return;
   }
-  const bool is_sortable = table != nullptr && table->allows_sorting() && !writer_->shares_a_table();
+  Step step{.change = &change, .names = names, .transaction = &transaction, .position = ++planned_changes_};
+  const bool is_sortable = table != nullptr && table->allows_sorting && !writer_->shares_a_table();
   if (const std::optional<std::uint64_t> rank = is_sortable ? table->key.sort_prefix(change) : std::nullopt) {
-    steps_.push_back({&change, names, &transaction, {table->table_id, *rank}});
+    step.place = {table->root_id, *rank};
+    steps_.push_back(step);
     return;
   }
-  add_in_order({&change, names, &transaction});
+  add_in_order(step);
   needs_end_ = true;
 }
 
@@ -206,7 +224,7 @@ void Applier::take(const Step& step) {
         return Writer::Message{step.number, activity_of(*step.transaction, step.change, step.names)};
       });
     }
-    writer_->write(*step.change, step.names, *step.transaction);
+    writer_->write(*step.change, step.names, *step.transaction, step.position);
   }
   row_memory_.reset();
 }
@@ -243,6 +261,8 @@ void Applier::run_truncation_before(const Step& step) {
   const pg::MemoryScope scope(row_memory_);
   writer_->truncate(truncation_);
 }
+
+void Applier::pause() { dynamic_cast<LocalWriter&>(*writer_).close_targets(); }
 
 void Applier::finish() { writer_->close(); }
 

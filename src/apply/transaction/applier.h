@@ -45,6 +45,8 @@ class Applier {
     std::pair<Oid, std::uint64_t> place{};
     // Among its transaction's messages, for a caller that counts them.
     std::int64_t number = 0;
+    // Rises in the source's order.
+    std::uint64_t position = 0;
   };
 
   // The context must outlive this.
@@ -56,6 +58,7 @@ class Applier {
   // The two halves of apply(), for a caller that takes the steps in an order of its own. They handle neither DDL nor
   // control messages.
   std::span<const Step> plan(std::span<const Section> sections, bool is_continued);
+  void run(std::span<const Step> steps);
   void run(const Step& step);
 
   // The parts of a TRUNCATE or a DROP are collected, and run when another kind of step comes. run() does that by
@@ -76,6 +79,8 @@ class Applier {
   // After a failure: the number of the step that it belongs to, if that was an earlier one.
   std::optional<std::int64_t> failed_number() const;
 
+  // Before a wait for earlier changes: writes all that does not depend on them. Not for an apply over a link.
+  void pause();
   // Before the commit.
   void finish();
 
@@ -88,6 +93,7 @@ class Applier {
   const Shortcuts* shortcuts_for(const format::Change& change, std::span<const format::TableName> names);
   void add_in_order(const Step& step);
   void sort_steps();
+  void prefetch(const Step& step, RowPage page);
   void take(const Step& step);
   void take_ddl(const Step& step, const Handler* handler);
   void run_ddl();
@@ -120,6 +126,7 @@ class Applier {
   std::vector<Step> steps_;
   // How many steps are in their final order. Sorting moves only those after them.
   std::size_t settled_steps_ = 0;
+  std::uint64_t planned_changes_ = 0;
   pg::Arena row_memory_;
 };
 
