@@ -93,10 +93,10 @@ std::int64_t add_conflict(const ResolvedConflict& row) {
 }
 
 void purge_conflicts(std::int64_t last_number) {
-  // Another apply may be purging too, in a long transaction.
+  // Another apply may be purging too, in a long transaction. The order and the limit keep the plan on the index.
   pg::execute(R"(DELETE FROM streams_catalog.resolved_conflict WHERE conflict_id = ANY (ARRAY(
                      SELECT conflict_id FROM streams_catalog.resolved_conflict
-                     WHERE conflict_id <= $1 FOR UPDATE SKIP LOCKED)))",
+                     WHERE conflict_id <= $1 ORDER BY conflict_id LIMIT 10000 FOR UPDATE SKIP LOCKED)))",
               last_number);
 }
 

@@ -75,7 +75,7 @@ $$;
 
 -- Sleeps longer the longer a wait has lasted.
 CREATE FUNCTION streams_catalog.pause(began timestamptz) RETURNS void LANGUAGE sql
-RETURN pg_catalog.pg_sleep_for(least('1 s', greatest('5 ms', (pg_catalog.clock_timestamp() - began) / 5)));
+RETURN pg_catalog.pg_sleep_for(least('1 s', greatest('5 ms', (pg_catalog.clock_timestamp() - began) / 20)));
 
 CREATE FUNCTION streams.get_system_change_number() RETURNS pg_lsn LANGUAGE streams_admin AS $$
 DECLARE

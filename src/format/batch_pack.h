@@ -10,6 +10,7 @@ class BatchPacker {
  public:
   explicit BatchPacker(const Transaction& transaction);
 
+  void reserve(std::size_t bytes) { pack_.reserve(bytes); }
   void add(const Change& change) { writer_.add(change); }
 
   // Without the batch that is being filled.

@@ -285,7 +285,8 @@ BEGIN
             next_notice := clock_timestamp() + '5 s';
             PERFORM streams_catalog.request_retry();
         END IF;
-        PERFORM streams_catalog.pause(began);
+        -- What follows a long copy may be short.
+        PERFORM streams_catalog.pause(coalesce(since, began));
     END LOOP;
 END
 $$;

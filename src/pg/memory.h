@@ -7,9 +7,15 @@ namespace streams::pg {
 // A memory context that lives as long as this object, whatever happens to transactions.
 class Arena {
  public:
-  Arena()
-      : context_(
-            call([] { return AllocSetContextCreate(TopMemoryContext, "pg_streams", ALLOCSET_START_SMALL_SIZES); })) {}
+  // One that is reset after every row keeps room for a row, or each would cost a malloc and a free.
+  enum class Use { Lasting, EachRow };
+
+  explicit Arena(Use use = Use::Lasting)
+      : context_(call([&] {
+          return use == Use::EachRow
+                     ? AllocSetContextCreate(TopMemoryContext, "pg_streams", ALLOCSET_DEFAULT_SIZES)
+                     : AllocSetContextCreate(TopMemoryContext, "pg_streams", ALLOCSET_START_SMALL_SIZES);
+        })) {}
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena() { MemoryContextDelete(context_); }

@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t kMegabyte = std::size_t{1} << 20U;
 
 bool enabled = true;
+bool debug_read_ahead = false;
 int pool_megabytes = 128;
 int max_spill_megabytes = 10 * 1024;
 int reserved_disk_megabytes = 0;
@@ -39,6 +40,8 @@ std::size_t pool_bytes() { return pool_megabytes * kMegabyte; }
 std::uint64_t max_spill_bytes() { return max_spill_megabytes * kMegabyte; }
 std::uint64_t reserved_disk_bytes() { return reserved_disk_megabytes * kMegabyte; }
 
+bool always_reads_ahead() { return debug_read_ahead; }
+
 void define_settings() {
   DefineCustomBoolVariable("pg_streams.enabled", "Runs the workers of pg_streams.", nullptr, &enabled, enabled,
                            PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
@@ -50,6 +53,9 @@ void define_settings() {
   DefineCustomIntVariable("pg_streams.reserved_disk_space", "Free disk space that queues and captures treat as taken.",
                           nullptr, &reserved_disk_megabytes, reserved_disk_megabytes, 0, INT_MAX, PGC_SIGHUP,
                           GUC_UNIT_MB, nullptr, nullptr, nullptr);
+  DefineCustomBoolVariable("pg_streams.debug_read_ahead", "Makes an apply read ahead even of pages that are cached.",
+                           nullptr, &debug_read_ahead, debug_read_ahead, PGC_SUSET, GUC_NOT_IN_SAMPLE, nullptr, nullptr,
+                           nullptr);
   MarkGUCPrefixReserved("pg_streams");
 }
 

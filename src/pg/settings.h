@@ -9,6 +9,8 @@ bool workers_are_enabled();
 std::size_t pool_bytes();
 std::uint64_t max_spill_bytes();
 std::uint64_t reserved_disk_bytes();
+// pg_streams.debug_read_ahead, which is for tests.
+bool always_reads_ahead();
 
 void define_settings();
 

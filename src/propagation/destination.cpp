@@ -37,6 +37,8 @@ class LinkedDestination final : public Destination {
     const std::uint64_t number = pg_hton64(sequence);
     const std::uint32_t length = pg_hton32(batch.uncompressed_length);
     connection_.send("receive", std::array{bytes_of(lane), bytes_of(number), batch.bytes, bytes_of(length)});
+    is_receipt_urgent_ |= batch.bytes.empty() || batch.bytes.size() > kSmallBatchBytes;
+    has_sent_ = true;
   }
 
   bool is_congested() const override { return connection_.is_congested(); }
@@ -54,13 +56,22 @@ class LinkedDestination final : public Destination {
     return rows ? std::optional(Receipt::decode(only_value(std::move(*rows)))) : std::nullopt;
   }
 
+  // The receipt for a small batch would wake us just when the apply needs a core. It can wait for the next batch.
   void wait(const runtime::Worker& worker, pg::Milliseconds timeout) override {
+    const bool is_urgent = std::exchange(is_receipt_urgent_, false) || connection_.is_congested();
+    if (std::exchange(has_sent_, false) && !is_urgent) return worker.idle(std::min(timeout, kReceiptDelay));
     worker.idle(timeout, connection_.socket(), connection_.socket_events());
   }
 
  private:
+  static constexpr std::size_t kSmallBatchBytes = 4096;
+  static constexpr pg::Milliseconds kReceiptDelay{5};
+
   link::Connection connection_;
   bool wants_compression_ = false;
+  // Of what was sent since the last wait.
+  bool has_sent_ = false;
+  bool is_receipt_urgent_ = false;
 };
 
 class LocalDestination final : public Destination {

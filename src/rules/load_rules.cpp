@@ -43,6 +43,7 @@ RuleBook load_rules(std::int32_t process_id) {
   const Oid user = queries::user_of_rules(process_id);
   if (!OidIsValid(user)) throw Failure(sqlstate::kObjectInUse, "the process was dropped while it read its rules");
   std::vector<Rule> rules;
+  rules.reserve(rows.size());
   for (queries::RuleRow& row : rows) {
     const RuleKind kind = row.rule_type == "DDL" ? RuleKind::Ddl : RuleKind::Dml;
     rules.push_back({.name = std::move(row.name),

@@ -80,6 +80,12 @@ bool RuleBook::passes_everything() const {
          for_table({}, "", RuleKind::Ddl).passes_all();
 }
 
+bool RuleBook::has_code() const {
+  return std::ranges::any_of(rules_, [](const auto& entry) {
+    return !entry.second.condition.empty() || !entry.second.transform_function.empty();
+  });
+}
+
 bool RuleBook::may_take_tagged() const {
   return std::ranges::any_of(
       rules_, [](const auto& entry) { return entry.second.includes_tagged && !entry.second.is_negative; });

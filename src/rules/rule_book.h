@@ -103,6 +103,9 @@ class RuleBook {
   // Whether every change passes as it is, whatever its table.
   bool passes_everything() const;
 
+  // Whether any rule has a condition or a function.
+  bool has_code() const;
+
   // Whether any rule can choose a tagged change.
   bool may_take_tagged() const;
 

@@ -6,8 +6,9 @@ CREATE VIEW streams_catalog.effective_rule AS
 SELECT process.process_id, rule.rule_id, rule.name AS rule_name, used.is_negative, rule.schema_name, rule.object_name,
        rule.include_tagged_lcr, rule.source_database, rule.rule_type, rule.subsetting_operation, rule.bound_condition,
        rule.condition_columns, rule.condition_types, rule.condition_functions, rule.transform_function,
+       -- The test spares thousands of plain rules a look-up each.
        (SELECT pg_catalog.jsonb_agg(step ORDER BY transformation_id) FROM streams_catalog.transformation step
-        WHERE step.rule_id = rule.rule_id) AS steps
+        WHERE step.rule_id = rule.rule_id AND EXISTS (TABLE streams_catalog.transformation)) AS steps
 FROM streams_catalog.process,
      LATERAL (VALUES (process.rule_set_id, false), (process.negative_rule_set_id, true))
          AS used (rule_set_id, is_negative)

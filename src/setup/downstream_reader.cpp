@@ -89,7 +89,7 @@ std::optional<std::string> DownstreamReader::pack_rows(const Route& route, Sourc
   RouteFilter filter(route, transaction, packer, digest);
   format::Change change{.table = leaves_[leaf_].description.get(), .scn = snapshot_.scn()};
   std::vector<format::Value> row;
-  const pg::Arena row_memory;
+  const pg::Arena row_memory(pg::Arena::Use::EachRow);
   // Only large values make a range take several packs.
   while (packer.size() < 4 * kRangeBytes) {
     const std::optional<std::string_view> message = range.connection->next();

@@ -78,6 +78,8 @@ std::string LocalReader::read_range(Relation table, const Route& route, SourceDi
   // Pages added since the snapshot have none of its rows, and a busy table would always have more.
   std::int64_t& pages = leaf_pages_[leaf_];
   if (page_ == 0) pages = pg::call([&] { return RelationGetNumberOfBlocks(table); });
+  // A range ends with the batch that fills it. A pack that grew by itself would be copied time and again.
+  packer.reserve(std::min<std::size_t>((pages - page_) * BLCKSZ, kRangeBytes + format::kMaxBatchBytes));
   ItemPointerData first;
   ItemPointerData last;
   ItemPointerSet(&first, page_, offset_ + 1);
@@ -86,7 +88,7 @@ std::string LocalReader::read_range(Relation table, const Route& route, SourceDi
   Snapshot view = pg::call([&] { return RegisterSnapshot(snapshot_.restore()); });
   TableScanDesc scan = pg::call([&] { return table_beginscan_tidrange(table, view, &first, &last); });
   TupleTableSlot* slot = pg::call([&] { return table_slot_create(table, nullptr); });
-  const pg::Arena row_memory;
+  const pg::Arena row_memory(pg::Arena::Use::EachRow);
   format::Change change{.table = description.get(), .scn = snapshot_.scn()};
   ItemPointerData reached = last;
   while (pg::call([&] { return table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot); })) {

@@ -38,7 +38,7 @@ void hash_rows(Oid leaf, const DigestTerms& terms, Visit&& visit) {
   Snapshot snapshot = pg::call([] { return RegisterSnapshot(GetLatestSnapshot()); });
   TableScanDesc scan = pg::call([&] { return table_beginscan(table, snapshot, 0, nullptr); });
   TupleTableSlot* slot = pg::call([&] { return table_slot_create(table, nullptr); });
-  const pg::Arena row_memory;
+  const pg::Arena row_memory(pg::Arena::Use::EachRow);
   const auto next_row = [&] {
     if (!table_scan_getnextslot(scan, ForwardScanDirection, slot)) return std::optional<std::uint64_t>();
     MemoryContext outer = MemoryContextSwitchTo(row_memory.context());

@@ -23,7 +23,9 @@ void log_resolution(const WritePolicy& policy, const format::Transaction& transa
         queries::add_conflict({policy.apply_id, policy.source_database, transaction, name, resolution.list->method_name,
                                resolution.list->resolution_column, resolution.winner, key_values, resolution.old_values,
                                resolution.new_values, resolution.local_values});
-    if (number % kResolutionsPerPurge == 0) queries::purge_conflicts(number - kKeptResolutions);
+    if (number > kKeptResolutions && number % kResolutionsPerPurge == 0) {
+      queries::purge_conflicts(number - kKeptResolutions);
+    }
   });
 }
 

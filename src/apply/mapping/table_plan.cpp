@@ -136,8 +136,8 @@ TablePlan::TablePlan(const format::Table& source, Relation table)
 }
 
 void TablePlan::plan_order(const format::Table& source, Relation table) {
-  root_id = table->rd_rel->relispartition ? pg::call([&] { return llast_oid(get_partition_ancestors(table_id)); })
-                                          : table_id;
+  root_id =
+      table->rd_rel->relispartition ? pg::call([&] { return llast_oid(get_partition_ancestors(table_id)); }) : table_id;
   key_shape = format::mix_hash(0, source.encoding);
   const std::vector<int> attributes = key_attributes();
   bool is_bytewise = true;

@@ -69,6 +69,8 @@ void ValueReader::initialize(const format::Column& source, int source_encoding, 
   is_lossless_ = is_same_text && !has_checks_ && (modifier_ == -1 || modifier_ == source.type_modifier);
   if (takes_any_bits(type) && column.attbyval) {
     route_ = Route::Number;
+  } else if ((type == TIMESTAMPOID || type == TIMESTAMPTZOID) && modifier_ == -1 && column.attbyval) {
+    route_ = Route::Timestamp;
   } else if (is_bytea_ || (is_same_text && (type == TEXTOID || (type == VARCHAROID && modifier_ == -1)))) {
     route_ = Route::String;
   } else {
@@ -101,11 +103,13 @@ Datum ValueReader::read_unchecked(const format::Value& value, bool* is_null) {
   *is_null = value.state != format::Value::State::Present;
   if (*is_null) return 0;
   Datum datum = 0;
-  if (route_ == Route::Number) {
+  if (route_ == Route::Number || route_ == Route::Timestamp) {
     if (value.size != static_cast<std::uint32_t>(length_)) refuse_damaged_value();
     std::uint64_t bits = 0;
     std::memcpy(&bits, value.data, value.size);
     datum = Int64GetDatum(static_cast<std::int64_t>(pg_ntoh64(bits)) >> (64 - 8 * length_));
+    // The server's function works out the date, only to check its range. It still judges what is outside of it.
+    if (route_ == Route::Timestamp && !IS_VALID_TIMESTAMP(DatumGetTimestamp(datum))) datum = receive(value, modifier_);
   } else if (route_ == Route::String) {
     datum = read_string(value);
   } else if (route_ == Route::Binary) {

@@ -42,7 +42,7 @@ class ValueReader {
   bool may_run_checks() const { return route_ == Route::Text || route_ == Route::BinaryThenText || has_checks_; }
 
  private:
-  enum class Route : std::uint8_t { Number, String, Binary, BinaryThenText, Text };
+  enum class Route : std::uint8_t { Number, Timestamp, String, Binary, BinaryThenText, Text };
 
   Datum read_string(const format::Value& value);
   Datum receive(const format::Value& value, std::int32_t modifier);

@@ -154,7 +154,8 @@ class Server {
     if (std::ranges::any_of(sections_, [&](const Section& each) { return admission.may_read_rows(each.changes); })) {
       throw GivenUp{"a rule may read any row"};
     }
-    const std::size_t lock_share = lock_share_among(static_cast<std::size_t>(context_.parameters.number("PARALLELISM")));
+    const std::size_t lock_share =
+        lock_share_among(static_cast<std::size_t>(context_.parameters.number("PARALLELISM")));
     // The applier would find that out too, but only once it had planned most of them.
     if (count_tables() > lock_share) throw GroupLocksTooMuch();
     Applier applier(admission, context_, Pace::Fast, lock_share);

@@ -92,7 +92,8 @@ void RemoteWriter::turn_to(PendingRows& rows) {
   if (rows.is_empty()) follow(last_of_table_[facts.root]);
 }
 
-void RemoteWriter::write(const format::Change& change, Names names, const format::Transaction& transaction, std::uint64_t /*position*/) {
+void RemoteWriter::write(const format::Change& change, Names names, const format::Transaction& transaction,
+                         std::uint64_t /*position*/) {
   PendingRows& rows = rows_of(change, names);
   const FarTable& table = rows.table();
   shape_.command = change.command;

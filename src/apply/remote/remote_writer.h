@@ -20,7 +20,8 @@ class RemoteWriter final : public Writer {
   RemoteWriter(const ApplyContext& context, Pace pace, bool is_for_copy);
 
   const Shortcuts* shortcuts_for(const format::Change& change, Names names) override;
-  void write(const format::Change& change, Names names, const format::Transaction& transaction, std::uint64_t position) override;
+  void write(const format::Change& change, Names names, const format::Transaction& transaction,
+             std::uint64_t position) override;
   void truncate(Truncation& truncation) override;
   void execute(std::span<const ddl::Statement> statements) override;
 

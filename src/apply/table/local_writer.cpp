@@ -24,7 +24,8 @@ member::LateChanges::Adapted LocalWriter::adapt(const format::Change& change, Na
   return late_changes_.adapt(change, names, commit_scn);
 }
 
-void LocalWriter::write(const format::Change& change, Names names, const format::Transaction& transaction, std::uint64_t position) {
+void LocalWriter::write(const format::Change& change, Names names, const format::Transaction& transaction,
+                        std::uint64_t position) {
   const auto [adapted, adapted_names] = adapt(change, names, transaction.commit_scn);
   if (adapted != nullptr) target_of(*adapted, adapted_names).apply(*adapted, transaction, pace_, position);
 }

@@ -22,7 +22,8 @@ class LocalWriter final : public Writer {
   void close_targets();
 
   const Shortcuts* shortcuts_for(const format::Change& change, Names names) override;
-  void write(const format::Change& change, Names names, const format::Transaction& transaction, std::uint64_t position) override;
+  void write(const format::Change& change, Names names, const format::Transaction& transaction,
+             std::uint64_t position) override;
   void prefetch(const format::Change& change, Names names, RowPage page) override;
   void truncate(Truncation& truncation) override { truncation.run(tables_, context_.policy()); }
   void execute(std::span<const ddl::Statement> statements) override;

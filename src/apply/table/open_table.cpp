@@ -53,7 +53,8 @@ void DeferredWork::fire_triggers() {
   role.leave();
 }
 
-OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred, WaitingEntries& waiting) : deferred_(deferred) {
+OpenTable::OpenTable(Relation relation, Bitmapset* written_attributes, DeferredWork& deferred, WaitingEntries& waiting)
+    : deferred_(deferred) {
   const bool fires = table_code::has_firing_trigger(relation, table_code::TriggerLevel::Row);
   // A partitioned table only routes rows, which opens its partitions' indexes.
   needs_settings_ =

@@ -5,7 +5,8 @@
 namespace streams::apply {
 
 OpenTable& OpenTables::adopt(Relation relation, Bitmapset* written_attributes) {
-  const auto [entry, is_new] = tables_.try_emplace(RelationGetRelid(relation), relation, written_attributes, deferred_, waiting_);
+  const auto [entry, is_new] =
+      tables_.try_emplace(RelationGetRelid(relation), relation, written_attributes, deferred_, waiting_);
   if (is_new) {
     locked_.insert(entry->first);
     open_indexes_ += entry->second.info()->ri_NumIndices;

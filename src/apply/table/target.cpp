@@ -106,7 +106,8 @@ void Target::check_rights(Command command) {
   checked_rights_ |= right;
 }
 
-void Target::apply(const format::Change& change, const format::Transaction& transaction, Pace pace, std::uint64_t position) {
+void Target::apply(const format::Change& change, const format::Transaction& transaction, Pace pace,
+                   std::uint64_t position) {
   check_rights(change.command);
   if (plan_.row_ties == RowTies::UniqueValues) turn_ = {position, plan_.key.hash(change).value_or(Turn{}.row)};
   if (plan_.reads_rows) {
@@ -212,7 +213,8 @@ void Target::time_entries(Leaf& leaf) {
   if (!leaf.entry_timings) {
     OpenTable& table = *leaf.table;
     const bool is_free = may_assume_ && !may_observe();
-    if (is_free && is_partitioned()) plan_.admit_partition(table.relation(), key_attributes_in(leaf), table.may_observe());
+    if (is_free && is_partitioned())
+      plan_.admit_partition(table.relation(), key_attributes_in(leaf), table.may_observe());
     const bool may_wait = is_free && plan_.row_ties != RowTies::Any && table.info()->ri_NumIndices > 1;
     leaf.entry_timings = may_wait ? entry_timings_for(*table.info(), key_attributes_in(leaf)) : EntryTimings();
   }

@@ -36,8 +36,10 @@ class Target {
   // apply() does this too.
   void check_rights(format::Command command);
 
-  // Allocates in the current memory context, which the caller resets afterwards. `position` rises in the source's order.
-  void apply(const format::Change& change, const format::Transaction& transaction, Pace pace, std::uint64_t position = 0);
+  // Allocates in the current memory context, which the caller resets afterwards. `position` rises in the source's
+  // order.
+  void apply(const format::Change& change, const format::Transaction& transaction, Pace pace,
+             std::uint64_t position = 0);
   // For a change that names one row.
   void prefetch(const format::Change& change, RowPage page);
 

@@ -26,7 +26,8 @@ void Admission::reload() {
   forget();
   evaluator_.forget();
   rules_ = rules::load_rules(apply_id_);
-  const std::vector<std::int32_t> reading = queries::rules_that_may_read(apply_id_);
+  std::vector<std::int32_t> reading;
+  if (rules_.has_code()) reading = queries::rules_that_may_read(apply_id_);
   reading_rules_ = {reading.begin(), reading.end()};
 }
 

@@ -127,7 +127,7 @@ class Applier {
   // How many steps are in their final order. Sorting moves only those after them.
   std::size_t settled_steps_ = 0;
   std::uint64_t planned_changes_ = 0;
-  pg::Arena row_memory_;
+  pg::Arena row_memory_{pg::Arena::Use::EachRow};
 };
 
 }  // namespace streams::apply

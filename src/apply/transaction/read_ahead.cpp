@@ -2,6 +2,8 @@
 
 #include "apply/transaction/read_ahead.h"
 
+#include "pg/settings.h"
+
 extern "C" {
 #include "executor/instrument.h"
 #include "storage/bufmgr.h"
@@ -10,7 +12,7 @@ extern "C" {
 namespace streams::apply {
 
 void ReadAhead::advance(std::size_t step) {
-  if (effective_io_concurrency == 0 || !is_worthwhile()) return;
+  if (!pg::always_reads_ahead() && (effective_io_concurrency == 0 || !is_worthwhile())) return;
   const auto move_on = [&](std::size_t& next, std::size_t strides, RowPage page) {
     for (next = std::max(next, step); next < std::min(step + strides * kStride, step_count_); ++next) {
       prefetch_(next, page);

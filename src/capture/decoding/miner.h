@@ -73,7 +73,7 @@ class Miner {
 
   SourceTables& tables_;
   format::BatchWriter& writer_;
-  pg::Arena row_memory_;
+  pg::Arena row_memory_{pg::Arena::Use::EachRow};
   OpenTransaction whole_;
   std::unordered_map<TransactionId, OpenTransaction> streamed_;
   OpenTransaction* current_ = nullptr;

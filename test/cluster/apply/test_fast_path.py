@@ -1,4 +1,4 @@
-"""Grouping, merging, sorting and parallel servers change nothing that can be seen afterwards."""
+"""Grouping, merging, sorting, reading ahead and parallel servers change nothing that can be seen afterwards."""
 
 from typing import Any
 
@@ -6,13 +6,15 @@ import pytest
 
 from harness import Sandbox, Stream
 from harness.backlog import backlog, commit_each, messages_by_servers, set_apply_parameters
+from harness.contents import assert_sound_indexes
 from harness.error_queue import go_on_after_errors, queued
 from harness.installation import MAJOR
 from harness.samples import noise
 from harness.schemas import replicate_with_ddl
 
 TRANSACTIONS = 2200
-TABLES = ["stock", "person", "note", "watched", "deferring", "stamped", "gated", "handled", "checked"]
+TABLES = ["stock", "person", "note", "watched", "deferring", "stamped", "gated", "handled", "checked", "member", "sale",
+          "coded"]
 SOURCE = """
     CREATE TABLE stock (id int PRIMARY KEY, amount int);
     CREATE TABLE person (id int PRIMARY KEY, badge int UNIQUE);
@@ -20,6 +22,14 @@ SOURCE = """
     CREATE TABLE watched (id int PRIMARY KEY); CREATE TABLE deferring (id int PRIMARY KEY);
     CREATE TABLE stamped (id int PRIMARY KEY); CREATE TABLE gated (id int PRIMARY KEY);
     CREATE TABLE handled (id int PRIMARY KEY); CREATE TABLE checked (id int PRIMARY KEY);
+    CREATE TABLE member (id int PRIMARY KEY, badge int UNIQUE, team int CHECK (team >= 0), nick text);
+    CREATE INDEX ON member (team DESC, nick) INCLUDE (badge); CREATE INDEX ON member USING hash (nick);
+    CREATE UNIQUE INDEX ON member (lower(nick)) WHERE team > 3;
+    CREATE TABLE sale (id int, region int, ticket int, PRIMARY KEY (id, region), UNIQUE (ticket, region))
+        PARTITION BY LIST (region);
+    CREATE TABLE home_sale PARTITION OF sale FOR VALUES IN (0); CREATE TABLE far_sale PARTITION OF sale DEFAULT;
+    CREATE INDEX ON sale (ticket);
+    CREATE TABLE coded (id int PRIMARY KEY, code int);
     CREATE TABLE pacer (id int PRIMARY KEY, pad text);"""
 # Every kind of code that an apply runs reads `stock`, and so tells in what state it found the table.
 DESTINATION = SOURCE + """
@@ -37,7 +47,9 @@ DESTINATION = SOURCE + """
     ALTER TABLE deferring ENABLE ALWAYS TRIGGER at_end;
     ALTER TABLE stamped ADD total bigint DEFAULT total();
     ALTER TABLE checked ADD CHECK (total() % 2 = 0);
-    ALTER TABLE stock ALTER amount SET NOT NULL;"""
+    ALTER TABLE coded ADD UNIQUE (code);
+    ALTER TABLE stock ALTER amount SET NOT NULL;
+    CREATE EXTENSION amcheck;"""
 
 # Several rows are updated in a stated order. That of the heap depends on pruning, and so on other databases.
 PLAIN = [
@@ -51,6 +63,18 @@ PLAIN = [
     """FOR r IN SELECT ctid FROM note WHERE id = a AND b = 0 ORDER BY amount LOOP
            UPDATE note SET amount = amount + 1 WHERE ctid = r.ctid; END LOOP""",
 ]
+# Unique values pass from row to row.
+INDEXED = [
+    "INSERT INTO member VALUES (a, nullif(b, 0), a % 8, CASE a % 2 WHEN 0 THEN 'n' ELSE 'N' END || b % 9)",
+    "UPDATE member SET team = b % 8 WHERE id = a",
+    "UPDATE member SET badge = b WHERE id = a",
+    "UPDATE member SET id = b WHERE id = a",
+    "DELETE FROM member WHERE id = a AND b % 2 = 0",
+    "INSERT INTO sale VALUES (a, b % 3, b)",
+    "UPDATE sale SET ticket = b WHERE (id, region) = (a, n % 3)",
+    "UPDATE sale SET region = b % 3 WHERE (id, region) = (a, n % 3)",
+    "DELETE FROM sale WHERE (id, region) = (a, b % 3)",
+]
 OBSERVED = [
     *(f"INSERT INTO {table} VALUES (n)" for table in ("watched", "deferring", "stamped", "gated", "handled")),
     "INSERT INTO person VALUES (a, b)",
@@ -59,6 +83,7 @@ OBSERVED = [
 ]
 FAILING = [
     "INSERT INTO checked VALUES (n)",
+    "INSERT INTO coded VALUES (n, b % 2); DELETE FROM coded WHERE code = b % 2 AND id < n",
     "UPDATE stock SET amount = NULL WHERE id = a; UPDATE stock SET amount = b WHERE id = a",
 ]
 
@@ -75,6 +100,7 @@ def replicate_at_random(sandbox: Sandbox, seed: int, is_row_by_row: bool) -> Str
     destination = stream.destination
     # A change that fails in every transaction keeps them all off the fast path. Its error handler forgives it.
     stream.create_tables(SOURCE, DESTINATION + "ALTER TABLE pacer ADD CHECK (false);" * is_row_by_row)
+    destination.execute(f"ALTER DATABASE {destination.name} SET pg_streams.debug_read_ahead = {not is_row_by_row}")
     stream.configure([table for table in stream.source.tables() if not table.endswith("gated")])
     stream.add_rules("capture", "table", "gated")
     stream.add_rules("apply", "table", "gated", and_condition="total() % 2 = 0")
@@ -92,6 +118,7 @@ def replicate_at_random(sandbox: Sandbox, seed: int, is_row_by_row: bool) -> Str
                 IF n <= 300 OR n BETWEEN 1500 AND 1600 THEN {one_of(PLAIN + OBSERVED)}
                 ELSIF n > {TRANSACTIONS - 60} THEN {one_of(PLAIN + FAILING)}
                 ELSE {one_of(PLAIN)} END IF;
+                {one_of(INDEXED)}
             END LOOP""", TRANSACTIONS)
     queued(stream)
     return stream
@@ -121,6 +148,7 @@ def test_fast_path_equals_row_by_row(sandbox: Sandbox, seed: int) -> None:
         assert found[name] == rows, name
     assert fast.destination.value("SELECT count(DISTINCT xmin::text) < 10 FROM watched")
     assert messages_by_servers(fast) > 0
+    assert_sound_indexes(fast.destination)
 
 
 MERGEABLE = "CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE blocked (id int PRIMARY KEY);"

@@ -22,6 +22,13 @@ def assert_same_contents(expected: Session, actual: Session, tables: Sequence[st
             raise AssertionError(_difference(expected, actual, table, columns))
 
 
+def assert_sound_indexes(session: Session) -> None:
+    """That each B-tree in the public schema is in order and has an entry for every row. It needs amcheck."""
+    assert session.rows("""
+        SELECT bt_index_check(c.oid, heapallindexed => true) FROM pg_class c JOIN pg_am ON pg_am.oid = relam
+        WHERE relkind = 'i' AND amname = 'btree' AND relnamespace = 'public'::regnamespace""")
+
+
 def _rows(session: Session, table: str, columns: str | None) -> str:
     columns = columns or session.value("""
         SELECT coalesce(string_agg(quote_ident(attname), ', ' ORDER BY attnum), '') FROM pg_attribute
