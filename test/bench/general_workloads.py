@@ -14,10 +14,10 @@ class Mixed(Workload):
 
     def load(self, database: Database) -> None:
         database.execute(CREATE_T)
-        insert_rows(database, 2 * self._scaled(60_000))
+        insert_rows(database, 2 * self.scaled(60_000))
 
     def write_backlog(self, source: Database) -> None:
-        commit_each(source, self._scaled(60_000), f"""
+        commit_each(source, self.scaled(60_000), f"""
             INSERT INTO t VALUES (-{ROW});
             UPDATE t SET a = a + 1 WHERE id = 2 * i; DELETE FROM t WHERE id = 2 * i - 1""")
 
@@ -32,7 +32,7 @@ class Wide(Workload):
 
     def write_backlog(self, source: Database) -> None:
         source.execute(f"CREATE TEMPORARY TABLE sample AS SELECT {noise(32 * 1024)} AS body")
-        commit_each(source, self._scaled(5000), """
+        commit_each(source, self.scaled(5000), """
             INSERT INTO t SELECT i, 0, body || i FROM sample; UPDATE t SET a = a + 1 WHERE id = i / 2""")
 
 
@@ -46,7 +46,7 @@ class TextKeys(Workload):
         database.execute(f"CREATE TABLE t (id {self._type} PRIMARY KEY, a int, d text)")
 
     def write_backlog(self, source: Database) -> None:
-        commit_each(source, self._scaled(100_000), f"""
+        commit_each(source, self.scaled(100_000), f"""
             INSERT INTO t VALUES (md5(i::text)::{self._type}, 0, 'row ' || i);
             UPDATE t SET a = a + 1 WHERE id = md5((i / 2)::text)::{self._type}""")
 

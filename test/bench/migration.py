@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psycopg
 
-from harness import Database, Pgbench, assert_same_contents
+from harness import Database, Pgbench
 
 from .replicators import Replicator
 from .rig import Figures, Rig, running_rig
@@ -27,7 +27,7 @@ class LargeTable(Workload):
 
     def write_backlog(self, source: Database) -> None:
         source.execute(CREATE_T)
-        insert_rows(source, self._scaled(3_000_000))
+        insert_rows(source, self.scaled(3_000_000))
         source.run("CREATE INDEX ON t (a)", "VACUUM ANALYZE t")
 
 
@@ -41,7 +41,7 @@ class SmallTables(Workload):
         """The destination starts empty."""
 
     def write_backlog(self, source: Database) -> None:
-        for number in range(self._scaled(self.count)):
+        for number in range(self.scaled(self.count)):
             source.execute(f"""SET LOCAL synchronous_commit = off; CREATE TABLE t{number} {self.definition(number)};
                 INSERT INTO t{number} SELECT i, md5(i::text) FROM generate_series({number}00, {number}99) i""")
 
@@ -94,8 +94,8 @@ def copy_database(replicator: type[Replicator], workload: Workload) -> Figures:
             copy.result()
         indexes = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename = 't' ORDER BY 1"
         assert rig.destinations[0].rows(indexes) == rig.source.rows(indexes)
-        leaves = rig.source.column("SELECT tablename FROM pg_tables WHERE tablename ~ '^t\\d*$'")
-        assert_same_contents(rig.source, rig.destinations[0], leaves)
+        rig.tables = rig.source.column("SELECT tablename FROM pg_tables WHERE tablename ~ '^t\\d*$'")
+        rig.assert_same_contents()
     return {"seconds": seconds, "peak private MB of a process": peak}
 
 

@@ -11,6 +11,7 @@ from .rig import Figures, Rig, running_rig
 from .workloads import Workload
 
 _TRANSACTIONS = 500
+_FEWEST_TRANSACTIONS = 100
 _RATE_PER_SECOND = 50
 _LOAD_PER_SECOND = 1500
 _IDLE_SECONDS = 20
@@ -30,7 +31,7 @@ class Markers(Workload):
 
 def lone_transactions(replicator: type[Replicator], workload: Workload) -> Figures:
     with running_rig(replicator, workload) as rig:
-        figures = _delays(rig, poll_seconds=0)
+        figures = _delays(rig, workload, poll_seconds=0)
         rig.assert_same_contents()
     return figures
 
@@ -39,17 +40,17 @@ def transactions_under_load(replicator: type[Replicator], workload: Workload) ->
     with running_rig(replicator, workload) as rig:
         with Pgbench(rig.source).running(rate=_LOAD_PER_SECOND, clients=4):
             # Looking without a pause would take the core that the load and the replicator need.
-            figures = _delays(rig, poll_seconds=0.0001)
+            figures = _delays(rig, workload, poll_seconds=0.0001)
         rig.wait_for(rig.mark())
         rig.assert_same_contents()
     return figures
 
 
-def _delays(rig: Rig, poll_seconds: float) -> Figures:
+def _delays(rig: Rig, workload: Workload, poll_seconds: float) -> Figures:
     """From the return of a commit until the first query at the destination that sees it."""
     delays_ms = []
     began = time.perf_counter()
-    for number in range(_TRANSACTIONS):
+    for number in range(max(_FEWEST_TRANSACTIONS, workload.scaled(_TRANSACTIONS))):
         time.sleep(max(0, began + number / _RATE_PER_SECOND - time.perf_counter()))
         marker = rig.mark()
         committed = time.perf_counter()
@@ -63,9 +64,9 @@ def _delays(rig: Rig, poll_seconds: float) -> Figures:
 def idling(replicator: type[Replicator], workload: Workload) -> Figures:
     with running_rig(replicator, workload) as rig:
         before = _cpu_seconds_by_worker(rig)
-        time.sleep(_IDLE_SECONDS)
+        time.sleep(workload.scaled(_IDLE_SECONDS))
         used = sum(seconds - before.get(pid, 0) for pid, seconds in _cpu_seconds_by_worker(rig).items())
-    return {"percent of a core": 100 * used / _IDLE_SECONDS}
+    return {"percent of a core": 100 * used / workload.scaled(_IDLE_SECONDS)}
 
 
 def _cpu_seconds_by_worker(rig: Rig) -> dict[int, float]:

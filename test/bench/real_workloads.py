@@ -25,13 +25,13 @@ class Indexed(Workload):
     def load(self, database: Database) -> None:
         database.run(f"""
             CREATE TABLE account (id bigint, email text NOT NULL, branch int, balance numeric(12,2), seen timestamptz);
-            INSERT INTO account SELECT {self._ROW} FROM generate_series(1, {self._scaled(200_000)}) n;
+            INSERT INTO account SELECT {self._ROW} FROM generate_series(1, {self.scaled(200_000)}) n;
             ALTER TABLE account ADD PRIMARY KEY (id), ADD UNIQUE (email);
             CREATE INDEX ON account (branch); CREATE INDEX ON account (seen)""")
 
     def write_backlog(self, source: Database) -> None:
-        rows = self._scaled(200_000)
-        commit_each(source, self._scaled(100_000), f"""
+        rows = self.scaled(200_000)
+        commit_each(source, self.scaled(100_000), f"""
             INSERT INTO account SELECT {self._ROW} FROM (SELECT i + {rows}) AS next (n);
             UPDATE account SET balance = balance + 1.25, seen = timestamptz '2025-01-01 00:00+00' + i * interval '1 s'
             WHERE id = {scattered('i', rows)};
@@ -60,14 +60,14 @@ class Shop(Workload):
             CREATE INDEX ON order_line (product);
             INSERT INTO customer
             SELECT md5('c' || i)::uuid, i || '@example.com', i % 40, jsonb_build_object('name', md5(i::text)), 0
-            FROM generate_series(1, {self._scaled(self._CUSTOMERS)}) i""")
+            FROM generate_series(1, {self.scaled(self._CUSTOMERS)}) i""")
         for month in range(1, 13):
             database.execute(f"""CREATE TABLE orders_{month} PARTITION OF orders FOR VALUES
                                  FROM (date '2024-{month}-01') TO (date '2024-{month}-01' + interval '1 month')""")
 
     def write_backlog(self, source: Database) -> None:
-        count = self._scaled(40_000)
-        customer = f"md5('c' || {scattered('i', self._scaled(self._CUSTOMERS))})::uuid"
+        count = self.scaled(40_000)
+        customer = f"md5('c' || {scattered('i', self.scaled(self._CUSTOMERS))})::uuid"
 
         def order(number: str) -> str:
             return f"md5('o' || {number})::uuid, date '2024-01-01' + {number} * 365 / {count}"
@@ -87,11 +87,11 @@ class ManyTables(Workload):
     name = "many_tables"
 
     def load(self, database: Database) -> None:
-        for number in range(self._scaled(1000)):
+        for number in range(self.scaled(1000)):
             database.execute(f"CREATE TABLE t{number} (id int PRIMARY KEY, a int)")
 
     def write_backlog(self, source: Database) -> None:
-        tables = self._scaled(1000)
+        tables = self.scaled(1000)
         commit_each(source, 100 * tables, f"EXECUTE format('INSERT INTO t%s VALUES ($1, 0)', i % {tables}) USING i")
 
 
@@ -102,7 +102,7 @@ class Cold(Workload):
 
     def load(self, database: Database) -> None:
         database.execute(CREATE_T)
-        insert_rows(database, self._scaled(2_000_000))
+        insert_rows(database, self.scaled(2_000_000))
 
     def cool(self, destination: Database) -> None:
         files = destination.column("SELECT pg_relation_filepath(name) FROM unnest('{t, t_pkey}'::regclass[]) name")
@@ -115,8 +115,8 @@ class Cold(Workload):
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def write_backlog(self, source: Database) -> None:
-        commit_each(source, self._scaled(20_000),
-                    f"UPDATE t SET a = a + 1 WHERE id = {scattered('i', self._scaled(2_000_000))}")
+        commit_each(source, self.scaled(20_000),
+                    f"UPDATE t SET a = a + 1 WHERE id = {scattered('i', self.scaled(2_000_000))}")
 
 
 REAL: list[type[Workload]] = [Indexed, Shop, ManyTables, Cold]

@@ -10,32 +10,24 @@ from typing import Mapping, Sequence
 from .comparisons import Comparison, Procedure
 from .rig import SETTINGS, Figures, versions_seen
 
-# Each run's figures, by procedure, workload and replicator.
-Results = Mapping[tuple[Procedure, str, str], Sequence[Figures]]
+# A procedure, a workload and its size, and a replicator.
+Entrant = tuple[Procedure, str, float, str]
+# Each run's figures.
+Results = Mapping[Entrant, Sequence[Figures]]
 
 
 def section(comparison: Comparison, results: Results) -> str:
-    parts = [f"### {comparison.title}"]
-    for figure in comparison.figures:
-        parts.append(_table(comparison, figure, _runs(comparison, figure, results)))
-    return "\n\n".join(parts)
-
-
-def chart(comparison: Comparison, results: Results) -> str:
-    """The ratios as a Mermaid bar chart."""
-    ratios = {workload: ratio for workload, runs in _runs(comparison, comparison.figures[0], results).items()
-              if (ratio := _ratio(runs))}
-    return "\n".join([
-        "```mermaid", "xychart-beta", f"    x-axis [{', '.join(ratios)}]",
-        f'    y-axis "Times as fast as the faster peer" 0 --> {int(max(ratios.values(), default=0)) + 1}',
-        f"    bar [{', '.join(f'{ratio:.2f}' for ratio in ratios.values())}]", "```"])
+    remarks = [f"At {comparison.size:g} of the size." * (comparison.size != 1), "One run." * comparison.is_run_once,
+               f"Target: {comparison.goal}." * bool(comparison.goal)]
+    tables = [_table(comparison, figure, _runs(comparison, figure, results)) for figure in comparison.figures]
+    return "\n\n".join(filter(None, [f"### {comparison.title}", " ".join(filter(None, remarks)), *tables]))
 
 
 def conditions(runs: int, scale: float) -> str:
     settings = ", ".join(f"`{name} = {value}`" for name, value in SETTINGS.items())
     size = "" if scale == 1 else f", at {scale:g} times the standard size"
     return "\n".join([
-        f"- Each figure: median of {runs} (least to most){size}.",
+        f"- Each figure: median of {runs} (least to most){size}, unless its table says otherwise.",
         f"- Hardware: {_hardware()}.",
         f"- Servers on loopback, {settings}.",
         f"- {'; '.join(sorted(versions_seen))}.",
@@ -44,8 +36,11 @@ def conditions(runs: int, scale: float) -> str:
 
 def _runs(comparison: Comparison, figure: str, results: Results) -> dict[str, list[list[float]]]:
     """For each workload that was run, each replicator's figures."""
-    found = {workload.name: [[run[figure] for run in results.get((comparison.procedure, workload.name, each.name), [])]
-                             for each in comparison.replicators] for workload in comparison.workloads}
+    def runs_of(workload: str, replicator: str) -> list[float]:
+        return [run[figure] for run in results.get((comparison.procedure, workload, comparison.size, replicator), [])]
+
+    found = {workload.name: [runs_of(workload.name, each.name) for each in comparison.replicators]
+             for workload in comparison.workloads}
     return {workload: runs for workload, runs in found.items() if any(runs)}
 
 
@@ -57,11 +52,14 @@ def _ratio(runs: list[list[float]]) -> float | None:
 
 def _table(comparison: Comparison, figure: str, workloads: dict[str, list[list[float]]]) -> str:
     names = [replicator.name for replicator in comparison.replicators]
-    heading = [figure[0].upper() + figure[1:], *names, *(["Ratio"] if len(names) > 1 else [])]
+    targets = comparison.targets if figure == comparison.figures[0] else {}
+    heading = [figure[0].upper() + figure[1:], *names, *["Ratio"] * (len(names) > 1), *["Target"] * bool(targets)]
     rows = [heading, ["---"] + ["---:"] * (len(heading) - 1)]
     for workload, runs in workloads.items():
         ratio = _ratio(runs)
         row = [workload, *(_cell(each) if each else "" for each in runs), f"{ratio:.2f}x" if ratio else ""]
+        if target := targets.get(workload):
+            row.append(f"{target:g}x" + ", missed" * bool(ratio and round(ratio, 2) < target))
         rows.append(row[:len(heading)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 

@@ -1,12 +1,16 @@
 """Fresh servers with a workload's tables and a replicator at work between them: where every measure starts."""
 
+import atexit
+import functools
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Iterator, Mapping
+from typing import Callable, Iterator, Mapping, Sequence, TypeVar
 
-from harness import Cluster, Database, assert_same_contents
+from harness import Cluster, Database
+from harness.contents import digest_query
 from harness.downstream import stock_pg_config
 
 from .replicators import Replicator
@@ -22,6 +26,8 @@ versions_seen: set[str] = set()
 # The harness's waits back off to a step that is too coarse for a stopwatch.
 _POLL_SECONDS = 0.005
 _TIMEOUT_SECONDS = 600
+
+_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -48,26 +54,43 @@ class Rig:
 
     def assert_same_contents(self) -> None:
         self.replicator.settle()
-        for destination in self.destinations:
-            assert_same_contents(self.source, destination, self.tables)
+        for table in self.tables:
+            query = digest_query(self.source, table)
+            expected, *found = _at_each([self.source, *self.destinations], lambda database: database.rows(query))
+            assert all(each == expected for each in found), f"{table} differs after {self.replicator.name}"
+
+
+def _at_each(databases: Sequence[Database], work: Callable[[Database], _Result]) -> list[_Result]:
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(work, databases))
+
+
+@functools.cache
+def _cluster(has_extension: bool, major: int, release: str | None) -> Cluster:
+    """Its servers are copies of one initdb, which spares each run several seconds."""
+    cluster = Cluster(None if has_extension else stock_pg_config(major), major, release)
+    atexit.register(cluster.close)
+    return cluster
 
 
 @contextmanager
 def running_rig(replicator: type[Replicator], workload: Workload, is_set_up: bool = True) -> Iterator[Rig]:
-    # The peers run on servers that have never seen pg_streams.
-    plain = None if replicator.is_ours else stock_pg_config(replicator.major)
-    with Cluster(plain, replicator.major, replicator.release) as cluster, ExitStack() as cleanup:
-        settings = {**SETTINGS, **replicator.settings(cluster.installation)}
-        names = ["source", *(f"destination{number}" for number in range(replicator.destination_count))]
-        stock = cleanup.enter_context(Cluster(stock_pg_config(replicator.major))) if replicator.stock_ends else cluster
-        servers = [(stock if name.rstrip("0123") in replicator.stock_ends else cluster).server(
-            name, settings, own_identifier=True) for name in names]
+    def load(database: Database) -> None:
+        database.execute("SET statement_timeout = 0")
+        workload.load(database)
+        database.run("CREATE TABLE marker (id int PRIMARY KEY)", "VACUUM ANALYZE")
+
+    with ExitStack() as cleanup:
+        servers = []
+        for name in ["source", *(f"destination{number}" for number in range(replicator.destination_count))]:
+            # The peers run on servers that have never seen pg_streams.
+            has_extension = replicator.is_ours and name.rstrip("0123") not in replicator.stock_ends
+            cluster = _cluster(has_extension, replicator.major, replicator.release)
+            servers.append(cluster.server(name, {**SETTINGS, **replicator.settings(cluster.installation)}))
+            cleanup.callback(servers[-1].destroy)
         try:
             source, *destinations = (server.database() for server in servers)
-            for database in (source, *destinations):
-                database.execute("SET statement_timeout = 0")
-                workload.load(database)
-                database.run("CREATE TABLE marker (id int PRIMARY KEY)", "VACUUM ANALYZE")
+            _at_each([source, *destinations], load)
             rig = Rig(source, destinations, replicator(source, destinations, cleanup), source.tables())
             if is_set_up:
                 rig.replicator.set_up(rig.tables)

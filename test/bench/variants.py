@@ -208,9 +208,5 @@ class NativeOnNewest(Native):
     major = NEWEST_MAJOR
 
 
-class HooksOnly(PgStreams):
-    name = "pg_streams loaded"
-
-
 class NoLibrary(Native):
     name = "not loaded"

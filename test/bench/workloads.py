@@ -30,7 +30,7 @@ class Workload(ABC):
     def make_room(self, source: Database) -> None:
         """Prepare for another backlog."""
 
-    def _scaled(self, count: int) -> int:
+    def scaled(self, count: int) -> int:
         return max(1, round(count * self._scale))
 
 
@@ -40,12 +40,12 @@ class Oltp(Workload):
     name = "oltp"
 
     def load(self, database: Database) -> None:
-        Pgbench(database).initialize(self._scaled(5))
+        Pgbench(database).initialize(self.scaled(5))
         database.execute("ALTER TABLE pgbench_history ADD id bigserial PRIMARY KEY")
 
     def write_backlog(self, source: Database) -> None:
         clients = 2
-        Pgbench(source).run(clients * self._scaled(100_000 // clients), clients)
+        Pgbench(source).run(clients * self.scaled(100_000 // clients), clients)
 
 
 class Small(Workload):
@@ -57,7 +57,7 @@ class Small(Workload):
         database.execute(CREATE_T)
 
     def write_backlog(self, source: Database) -> None:
-        commit_each(source, self._scaled(300_000), f"INSERT INTO t VALUES ({ROW})")
+        commit_each(source, self.scaled(300_000), f"INSERT INTO t VALUES ({ROW})")
 
     def make_room(self, source: Database) -> None:
         source.execute("TRUNCATE t")
@@ -72,7 +72,7 @@ class BulkInsert(Workload):
         database.execute(CREATE_T)
 
     def write_backlog(self, source: Database) -> None:
-        insert_rows(source, self._scaled(1_000_000))
+        insert_rows(source, self.scaled(1_000_000))
 
     def make_room(self, source: Database) -> None:
         source.execute("TRUNCATE t")
@@ -87,11 +87,11 @@ class BulkUpdate(Workload):
 
     def load(self, database: Database) -> None:
         database.execute(CREATE_T)
-        insert_rows(database, self._scaled(self._TRANSACTIONS) * self._ROWS_EACH)
+        insert_rows(database, self.scaled(self._TRANSACTIONS) * self._ROWS_EACH)
 
     def write_backlog(self, source: Database) -> None:
         rows = f"id > (i - 1) * {self._ROWS_EACH} AND id <= i * {self._ROWS_EACH}"
-        commit_each(source, self._scaled(self._TRANSACTIONS), f"UPDATE t SET a = a + 1 WHERE {rows}")
+        commit_each(source, self.scaled(self._TRANSACTIONS), f"UPDATE t SET a = a + 1 WHERE {rows}")
 
 
 def insert_rows(database: Database, count: int) -> None:

@@ -10,9 +10,12 @@ _EXAMPLES = 5
 
 def same_contents(expected: Session, actual: Session, table: str, columns: str | None = None) -> bool:
     """`columns` is a select list, by default all the columns that `expected` has."""
-    rows = _rows(expected, table, columns)
-    digest = f"SELECT count(*), sum(('x' || left(hash, 16))::bit(64)::bigint) FROM ({rows}) r"
+    digest = digest_query(expected, table, columns)
     return expected.rows(digest) == actual.rows(digest)
+
+
+def digest_query(session: Session, table: str, columns: str | None = None) -> str:
+    return f"SELECT count(*), sum(('x' || left(hash, 16))::bit(64)::bigint) FROM ({_rows(session, table, columns)}) r"
 
 
 def assert_same_contents(expected: Session, actual: Session, tables: Sequence[str], columns: str | None = None) -> None:
