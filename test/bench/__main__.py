@@ -70,7 +70,7 @@ def main() -> None:
             print(f"{name}, run {len(runs)}, {replicator.name}: {shown}", file=sys.stderr)
 
     for comparison in comparisons:
-        print(report.section(comparison, results), end="\n\n")
+        print(report.section(comparison, results, arguments.scale), end="\n\n")
     print(report.conditions(arguments.runs, arguments.scale))
 
 

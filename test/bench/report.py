@@ -1,5 +1,6 @@
 """The results as Markdown, with what they were measured on."""
 
+import dataclasses
 import os
 import platform
 import re
@@ -16,7 +17,9 @@ Entrant = tuple[Procedure, str, float, str]
 Results = Mapping[Entrant, Sequence[Figures]]
 
 
-def section(comparison: Comparison, results: Results) -> str:
+def section(comparison: Comparison, results: Results, scale: float) -> str:
+    if scale != 1:
+        comparison = dataclasses.replace(comparison, targets={}, goal="")
     remarks = [f"At {comparison.size:g} of the size." * (comparison.size != 1), "One run." * comparison.is_run_once,
                f"Target: {comparison.goal}." * bool(comparison.goal)]
     tables = [_table(comparison, figure, _runs(comparison, figure, results)) for figure in comparison.figures]

@@ -4,6 +4,7 @@
 
 #include "table_code/code_settings.h"
 #include "apply/mapping/oracle_numbers.h"
+#include "apply/mapping/partition_traits.h"
 #include "table_code/reading_code.h"
 #include "table_code/setting_dependence.h"
 #include "pg/compat.h"
@@ -21,15 +22,6 @@ std::unordered_map<std::uint32_t, std::shared_ptr<TablePlan>> plans;
 // The table whose plan is being made. Its settings can change meanwhile, since no lock guards them.
 Oid table_being_planned = InvalidOid;
 
-// A partition that has proved to allow less than its table, which all the table's plans then go by.
-struct UnlikePartition {
-  Oid id;
-  Oid table;
-  RowTies ties;
-  bool may_observe;
-};
-std::vector<UnlikePartition> unlike_partitions;
-
 // Of all tables for InvalidOid.
 void end_plans_of(Oid table) {
   if (!OidIsValid(table) || table == table_being_planned) table_being_planned = InvalidOid;
@@ -40,10 +32,7 @@ void end_plans_of(Oid table) {
 
 void on_table_change(Datum /*argument*/, Oid table) {
   end_plans_of(table);
-  std::erase_if(unlike_partitions, [&](const UnlikePartition& partition) {
-    if (partition.id == table) end_plans_of(partition.table);
-    return partition.id == table;
-  });
+  if (const Oid parent = table_of_unlike_partition(table); OidIsValid(parent)) end_plans_of(parent);
 }
 
 void on_code_change(Datum /*argument*/, int /*cache*/, uint32 /*hash*/) {
@@ -136,8 +125,10 @@ TablePlan::TablePlan(const format::Table& source, Relation table)
 }
 
 void TablePlan::plan_order(const format::Table& source, Relation table) {
-  root_id =
-      table->rd_rel->relispartition ? pg::call([&] { return llast_oid(get_partition_ancestors(table_id)); }) : table_id;
+  // A partition that is being detached has no ancestors any more.
+  root_id = pg::call([&] {
+    return llast_oid(lcons_oid(table_id, table->rd_rel->relispartition ? get_partition_ancestors(table_id) : NIL));
+  });
   key_shape = format::mix_hash(0, source.encoding);
   const std::vector<int> attributes = key_attributes();
   bool is_bytewise = true;
@@ -148,10 +139,10 @@ void TablePlan::plan_order(const format::Table& source, Relation table) {
                   pg::call([&] { return equals_bytewise(*TupleDescAttr(RelationGetDescr(table), i)); });
   }
   row_ties = is_bytewise ? ties_of_rows(table, attributes) : RowTies::Any;
-  for (const UnlikePartition& partition : unlike_partitions) {
-    if (partition.table != table_id) continue;
-    row_ties = std::max(row_ties, partition.ties);
-    has_observing_partition |= partition.may_observe;
+  if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) {
+    const PartitionTraits known = traits_of_known_partitions(table, pg::local_lineage(source).front(), attributes);
+    row_ties = std::max(row_ties, known.ties);
+    has_observing_partition = known.may_observe;
   }
   has_independent_rows = row_ties == RowTies::None;
   numbers_rows = std::ranges::any_of(columns, [](const Column& column) {
@@ -162,15 +153,6 @@ void TablePlan::plan_order(const format::Table& source, Relation table) {
                                    : row_ties != RowTies::Any && unlogged_key_column.empty() &&
                                          (allows_merging || pg::unique_key_within(table, attributes));
   allows_sorting = may_pass && !numbers_rows;
-}
-
-void TablePlan::admit_partition(Relation partition, std::span<const int> its_key_attributes, bool may_observe) const {
-  const RowTies ties = row_ties == RowTies::Any ? row_ties : ties_of_rows(partition, its_key_attributes);
-  if (ties <= row_ties && !may_observe) return;
-  unlike_partitions.push_back({RelationGetRelid(partition), table_id, ties, may_observe});
-  end_plans_of(table_id);
-  throw Failure(sqlstate::kNotReady, cat("partition ", pg::name_of_table(RelationGetRelid(partition)),
-                                         " has code or constraints of its own"));
 }
 
 void TablePlan::map_column(const format::Table& source, int source_index, Relation table) {
@@ -303,6 +285,15 @@ TablePlan& TablePlans::open(const format::Table& source, std::span<const format:
   plan = plans[source.id()] = std::make_shared<TablePlan>(source, table);
   plan->is_valid = std::exchange(table_being_planned, InvalidOid) == plan->table_id;
   return *plan;
+}
+
+void TablePlans::check_partition(const TablePlan& plan, Relation table, Relation partition) {
+  const PartitionTraits traits = traits_of_partition(partition, table, plan.key_attributes());
+  if (traits.ties <= plan.row_ties && !traits.may_observe) return;
+  note_unlike_partition(RelationGetRelid(partition), plan.table_id);
+  end_plans_of(plan.table_id);
+  throw Failure(sqlstate::kNotReady, cat("partition ", pg::name_of_table(RelationGetRelid(partition)),
+                                         " has code or constraints of its own"));
 }
 
 void TablePlans::forget() { plans.clear(); }

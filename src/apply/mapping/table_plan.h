@@ -37,10 +37,6 @@ class TablePlan : public Shortcuts, public std::enable_shared_from_this<TablePla
   // Counted from zero.
   std::vector<int> key_attributes() const;
 
-  // A partitioned table is planned by its own definition, since it may have thousands of partitions. This takes in one
-  // that is about to be used, and throws if the fast path has assumed too much of it.
-  void admit_partition(Relation partition, std::span<const int> its_key_attributes, bool may_observe) const;
-
   int encoding;
   TableSettings settings;
   // Whether the key is all that the source's row has. Rows that share it are then interchangeable.
@@ -86,6 +82,10 @@ class TablePlans {
  public:
   // Locks and opens the first of the names that exists here, and returns its plan.
   static TablePlan& open(const format::Table& source, std::span<const format::TableName> names, Relation& table);
+
+  // For a partition that the fast path is about to use. If it allows less than the plan does, this ends the table's
+  // plans and throws. The next ones take it into account.
+  static void check_partition(const TablePlan& plan, Relation table, Relation partition);
 
   // A plan lasts for as long as somebody shares it.
   static void forget();

@@ -33,7 +33,7 @@ RowClaims::Keying RowClaims::keying_of(const Target& target, const ApplyContext&
   if (target.may_observe()) throw GivenUp{"a change runs code that may read any row"};
   const TablePlan& plan = target.plan();
   Keying keying;
-  Footprint::Table table{plan.root_id, 0, plan.row_ties == RowTies::Any};
+  Footprint::Table table{plan.root_id, 0, target.row_ties() == RowTies::Any};
   if (!plan.is_key_whole_row && !context.allows_duplicate_rows) {
     keying.key = plan.key;
     table.key_shape = plan.key_shape;

@@ -157,7 +157,7 @@ class Server {
     const std::size_t lock_share =
         lock_share_among(static_cast<std::size_t>(context_.parameters.number("PARALLELISM")));
     // The applier would find that out too, but only once it had planned most of them.
-    if (count_tables() > lock_share) throw GroupLocksTooMuch();
+    if (count_tables() > lock_share) throw GroupTooLarge("locks too many tables");
     Applier applier(admission, context_, Pace::Fast, lock_share);
     const std::span<const Applier::Step> steps = applier.plan(sections_, false);
     const RowClaims claims(applier, context_, steps);

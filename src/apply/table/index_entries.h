@@ -21,8 +21,6 @@ EntryTimings entry_timings_for(const ResultRelInfo& table, std::span<const int> 
 
 // The entries that wait, of all the tables of one local transaction.
 struct WaitingEntries {
-  std::size_t bytes() const { return sorted_bytes + unique_values.bytes(); }
-
   UniqueValues unique_values;
   std::size_t sorted_bytes = 0;
 };

@@ -5,6 +5,12 @@
 #include "ddl/replay_scope.h"
 
 namespace streams::apply {
+namespace {
+
+constexpr std::size_t kWaitingBytes = std::size_t{4} << 20U;
+constexpr std::size_t kMostUniqueValueBytes = std::size_t{32} << 20U;
+
+}  // namespace
 
 Target& LocalWriter::target_of(const format::Change& change, Names names) {
   if (tables_.open_indexes() > most_indexes_) close_targets();
@@ -28,6 +34,10 @@ void LocalWriter::write(const format::Change& change, Names names, const format:
                         std::uint64_t position) {
   const auto [adapted, adapted_names] = adapt(change, names, transaction.commit_scn);
   if (adapted != nullptr) target_of(*adapted, adapted_names).apply(*adapted, transaction, pace_, position);
+  if (tables_.waiting().sorted_bytes >= kWaitingBytes) tables_.flush_all_but_unique_values();
+  // These cannot be written before the group's other changes. A short delete may release a long value.
+  if (tables_.waiting().unique_values.bytes() >= kMostUniqueValueBytes)
+    throw GroupTooLarge("has too many unique values");
 }
 
 // A group's change may have to be adapted before it fits its table.
@@ -36,8 +46,7 @@ void LocalWriter::prefetch(const format::Change& change, Names names, RowPage pa
 }
 
 void LocalWriter::flush_if_full() {
-  constexpr std::size_t kMostWaitingBytes = std::size_t{4} << 20U;
-  if (tables_.waiting_bytes() >= kMostWaitingBytes) flush();
+  if (tables_.waiting().unique_values.bytes() >= kWaitingBytes) flush();
 }
 
 const Shortcuts* LocalWriter::shortcuts_for(const format::Change& change, Names names) {
@@ -45,7 +54,7 @@ const Shortcuts* LocalWriter::shortcuts_for(const format::Change& change, Names 
   if (target.may_observe()) return nullptr;
   // A change that merges into another is never applied itself.
   target.check_rights(change.command);
-  return &target.plan();
+  return &target.shortcuts();
 }
 
 void LocalWriter::execute(std::span<const ddl::Statement> statements) {
@@ -61,7 +70,7 @@ void LocalWriter::close() {
 }
 
 void LocalWriter::close_targets() {
-  tables_.flush_unordered();
+  tables_.flush_all_but_unique_values();
   for (auto& entry : targets_) entry.second.close();
   targets_.clear();
   tables_.close();

@@ -31,11 +31,11 @@ OpenTable& OpenTables::open(Oid table_id) {
 }
 
 void OpenTables::flush() {
-  flush_unordered();
+  flush_all_but_unique_values();
   waiting_.unique_values.settle();
 }
 
-void OpenTables::flush_unordered() {
+void OpenTables::flush_all_but_unique_values() {
   for (auto& entry : tables_) entry.second.flush_entries();
 }
 

@@ -26,8 +26,8 @@ class OpenTables {
   // Writes all buffered rows and index entries. No change may be outstanding that comes before one of theirs.
   void flush();
   // The same at any time, but without the entries of UniqueValues, which outlast close().
-  void flush_unordered();
-  std::size_t waiting_bytes() const { return waiting_.bytes(); }
+  void flush_all_but_unique_values();
+  const WaitingEntries& waiting() const { return waiting_; }
 
   // Writes the rows buffered for the table that was named last, if that is another.
   void turn_to(OpenTable& table);

@@ -81,6 +81,7 @@ Target::Target(OpenTables& tables, const format::Table& source, std::span<const 
       defaults_(plan_.columns.size()),
       key_(allocate_row(plan_.columns.size())),
       row_(allocate_row(plan_.columns.size())) {
+  if (row_ties() != plan_.row_ties) unsorted_.emplace(plan_).allows_sorting = false;
   const pg::MemoryScope lasting(table_.estate()->es_query_cxt);
   for (std::size_t i = 0; i < defaults_.size(); ++i) {
     if (plan_.columns[i].default_value == nullptr) continue;
@@ -109,7 +110,7 @@ void Target::check_rights(Command command) {
 void Target::apply(const format::Change& change, const format::Transaction& transaction, Pace pace,
                    std::uint64_t position) {
   check_rights(change.command);
-  if (plan_.row_ties == RowTies::UniqueValues) turn_ = {position, plan_.key.hash(change).value_or(Turn{}.row)};
+  if (row_ties() == RowTies::UniqueValues) turn_ = {position, plan_.key.hash(change).value_or(Turn{}.row)};
   if (plan_.reads_rows) {
     tables_.flush();
     refresh_snapshot();
@@ -212,10 +213,9 @@ std::vector<int> Target::key_attributes_in(const Leaf& leaf) const {
 void Target::time_entries(Leaf& leaf) {
   if (!leaf.entry_timings) {
     OpenTable& table = *leaf.table;
-    const bool is_free = may_assume_ && !may_observe();
-    if (is_free && is_partitioned())
-      plan_.admit_partition(table.relation(), key_attributes_in(leaf), table.may_observe());
-    const bool may_wait = is_free && plan_.row_ties != RowTies::Any && table.info()->ri_NumIndices > 1;
+    const bool is_free = is_optimistic_ && !may_observe();
+    if (is_free && is_partitioned()) TablePlans::check_partition(plan_, table_.relation(), table.relation());
+    const bool may_wait = is_free && row_ties() != RowTies::Any && table.info()->ri_NumIndices > 1;
     leaf.entry_timings = may_wait ? entry_timings_for(*table.info(), key_attributes_in(leaf)) : EntryTimings();
   }
   leaf.table->time_entries(*leaf.entry_timings, turn_);

@@ -25,11 +25,16 @@ class Target {
   void close();
 
   const TablePlan& plan() const { return plan_; }
+  // The plan's, as far as they hold for the way in which this writes.
+  const Shortcuts& shortcuts() const { return unsorted_ ? *unsorted_ : plan_; }
+  RowTies row_ties() const {
+    return plan_.row_ties == RowTies::UniqueValues && !is_optimistic_ ? RowTies::Any : plan_.row_ties;
+  }
 
   // Whether a change may run code that reads other rows.
   bool may_observe() const {
     return policy_.is_observed || table_.has_triggers() || plan_.reads_rows ||
-           (router_.is_partitioned() && (!may_assume_ || plan_.has_observing_partition));
+           (router_.is_partitioned() && (!is_optimistic_ || plan_.has_observing_partition));
   }
   bool is_partitioned() const { return router_.is_partitioned(); }
 
@@ -91,8 +96,11 @@ class Target {
   AclMode checked_rights_ = 0;
   // A copy's rows bring their stamps, and meet no others. An LCR that a handler executes is its own decision.
   bool goes_by_stamps_ = plan_.is_stamped && !policy_.is_for_copy && policy_.is_from_stream;
-  // Whether index entries may wait, and partitions be taken to be like their table: both can end in a needless error.
-  bool may_assume_ = policy_.is_replayed_on_failure && !plan_.is_stamped && !policy_.is_in_group;
+  // Whether index entries may wait, and partitions be taken to be like their table. Both can end in a needless error.
+  // The rule of stamps and a group's checks of foreign keys read indexes at any time.
+  bool is_optimistic_ = policy_.is_replayed_on_failure && !plan_.is_stamped && !policy_.is_in_group;
+  // The plan's, if that counts on UniqueValues and this does not use it.
+  std::optional<Shortcuts> unsorted_;
   // Of the change in hand.
   Turn turn_;
   std::map<const Leaf*, StampedLeaf> stamped_leaves_;

@@ -107,24 +107,30 @@ bool UniqueValues::write(Relation table, Relation index, std::span<const Event> 
   const pg::Arena sort_memory;
   const pg::MemoryScope scope(sort_memory);
   return pg::call([&] {
-    SortedEntries sorted(table, index);
+    IndexInfo* info = BuildDummyIndexInfo(index);
+    const Event* previous = nullptr;
+    Holder holder;
+    const auto take_turn = [&](EntryValues& values, const Event& event) {
+      if (previous != nullptr && !have_same_value(index, previous->entry, event.entry)) holder = {};
+      previous = &event;
+      if (!ItemPointerIsValid(&event.entry->t_tid)) return holder.release(event.row);
+      // The usual check would let the entry pass if its own row had been changed again since.
+      return holder.take(event.row) && values.insert(table, index, info, &event.entry->t_tid, UNIQUE_CHECK_PARTIAL);
+    };
     EntryValues entry;
+    if (events.size() == 1) {
+      entry.read(index, events.front().entry);
+      return take_turn(entry, events.front());
+    }
+    SortedEntries sorted(table, index);
     for (BlockNumber number = 0; number < events.size(); ++number) {
       ItemPointerData stand_in;
       ItemPointerSet(&stand_in, number, FirstOffsetNumber);
       entry.read(index, events[number].entry);
       sorted.add(entry, stand_in);
     }
-    IndexInfo* info = BuildDummyIndexInfo(index);
-    const Event* previous = nullptr;
-    Holder holder;
     return sorted.drain([&](EntryValues& values, ItemPointer stand_in) {
-      const Event& event = events[ItemPointerGetBlockNumber(stand_in)];
-      if (previous != nullptr && !have_same_value(index, previous->entry, event.entry)) holder = {};
-      previous = &event;
-      if (!ItemPointerIsValid(&event.entry->t_tid)) return holder.release(event.row);
-      // Unlike the usual check, this one also refuses a row that has given the value up again.
-      return holder.take(event.row) && values.insert(table, index, info, &event.entry->t_tid, UNIQUE_CHECK_PARTIAL);
+      return take_turn(values, events[ItemPointerGetBlockNumber(stand_in)]);
     });
   });
 }

@@ -12,6 +12,12 @@
 
 namespace streams::apply {
 
+// A smaller group may succeed.
+struct GroupTooLarge : Failure {
+  explicit GroupTooLarge(std::string_view how)
+      : Failure(sqlstate::kConfigurationLimit, cat("the group of transactions ", how)) {}
+};
+
 // Writes for one local transaction. After an exception it may only be destroyed.
 class Writer {
  public:
@@ -58,18 +64,18 @@ class Writer {
   virtual const Message* failed_message() const { return nullptr; }
 
   // Whether two source tables are written to one table, and their keys' bytes cannot be compared.
-  bool shares_a_table() const { return shares_a_table_; }
+  bool has_clashing_keys() const { return has_clashing_keys_; }
 
  protected:
   void note_source(Oid table, std::uint64_t key_shape) {
-    shares_a_table_ |= key_shapes_.try_emplace(table, key_shape).first->second != key_shape;
+    has_clashing_keys_ |= key_shapes_.try_emplace(table, key_shape).first->second != key_shape;
   }
   void forget_sources() { key_shapes_.clear(); }
 
  private:
   // That of each table's first source table, since the last statement.
   std::unordered_map<Oid, std::uint64_t> key_shapes_;
-  bool shares_a_table_ = false;
+  bool has_clashing_keys_ = false;
 };
 
 }  // namespace streams::apply

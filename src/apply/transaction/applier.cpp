@@ -56,7 +56,8 @@ Target& Applier::target_of(const format::Change& change, std::span<const format:
 }
 
 void Applier::check_locks_of_group() const {
-  if (is_group_ && writer_->locked_tables() + statement_locks_ > lock_share_) throw GroupLocksTooMuch();
+  if (is_group_ && writer_->locked_tables() + statement_locks_ > lock_share_)
+    throw GroupTooLarge("locks too many tables");
 }
 
 const Handler* Applier::handler_of(const Step& step) const {
@@ -163,7 +164,7 @@ void Applier::add(format::Change& change, std::span<const format::TableName> nam
     return;
   }
   Step step{.change = &change, .names = names, .transaction = &transaction, .position = ++planned_changes_};
-  const bool is_sortable = table != nullptr && table->allows_sorting && !writer_->shares_a_table();
+  const bool is_sortable = table != nullptr && table->allows_sorting && !writer_->has_clashing_keys();
   if (const std::optional<std::uint64_t> rank = is_sortable ? table->key.sort_prefix(change) : std::nullopt) {
     step.place = {table->root_id, *rank};
     steps_.push_back(step);

@@ -16,8 +16,4 @@ inline std::size_t lock_share_among(std::size_t processes) {
 // What a DDL statement or a TRUNCATE is taken to lock: a table with its indexes, TOAST table, types and constraints.
 inline constexpr std::size_t kLocksOfStatement = 16;
 
-struct GroupLocksTooMuch : Failure {
-  GroupLocksTooMuch() : Failure(sqlstate::kConfigurationLimit, "the group of transactions locks too many tables") {}
-};
-
 }  // namespace streams::apply

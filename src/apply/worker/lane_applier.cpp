@@ -66,7 +66,7 @@ void LaneApplier::try_fast_path() {
     if (context_.far_end && failure.is_among({"08"})) throw;
     // Over a link each replayed transaction costs round trips, so the group is first halved down to the one that fails.
     const bool can_shrink =
-        (context_.far_end || dynamic_cast<const GroupLocksTooMuch*>(&failure) != nullptr) && taken_batches_ > 1;
+        (context_.far_end || dynamic_cast<const GroupTooLarge*>(&failure) != nullptr) && taken_batches_ > 1;
     if (can_shrink) {
       group_batches_ = taken_batches_ / 2;
     } else {

@@ -81,14 +81,16 @@ def test_values_pass_between_the_groups_of_servers(stream: Stream, serialization
     "CREATE UNIQUE INDEX ON t0 (code); CREATE UNIQUE INDEX ON t1 (code)",
     "ALTER TABLE t0 ADD EXCLUDE (code WITH =); ALTER TABLE t1 ADD EXCLUDE (code WITH =)",
 ])
-def test_partition_s_own_constraint_costs_one_replay_and_hides_no_refusal(stream: Stream, own: str) -> None:
-    stream.replicate(PARTITIONED, PARTITIONED + own)
-    stream.source.execute("INSERT INTO t VALUES (1, 1, 'first')")
-    stream.sync()
-    rollbacks = coordinator(stream)["total_rollbacks"]
-    stream.source.execute("INSERT INTO t SELECT 10 + day, day, day FROM generate_series(1, 8) AS day")
-    stream.assert_in_sync()
-    assert coordinator(stream)["total_rollbacks"] == rollbacks
+@pytest.mark.parametrize("has_namesakes", [True, False])
+def test_partition_s_own_constraint_costs_at_most_one_replay_and_hides_no_refusal(
+        stream: Stream, own: str, has_namesakes: bool) -> None:
+    renaming = "; ALTER TABLE t0 RENAME TO u0; ALTER TABLE t1 RENAME TO u1"
+    stream.replicate(PARTITIONED, PARTITIONED + own + renaming * (not has_namesakes))
+    for change in ("VALUES (1, 1, 'first')", "SELECT 10 + day, day, day FROM generate_series(1, 8) AS day"):
+        stream.destination.execute("ANALYZE t")
+        stream.source.execute(f"INSERT INTO t {change}")
+        stream.assert_in_sync()
+        assert coordinator(stream)["total_rollbacks"] == (not has_namesakes)
 
     stream.source.execute("INSERT INTO t VALUES (2, 1, 'first'); DELETE FROM t WHERE id = 1")
     assert stream.wait_for_queued_error()["sqlstate"] in ("23505", "23P01")
@@ -103,15 +105,54 @@ def test_partition_s_own_trigger_finds_the_source_s_order_and_whole_indexes(stre
             INSERT INTO public.firing (id, others) SELECT NEW.id, count(*) FROM public.other WHERE v = 7;
             RETURN NEW;
         END $$;""" + "".join(f"""CREATE TRIGGER own AFTER INSERT ON {name} FOR EACH ROW EXECUTE FUNCTION fire();
-                                 ALTER TABLE {name} ENABLE ALWAYS TRIGGER own;""" for name in ("t0", "t1")))
+                                 ALTER TABLE {name} ENABLE ALWAYS TRIGGER own;
+                                 ALTER TABLE {name} RENAME TO own_{name};""" for name in ("t0", "t1")))
     for first in (0, 200):
         stream.source.execute(f"""
-            INSERT INTO other SELECT {first} + n, 7 FROM generate_series(1, 100) n; INSERT INTO t VALUES ({first} + 2, 1);
-            INSERT INTO other SELECT {first} - n, 7 FROM generate_series(0, 99) n; INSERT INTO t VALUES ({first} + 1, 2)
-            """)
+            INSERT INTO other SELECT {first} + n, 7 FROM generate_series(1, 100) n;
+            INSERT INTO t VALUES ({first} + 2, 1);
+            INSERT INTO other SELECT {first} - n, 7 FROM generate_series(0, 99) n;
+            INSERT INTO t VALUES ({first} + 1, 2)""")
         stream.sync()
     firings = stream.destination.rows("SELECT id, others FROM firing ORDER BY place")
     assert firings == [(2, 100), (1, 200), (202, 300), (201, 400)]
+
+
+def test_partition_that_is_half_detached_takes_changes(stream: Stream) -> None:
+    stream.replicate("CREATE TABLE t (id int PRIMARY KEY)",
+                     """CREATE TABLE whole (id int PRIMARY KEY) PARTITION BY RANGE (id);
+                        CREATE TABLE t PARTITION OF whole FOR VALUES FROM (0) TO (100)""")
+    with stream.destination.session() as reader, stream.destination.session() as owner:
+        reader.execute("BEGIN; TABLE whole")
+        owner.execute("SET lock_timeout = '100ms'")
+        owner.refusal("ALTER TABLE whole DETACH PARTITION t CONCURRENTLY")
+    assert stream.destination.value("SELECT bool_or(inhdetachpending) FROM pg_inherits")
+    stream.source.execute("INSERT INTO t VALUES (1)")
+    stream.assert_in_sync()
+
+
+def test_stamped_table_with_a_second_unique_key_keeps_its_order_in_the_servers(stream: Stream) -> None:
+    stream.create_tables("CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, pad text)")
+    for end in (stream.source, stream.destination):
+        end.call("apply_adm.add_auto_cdr", "t")
+    stream.set_up(["t"])
+    stream.source.execute("INSERT INTO t VALUES (0, 1)")
+    with backlog(stream):
+        commit_each(stream, "UPDATE t SET code = n + 1 WHERE id = 0; INSERT INTO t VALUES (n, n, repeat('x', 1500))",
+                    3000)
+    stream.assert_in_sync()
+    assert messages_by_servers(stream) > 0
+    assert coordinator(stream)["total_rollbacks"] == 0
+
+
+def test_group_gives_up_before_it_keeps_too_many_long_values(stream: Stream) -> None:
+    stream.replicate("""CREATE TABLE t (id int PRIMARY KEY, code text); ALTER TABLE t ALTER code SET STORAGE PLAIN;
+                        INSERT INTO t SELECT n, lpad(n::text, 1800) FROM generate_series(1, 20000) n""")
+    stream.destination.execute("CREATE UNIQUE INDEX ON t (code)")
+    with backlog(stream):
+        commit_each(stream, "DELETE FROM t WHERE id BETWEEN n * 100 - 99 AND n * 100 - 1", 200)
+    stream.assert_in_sync()
+    assert coordinator(stream)["total_rollbacks"] > 0
 
 
 @pytest.mark.core
