@@ -11,6 +11,10 @@
 #include "pg/identity.h"
 #include "pg/memory.h"
 
+extern "C" {
+#include "access/hio.h"
+}
+
 namespace streams::apply {
 namespace {
 
@@ -23,6 +27,23 @@ constexpr std::size_t kBufferBytes = std::size_t{64} * 1024;
           errmsg("a BEFORE trigger has itself changed the row that it fired for"),
           errhint("Make that change in an AFTER trigger."));
   pg_unreachable();
+}
+
+// The ring lasts as long as the process, since each of a copy's transactions writes less than one holds.
+void store_rows(Relation table, std::span<TupleTableSlot*> rows, CommandId command, bool uses_ring) {
+  const int count = static_cast<int>(rows.size());
+  if (!uses_ring) return table_multi_insert(table, rows.data(), count, command, 0, nullptr);
+  static BufferAccessStrategy ring = nullptr;
+  if (ring == nullptr) {
+    MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
+    ring = GetAccessStrategy(BAS_BULKWRITE);
+    MemoryContextSwitchTo(outer);
+  }
+  BulkInsertState state = GetBulkInsertState();
+  BufferAccessStrategy own = std::exchange(state->strategy, ring);
+  table_multi_insert(table, rows.data(), count, command, 0, state);
+  state->strategy = own;
+  FreeBulkInsertState(state);
 }
 
 }  // namespace
@@ -234,7 +255,7 @@ void OpenTable::flush() {
       ResetPerTupleExprContext(estate_);
     }
     MemoryContext outer = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate_));
-    table_multi_insert(relation(), buffer_.data(), static_cast<int>(buffered_), estate_->es_output_cid, 0, nullptr);
+    store_rows(relation(), std::span(buffer_).first(buffered_), estate_->es_output_cid, spares_cache_);
     MemoryContextSwitchTo(outer);
     for (std::size_t i = 0; i < buffered_; ++i) {
       entries().add(buffer_[i], nullptr, pg::IndexWork::All, buffered_turns_[i]);

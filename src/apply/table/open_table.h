@@ -53,6 +53,9 @@ class OpenTable {
     enforces_unvalidated_ = enforces;
   }
 
+  // Buffered rows then pass through a small ring of buffers, as those of COPY do, and push nothing out of the cache.
+  void spare_cache() { spares_cache_ = true; }
+
   // For the rows that are written from now on.
   void check_foreign_keys() { checks_foreign_keys_ = ForeignKeyCheck::has_any(relation()); }
 
@@ -105,6 +108,7 @@ class OpenTable {
   TupleDesc validated_shape_ = nullptr;
   bool has_unvalidated_ = false;
   bool checks_foreign_keys_ = false;
+  bool spares_cache_ = false;
   bool enforces_unvalidated_ = true;
   bool needs_settings_ = false;
   bool has_reading_check_ = false;

@@ -227,6 +227,7 @@ void Target::prepare_to_write(Leaf& leaf) {
     refuse_unlogged(RelationGetRelid(leaf.table->relation()));
   }
   time_entries(leaf);
+  if (policy_.is_for_copy) leaf.table->spare_cache();
   leaf.table->enforce_unvalidated(enforces_unvalidated_);
   if (leaf.table->may_observe()) tables_.flush();
   if (policy_.keeps_order) tables_.turn_to(*leaf.table);

@@ -350,3 +350,15 @@ def test_a_failure_that_the_source_did_not_record_is_not_taken_up_with_a_gap(cal
     assert "the cause was lost" in call.sync_refusal()
     call.maintain("tables", "big")
     call.assert_in_sync()
+
+
+def test_a_large_table_does_not_fill_the_destination_s_cache(call: OneCall) -> None:
+    call.source.execute("""CREATE TABLE wide (id int, pad text); ALTER TABLE wide ALTER pad SET STORAGE PLAIN;
+                           INSERT INTO wide SELECT n, repeat('x', 1900) FROM generate_series(1, 24000) n""")
+    call.source.call("streams_adm.maintain_tables", "wide", destination_database="east", parallelism=1)
+    call.assert_in_sync()
+    call.destination.execute("CREATE EXTENSION pg_buffercache")
+    cached = call.destination.value("""
+        SELECT count(*) FROM pg_buffercache JOIN pg_database d ON d.oid = reldatabase
+        WHERE datname = current_database() AND relfilenode = pg_relation_filenode('wide')""")
+    assert cached < 6000 / 2
