@@ -8,10 +8,10 @@
 #include "pg/names.h"
 #include "pg/settings.h"
 #include "pg/unique_keys.h"
+#include "pg/triggers.h"
 
 extern "C" {
 #include "common/hashfn.h"
-#include "pg/triggers.h"
 }
 
 namespace streams::stamps {

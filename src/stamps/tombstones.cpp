@@ -3,11 +3,11 @@
 #include "stamps/tombstones.h"
 
 #include "pg/catalog_access.h"
+#include "pg/function.h"
+#include "pg/identity.h"
 
 extern "C" {
 #include "catalog/indexing.h"
-#include "pg/function.h"
-#include "pg/identity.h"
 }
 
 namespace streams::stamps {

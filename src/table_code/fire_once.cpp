@@ -6,10 +6,10 @@
 
 #include "tag/session_tag.h"
 #include "pg/catalog_access.h"
+#include "pg/triggers.h"
 
 extern "C" {
 #include "commands/event_trigger.h"
-#include "pg/triggers.h"
 }
 
 namespace streams::table_code {

@@ -2,6 +2,7 @@
 
 #include "apply/mapping/partition_traits.h"
 
+#include "apply/settings/table_settings.h"
 #include "table_code/fire_once.h"
 #include "table_code/reading_code.h"
 
@@ -23,7 +24,7 @@ PartitionTraits traits_of_partition(Relation partition, Relation table, std::spa
   std::vector<int> own_attributes;
   for (const int attribute : key_attributes) {
     const char* name = NameStr(TupleDescAttr(RelationGetDescr(table), attribute)->attname);
-    own_attributes.push_back(pg::call([&] { return attnameAttNum(partition, name, false); }) - 1);
+    own_attributes.push_back(attribute_named(partition, name));
   }
   return {ties_of_rows(partition, own_attributes),
           table_code::has_firing_trigger(partition, table_code::TriggerLevel::Row) ||

@@ -4,7 +4,6 @@
 
 #include "apply/table/sorted_entries.h"
 #include "pg/identity.h"
-#include "pg/names.h"
 #include "table_code/code_settings.h"
 #include "table_code/setting_dependence.h"
 
