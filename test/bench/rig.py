@@ -54,6 +54,7 @@ class Rig:
 
     def assert_same_contents(self) -> None:
         self.replicator.settle()
+        assert self.tables, "no table to compare"
         for table in self.tables:
             query = digest_query(self.source, table)
             expected, *found = _at_each([self.source, *self.destinations], lambda database: database.rows(query))
