@@ -76,7 +76,7 @@ BEGIN
     ELSE
         -- These raise if the capture, or the stream that the foreign keys wait for, will not go on by itself.
         PERFORM streams_catalog.scn_blocker(for_rules => false),
-                streams_catalog.downstream_blocker(busy.capture_id, '-infinity');
+                streams_catalog.downstream_blocker(busy.capture_id, 'infinity');
         PERFORM streams_catalog.sync_obstacle(pg_current_wal_lsn(), streams_catalog.far_targets(busy.link_name),
                                               busy.link_name)
         WHERE (busy.operation).step = 'CATCH UP' AND NOT busy.is_paused;

@@ -5,16 +5,21 @@
 -- only the rows that differ.
 
 -- Gives a capture a new slot if its own cannot deliver. Its other destinations then report their gap.
-CREATE FUNCTION streams_catalog.renew_capture(renewed int) RETURNS void LANGUAGE plpgsql AS $$
+--
+-- Only a downstream capture that runs can tell whether its slot can. One that does not run gets a new slot anyway, if
+-- nobody but the repaired propagation reads it.
+CREATE FUNCTION streams_catalog.renew_capture(renewed int, repaired int) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM streams_catalog.process p JOIN streams_catalog.capture c USING (process_id)
     LEFT JOIN streams_catalog.lane ON capture_id = process_id
     LEFT JOIN streams_catalog.lane_outline AS outline USING (lane_id)
     LEFT JOIN pg_replication_slots ON slot_name = streams_catalog.slot_name(process_id)
     WHERE process_id = renewed AND (
-        p.sqlstate = '55S01' OR first_scn IS NOT NULL AND NOT streams_catalog.is_downstream(renewed) AND (
-            restart_lsn IS NULL OR wal_status = 'lost'
-                OR system_id <> (SELECT system_identifier FROM pg_control_system())))
+        p.sqlstate = '55S01' OR first_scn IS NOT NULL AND CASE
+            WHEN streams_catalog.is_downstream(renewed) THEN (status <> 'ENABLED' OR failures > 0) AND NOT EXISTS (
+                SELECT FROM streams_catalog.subscription s WHERE s.lane_id = lane.lane_id AND s.process_id <> repaired)
+            ELSE restart_lsn IS NULL OR wal_status = 'lost'
+                 OR system_id <> (SELECT system_identifier FROM pg_control_system()) END)
     FOR UPDATE OF p, c;
     IF FOUND THEN
         DELETE FROM streams_catalog.split WHERE capture_id = renewed;
@@ -38,7 +43,8 @@ CREATE FUNCTION streams_catalog.restart_stream(target streams_catalog.destinatio
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM streams_catalog.split WHERE process_id = target.propagation_id AND cloned_capture_id IS NOT NULL;
-    PERFORM streams_catalog.renew_capture(target.capture_id), streams_catalog.subscribe_missing();
+    PERFORM streams_catalog.renew_capture(target.capture_id, target.propagation_id),
+            streams_catalog.subscribe_missing();
     -- The slot may have passed `start` meanwhile.
     PERFORM streams_catalog.suspend_queue_release();
     UPDATE streams_catalog.subscription s SET (scn, start_scn) = (greatest(start, held.scn), greatest(start, held.scn))

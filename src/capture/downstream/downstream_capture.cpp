@@ -48,7 +48,7 @@ class DownstreamCapture final : public Capture {
     for (const Scn scn : queries::inspections_after(worker_.id(), scanned_)) marks_[scn].is_inspection = true;
     connect();
     for (std::uint64_t count = 1; limit_.empty(); ++count) {
-      const std::optional<std::string_view> bytes = stream_->poll();
+      const std::optional<std::string_view> bytes = read_stream(*stream_, false);
       if (bytes) take(pgoutput::read_frame(*bytes));
       if (!limit_.empty()) break;
       if (std::exchange(must_reconnect_, false)) connect();

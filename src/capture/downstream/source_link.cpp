@@ -51,6 +51,16 @@ Scn scn_from_text(const std::optional<std::string>& text) {
   return Scn{pg::call([&] { return DatumGetLSN(DirectFunctionCall1(pg_lsn_in, CStringGetDatum(text->c_str()))); })};
 }
 
+std::optional<std::string_view> read_stream(CopyConnection& stream, bool waits) {
+  try {
+    return waits ? stream.next() : stream.poll();
+  } catch (const Failure& failure) {
+    // The slot or the publication. A sender looks the latter up as of each change, so making it again does not help.
+    if (failure.sqlstate == sqlstate::kUndefinedObject) throw gap(failure.message);
+    throw;
+  }
+}
+
 NewSlot create_slot(CopyConnection& connection, const std::string& name, bool is_temporary, link::Connection* primary) {
   // A failover slot follows a source to its standby.
   const bool may_fail_over = connection.major_version() >= 17 && primary == nullptr;
@@ -173,7 +183,7 @@ void SourceLink::check_witness(const queries::Witness& witness, Scn confirmed) {
   format::Transaction open;
   format::Transaction last;
   for (Scn reached = kNoScn; reached < witness.until;) {
-    const std::optional<std::string_view> bytes = connection->next();
+    const std::optional<std::string_view> bytes = read_stream(*connection, true);
     if (!bytes) throw link::connection_failure(row_.source_database, "the server has ended the stream");
     const pgoutput::Frame frame = pgoutput::read_frame(*bytes);
     if (frame.message.empty()) {

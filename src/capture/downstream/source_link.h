@@ -70,6 +70,9 @@ class SourceLink {
   std::optional<link::Borrower> borrower_;
 };
 
+// The next message of a stream that has been started. Throws a gap if the sender lacks what the stream is made of.
+std::optional<std::string_view> read_stream(link::CopyConnection& stream, bool waits);
+
 struct NewSlot {
   Scn scn = kNoScn;
   // Empty unless it is exported.
