@@ -95,6 +95,12 @@ CREATE FUNCTION streams_catalog.table_shapes(terms jsonb) RETURNS jsonb SET jit 
 DECLARE
     sent jsonb[] := '{}';
     source streams_catalog.source := streams_catalog.compared_source(terms);
+    -- By name, since after a gap the source may be another server.
+    former_names jsonb := (
+        SELECT jsonb_object_agg(scope::text, names)
+        FROM (SELECT scope, jsonb_agg(ARRAY[(former_scope).schema_name, (former_scope).object_name]) AS names
+              FROM streams_catalog.renamed_source_table WHERE process_id = (terms ->> 'capture')::int
+              GROUP BY scope) AS renamed);
     shape jsonb;
     process int;
 BEGIN
@@ -104,9 +110,8 @@ BEGIN
             terms ->> 'scopes')::jsonb)
     LOOP
         IF source.server <> 0 THEN
-            shape := shape || jsonb_build_object('former_names', coalesce((
-                SELECT facts -> 'former_names' FROM streams_catalog.newest_source_table
-                WHERE (process_id, table_id) = ((terms ->> 'capture')::int, (shape ->> 'relation')::oid)), '[]'));
+            shape := shape || jsonb_build_object('former_names',
+                                                 coalesce(former_names -> streams_catalog.name_key(shape), '[]'));
         END IF;
         FOREACH process IN ARRAY array_remove(ARRAY[terms ->> 'capture', terms ->> 'sender']::int[], NULL) LOOP
             shape := streams_catalog.shape_after_rules(shape, process, terms ->> 'source_database');

@@ -37,6 +37,22 @@ CREATE FUNCTION streams_catalog.new_memberships(capture_id int, seen jsonb) RETU
           EXCEPT SELECT unnest(streams_catalog.known_memberships(capture_id))) AS added (membership)
 $$;
 
+-- A table's scope as text, to be a key in JSON.
+CREATE FUNCTION streams_catalog.name_key(facts jsonb) RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT jsonb_populate_record(NULL::streams_catalog.scope, facts)::text
+$$;
+
+-- Before a new slot. Of all that the capture knew, only the names by which its rules match renamed tables still hold.
+CREATE FUNCTION streams_catalog.forget_source_tables(capture_id int) RETURNS void LANGUAGE sql AS $$
+    UPDATE streams_catalog.downstream
+    SET (published, needs_inspection, synced_scn, synced_time, server_start) = (NULL, true, NULL, NULL, NULL),
+        carried_names = carried_names || (
+            SELECT coalesce(jsonb_object_agg(streams_catalog.name_key(facts), facts -> 'former_names'), '{}')
+            FROM streams_catalog.newest_source_table WHERE process_id = capture_id AND facts ? 'former_names')
+    WHERE process_id = capture_id;
+    DELETE FROM streams_catalog.source_table WHERE process_id = capture_id;
+$$;
+
 -- Stores the facts that an inspection has found changed, and returns whether there were any. `seen` has every published
 -- table if `is_complete`. A new table "is_expected" if the rules have only just chosen it.
 CREATE FUNCTION streams_catalog.record_inspection(capture_id int, scn pg_lsn, seen jsonb, is_complete boolean)
@@ -45,13 +61,19 @@ DECLARE
     earlier jsonb := (SELECT published FROM streams_catalog.downstream WHERE process_id = capture_id);
     chosen streams_catalog.scope[] := streams_catalog.scopes_from(earlier -> 'chosen');
     excluded streams_catalog.scope[] := streams_catalog.scopes_from(earlier -> 'excluded');
+    carried jsonb := (SELECT carried_names FROM streams_catalog.downstream WHERE process_id = capture_id);
     own constant text[] := '{has_rows,is_expected,captured_from,former_names}';
 BEGIN
+    UPDATE streams_catalog.downstream
+    SET carried_names = carried - ARRAY(SELECT streams_catalog.name_key(nullif(value, 'null')) FROM jsonb_each(seen))
+    WHERE process_id = capture_id AND carried <> '{}';
     INSERT INTO streams_catalog.source_table
     WITH RECURSIVE found AS MATERIALIZED (
         SELECT key::oid AS table_id, nullif(value, 'null') AS facts FROM jsonb_each(seen)
     ), changed AS MATERIALIZED (
-        SELECT table_id, found.facts, known.facts IS NULL OR NOT found.facts ? 'membership' AS may_be_journaled
+        SELECT table_id, known.facts IS NULL OR NOT found.facts ? 'membership' AS may_be_journaled,
+               found.facts || jsonb_strip_nulls(jsonb_build_object('former_names', coalesce(
+                   known.facts -> 'former_names', carried -> streams_catalog.name_key(found.facts)))) AS facts
         FROM found FULL JOIN (SELECT * FROM streams_catalog.newest_source_table WHERE process_id = capture_id) AS known
             USING (table_id)
         WHERE (found.facts - own) IS DISTINCT FROM (known.facts - own) AND (is_complete OR found.facts IS NOT NULL)

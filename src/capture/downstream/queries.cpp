@@ -31,12 +31,7 @@ void require_text(std::int32_t capture_id) {
 }
 
 void forget_source_tables(std::int32_t capture_id) {
-  pg::execute(R"(WITH gone AS (DELETE FROM streams_catalog.source_table WHERE process_id = $1)
-                 UPDATE streams_catalog.downstream
-                 SET (published, needs_inspection, synced_scn, synced_time, server_start)
-                    = (NULL, true, NULL, NULL, NULL)
-                 WHERE process_id = $1)",
-              capture_id);
+  pg::execute("SELECT streams_catalog.forget_source_tables($1)", capture_id);
 }
 
 Witness witness(std::int32_t capture_id) {

@@ -26,7 +26,10 @@ CREATE TABLE streams_catalog.downstream (
     server_start bigint,
     witness_scn pg_lsn,
     witness_time bigint,
-    witness_until pg_lsn
+    witness_until pg_lsn,
+    -- The former_names of the tables that it knew with its last slot and has not found since, by scope. The source may
+    -- be another server now, with other OIDs.
+    carried_names jsonb NOT NULL DEFAULT '{}'
 );
 
 -- What pgoutput does not say of a table, as table_facts gives it. A row holds from its SCN on.
@@ -48,9 +51,14 @@ ORDER BY process_id, table_id, valid_from DESC;
 
 -- Rules go on matching a table after a replicated rename.
 CREATE VIEW streams_catalog.renamed_source_table AS
-SELECT process_id, (facts ->> 'schema_name', facts ->> 'object_name')::streams_catalog.scope AS scope,
-       (former ->> 0, former ->> 1)::streams_catalog.scope AS former_scope
-FROM streams_catalog.newest_source_table, pg_catalog.jsonb_array_elements(facts -> 'former_names') AS former;
+SELECT process_id, scope, (former ->> 0, former ->> 1)::streams_catalog.scope AS former_scope
+FROM (SELECT process_id, (facts ->> 'schema_name', facts ->> 'object_name')::streams_catalog.scope,
+             facts -> 'former_names'
+      FROM streams_catalog.newest_source_table
+      UNION ALL
+      SELECT process_id, key::streams_catalog.scope, value
+      FROM streams_catalog.downstream, pg_catalog.jsonb_each(carried_names)) AS named (process_id, scope, former_names),
+     pg_catalog.jsonb_array_elements(former_names) AS former;
 
 CREATE VIEW streams_catalog.local_capture AS
 SELECT * FROM streams_catalog.capture WHERE process_id NOT IN (SELECT process_id FROM streams_catalog.downstream);

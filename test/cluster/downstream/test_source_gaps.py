@@ -6,6 +6,7 @@ from harness import Database, Sandbox, Session, assert_same_contents, wait_until
 from harness.downstream import STOCK_MAJOR, Inward, left_at
 from harness.migration import differences, follow_advice
 from harness.samples import KV
+from harness.waiting import TIMEOUT_SECONDS
 
 pytestmark = pytest.mark.downstream
 
@@ -21,8 +22,11 @@ def following_kv(source: Database, destination: Database) -> Inward:
 def assert_gap_is_mended(inward: Inward, cause: str) -> None:
     refusal = inward.sync_refusal()
     assert cause in refusal
-    assert "resync_destination" in inward.hub.value("SELECT string_agg(advice, '') FROM streams_adm.health_check()")
-    inward.hub.call("streams_adm.resync_destination", inward.LINK)
+    inward.hub.execute(inward.hub.value("SELECT advice FROM streams_adm.health_check() WHERE finding ~ 'gap in the'"))
+    assert_follows(inward)
+
+
+def assert_follows(inward: Inward) -> None:
     inward.assert_in_sync()
     inward.source.execute("UPDATE kv SET v = v + 1")
     inward.assert_in_sync()
@@ -34,18 +38,82 @@ def point_link_at(inward: Inward, source: Database) -> None:
     inward.source = source
 
 
+def stop_and_lose(inward: Inward, lost: str) -> None:
+    name, = inward.source.slots()
+    inward.hub.call("capture_adm.stop_capture", "c")
+    inward.source.wait_for("SELECT NOT active FROM pg_replication_slots WHERE slot_name = %s", name)
+    inward.source.run(
+        f"DROP PUBLICATION {name}" if lost == "publication" else f"SELECT pg_drop_replication_slot('{name}')",
+        "DELETE FROM kv WHERE id = 5")
+
+
 @pytest.mark.old_source
 @pytest.mark.parametrize("lost", ["slot", "publication"])
 def test_a_loss_at_the_source_is_a_gap(source: Database, destination: Database, lost: str) -> None:
     inward = following_kv(source, destination)
-    name, = source.slots()
-    inward.hub.call("capture_adm.stop_capture", "c")
-    source.wait_for("SELECT NOT active FROM pg_replication_slots WHERE slot_name = %s", name)
-    source.run(f"DROP PUBLICATION {name}" if lost == "publication" else f"SELECT pg_drop_replication_slot('{name}')",
-               "DELETE FROM kv WHERE id = 5")
+    stop_and_lose(inward, lost)
     inward.hub.call("capture_adm.start_capture", "c")
     assert_gap_is_mended(inward, lost)
     assert inward.progress("kv")["rows_deleted"] == 1
+
+
+@pytest.mark.old_source
+@pytest.mark.skipif(STOCK_MAJOR >= 18, reason="its sender passes over a publication that is missing")
+def test_a_publication_that_only_the_sender_misses_is_a_gap(source: Database, destination: Database) -> None:
+    inward = following_kv(source, destination)
+    name, = source.slots()
+    source.execute(f"DROP PUBLICATION {name}; DELETE FROM kv WHERE id = 5; CREATE PUBLICATION {name} FOR TABLE kv")
+    assert_gap_is_mended(inward, "publication")
+
+
+@pytest.mark.parametrize("lost", ["slot", "publication"])
+def test_one_call_repairs_a_loss_that_the_capture_has_not_met(source: Database, destination: Database,
+                                                              lost: str) -> None:
+    inward = following_kv(source, destination)
+    stop_and_lose(inward, lost)
+    inward.hub.call("streams_adm.resync_destination", inward.LINK)
+    assert_follows(inward)
+
+
+def test_a_repair_keeps_a_slot_that_others_read(sandbox: Sandbox, source: Database, destination: Database) -> None:
+    inward = following_kv(source, destination)
+    other = sandbox.server("west").database()
+    destination.call("streams_adm.create_database_link", "west", other.conninfo)
+    destination.call("streams_adm.maintain_schemas", "public", source_database=inward.LINK,
+                     destination_database="west", capture_name="c")
+    destination.call("streams_adm.wait_for_sync", "west", f"{TIMEOUT_SECONDS} s")
+    destination.call("capture_adm.stop_capture", "c")
+    source.execute("DELETE FROM kv WHERE id = 6")
+    destination.call("streams_adm.resync_destination", "west")
+    inward.assert_in_sync()
+    destination.call("streams_adm.wait_for_sync", "west", f"{TIMEOUT_SECONDS} s")
+
+    # The repair that meets a gap says so, instead of waiting.
+    stop_and_lose(inward, "slot")
+    destination.call("streams_adm.resync_destination", "west")
+    assert inward.sync_refusal("west").startswith("capture C")
+    destination.call("streams_adm.resync_destination", "west")
+    destination.call("streams_adm.wait_for_sync", "west", f"{TIMEOUT_SECONDS} s")
+    assert_same_contents(source, other, ["kv"])
+
+
+@pytest.mark.parametrize("is_replaced", [False, True], ids=["lost_slot", "another_server"])
+def test_a_renamed_table_is_followed_after_a_gap(sandbox: Sandbox, stock_cluster, source: Database,
+                                                 destination: Database, is_replaced: bool) -> None:
+    source.run(KV, "INSERT INTO kv SELECT n, n FROM generate_series(1, 99) n", "ALTER TABLE kv RENAME TO pairs")
+    inward = Inward(source, destination)
+    inward.maintain("tables", "pairs", capture_name="c", include_ddl=True)
+    inward.sync()
+    source.execute("ALTER TABLE pairs RENAME TO kv")
+    inward.assert_in_sync()
+    if is_replaced:
+        other = sandbox.keep(stock_cluster().server("other", own_identifier=True)).database()
+        other.run(KV, "INSERT INTO kv VALUES (1, -1)")
+        point_link_at(inward, other)
+    else:
+        stop_and_lose(inward, "slot")
+        inward.hub.call("capture_adm.start_capture", "c")
+    assert_gap_is_mended(inward, "gap")
 
 
 def test_a_table_that_left_the_publication_is_out_of_step(source: Database, destination: Database) -> None:
