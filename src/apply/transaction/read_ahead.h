@@ -35,6 +35,7 @@ class ReadAhead {
   // As of the last stride.
   std::int64_t buffer_reads_ = 0;
   std::optional<rusage> usage_;
+  int sleepy_strides_ = 0;
 };
 
 }  // namespace streams::apply
