@@ -18,6 +18,7 @@ enum class FaultPoint : std::uint8_t {
   PropagationBeforeAcknowledge,
   ReceiverBeforeEnqueue,
   ReceiverAfterEnqueue,
+  ApplyBeforeIndexEntries,
   ApplyBeforeCommit,
   ApplyAfterCommit,
   LinkBeforeCommit,

@@ -10,6 +10,7 @@
 #include "pg/constraints.h"
 #include "pg/identity.h"
 #include "pg/memory.h"
+#include "runtime/fault_point.h"
 
 extern "C" {
 #include "access/hio.h"
@@ -278,6 +279,7 @@ void OpenTable::time_entries(const EntryTimings& timings, const Turn& turn) {
 void OpenTable::flush_entries() {
   flush();
   if (!entries().has_sorted()) return;
+  runtime::reach(runtime::FaultPoint::ApplyBeforeIndexEntries);
   pg::run_as(owner(), [&] {
     use_settings();
     pg::call([&] { entries().flush(); });

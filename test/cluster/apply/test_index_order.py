@@ -5,10 +5,11 @@ import random
 import psycopg
 import pytest
 
-from harness import Stream
+from harness import Sandbox, Stream
 from harness.backlog import backlog, commit_each, coordinator, messages_by_servers, set_apply_parameters
 from harness.contents import assert_sound_indexes
 from harness.error_queue import go_on_after_errors, queued
+from harness.faults import Action, fault
 
 PARTITIONED = """CREATE TABLE t (id int, day int, code text, pad text, PRIMARY KEY (id, day)) PARTITION BY HASH (day);
                  CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
@@ -75,6 +76,20 @@ def test_values_pass_between_the_groups_of_servers(stream: Stream, serialization
     assert_sound_indexes(stream.destination)
     assert messages_by_servers(stream) > 0
     assert coordinator(stream)["total_rollbacks"] == 0
+
+
+@pytest.mark.parametrize("action", ["kill", "exit"])
+def test_entries_that_wait_are_lost_only_with_their_rows(sandbox: Sandbox, action: Action) -> None:
+    stream = sandbox.own_stream()
+    stream.replicate("""CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, team int, pad text);
+                        CREATE INDEX ON t (team); CREATE EXTENSION amcheck""")
+    with backlog(stream, starts_apply=False):
+        commit_each(stream, """UPDATE t SET code = -code, team = n WHERE id = n / 2;
+                               INSERT INTO t VALUES (n, n, n % 7, repeat('x', 1500))""", 3000)
+    with fault(stream.destination, "apply_before_index_entries", action, skip=2):
+        stream.start("apply")
+    stream.assert_in_sync()
+    assert_sound_indexes(stream.destination)
 
 
 @pytest.mark.parametrize("own", [
