@@ -15,6 +15,7 @@ bool debug_read_ahead = false;
 int pool_megabytes = 128;
 int max_spill_megabytes = 10 * 1024;
 int reserved_disk_megabytes = 0;
+int parallel_apply_threshold_ms = 250;
 
 // Those that could change how values read, or what SQL means.
 constexpr auto kValueSettings = std::to_array<std::pair<const char*, const char*>>({
@@ -39,6 +40,7 @@ bool workers_are_enabled() { return enabled; }
 std::size_t pool_bytes() { return pool_megabytes * kMegabyte; }
 std::uint64_t max_spill_bytes() { return max_spill_megabytes * kMegabyte; }
 std::uint64_t reserved_disk_bytes() { return reserved_disk_megabytes * kMegabyte; }
+std::chrono::milliseconds parallel_apply_threshold() { return std::chrono::milliseconds(parallel_apply_threshold_ms); }
 
 bool always_reads_ahead() { return debug_read_ahead; }
 
@@ -53,6 +55,9 @@ void define_settings() {
   DefineCustomIntVariable("pg_streams.reserved_disk_space", "Free disk space that queues and captures treat as taken.",
                           nullptr, &reserved_disk_megabytes, reserved_disk_megabytes, 0, INT_MAX, PGC_SIGHUP,
                           GUC_UNIT_MB, nullptr, nullptr, nullptr);
+  DefineCustomIntVariable("pg_streams.parallel_apply_threshold", "Waiting work at which an apply starts its servers.",
+                          nullptr, &parallel_apply_threshold_ms, parallel_apply_threshold_ms, 0, INT_MAX, PGC_SIGHUP,
+                          GUC_UNIT_MS, nullptr, nullptr, nullptr);
   DefineCustomBoolVariable("pg_streams.debug_read_ahead", "Makes an apply read ahead even of pages that are cached.",
                            nullptr, &debug_read_ahead, debug_read_ahead, PGC_SUSET, GUC_NOT_IN_SAMPLE, nullptr, nullptr,
                            nullptr);

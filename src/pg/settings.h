@@ -4,11 +4,12 @@
 
 namespace streams::pg {
 
-// pg_streams.enabled, pg_streams.pool_size, pg_streams.max_spill_size and pg_streams.reserved_disk_space.
+// pg_streams.enabled, pool_size, max_spill_size, reserved_disk_space and parallel_apply_threshold.
 bool workers_are_enabled();
 std::size_t pool_bytes();
 std::uint64_t max_spill_bytes();
 std::uint64_t reserved_disk_bytes();
+std::chrono::milliseconds parallel_apply_threshold();
 // pg_streams.debug_read_ahead, which is for tests.
 bool always_reads_ahead();
 

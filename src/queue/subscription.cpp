@@ -112,6 +112,15 @@ Scn Subscription::available_scn() const {
   return lane->position.boundary();
 }
 
+std::uint64_t Subscription::waiting_bytes() const {
+  const LockedQueues queues;
+  Lane* lane = nullptr;
+  const Subscriber* me = find_me(queues, lane);
+  if (me == nullptr) return 0;
+  const PagedLog& log = lane->log;
+  return me->committed.offset > log.head ? log.tail - me->committed.offset : log.tail - log.head + lane->stored_bytes;
+}
+
 void Subscription::save(Scn scn, TimestampTz source_commit_time) const {
   // Comparing the old position makes it impossible to commit the same work twice.
   pg::OwnRow stored("subscription", "subscription_pkey", {{"lane_id", row_.lane_id}, {"process_id", worker_.id()}});

@@ -26,6 +26,8 @@ class Subscription {
 
   // How far the lane has whole transactions.
   Scn available_scn() const;
+  // About how much the lane has beyond what is committed.
+  std::uint64_t waiting_bytes() const;
 
   // Reads again from what is committed, passing over everything up to `skipped`.
   void rewind(Scn skipped = kNoScn);

@@ -18,6 +18,8 @@ _FAILED = pytest.StashKey[bool]()
 @pytest.fixture(scope="session")
 def cluster() -> Iterator[Cluster]:
     with Cluster() as cluster:
+        # The tests' backlogs are short.
+        cluster.settings["pg_streams.parallel_apply_threshold"] = 0
         yield cluster
 
 

@@ -3,6 +3,7 @@
 #include "apply/parallel/dispatcher.h"
 
 #include "pg/query.h"
+#include "pg/settings.h"
 
 namespace streams::apply {
 namespace {
@@ -16,16 +17,18 @@ constexpr std::size_t kMaxPenalty = 64;
 }  // namespace
 
 bool Dispatcher::run(pg::Clock::time_point deadline) {
+  is_in_backlog_ = false;
   if (!pool_.is_wanted() || !reader_.early_commits().is_empty()) return false;
   if (reader_.subscription().committed_scn() < serial_until_) return false;
   const Group first = next_group();
   // With nothing behind it, a group is quicker to apply than to hand over.
   if (!first.is_full || reader_.peek(first.batch_count) == nullptr) return false;
+  is_in_backlog_ = true;
   if (serial_groups_ > 0) {
     --serial_groups_;
     return false;
   }
-  if (!pool_.ensure_running()) return false;
+  if (!is_worth_servers() || !pool_.ensure_running()) return false;
 
   is_serialized_ = worker_.parameters().text("COMMIT_SERIALIZATION") == "FULL";
   while (!has_failure()) {
@@ -45,6 +48,16 @@ bool Dispatcher::run(pg::Clock::time_point deadline) {
   }
   recover();
   return true;
+}
+
+void Dispatcher::note_own_group(std::size_t bytes, pg::Clock::duration took) {
+  if (is_in_backlog_) own_time_per_byte_ = took / static_cast<double>(bytes);
+}
+
+// Servers take some 50 ms to start and to fill their caches, and gain nothing while the coordinator keeps up.
+bool Dispatcher::is_worth_servers() const {
+  return pool_.is_started() || own_time_per_byte_ * static_cast<double>(reader_.subscription().waiting_bytes()) >=
+                                   pg::parallel_apply_threshold();
 }
 
 Dispatcher::Group Dispatcher::next_group() {

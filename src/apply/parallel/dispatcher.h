@@ -14,6 +14,8 @@ class Dispatcher {
   // Returns false if the next group is the coordinator's own to apply. Else it returns when the backlog has gone, a
   // group has failed, the configuration has changed or the time is up, with no group open.
   bool run(pg::Clock::time_point deadline);
+  // Call it for each group that the coordinator has then applied.
+  void note_own_group(std::size_t bytes, pg::Clock::duration took);
 
  private:
   // Some batches at the head of the reader, which end with a whole transaction.
@@ -27,6 +29,7 @@ class Dispatcher {
   };
 
   Group next_group();
+  bool is_worth_servers() const;
   void hand_over(std::size_t server, Group group);
   void retire_committed();
   bool has_failure() const;
@@ -45,6 +48,9 @@ class Dispatcher {
   // How many groups the coordinator applies itself after a failure. It doubles with each failure and shrinks with each
   // success, so that a load which keeps failing wastes little work.
   std::size_t penalty_ = 0;
+  // Whether the coordinator's present group is one of a backlog. A lone transaction says nothing of its pace.
+  bool is_in_backlog_ = false;
+  std::chrono::duration<double> own_time_per_byte_{};
 };
 
 }  // namespace streams::apply

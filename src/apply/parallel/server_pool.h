@@ -18,6 +18,7 @@ class ServerPool {
   void dismiss_if_unused();
 
   bool is_wanted() const { return parallelism_ > 1; }
+  bool is_started() const { return pool_.has_value(); }
   SharedState& shared() const { return *shared_; }
 
   // An idle server, if the shared state has room for another group.

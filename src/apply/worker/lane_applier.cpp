@@ -91,7 +91,7 @@ void LaneApplier::apply_large_transaction() {
 }
 
 void LaneApplier::apply_group() {
-  const auto deadline = pg::Clock::now() + kLongestRemoteTransaction;
+  const auto began = pg::Clock::now();
   const auto has_more = [&] {
     const LaneReader::Arrival* next = taken_batches_ < group_batches_ ? reader_.peek() : nullptr;
     return next != nullptr && next->batch.header.is_whole() && !worker_.is_stale();
@@ -99,6 +99,7 @@ void LaneApplier::apply_group() {
   Applier applier(admission_, context_, Pace::Fast);
   queue::Bookmark boundary;
   TimestampTz commit_time = 0;
+  std::size_t all_bytes = 0;
   for (;; reader_.release()) {
     std::vector<Section> sections;
     std::size_t bytes = 0;
@@ -111,9 +112,11 @@ void LaneApplier::apply_group() {
       commit_time = std::max(commit_time, arrival.batch.header.last_commit_time);
     } while (bytes < kGroupBytes && has_more());
     write_sections(applier, sections, false);
-    if (!context_.far_end || pg::Clock::now() >= deadline || !has_more()) break;
+    all_bytes += bytes;
+    if (!context_.far_end || pg::Clock::now() >= began + kLongestRemoteTransaction || !has_more()) break;
   }
   reader_.commit(boundary, commit_time, [&] { finish(applier); });
+  dispatcher_.note_own_group(all_bytes, pg::Clock::now() - began);
   group_batches_ = std::min(group_batches_ + 1 + (context_.far_end ? group_batches_ / 2 : 0), most_batches());
 }
 

@@ -222,3 +222,14 @@ def test_heartbeats_do_not_hinder_the_servers(stream: Stream) -> None:
     totals = coordinator(stream)
     assert (totals["total_applied"], totals["total_rollbacks"]) == (2000, 0)
     assert totals["total_received"] > 2000
+
+
+def test_servers_start_only_for_a_backlog_that_repays_them(sandbox: Sandbox) -> None:
+    stream = sandbox.own_stream()
+    stream.replicate(WIDE)
+    for threshold, is_repaid in (("1h", False), ("1ms", True)):
+        stream.destination.server.reload({"pg_streams.parallel_apply_threshold": threshold})
+        with backlog(stream):
+            commit_each(stream, f"INSERT INTO wide VALUES ({'-' * is_repaid}n, n, {PAD})", 4000)
+        stream.assert_in_sync()
+        assert (messages_by_servers(stream) > 0) == is_repaid

@@ -23,6 +23,8 @@ class Cluster:
         With `release`, they have that earlier release of it.
         """
         self._numbers = itertools.count(1)
+        # Of each new server.
+        self.settings = dict(_SETTINGS)
         with ExitStack() as cleanup:
             self.folder = Path(tempfile.mkdtemp(prefix="pg_streams-"))
             cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
@@ -48,7 +50,7 @@ class Cluster:
         else:
             shutil.copytree(self._template, data)
             self.installation.hand_over(data)
-        return self._start(name, data, {**_SETTINGS, **self.installation.extension_settings(), **(settings or {})})
+        return self._start(name, data, {**self.settings, **self.installation.extension_settings(), **(settings or {})})
 
     def standby(self, primary: Server, name: str) -> Server:
         """Start a physical standby, which `synchronous_standby_names` knows by `name`."""
@@ -73,7 +75,7 @@ class Cluster:
         old.stop()
         data = self._new_folder(old.name)
         self._initdb(data)
-        new = Server(self.installation, old.name, data, {**_SETTINGS, **self.installation.extension_settings()})
+        new = Server(self.installation, old.name, data, {**self.settings, **self.installation.extension_settings()})
         self._cleanup.callback(new.destroy)
         new.write_settings()
         try:
