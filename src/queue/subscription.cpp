@@ -118,7 +118,7 @@ std::uint64_t Subscription::waiting_bytes() const {
   const Subscriber* me = find_me(queues, lane);
   if (me == nullptr) return 0;
   const PagedLog& log = lane->log;
-  return me->committed.offset > log.head ? log.tail - me->committed.offset : log.tail - log.head + lane->stored_bytes;
+  return me->committed.offset >= log.head ? log.tail - me->committed.offset : log.tail - log.head + lane->stored_bytes;
 }
 
 void Subscription::save(Scn scn, TimestampTz source_commit_time) const {

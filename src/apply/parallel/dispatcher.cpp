@@ -50,7 +50,7 @@ bool Dispatcher::run(pg::Clock::time_point deadline) {
   return true;
 }
 
-void Dispatcher::note_own_group(std::size_t bytes, pg::Clock::duration took) {
+void Dispatcher::note_own_work(std::size_t bytes, pg::Clock::duration took) {
   if (is_in_backlog_) own_time_per_byte_ = took / static_cast<double>(bytes);
 }
 

@@ -14,8 +14,8 @@ class Dispatcher {
   // Returns false if the next group is the coordinator's own to apply. Else it returns when the backlog has gone, a
   // group has failed, the configuration has changed or the time is up, with no group open.
   bool run(pg::Clock::time_point deadline);
-  // Call it for each group that the coordinator has then applied.
-  void note_own_group(std::size_t bytes, pg::Clock::duration took);
+  // Call it with what the coordinator has then applied.
+  void note_own_work(std::size_t bytes, pg::Clock::duration took);
 
  private:
   // Some batches at the head of the reader, which end with a whole transaction.

@@ -58,9 +58,11 @@ void LaneApplier::apply_serially(bool is_replaying) {
 void LaneApplier::try_fast_path() {
   admission_.set_written_scn(reader_.begin());
   taken_batches_ = 0;
+  taken_bytes_ = 0;
+  const auto began = pg::Clock::now();
   try {
-    if (reader_.peek()->batch.header.is_whole()) return apply_group();
-    apply_large_transaction();
+    reader_.peek()->batch.header.is_whole() ? apply_group() : apply_large_transaction();
+    dispatcher_.note_own_work(taken_bytes_, pg::Clock::now() - began);
   } catch (const Failure& failure) {
     if (!IsTransactionOrTransactionBlock() || failure.sqlstate.starts_with("57")) throw;
     if (context_.far_end && failure.is_among({"08"})) throw;
@@ -78,10 +80,16 @@ void LaneApplier::try_fast_path() {
   }
 }
 
+const LaneReader::Arrival& LaneApplier::take() {
+  const LaneReader::Arrival& arrival = reader_.take();
+  taken_bytes_ += arrival.batch.bytes.size();
+  return arrival;
+}
+
 void LaneApplier::apply_large_transaction() {
   Applier applier(admission_, context_, Pace::Fast);
   do {
-    const LaneReader::Arrival& part = reader_.take();
+    const LaneReader::Arrival& part = take();
     const format::BatchHeader& header = part.batch.header;
     write_sections(applier, part.batch.sections, header.is_continued);
     if (!header.is_continued) return reader_.commit(part.boundary, header.last_commit_time, [&] { finish(applier); });
@@ -91,7 +99,7 @@ void LaneApplier::apply_large_transaction() {
 }
 
 void LaneApplier::apply_group() {
-  const auto began = pg::Clock::now();
+  const auto deadline = pg::Clock::now() + kLongestRemoteTransaction;
   const auto has_more = [&] {
     const LaneReader::Arrival* next = taken_batches_ < group_batches_ ? reader_.peek() : nullptr;
     return next != nullptr && next->batch.header.is_whole() && !worker_.is_stale();
@@ -99,12 +107,11 @@ void LaneApplier::apply_group() {
   Applier applier(admission_, context_, Pace::Fast);
   queue::Bookmark boundary;
   TimestampTz commit_time = 0;
-  std::size_t all_bytes = 0;
   for (;; reader_.release()) {
     std::vector<Section> sections;
     std::size_t bytes = 0;
     do {
-      const LaneReader::Arrival& arrival = reader_.take();
+      const LaneReader::Arrival& arrival = take();
       ++taken_batches_;
       sections.insert(sections.end(), arrival.batch.sections.begin(), arrival.batch.sections.end());
       bytes += arrival.batch.bytes.size();
@@ -112,11 +119,9 @@ void LaneApplier::apply_group() {
       commit_time = std::max(commit_time, arrival.batch.header.last_commit_time);
     } while (bytes < kGroupBytes && has_more());
     write_sections(applier, sections, false);
-    all_bytes += bytes;
-    if (!context_.far_end || pg::Clock::now() >= began + kLongestRemoteTransaction || !has_more()) break;
+    if (!context_.far_end || pg::Clock::now() >= deadline || !has_more()) break;
   }
   reader_.commit(boundary, commit_time, [&] { finish(applier); });
-  dispatcher_.note_own_group(all_bytes, pg::Clock::now() - began);
   group_batches_ = std::min(group_batches_ + 1 + (context_.far_end ? group_batches_ / 2 : 0), most_batches());
 }
 

@@ -37,6 +37,7 @@ class LaneApplier {
 
   void apply_serially(bool is_replaying);
   void try_fast_path();
+  const LaneReader::Arrival& take();
   void apply_group();
   // It commits nothing if the parts stop coming.
   void apply_large_transaction();
@@ -54,6 +55,8 @@ class LaneApplier {
   std::size_t group_batches_ = SIZE_MAX;
   // The whole ones in the open transaction.
   std::size_t taken_batches_ = 0;
+  // Of all its batches.
+  std::size_t taken_bytes_ = 0;
 };
 
 }  // namespace streams::apply

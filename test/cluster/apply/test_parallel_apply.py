@@ -224,12 +224,14 @@ def test_heartbeats_do_not_hinder_the_servers(stream: Stream) -> None:
     assert totals["total_received"] > 2000
 
 
-def test_servers_start_only_for_a_backlog_that_repays_them(sandbox: Sandbox) -> None:
+@pytest.mark.parametrize("rows_each", [1, 400])
+def test_servers_start_only_for_a_backlog_that_repays_them(sandbox: Sandbox, rows_each: int) -> None:
     stream = sandbox.own_stream()
     stream.replicate(WIDE)
     for threshold, is_repaid in (("1h", False), ("1ms", True)):
         stream.destination.server.reload({"pg_streams.parallel_apply_threshold": threshold})
         with backlog(stream):
-            commit_each(stream, f"INSERT INTO wide VALUES ({'-' * is_repaid}n, n, {PAD})", 4000)
+            commit_each(stream, f"""INSERT INTO wide SELECT {'-' * is_repaid}(n * {rows_each} + i), n, {PAD}
+                                    FROM generate_series(1, {rows_each}) i""", 4000 // rows_each)
         stream.assert_in_sync()
         assert (messages_by_servers(stream) > 0) == is_repaid
