@@ -110,8 +110,8 @@ BEGIN
             terms ->> 'scopes')::jsonb)
     LOOP
         IF source.server <> 0 THEN
-            shape := shape || jsonb_build_object('former_names',
-                                                 coalesce(former_names -> streams_catalog.name_key(shape), '[]'));
+            SELECT shape || jsonb_build_object('former_names', coalesce(former_names -> scope::text, '[]')) INTO shape
+            FROM jsonb_populate_record(NULL::streams_catalog.scope, shape) AS scope;
         END IF;
         FOREACH process IN ARRAY array_remove(ARRAY[terms ->> 'capture', terms ->> 'sender']::int[], NULL) LOOP
             shape := streams_catalog.shape_after_rules(shape, process, terms ->> 'source_database');

@@ -27,7 +27,8 @@ CREATE FUNCTION streams_catalog.sequence_rules(chooser_id int, source text) RETU
         UNION ALL
         SELECT is_negative, (scope).*
         FROM streams_catalog.renamed_source_table JOIN streams_catalog.downstream USING (process_id), rule
-        WHERE link_name = source AND (rule.schema_name, rule.object_name)::streams_catalog.scope = former_scope
+        WHERE link_name = source AND rule.schema_name = (former_scope).schema_name
+          AND coalesce(rule.object_name = (former_scope).object_name, true)
         UNION ALL
         -- An apply knows no former names, but a replicated rename carries the instantiation SCN along.
         SELECT false, schema_name, object_name FROM streams_catalog.instantiation

@@ -109,7 +109,7 @@ std::string facts_at(std::int32_t capture_id, Scn scn) {
   return pg::query_value<std::string>(
       R"(SELECT coalesce(jsonb_object_agg(table_id, facts), '{}') FROM (
              SELECT DISTINCT ON (table_id) * FROM streams_catalog.source_table
-               WHERE process_id = $1 AND valid_from <= $2
+             WHERE process_id = $1 AND valid_from <= $2 AND origin <> 'CARRIED'
              ORDER BY table_id, valid_from DESC) AS newest)",
       capture_id, scn);
 }
@@ -139,10 +139,12 @@ std::vector<Facts> parse_facts(const std::string& facts_by_id) {
       facts_by_id);
 }
 
-Facts next_facts(const Facts* before, const Facts& after, Scn scn, const std::vector<std::string>& former_names) {
+Facts next_facts(std::int32_t capture_id, const Facts* before, const Facts& after, Scn scn,
+                 const std::vector<std::string>& former_names) {
   return parse_facts(pg::query_value<std::string>(
-                         "SELECT jsonb_build_object($1, streams_catalog.next_facts($2::jsonb, $3::jsonb, $4, $5))",
-                         after.id, json_of(before), json_of(&after), scn, former_names))
+                         R"(SELECT jsonb_build_object($1, streams_catalog.next_facts(
+                                $2::jsonb, $3::jsonb, $4, $5, streams_catalog.carried_names($6, $1))))",
+                         after.id, json_of(before), json_of(&after), scn, former_names, capture_id))
       .at(0);
 }
 

@@ -128,7 +128,8 @@ std::string facts_at(std::int32_t capture_id, Scn scn);
 std::string inspected_facts(std::int32_t capture_id, Scn scn);
 std::vector<Scn> inspections_after(std::int32_t capture_id, Scn scn);
 std::vector<Facts> parse_facts(const std::string& facts_by_id);
-Facts next_facts(const Facts* before, const Facts& after, Scn scn, const std::vector<std::string>& former_names);
+Facts next_facts(std::int32_t capture_id, const Facts* before, const Facts& after, Scn scn,
+                 const std::vector<std::string>& former_names);
 std::vector<Event> events_between(const Facts* before, const Facts& after, Scn scn);
 void store_facts(std::int32_t capture_id, Scn scn, const Facts& facts);
 void prune_source_tables(std::int32_t capture_id, Scn confirmed);

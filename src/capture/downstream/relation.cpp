@@ -44,6 +44,9 @@ void SourceRelation::describe(const SourceCatalog& catalog, const rules::RuleBoo
   // Another partition may have a row with the same key, and only the constraints tell the two apart.
   if (facts->has_own_key) definition.truncated.bounds = catalog.bounds_of(*facts);
   convert_names(definition, encoding);
+  // The facts may lag behind pgoutput's name. But a sender does not describe a table again when its schema is renamed.
+  const std::string& schema = definition.lineage.front().schema;
+  if (std::exchange(schema_by_facts_, schema) == name_.schema) name_.schema = schema;
   definition.lineage.front() = name_;
   definition.logs_whole_rows = logs_whole_rows_;
   definition.columns = columns_;

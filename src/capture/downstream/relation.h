@@ -47,6 +47,8 @@ class SourceRelation {
   Oid id_;
   std::uint64_t number_;
   format::TableName name_;
+  // As of the last description.
+  std::string schema_by_facts_;
   bool logs_whole_rows_;
   bool is_readable_ = true;
   std::vector<format::Column> columns_;

@@ -29,8 +29,8 @@ std::size_t depth_of(const Description& table) { return table->lineage.size(); }
 
 }  // namespace
 
-TableChanges take_facts(SourceCatalog& catalog, SourceCatalog::Changes& changes, TransactionId subtransaction,
-                        const std::string& facts_by_id, Scn scn, bool is_replicated) {
+TableChanges take_facts(std::int32_t capture_id, SourceCatalog& catalog, SourceCatalog::Changes& changes,
+                        TransactionId subtransaction, const std::string& facts_by_id, Scn scn, bool is_replicated) {
   TableChanges result;
   std::vector<Transition> transitions;
   for (const Facts& told : queries::parse_facts(facts_by_id)) {
@@ -39,7 +39,8 @@ TableChanges take_facts(SourceCatalog& catalog, SourceCatalog::Changes& changes,
     Transition& next = transitions.emplace_back();
     if (before != nullptr) next.former = catalog.describe(*before);
     const bool keeps_names = is_replicated && next.former;
-    next.after = queries::next_facts(before, told, scn, keeps_names ? in_turns(next.former->lineage) : in_turns({}));
+    next.after =
+        queries::next_facts(capture_id, before, told, scn, keeps_names ? in_turns(next.former->lineage) : in_turns({}));
     next.events = queries::events_between(before, next.after, scn);
     result.is_visible |= before == nullptr || !next.events.empty() || before->captured_from != next.after.captured_from;
     if (before != nullptr && OidIsValid(before->parent) && !told.json.empty() && !OidIsValid(told.parent))

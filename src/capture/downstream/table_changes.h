@@ -23,8 +23,8 @@ struct TableChanges {
 
 // Makes the facts part of a transaction's changes to the catalog. After a replicated statement, a table keeps its
 // former names for the rules. Needs a transaction.
-TableChanges take_facts(SourceCatalog& catalog, SourceCatalog::Changes& changes, TransactionId subtransaction,
-                        const std::string& facts_by_id, Scn scn, bool is_replicated);
+TableChanges take_facts(std::int32_t capture_id, SourceCatalog& catalog, SourceCatalog::Changes& changes,
+                        TransactionId subtransaction, const std::string& facts_by_id, Scn scn, bool is_replicated);
 
 // pgoutput names only the tables that hold rows. This gives the partitioned tables of which it has named them all.
 std::vector<const Facts*> wholly_truncated(const SourceCatalog& catalog, std::span<const std::uint32_t> tables);

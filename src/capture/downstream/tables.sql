@@ -26,10 +26,7 @@ CREATE TABLE streams_catalog.downstream (
     server_start bigint,
     witness_scn pg_lsn,
     witness_time bigint,
-    witness_until pg_lsn,
-    -- The former_names of the tables that it knew with its last slot and has not found since, by scope. The source may
-    -- be another server now, with other OIDs.
-    carried_names jsonb NOT NULL DEFAULT '{}'
+    witness_until pg_lsn
 );
 
 -- What pgoutput does not say of a table, as table_facts gives it. A row holds from its SCN on.
@@ -40,8 +37,9 @@ CREATE TABLE streams_catalog.source_table (
     -- NULL once it is dropped, or no longer captured.
     facts jsonb,
     -- Where it came from. An INSPECTION's is made into table events when the stream gets there. A FALLBACK is one too,
-    -- unless the helper's JOURNAL has told of the table by then.
-    origin text NOT NULL CHECK (origin IN ('INSPECTION', 'FALLBACK', 'JOURNAL')),
+    -- unless the helper's JOURNAL has told of the table by then. A row that is CARRIED over from the last slot has only
+    -- the table's name and former_names, and stands for no facts.
+    origin text NOT NULL CHECK (origin IN ('INSPECTION', 'FALLBACK', 'JOURNAL', 'CARRIED')),
     PRIMARY KEY (process_id, table_id, valid_from)
 );
 
@@ -51,14 +49,9 @@ ORDER BY process_id, table_id, valid_from DESC;
 
 -- Rules go on matching a table after a replicated rename.
 CREATE VIEW streams_catalog.renamed_source_table AS
-SELECT process_id, scope, (former ->> 0, former ->> 1)::streams_catalog.scope AS former_scope
-FROM (SELECT process_id, (facts ->> 'schema_name', facts ->> 'object_name')::streams_catalog.scope,
-             facts -> 'former_names'
-      FROM streams_catalog.newest_source_table
-      UNION ALL
-      SELECT process_id, key::streams_catalog.scope, value
-      FROM streams_catalog.downstream, pg_catalog.jsonb_each(carried_names)) AS named (process_id, scope, former_names),
-     pg_catalog.jsonb_array_elements(former_names) AS former;
+SELECT process_id, (facts ->> 'schema_name', facts ->> 'object_name')::streams_catalog.scope AS scope,
+       (former ->> 0, former ->> 1)::streams_catalog.scope AS former_scope
+FROM streams_catalog.newest_source_table, pg_catalog.jsonb_array_elements(facts -> 'former_names') AS former;
 
 CREATE VIEW streams_catalog.local_capture AS
 SELECT * FROM streams_catalog.capture WHERE process_id NOT IN (SELECT process_id FROM streams_catalog.downstream);

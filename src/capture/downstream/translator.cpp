@@ -201,8 +201,8 @@ void Translator::take_entry(std::string_view entry) {
   const bool is_replicated = std::ranges::any_of(journaled.statements(), [&](const Statement& statement) {
     return rules::rules_for(rules_, *statement.subject, source_.database).passes(false, current_->judged_at);
   });
-  const TableChanges changes =
-      take_facts(catalog_, current_->catalog_changes, subtransaction_, journaled.tables(), scn_, is_replicated);
+  const TableChanges changes = take_facts(source_.capture_id, catalog_, current_->catalog_changes, subtransaction_,
+                                          journaled.tables(), scn_, is_replicated);
   journaled.complete(changes);
   if (OidIsValid(journaled.refilled_table())) current_->refilled_table = journaled.refilled_table();
   for (const Statement& statement : journaled.statements()) {
@@ -220,7 +220,7 @@ bool Translator::add_transaction(const format::Transaction& transaction, bool is
   TableChanges changes;
   if (is_inspection) {
     need_transaction();
-    changes = take_facts(catalog_, whole_.catalog_changes, InvalidTransactionId,
+    changes = take_facts(source_.capture_id, catalog_, whole_.catalog_changes, InvalidTransactionId,
                          queries::inspected_facts(source_.capture_id, scn_), scn_, false);
   }
   for (const Description& event : changes.events) emit(Command::TableEvent, event);

@@ -216,3 +216,18 @@ def test_a_new_table_that_cannot_be_published_is_loud(sandbox: Sandbox, inward: 
     inward.sync()
     app.execute("INSERT INTO theirs VALUES (1)")
     inward.assert_in_sync()
+
+
+@pytest.mark.old_source
+def test_rows_and_sequences_follow_their_schema_when_another_takes_its_name(source: Database,
+                                                                            destination: Database) -> None:
+    made = "CREATE SCHEMA a; CREATE TABLE a.t (id serial PRIMARY KEY)"
+    source.execute(made)
+    inward = Inward(source, destination)
+    inward.maintain("schemas", "a", include_ddl=True)
+    inward.sync()
+    source.run("INSERT INTO a.t DEFAULT VALUES", "ALTER SCHEMA a RENAME TO b")
+    inward.sync()
+    source.run(made, "INSERT INTO b.t DEFAULT VALUES")
+    inward.assert_in_sync("a.t", "b.t")
+    assert destination.value("SELECT nextval('b.t_id_seq')") > 2

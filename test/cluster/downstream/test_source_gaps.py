@@ -4,6 +4,7 @@ import pytest
 
 from harness import Database, Sandbox, Session, assert_same_contents, wait_until
 from harness.downstream import STOCK_MAJOR, Inward, left_at
+from harness.faults import fault, release
 from harness.migration import differences, follow_advice
 from harness.samples import KV
 from harness.waiting import TIMEOUT_SECONDS
@@ -97,15 +98,67 @@ def test_a_repair_keeps_a_slot_that_others_read(sandbox: Sandbox, source: Databa
     assert_same_contents(source, other, ["kv"])
 
 
-@pytest.mark.parametrize("is_replaced", [False, True], ids=["lost_slot", "another_server"])
-def test_a_renamed_table_is_followed_after_a_gap(sandbox: Sandbox, stock_cluster, source: Database,
-                                                 destination: Database, is_replaced: bool) -> None:
-    source.run(KV, "INSERT INTO kv SELECT n, n FROM generate_series(1, 99) n", "ALTER TABLE kv RENAME TO pairs")
+def following_renamed(source: Database, destination: Database,
+                      ddl: str = KV + "; INSERT INTO kv SELECT n, n FROM generate_series(1, 99) n") -> Inward:
+    """The rules know `kv` only as `pairs`."""
+    source.run(ddl, "ALTER TABLE kv RENAME TO pairs")
     inward = Inward(source, destination)
     inward.maintain("tables", "pairs", capture_name="c", include_ddl=True)
     inward.sync()
     source.execute("ALTER TABLE pairs RENAME TO kv")
-    inward.assert_in_sync()
+    inward.sync()
+    return inward
+
+
+def renew(inward: Inward) -> None:
+    inward.hub.call("capture_adm.stop_capture", "c")
+    inward.hub.call("streams_adm.resync_destination", inward.LINK)
+
+
+def test_a_renamed_table_is_followed_if_the_helper_tells_of_it_first(source: Database, destination: Database) -> None:
+    inward = following_renamed(source, destination)
+    with fault(destination, "capture_after_slot_created", "wait"):
+        renew(inward)
+    with source.session() as older:
+        # It holds up the first inspection.
+        older.run("BEGIN", "SELECT txid_current()")
+        source.execute("CREATE INDEX ON kv (v)")
+        release(destination, "capture_after_slot_created")
+        destination.wait_for("SELECT EXISTS (SELECT FROM streams_catalog.source_table WHERE origin = 'JOURNAL')")
+        older.execute("COMMIT")
+    assert_follows(inward)
+
+
+def test_a_renamed_table_with_no_partition_is_followed_after_a_gap(source: Database, destination: Database) -> None:
+    inward = following_renamed(source, destination, """
+        CREATE TABLE kv (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
+        CREATE TABLE first PARTITION OF kv FOR VALUES FROM (0) TO (10)""")
+    source.execute("DROP TABLE first")
+    for _ in range(2):
+        inward.sync()
+        renew(inward)
+    inward.sync()
+    source.run("CREATE TABLE second PARTITION OF kv FOR VALUES FROM (10) TO (20)", "INSERT INTO kv VALUES (11, 1)")
+    inward.assert_in_sync("kv")
+
+
+def test_a_renamed_table_that_is_gone_leaves_no_name_to_another(source: Database, destination: Database) -> None:
+    inward = following_renamed(source, destination)
+    stop_and_lose(inward, "slot")
+    for end in (source, destination):
+        end.execute("DROP TABLE kv")
+    source.execute("CREATE TABLE pairs (id int PRIMARY KEY)")
+    renew(inward)
+    inward.sync()
+    source.execute("CREATE TABLE kv (secret text)")
+    inward.sync()
+    assert source.column("SELECT tablename FROM pg_publication_tables WHERE schemaname = 'public'") == ["pairs"]
+
+
+@pytest.mark.parametrize("is_replaced", [False, True], ids=["lost_slot", "another_server"])
+def test_a_renamed_table_is_followed_after_a_gap(sandbox: Sandbox, stock_cluster, source: Database,
+                                                 destination: Database, is_replaced: bool) -> None:
+    inward = following_renamed(source, destination)
     if is_replaced:
         other = sandbox.keep(stock_cluster().server("other", own_identifier=True)).database()
         other.run(KV, "INSERT INTO kv VALUES (1, -1)")
