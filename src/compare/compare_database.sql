@@ -101,6 +101,7 @@ DECLARE
         FROM (SELECT scope, jsonb_agg(ARRAY[(former_scope).schema_name, (former_scope).object_name]) AS names
               FROM streams_catalog.renamed_source_table WHERE process_id = (terms ->> 'capture')::int
               GROUP BY scope) AS renamed);
+    schemas jsonb := streams_catalog.schema_facts((terms ->> 'capture')::int);
     shape jsonb;
     process int;
 BEGIN
@@ -110,8 +111,9 @@ BEGIN
             terms ->> 'scopes')::jsonb)
     LOOP
         IF source.server <> 0 THEN
-            SELECT shape || jsonb_build_object('former_names', coalesce(former_names -> scope::text, '[]')) INTO shape
-            FROM jsonb_populate_record(NULL::streams_catalog.scope, shape) AS scope;
+            SELECT shape || jsonb_build_object('former_names', coalesce(former_names -> scope::text, '[]')
+                                               || streams_catalog.names_in_former_schemas(schemas, shape))
+            INTO shape FROM jsonb_populate_record(NULL::streams_catalog.scope, shape) AS scope;
         END IF;
         FOREACH process IN ARRAY array_remove(ARRAY[terms ->> 'capture', terms ->> 'sender']::int[], NULL) LOOP
             shape := streams_catalog.shape_after_rules(shape, process, terms ->> 'source_database');

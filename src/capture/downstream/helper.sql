@@ -119,9 +119,13 @@ CREATE FUNCTION streams_catalog.publish_affected(ids oid[], name name) RETURNS v
 LANGUAGE plpgsql AS $$
 DECLARE
     wanted jsonb;
+    schemas oid[];
     relation pg_class;
 BEGIN
-    EXECUTE format('TABLE %I.wanted', name) INTO wanted;
+    EXECUTE format('TABLE %I.wanted', name) INTO wanted, schemas;
+    -- A schema stays wanted under a new name, of which the capture may not have heard yet.
+    wanted := jsonb_set(wanted, '{chosen}', wanted -> 'chosen' || to_jsonb(ARRAY(
+        SELECT jsonb_build_object('schema_name', nspname) FROM pg_namespace WHERE oid = ANY (schemas))));
     FOR relation IN
         SELECT * FROM pg_class c
         WHERE oid = ANY (ids) AND relkind = 'r' AND relpersistence = 'p'
@@ -288,10 +292,14 @@ DECLARE
                      FROM pg_event_trigger WHERE starts_with(evtname, name));
     is_intact boolean := obj_description(schema_id, 'pg_namespace') = version
                          AND streams_catalog.is_published(to_regclass(quote_ident(name) || '.journal'), name);
+    schemas oid[] := ARRAY(
+        SELECT oid FROM pg_namespace JOIN unnest(streams_catalog.scopes_from(wanted -> 'chosen')) AS s
+            ON nspname = s.schema_name AND s.object_name IS NULL);
     grantee text;
 BEGIN
     IF is_intact THEN
-        EXECUTE format('UPDATE %I.wanted SET tables = $1 WHERE tables <> $1', name) USING wanted;
+        EXECUTE format('UPDATE %I.wanted SET tables = $1, schemas = $2 || CASE WHEN tables = $1 THEN schemas END '
+                       'WHERE tables <> $1 OR NOT schemas @> $2', name) USING wanted, schemas;
         RETURN true;
     END IF;
     PERFORM streams_catalog.remove_helper(name) WHERE schema_id IS NOT NULL;
@@ -300,7 +308,7 @@ BEGIN
     END IF;
     EXECUTE format($sql$
         CREATE SCHEMA %1$I;
-        CREATE TABLE %1$I.wanted AS SELECT %2$L::jsonb AS tables;
+        CREATE TABLE %1$I.wanted AS SELECT %2$L::jsonb AS tables, %4$L::oid[] AS schemas;
         CREATE TABLE %1$I.journal (entry text);
         ALTER TABLE %1$I.wanted REPLICA IDENTITY FULL;
         ALTER TABLE %1$I.journal REPLICA IDENTITY FULL;
@@ -336,7 +344,7 @@ BEGIN
                                filled);
             END IF;
         END
-        $body$ $sql$, name, wanted, script);
+        $body$ $sql$, name, wanted, script, schemas);
     -- Default privileges may have given others a right to the schema or to its tables.
     FOR grantee IN
         SELECT DISTINCT coalesce(nullif(acl.grantee, 0)::regrole::text, 'PUBLIC')

@@ -37,37 +37,6 @@ CREATE FUNCTION streams_catalog.new_memberships(capture_id int, seen jsonb) RETU
           EXCEPT SELECT unnest(streams_catalog.known_memberships(capture_id))) AS added (membership)
 $$;
 
--- Before a new slot. Of all that the capture knew, only the names by which its rules match renamed tables still hold.
--- The source may be another server now, so it is asked for their OIDs.
-CREATE FUNCTION streams_catalog.forget_source_tables(capture_id int) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    renamed jsonb := (
-        SELECT jsonb_agg(jsonb_build_object(
-            'schema_name', facts -> 'schema_name', 'object_name', facts -> 'object_name',
-            'former_names', facts -> 'former_names'))
-        FROM streams_catalog.newest_source_table WHERE process_id = capture_id AND facts ? 'former_names');
-BEGIN
-    IF renamed IS NOT NULL THEN
-        renamed := streams_catalog.ask_source(streams_catalog.source_of(capture_id), $sql$
-            SELECT jsonb_object_agg(c.oid, names) FROM jsonb_array_elements($1::jsonb) AS names
-            JOIN pg_namespace n ON nspname = names ->> 'schema_name'
-            JOIN pg_class c ON relnamespace = n.oid AND relname = names ->> 'object_name'$sql$, renamed::text);
-    END IF;
-    DELETE FROM streams_catalog.source_table WHERE process_id = capture_id;
-    INSERT INTO streams_catalog.source_table
-    SELECT capture_id, key::oid, '0/0', value, 'CARRIED' FROM jsonb_each(renamed);
-    UPDATE streams_catalog.downstream
-    SET (published, needs_inspection, synced_scn, synced_time, server_start) = (NULL, true, NULL, NULL, NULL)
-    WHERE process_id = capture_id;
-END
-$$;
-
--- The former names that a table's first facts take over from the last slot; NULL if there are none.
-CREATE FUNCTION streams_catalog.carried_names(capture_id int, id oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
-    SELECT facts -> 'former_names' FROM streams_catalog.source_table
-    WHERE (process_id, table_id, origin) = (capture_id, id, 'CARRIED')
-$$;
-
 -- Stores the facts that an inspection has found changed, and returns whether there were any. `seen` has every published
 -- table if `is_complete`. A new table "is_expected" if the rules have only just chosen it.
 CREATE FUNCTION streams_catalog.record_inspection(capture_id int, scn pg_lsn, seen jsonb, is_complete boolean)
@@ -76,17 +45,23 @@ DECLARE
     earlier jsonb := (SELECT published FROM streams_catalog.downstream WHERE process_id = capture_id);
     chosen streams_catalog.scope[] := streams_catalog.scopes_from(earlier -> 'chosen');
     excluded streams_catalog.scope[] := streams_catalog.scopes_from(earlier -> 'excluded');
+    schemas jsonb := streams_catalog.schema_facts(capture_id);
     own constant text[] := '{has_rows,is_expected,captured_from,former_names}';
 BEGIN
+    chosen := chosen || ARRAY(SELECT scope FROM streams_catalog.renamed_source_table
+                              WHERE process_id = capture_id AND (scope).object_name IS NULL
+                                AND streams_catalog.any_covers(chosen, former_scope));
     INSERT INTO streams_catalog.source_table
     WITH RECURSIVE found AS MATERIALIZED (
         SELECT key::oid AS table_id, nullif(value, 'null') AS facts FROM jsonb_each(seen)
     ), changed AS MATERIALIZED (
         SELECT table_id, known.facts IS NULL OR NOT found.facts ? 'membership' AS may_be_journaled,
                found.facts || jsonb_strip_nulls(jsonb_build_object('former_names', coalesce(
-                   known.facts -> 'former_names', streams_catalog.carried_names(capture_id, table_id)))) AS facts
+                   known.facts -> 'former_names',
+                   nullif(streams_catalog.inherited_names(capture_id, schemas, table_id, found.facts), '[]')))) AS facts
         FROM found FULL JOIN (SELECT * FROM streams_catalog.newest_source_table
-                              WHERE process_id = capture_id AND origin <> 'CARRIED') AS known USING (table_id)
+                              WHERE process_id = capture_id AND origin <> 'CARRIED'
+                                AND table_id <> 'pg_namespace'::regclass) AS known USING (table_id)
         WHERE (found.facts - own) IS DISTINCT FROM (known.facts - own) AND (is_complete OR found.facts IS NOT NULL)
     ), lineage (table_id, facts) AS (
         SELECT table_id, facts FROM changed
@@ -115,14 +90,14 @@ CREATE FUNCTION streams_catalog.inspected_facts(capture_id int, scn pg_lsn) RETU
 $$;
 
 -- A table's new facts, with what the capture itself knows. `former_names` is given if the statement is replicated.
-CREATE FUNCTION streams_catalog.next_facts(before jsonb, after jsonb, scn pg_lsn, former_names text[], carried jsonb)
+CREATE FUNCTION streams_catalog.next_facts(before jsonb, after jsonb, scn pg_lsn, former_names text[], inherited jsonb)
 RETURNS jsonb IMMUTABLE LANGUAGE sql AS $$
     SELECT after || jsonb_strip_nulls(jsonb_build_object(
         'captured_from', CASE WHEN before -> 'membership' = after -> 'membership' THEN before ->> 'captured_from'
                               WHEN (after -> 'has_rows')::boolean THEN scn::text END,
         'former_names', (
             SELECT jsonb_agg(DISTINCT name) FROM (
-                SELECT jsonb_array_elements(coalesce(before -> 'former_names', carried))
+                SELECT jsonb_array_elements(coalesce(before -> 'former_names', '[]') || inherited)
                 UNION ALL
                 SELECT to_jsonb(former_names[place:place + 1])
                 FROM generate_series(1, cardinality(former_names), 2) place

@@ -79,8 +79,11 @@ Journaled::Journaled(std::int32_t capture_id, const std::string& json, const Sou
 Description Journaled::describe(const Object& object) const {
   const Facts* table = catalog_.find(object.relation);
   if (table == nullptr && object.type == "index") table = catalog_.table_of_index(object.id);
-  if (table == nullptr)
-    return format::describe_ddl({{object.schema, object.relation_name}}, {}, GetDatabaseEncodingName());
+  if (table == nullptr) {
+    const format::TableName name{object.schema, object.relation_name};
+    return format::describe_ddl({name}, queries::names_in_former_schemas(catalog_.schemas(), name),
+                                GetDatabaseEncodingName());
+  }
   format::TableDefinition names = catalog_.describe(*table);
   return format::describe_ddl(std::move(names.lineage), std::move(names.former_names), GetDatabaseEncodingName());
 }

@@ -139,13 +139,29 @@ std::vector<Facts> parse_facts(const std::string& facts_by_id) {
       facts_by_id);
 }
 
-Facts next_facts(std::int32_t capture_id, const Facts* before, const Facts& after, Scn scn,
+Facts next_facts(std::int32_t capture_id, const Facts* schemas, const Facts* before, const Facts& after, Scn scn,
                  const std::vector<std::string>& former_names) {
   return parse_facts(pg::query_value<std::string>(
-                         R"(SELECT jsonb_build_object($1, streams_catalog.next_facts(
-                                $2::jsonb, $3::jsonb, $4, $5, streams_catalog.carried_names($6, $1))))",
-                         after.id, json_of(before), json_of(&after), scn, former_names, capture_id))
+                         R"(SELECT jsonb_build_object($1, streams_catalog.next_facts($2::jsonb, $3::jsonb, $4, $5,
+                                streams_catalog.inherited_names($6, $7::jsonb, $1, $3::jsonb))))",
+                         after.id, json_of(before), json_of(&after), scn, former_names, capture_id, json_of(schemas)))
       .at(0);
+}
+
+Facts next_schema_facts(const Facts* schemas, const std::string& old_name, const std::string& new_name) {
+  return parse_facts(
+             pg::query_value<std::string>(
+                 "SELECT jsonb_build_object($1, streams_catalog.next_schema_facts($2::jsonb, $3, nullif($4, '')))",
+                 kSchemaFacts, json_of(schemas), old_name, new_name))
+      .at(0);
+}
+
+std::vector<format::TableName> names_in_former_schemas(const Facts* schemas, const format::TableName& name) {
+  if (schemas == nullptr) return {};
+  return pg::query<&format::TableName::schema, &format::TableName::name>(
+      R"(SELECT former ->> 0, former ->> 1 FROM jsonb_array_elements(streams_catalog.names_in_former_schemas(
+             $1::jsonb, jsonb_build_object('schema_name', $2, 'object_name', $3))) AS former)",
+      schemas->json, name.schema, name.name);
 }
 
 std::vector<Event> events_between(const Facts* before, const Facts& after, Scn scn) {

@@ -115,6 +115,9 @@ struct Facts {
   std::vector<std::string> indexes;
 };
 
+// The id of the facts that hold the former names of schemas: see former_names.sql.
+inline constexpr Oid kSchemaFacts = NamespaceRelationId;
+
 struct Event {
   std::string json;
   std::string kind;
@@ -128,8 +131,11 @@ std::string facts_at(std::int32_t capture_id, Scn scn);
 std::string inspected_facts(std::int32_t capture_id, Scn scn);
 std::vector<Scn> inspections_after(std::int32_t capture_id, Scn scn);
 std::vector<Facts> parse_facts(const std::string& facts_by_id);
-Facts next_facts(std::int32_t capture_id, const Facts* before, const Facts& after, Scn scn,
+Facts next_facts(std::int32_t capture_id, const Facts* schemas, const Facts* before, const Facts& after, Scn scn,
                  const std::vector<std::string>& former_names);
+// With an empty new name, the schema has been dropped.
+Facts next_schema_facts(const Facts* schemas, const std::string& old_name, const std::string& new_name);
+std::vector<format::TableName> names_in_former_schemas(const Facts* schemas, const format::TableName& name);
 std::vector<Event> events_between(const Facts* before, const Facts& after, Scn scn);
 void store_facts(std::int32_t capture_id, Scn scn, const Facts& facts);
 void prune_source_tables(std::int32_t capture_id, Scn confirmed);

@@ -36,6 +36,8 @@ class SourceCatalog {
   // Null if the table is not captured.
   const Facts* find(Oid table) const;
   const Facts* find(const format::TableName& name) const;
+  // Null if no schema has been renamed.
+  const Facts* schemas() const { return find(queries::kSchemaFacts); }
   const Facts* table_of_index(Oid index) const;
   std::vector<Oid> tables() const;
   // The table, then those that it is a partition of.

@@ -39,8 +39,8 @@ TableChanges take_facts(std::int32_t capture_id, SourceCatalog& catalog, SourceC
     Transition& next = transitions.emplace_back();
     if (before != nullptr) next.former = catalog.describe(*before);
     const bool keeps_names = is_replicated && next.former;
-    next.after =
-        queries::next_facts(capture_id, before, told, scn, keeps_names ? in_turns(next.former->lineage) : in_turns({}));
+    next.after = queries::next_facts(capture_id, catalog.schemas(), before, told, scn,
+                                     keeps_names ? in_turns(next.former->lineage) : in_turns({}));
     next.events = queries::events_between(before, next.after, scn);
     result.is_visible |= before == nullptr || !next.events.empty() || before->captured_from != next.after.captured_from;
     if (before != nullptr && OidIsValid(before->parent) && !told.json.empty() && !OidIsValid(told.parent))
@@ -65,6 +65,14 @@ TableChanges take_facts(std::int32_t capture_id, SourceCatalog& catalog, SourceC
   std::ranges::stable_sort(others, std::less(), depth_of);
   result.events.insert(result.events.end(), others.begin(), others.end());
   return result;
+}
+
+void take_schema_name(SourceCatalog& catalog, SourceCatalog::Changes& changes, TransactionId subtransaction,
+                      const format::DdlRecord& record) {
+  const bool is_rename = record.command_type == "ALTER SCHEMA" && !record.new_name.schema.empty();
+  if (!is_rename && (record.command_type != "DROP SCHEMA" || catalog.schemas() == nullptr)) return;
+  catalog.change(changes, subtransaction,
+                 queries::next_schema_facts(catalog.schemas(), record.object.schema, record.new_name.schema));
 }
 
 std::vector<const Facts*> wholly_truncated(const SourceCatalog& catalog, std::span<const std::uint32_t> tables) {

@@ -4,6 +4,7 @@
 #include "pg/server.h"
 
 #include "capture/downstream/source_catalog.h"
+#include "format/ddl_record.h"
 
 namespace streams::capture::downstream {
 
@@ -25,6 +26,9 @@ struct TableChanges {
 // former names for the rules. Needs a transaction.
 TableChanges take_facts(std::int32_t capture_id, SourceCatalog& catalog, SourceCatalog::Changes& changes,
                         TransactionId subtransaction, const std::string& facts_by_id, Scn scn, bool is_replicated);
+// The same for a replicated statement, if it renames or drops a schema.
+void take_schema_name(SourceCatalog& catalog, SourceCatalog::Changes& changes, TransactionId subtransaction,
+                      const format::DdlRecord& record);
 
 // pgoutput names only the tables that hold rows. This gives the partitioned tables of which it has named them all.
 std::vector<const Facts*> wholly_truncated(const SourceCatalog& catalog, std::span<const std::uint32_t> tables);

@@ -47,11 +47,16 @@ CREATE VIEW streams_catalog.newest_source_table AS
 SELECT DISTINCT ON (process_id, table_id) * FROM streams_catalog.source_table
 ORDER BY process_id, table_id, valid_from DESC;
 
--- Rules go on matching a table after a replicated rename.
+-- Rules go on matching a table or a schema after a replicated rename: see former_names.sql.
 CREATE VIEW streams_catalog.renamed_source_table AS
 SELECT process_id, (facts ->> 'schema_name', facts ->> 'object_name')::streams_catalog.scope AS scope,
        (former ->> 0, former ->> 1)::streams_catalog.scope AS former_scope
-FROM streams_catalog.newest_source_table, pg_catalog.jsonb_array_elements(facts -> 'former_names') AS former;
+FROM streams_catalog.newest_source_table, pg_catalog.jsonb_array_elements(facts -> 'former_names') AS former
+UNION ALL
+SELECT process_id, (key, NULL)::streams_catalog.scope, (former, NULL)::streams_catalog.scope
+FROM streams_catalog.newest_source_table, pg_catalog.jsonb_each(facts -> 'renamed_schemas'),
+     pg_catalog.jsonb_array_elements_text(value) AS former
+WHERE table_id = 'pg_catalog.pg_namespace'::regclass;
 
 CREATE VIEW streams_catalog.local_capture AS
 SELECT * FROM streams_catalog.capture WHERE process_id NOT IN (SELECT process_id FROM streams_catalog.downstream);

@@ -198,9 +198,12 @@ void Translator::take_entry(std::string_view entry) {
   if (!current_->client_text) current_->client_text = std::make_unique<ClientText>();
   Journaled journaled(source_.capture_id, json, catalog_, *current_->client_text);
   if (journaled.has_failed()) queries::require_inspection(source_.capture_id);
-  const bool is_replicated = std::ranges::any_of(journaled.statements(), [&](const Statement& statement) {
-    return rules::rules_for(rules_, *statement.subject, source_.database).passes(false, current_->judged_at);
-  });
+  bool is_replicated = false;
+  for (const Statement& statement : journaled.statements()) {
+    if (!rules::rules_for(rules_, *statement.subject, source_.database).passes(false, current_->judged_at)) continue;
+    is_replicated = true;
+    take_schema_name(catalog_, current_->catalog_changes, subtransaction_, statement.record);
+  }
   const TableChanges changes = take_facts(source_.capture_id, catalog_, current_->catalog_changes, subtransaction_,
                                           journaled.tables(), scn_, is_replicated);
   journaled.complete(changes);

@@ -231,3 +231,33 @@ def test_rows_and_sequences_follow_their_schema_when_another_takes_its_name(sour
     source.run(made, "INSERT INTO b.t DEFAULT VALUES")
     inward.assert_in_sync("a.t", "b.t")
     assert destination.value("SELECT nextval('b.t_id_seq')") > 2
+
+
+@pytest.mark.old_source
+def test_a_renamed_schema_s_new_objects_are_followed_until_it_is_dropped(source: Database,
+                                                                         destination: Database) -> None:
+    def new_table(name: str) -> str:
+        return f"CREATE TABLE {name} (id serial PRIMARY KEY); INSERT INTO {name} DEFAULT VALUES;"
+
+    source.execute("CREATE SCHEMA a")
+    inward = Inward(source, destination)
+    inward.maintain("schemas", "a", include_ddl=True, capture_name="c")
+    inward.sync()
+    source.execute("BEGIN; ALTER SCHEMA a RENAME TO undone; ROLLBACK; CREATE SCHEMA undone")
+    source.execute(f"ALTER SCHEMA a RENAME TO b; {new_table('b.at_once')} CREATE VIEW b.v AS TABLE b.at_once")
+    source.run('ALTER SCHEMA b RENAME TO "C c"', new_table('"C c".later'), new_table("undone.t"))
+    tables = ['"C c".at_once', '"C c".later', '"C c".v']
+    inward.assert_in_sync(*tables)
+    assert destination.value("""SELECT nextval('"C c".later_id_seq')""") > 1
+
+    destination.call("capture_adm.stop_capture", "c")
+    source.execute(new_table('"C c".in_gap'))
+    destination.call("streams_adm.resync_destination", inward.LINK)
+    inward.sync()
+    source.run(new_table('"C c".after_gap'), 'INSERT INTO "C c".in_gap DEFAULT VALUES')
+    inward.assert_in_sync(*tables, '"C c".in_gap', '"C c".after_gap')
+    assert destination.value("SELECT status FROM dba_streams_status") == "OK"
+
+    source.run('DROP SCHEMA "C c" CASCADE', 'CREATE SCHEMA "C c"', new_table('"C c".other'))
+    inward.sync()
+    assert destination.rows("SELECT to_regnamespace('undone'), to_regnamespace('\"C c\"')") == [(None, None)]
