@@ -27,8 +27,9 @@ CREATE FUNCTION streams_catalog.sequence_rules(chooser_id int, source text) RETU
         UNION ALL
         SELECT is_negative, (scope).*
         FROM streams_catalog.renamed_source_table JOIN streams_catalog.downstream USING (process_id), rule
-        WHERE link_name = source AND rule.schema_name = (former_scope).schema_name
-          AND (rule.object_name IS NULL OR rule.object_name = (former_scope).object_name)
+        WHERE link_name = source AND rule.schema_name IS NOT NULL
+          AND streams_catalog.covers((rule.schema_name, rule.object_name), (former_scope).schema_name,
+                                     (former_scope).object_name)
         UNION ALL
         -- An apply knows no former names, but a replicated rename carries the instantiation SCN along.
         SELECT false, schema_name, object_name FROM streams_catalog.instantiation

@@ -74,7 +74,8 @@ BEGIN
     ELSIF busy.worker_status IS DISTINCT FROM 'ENABLED' THEN
         failures := format('the set-up of %s has failed: %s', busy.link_name, busy.error_message);
     ELSE
-        -- These raise if the capture, or the stream that the foreign keys wait for, will not go on by itself.
+        -- These raise if the capture, or the stream that the foreign keys wait for, will not go on by itself. With
+        -- 'infinity', no earlier sync excuses a capture that has stopped since.
         PERFORM streams_catalog.scn_blocker(for_rules => false),
                 streams_catalog.downstream_blocker(busy.capture_id, 'infinity');
         PERFORM streams_catalog.sync_obstacle(pg_current_wal_lsn(), streams_catalog.far_targets(busy.link_name),

@@ -23,7 +23,9 @@ def following_kv(source: Database, destination: Database) -> Inward:
 def assert_gap_is_mended(inward: Inward, cause: str) -> None:
     refusal = inward.sync_refusal()
     assert cause in refusal
-    inward.hub.execute(inward.hub.value("SELECT advice FROM streams_adm.health_check() WHERE finding ~ 'gap in the'"))
+    advice = inward.hub.value("SELECT advice FROM streams_adm.health_check() WHERE finding ~ 'gap in the'")
+    assert "resync_destination" in advice
+    inward.hub.execute(advice)
     assert_follows(inward)
 
 
