@@ -29,9 +29,13 @@ void prepare_steps(link::Session& connection) {
   connection.prepare("range", queries::kLoadRange, types);
   connection.prepare("sum", queries::kSumRows, types);
   connection.prepare("repair", queries::kCloseRepair, types);
+  connection.prepare("list indexes", queries::kListIndexBuilds, types);
+  connection.prepare("index", queries::kBuildIndex, types);
   connection.prepare("close", queries::kCloseLoad, types);
   connection.prepare("give up", queries::kGiveUpLoad, types);
 }
+
+bool is_large(const TableCopy& table) { return table.reader->pages() >= kLargeTablePages; }
 
 }  // namespace
 
@@ -77,23 +81,32 @@ bool Copier::plan_step(TableCopy& table) {
   if (table.stage == Stage::Whole) return table.unanswered == 0 && read_range(table);
   if (table.stage == Stage::Summing) return sum_rows(table);
   if (table.stage == Stage::Reading && !table.reader->is_at_end()) return read_range(table);
+  if (table.stage == Stage::BuildingIndexes && !table.index_builds.empty()) {
+    add_step(table, table.index_builds.front());
+    table.index_builds.pop_front();
+    return true;
+  }
   if (table.unanswered > 0) return false;
-  if (table.stage == Stage::Reading) table.stage = Stage::Closing;
-  if (table.stage == Stage::Closing && table.waiting_for.empty()) {
+  if (table.stage == Stage::Reading) table.stage = is_large(table) ? Stage::ListingIndexes : Stage::Closing;
+  if (table.stage == Stage::BuildingIndexes) table.stage = Stage::Closing;
+  if ((table.stage == Stage::ListingIndexes || table.stage == Stage::Closing) && table.waiting_for.empty()) {
     table.waiting_for = "its indexes, constraints and newest changes";
     record(table, CopyStatus::Copying);
   }
-  ++table.unanswered;
-  ready_.push_back({&table, table.stage, 0, table.digest ? table.digest->terms().encode() : ""});
+  add_step(table, 0, table.digest ? table.digest->terms().encode() : "");
   return true;
+}
+
+void Copier::add_step(TableCopy& table, std::int64_t number, std::string pack) {
+  ++table.unanswered;
+  ready_.push_back({&table, table.stage, number, std::move(pack)});
 }
 
 // Both ends sum at once, from when the first row has shown which columns travel.
 bool Copier::sum_rows(TableCopy& table) {
   const bool knows_columns = !table.digest->terms().columns.empty() || table.reader->is_at_end();
   if (knows_columns && !table.destination_sums && table.unanswered == 0) {
-    ++table.unanswered;
-    ready_.push_back({&table, table.stage, 0, table.digest->terms().encode()});
+    add_step(table, 0, table.digest->terms().encode());
     return true;
   }
   if (!table.reader->is_at_end()) return read_range(table);
@@ -104,10 +117,10 @@ bool Copier::sum_rows(TableCopy& table) {
 }
 
 bool Copier::read_range(TableCopy& table) {
-  Step step{&table, table.stage, table.ranges};
+  std::string pack;
   TableReader::Outcome outcome{};
   try {
-    outcome = table.reader->read(set_up_.route(), table.digest ? &*table.digest : nullptr, step.pack);
+    outcome = table.reader->read(set_up_.route(), table.digest ? &*table.digest : nullptr, pack);
   } catch (const Failure& failure) {
     if (failure.is_passing()) throw;
     pg::abort_transaction();
@@ -122,17 +135,14 @@ bool Copier::read_range(TableCopy& table) {
   }
   const bool is_locked = outcome == TableReader::Outcome::Locked;
   const std::string awaited = is_locked ? "an exclusive lock on the table to be released" : "";
-  if (table.stage != Stage::Summing) table.bytes += std::ssize(step.pack);
+  if (table.stage != Stage::Summing) table.bytes += std::ssize(pack);
   const bool is_due = !is_locked && table.stage != Stage::Whole && pg::Clock::now() >= table.next_report;
   if (std::exchange(table.waiting_for, awaited) != awaited || is_due) {
     record(table, CopyStatus::Copying);
   }
   if (is_locked) return false;
   runtime::reach(runtime::FaultPoint::CopyAfterRangeRead);
-  if (table.stage == Stage::Summing) return true;
-  ++table.ranges;
-  ++table.unanswered;
-  ready_.push_back(std::move(step));
+  if (table.stage != Stage::Summing) add_step(table, table.ranges++, std::move(pack));
   return true;
 }
 
@@ -153,11 +163,15 @@ void Copier::send(Channel& channel) {
       // It may have grown since it was measured, or have large values.
       return step.table->reader->is_at_end() ? start("whole", "") : start("first", "");
     case Stage::Opening:
-      return start("open", step.table->reader->pages() >= kLargeTablePages ? "true" : "false");
+      return start("open", is_large(*step.table) ? "true" : "false");
     case Stage::Summing:
       return start("sum", "");
     case Stage::Reading:
-      return start("range", cat(step.range_number));
+      return start("range", cat(step.number));
+    case Stage::ListingIndexes:
+      return start("list indexes", cat(kLargeTablePages));
+    case Stage::BuildingIndexes:
+      return start("index", cat(step.number));
     case Stage::Closing:
       return start(step.table->digest ? "repair" : "close", cat(step.table->ranges));
     default:
@@ -186,6 +200,10 @@ void Copier::take_answer(const Step& step, const std::optional<std::string>& ans
   } else if (step.stage == Stage::Summing) {
     table.destination_sums = answer;
     table.bytes += std::ssize(step.pack) + (answer ? std::ssize(*answer) : 0);
+  } else if (step.stage == Stage::ListingIndexes) {
+    const std::vector<std::int64_t> builds = queries::parse_index_builds(answer);
+    table.index_builds.assign(builds.begin(), builds.end());
+    table.stage = Stage::BuildingIndexes;
   } else if (step.stage == Stage::GivingUp) {
     table.stage = Stage::Over;
     record(table, CopyStatus::Error);

@@ -13,8 +13,9 @@
 namespace streams::setup {
 
 struct TableCopy {
-  // A small table begins as Whole, which is Opening, Reading and Closing in one step. Only a repair has Summing.
-  enum class Stage { Whole, Opening, Summing, Reading, Closing, GivingUp, Over };
+  // A small table begins as Whole, which is Opening, Reading and Closing in one step. Only a repair has Summing,
+  // and only a large table ListingIndexes and BuildingIndexes.
+  enum class Stage { Whole, Opening, Summing, Reading, ListingIndexes, BuildingIndexes, Closing, GivingUp, Over };
 
   std::int32_t copy_id = 0;
   std::string load_id;
@@ -26,6 +27,8 @@ struct TableCopy {
   std::string waiting_for{};
   std::string error{};
   pg::Clock::time_point next_report{};
+  // The destination's statements that are still to be started.
+  std::deque<std::int64_t> index_builds{};
   // For a repair.
   std::optional<SourceDigest> digest{};
   std::optional<std::string> destination_sums{};
@@ -42,7 +45,8 @@ class Copier {
   struct Step {
     TableCopy* table;
     TableCopy::Stage stage;
-    int range_number = 0;
+    // Of a range, or of the statement that builds an index.
+    std::int64_t number = 0;
     std::string pack{};
   };
 
@@ -55,6 +59,7 @@ class Copier {
   bool plan_step(TableCopy& table);
   bool sum_rows(TableCopy& table);
   bool read_range(TableCopy& table);
+  void add_step(TableCopy& table, std::int64_t number = 0, std::string pack = {});
   void send(Channel& channel);
   bool collect(Channel& channel);
   void take_answer(const Step& step, const std::optional<std::string>& answer);

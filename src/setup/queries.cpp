@@ -231,6 +231,10 @@ std::vector<Load> parse_loads(const std::optional<std::string>& answer) {
   return loads;
 }
 
+std::vector<std::int64_t> parse_index_builds(const std::optional<std::string>& answer) {
+  return pg::query_column<std::int64_t>("SELECT unnest($1::bigint[])", answer);
+}
+
 void note_snapshot(std::int32_t operation_id, Scn scn) {
   pg::execute(R"(UPDATE streams_catalog.operation SET scn = coalesce(scn, $2), copy_began = coalesce(copy_began, now())
                  WHERE operation_id = $1)",

@@ -27,6 +27,10 @@ inline constexpr const char* kLoadRange =
 inline constexpr const char* kLoadWhole = "SELECT streams_catalog.receiver_load_whole($1::int, $2::pg_lsn, $4)::text";
 inline constexpr const char* kLoadFirstRange = R"(SELECT streams_catalog.receiver_open_load($1::int, $2::pg_lsn, false),
                                                         streams_catalog.receiver_load_range($1::int, $2::pg_lsn, 0, $4))";
+inline constexpr const char* kListIndexBuilds =
+    "SELECT streams_catalog.receiver_list_index_builds($1::int, $2::pg_lsn, $3::bigint)::text";
+inline constexpr const char* kBuildIndex =
+    "SELECT streams_catalog.receiver_build_index($1::int, $2::pg_lsn, $3::bigint)";
 inline constexpr const char* kCloseLoad =
     "SELECT streams_catalog.receiver_close_load($1::int, $2::pg_lsn, $3::int)::text";
 inline constexpr const char* kSumRows = "SELECT streams_catalog.receiver_sum_rows($1::int, $2::pg_lsn, $4)";
@@ -180,6 +184,7 @@ std::string load_requests(std::int32_t operation_id, const std::string& snapshot
 std::vector<WiderScope> wider_scopes(std::int32_t operation_id);
 
 std::vector<Load> parse_loads(const std::optional<std::string>& answer);
+std::vector<std::int64_t> parse_index_builds(const std::optional<std::string>& answer);
 void note_snapshot(std::int32_t operation_id, Scn scn);
 
 // Starts the table's row of table_copy afresh, and returns its id.
