@@ -73,9 +73,18 @@ BEGIN
 END
 $$;
 
--- Sleeps longer the longer a wait has lasted.
-CREATE FUNCTION streams_catalog.pause(began timestamptz) RETURNS void LANGUAGE sql
-RETURN pg_catalog.pg_sleep_for(least('1 s', greatest('5 ms', (pg_catalog.clock_timestamp() - began) / 20)));
+-- Sleeps longer the longer a wait has lasted. A worker that starts or ends, as at the end of a copy, cuts it short.
+CREATE FUNCTION streams_catalog.pause(began timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    deadline timestamptz := clock_timestamp() + least('1 s', greatest('5 ms', (clock_timestamp() - began) / 20));
+    running int[] := ARRAY(SELECT process_id FROM streams_catalog.workers());
+BEGIN
+    LOOP
+        PERFORM pg_sleep_for(least('20 ms', deadline - clock_timestamp()));
+        EXIT WHEN clock_timestamp() >= deadline OR running <> ARRAY(SELECT process_id FROM streams_catalog.workers());
+    END LOOP;
+END
+$$;
 
 CREATE FUNCTION streams.get_system_change_number() RETURNS pg_lsn LANGUAGE streams_admin AS $$
 DECLARE
