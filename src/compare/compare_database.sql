@@ -30,26 +30,35 @@ STABLE LANGUAGE sql AS $$
         WHERE streams_type = 'CAPTURE' AND queue_id = sender.queue_id AND NOT is_negative))
 $$;
 
+-- The present and the former names of what replicated statements have renamed at a capture's source.
+CREATE FUNCTION streams_catalog.renamed_scopes(capture_id int)
+RETURNS TABLE (scope streams_catalog.scope, former_scope streams_catalog.scope) STABLE LANGUAGE sql AS $$
+    SELECT scope, former_scope FROM streams_catalog.renamed_source_table WHERE process_id = capture_id
+    UNION
+    SELECT CASE WHEN table_id IS NULL THEN (present_schema, NULL)::streams_catalog.scope
+                ELSE streams_catalog.scope_of(table_id) END,
+           (schema_name, CASE WHEN table_id IS NOT NULL THEN object_name END)::streams_catalog.scope
+    FROM streams_catalog.former_name
+    WHERE (table_id IS NULL OR EXISTS (SELECT FROM pg_class WHERE oid = table_id))
+      AND NOT streams_catalog.is_downstream(capture_id)
+$$;
+
 -- Rules go on matching a table or a schema after a replicated rename.
 CREATE FUNCTION streams_catalog.with_renamed(scopes streams_catalog.scope[], capture_id int)
 RETURNS streams_catalog.scope[] STABLE LANGUAGE sql AS $$
-    SELECT scopes || ARRAY(
-        SELECT scope FROM streams_catalog.renamed_source_table
-        WHERE process_id = capture_id AND streams_catalog.any_covers(scopes, former_scope)
-        UNION
-        SELECT DISTINCT CASE WHEN table_id IS NULL THEN (present_schema, NULL)::streams_catalog.scope
-                             ELSE streams_catalog.scope_of(table_id) END
-        FROM streams_catalog.former_name
-        WHERE streams_catalog.any_covers(scopes, (schema_name, CASE WHEN table_id IS NOT NULL THEN object_name END))
-          AND (table_id IS NULL OR EXISTS (SELECT FROM pg_class WHERE oid = table_id))
-          AND NOT streams_catalog.is_downstream(capture_id))
+    SELECT scopes || ARRAY(SELECT DISTINCT scope FROM streams_catalog.renamed_scopes(capture_id)
+                           WHERE streams_catalog.any_covers(scopes, former_scope))
+$$;
+
+CREATE FUNCTION streams_catalog.missing_scopes(scopes jsonb) RETURNS jsonb STABLE LANGUAGE sql AS $$
+    SELECT jsonb_agg(s) FROM unnest(streams_catalog.scopes_from(scopes)) AS s
+    WHERE streams_catalog.missing_object(s) IS NOT NULL
 $$;
 
 CREATE FUNCTION streams_catalog.missing_at(source streams_catalog.source, scopes streams_catalog.scope[])
 RETURNS streams_catalog.scope[] STABLE LANGUAGE sql AS $$
-    SELECT streams_catalog.scopes_from(streams_catalog.ask_source(source, $sql$
-        SELECT jsonb_agg(s) FROM unnest(streams_catalog.scopes_from($1::jsonb)) AS s
-        WHERE streams_catalog.missing_object(s) IS NOT NULL$sql$, to_jsonb(scopes)::text)::jsonb)
+    SELECT streams_catalog.scopes_from(streams_catalog.ask_source(
+        source, 'SELECT streams_catalog.missing_scopes($1::jsonb)', to_jsonb(scopes)::text)::jsonb)
 $$;
 
 -- The terms of comparing one stream, which most of the functions for that take. With no `sender`, there is only a link,

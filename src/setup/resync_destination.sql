@@ -4,11 +4,11 @@
 -- forgets its position, and every table is resynced. The operation differs from resync_table's in sending and writing
 -- only the rows that differ.
 
--- Gives a capture a new slot if its own cannot deliver. Its other destinations then report their gap.
+-- Whether a capture's slot cannot deliver. If so, it locks the capture, so that the answer stays true.
 --
 -- Only a downstream capture that runs can tell whether its slot can. One that does not run gets a new slot anyway, if
 -- nobody but the repaired propagation reads it.
-CREATE FUNCTION streams_catalog.renew_capture(renewed int, repaired int) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION streams_catalog.needs_new_slot(renewed int, repaired int) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM streams_catalog.process p JOIN streams_catalog.capture c USING (process_id)
     LEFT JOIN streams_catalog.lane ON capture_id = process_id
@@ -21,7 +21,14 @@ BEGIN
             ELSE restart_lsn IS NULL OR wal_status = 'lost'
                  OR system_id <> (SELECT system_identifier FROM pg_control_system()) END)
     FOR UPDATE OF p, c;
-    IF FOUND THEN
+    RETURN FOUND;
+END
+$$;
+
+-- After a new slot, the capture's other destinations report their gap.
+CREATE FUNCTION streams_catalog.renew_capture(renewed int, repaired int) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF streams_catalog.needs_new_slot(renewed, repaired) THEN
         DELETE FROM streams_catalog.split WHERE capture_id = renewed;
         DELETE FROM streams_catalog.lane WHERE capture_id = renewed;
         DELETE FROM streams_catalog.checkpoint WHERE process_id = renewed;
@@ -149,7 +156,9 @@ DECLARE
     answer jsonb;
     terms jsonb;
     shapes jsonb;
+    named streams_catalog.scope[];
     scopes streams_catalog.scope[];
+    gone streams_catalog.scope[];
     left_out streams_catalog.scope[];
     tables streams_catalog.listed_table[];
 BEGIN
@@ -181,12 +190,14 @@ BEGIN
         (options || jsonb_build_object('source_database', source.name,
                                        'is_set_up', set_up <> '{}' OR unstarted <> '{}'))::text);
 
+    named := set_up || streams_catalog.ruled_scopes(target);
+    PERFORM streams_catalog.learn_renames(target, named);
+    named := streams_catalog.with_renamed(named, target.capture_id);
+    PERFORM streams_catalog.refuse_missed_renames(target, named);
+    gone := streams_catalog.missing_at(source, named);
     terms := streams_catalog.comparison_terms(target.link_name, sender, NULL);
     scopes := ARRAY(
-        SELECT s FROM unnest(
-            streams_catalog.with_renamed(set_up || streams_catalog.ruled_scopes(target), target.capture_id)) AS s
-        EXCEPT SELECT s FROM unnest(streams_catalog.missing_at(source, streams_catalog.with_renamed(
-            set_up || streams_catalog.ruled_scopes(target), target.capture_id))) AS s
+        SELECT s FROM unnest(named) AS s EXCEPT SELECT s FROM unnest(gone) AS s
         EXCEPT SELECT s FROM streams_catalog.operation o, unnest(o.scopes) AS s WHERE operation_id = ANY (unstarted));
     terms := terms || jsonb_build_object('scopes', scopes);
     shapes := streams_catalog.table_shapes(terms);
@@ -202,7 +213,7 @@ BEGIN
     options := options || jsonb_build_object('apply_name', answer -> 'apply_name', 'left_out', left_out,
                                              'set_up', set_up);
     PERFORM streams_catalog.report_definitions(
-        streams_catalog.with_left_out(terms, shapes),
+        streams_catalog.with_left_out(terms, shapes) || jsonb_build_object('scopes', scopes || gone),
         ARRAY(SELECT format('at %s, %s', target.link_name, jsonb_array_elements_text(answer -> 'findings'))));
     PERFORM streams_catalog.check_both_ends(scopes, tables, NULL, options);
 

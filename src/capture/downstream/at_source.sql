@@ -63,7 +63,7 @@ SET bytea_output = 'hex' SET enable_nestloop = on LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT jsonb_strip_nulls(jsonb_build_object(
-            'schema_name', nspname, 'object_name', relname, 'parent', parent, 'file', relfilenode,
+            'schema_name', nspname, 'object_name', relname, 'schema_id', n.oid, 'parent', parent, 'file', relfilenode,
             'has_rows', relkind = 'r' AND pg_relation_size(id) > 0
                         AND (streams_catalog.configuration_filter(id) IS NULL OR streams_catalog.has_rows(id)),
             'membership', (SELECT concat(r.oid, ' ', p.xmin) FROM pg_publication p

@@ -32,17 +32,110 @@ STABLE LANGUAGE sql AS $$
         WHERE (process_id, table_id, origin) = (capture_id, id, 'CARRIED')), '[]')
 $$;
 
+-- With no statement at hand, a condition is taken to choose it.
+CREATE FUNCTION streams_catalog.takes_ddl_on(capture_id int, subject streams_catalog.scope) RETURNS boolean
+STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    names streams_catalog.scope[] := subject || ARRAY(
+        SELECT former_scope FROM streams_catalog.renamed_source_table
+        WHERE process_id = capture_id AND streams_catalog.covers(scope, subject.schema_name, subject.object_name));
+BEGIN
+    RETURN (SELECT coalesce(bool_and(NOT is_negative), false)
+            FROM streams_catalog.effective_rule r, unnest(names) AS name
+            WHERE process_id = capture_id AND rule_type = 'DDL' AND (NOT is_negative OR bound_condition IS NULL)
+              AND streams_catalog.covers((r.schema_name, r.object_name), name.schema_name, name.object_name));
+END
+$$;
+
+-- A table whose name at the source is not the one in its newest facts. `old_schema_now` is the present name of the
+-- schema that it was in. The flags say which of the two renames a DDL rule would have replicated.
+CREATE TYPE streams_catalog.unread_rename AS (
+    table_id oid, old streams_catalog.scope, new streams_catalog.scope, old_schema_now text, follows_table boolean,
+    follows_schema boolean);
+
+-- The source may be another server, or have another history. So an OID counts as the same table only if one of its
+-- columns was also made by the same transaction.
+CREATE FUNCTION streams_catalog.unread_renames(capture_id int) RETURNS SETOF streams_catalog.unread_rename
+STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    known jsonb := (
+        SELECT jsonb_agg(jsonb_build_object(
+            'table_id', table_id, 'schema_id', facts -> 'schema_id', 'old_schema', facts -> 'schema_name',
+            'old_name', facts -> 'object_name', 'versions', jsonb_path_query_array(facts, '$.columns.*.version')))
+        FROM streams_catalog.newest_source_table WHERE process_id = capture_id AND facts ? 'columns');
+BEGIN
+    IF known IS NULL THEN
+        RETURN;
+    END IF;
+    RETURN QUERY
+    SELECT table_id, old, new, old_schema_now,
+           new IS DISTINCT FROM (old_schema_now, (old).object_name)::streams_catalog.scope
+               AND streams_catalog.takes_ddl_on(capture_id, old),
+           (old_schema_now <> (old).schema_name) IS TRUE
+               AND streams_catalog.takes_ddl_on(capture_id, ((old).schema_name, NULL))
+    FROM jsonb_populate_recordset(NULL::streams_catalog.unread_rename, streams_catalog.ask_source(
+        streams_catalog.source_of(capture_id), $sql$
+        SELECT jsonb_agg(jsonb_build_object(
+            'table_id', table_id, 'old', jsonb_build_object('schema_name', old_schema, 'object_name', old_name),
+            'new', jsonb_build_object('schema_name', nspname, 'object_name', relname),
+            'old_schema_now', (SELECT nspname FROM pg_namespace WHERE oid = schema_id)))
+        FROM jsonb_to_recordset($1::jsonb)
+            AS known (table_id oid, schema_id oid, old_schema name, old_name name, versions jsonb)
+        JOIN pg_class c ON c.oid = table_id JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE (nspname, relname) <> (old_schema, old_name)
+          AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = table_id AND attnum > 0 AND versions ? xmin::text)
+        $sql$, known::text)::jsonb);
+END
+$$;
+
+-- Takes the place of the statements that a lost slot will never deliver. It rewrites facts, so it is only for a capture
+-- that is about to get a new slot.
+CREATE FUNCTION streams_catalog.take_unread_renames(capture_id int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    renames streams_catalog.unread_rename[] := ARRAY(SELECT streams_catalog.unread_renames(capture_id));
+    schemas jsonb := coalesce(streams_catalog.schema_facts(capture_id) -> 'renamed_schemas', '{}');
+BEGIN
+    UPDATE streams_catalog.source_table t
+    SET facts = t.facts || to_jsonb(new) || CASE WHEN follows_table THEN jsonb_build_object(
+        'former_names', coalesce(t.facts -> 'former_names', '[]')
+                        || jsonb_build_array(ARRAY[(old).schema_name, (old).object_name])) ELSE '{}' END
+    FROM unnest(renames) JOIN streams_catalog.newest_source_table newest USING (table_id)
+    WHERE (t.process_id, t.table_id, t.valid_from) = (capture_id, newest.table_id, newest.valid_from)
+      AND newest.process_id = capture_id;
+
+    -- All at once, since two schemas may have swapped their names.
+    SELECT schemas - array_agg(old_name) || jsonb_object_agg(
+               new_name, (coalesce(schemas -> old_name, '[]') || to_jsonb(old_name)) - new_name)
+    INTO schemas
+    FROM (SELECT DISTINCT (old).schema_name, old_schema_now FROM unnest(renames) WHERE follows_schema)
+         AS renamed (old_name, new_name);
+    IF schemas IS NOT NULL THEN
+        DELETE FROM streams_catalog.source_table WHERE (process_id, table_id) = (capture_id, 'pg_namespace'::regclass);
+        INSERT INTO streams_catalog.source_table
+        VALUES (capture_id, 'pg_namespace'::regclass, '0/0', jsonb_build_object('renamed_schemas', schemas), 'JOURNAL');
+    END IF;
+END
+$$;
+
 -- Before a new slot. Of all that the capture knew, only the former names still hold. The source may be another server
 -- now, so it is asked for the tables' OIDs.
 CREATE FUNCTION streams_catalog.forget_source_tables(capture_id int) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    schemas jsonb := streams_catalog.schema_facts(capture_id);
-    renamed jsonb := (
+    schemas jsonb;
+    renamed jsonb;
+BEGIN
+    PERFORM streams_catalog.take_unread_renames(capture_id);
+    schemas := streams_catalog.schema_facts(capture_id);
+    IF schemas IS NOT NULL THEN
+        schemas := streams_catalog.ask_source(streams_catalog.source_of(capture_id), $sql$
+            SELECT jsonb_build_object('renamed_schemas', coalesce(jsonb_object_agg(key, value), '{}'))
+            FROM jsonb_each($1::jsonb -> 'renamed_schemas') JOIN pg_namespace ON nspname = key$sql$, schemas::text);
+    END IF;
+    renamed := (
         SELECT jsonb_agg(jsonb_build_object(
             'schema_name', facts -> 'schema_name', 'object_name', facts -> 'object_name',
             'former_names', facts -> 'former_names'))
         FROM streams_catalog.newest_source_table WHERE process_id = capture_id AND facts ? 'former_names');
-BEGIN
     IF renamed IS NOT NULL THEN
         renamed := streams_catalog.ask_source(streams_catalog.source_of(capture_id), $sql$
             SELECT jsonb_object_agg(c.oid, names) FROM jsonb_array_elements($1::jsonb) AS names

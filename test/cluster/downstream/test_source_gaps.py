@@ -171,6 +171,37 @@ def test_a_renamed_table_is_followed_after_a_gap(sandbox: Sandbox, stock_cluster
     assert_gap_is_mended(inward, "gap")
 
 
+def test_a_repair_waits_for_a_capture_that_has_not_read_a_rename(source: Database, destination: Database) -> None:
+    inward = following_renamed(source, destination)
+    with fault(destination, "capture_before_enqueue", "wait"):
+        source.execute("DELETE FROM kv WHERE id = 1")
+    source.execute("ALTER TABLE kv RENAME TO third")
+    repair = "SELECT streams_adm.resync_destination('rds')"
+    assert "has not read that table public.kv became public.third" in destination.refusal(repair)
+    release(destination, "capture_before_enqueue")
+    inward.sync()
+    destination.execute(repair)
+    inward.assert_in_sync()
+
+
+def test_a_renamed_schema_that_is_gone_leaves_no_name_to_another(source: Database, destination: Database) -> None:
+    source.run(KV, "CREATE SCHEMA s")
+    inward = Inward(source, destination)
+    inward.maintain("schemas", "s, public", capture_name="c", include_ddl=True)
+    inward.sync()
+    source.execute("ALTER SCHEMA s RENAME TO n")
+    inward.sync()
+    stop_and_lose(inward, "slot")
+    for end in (source, destination):
+        end.execute("DROP SCHEMA n")
+    renew(inward)
+    inward.sync()
+    source.execute("CREATE SCHEMA n; CREATE TABLE n.private (secret text)")
+    inward.sync()
+    assert destination.tables() == ["public.kv"]
+    assert source.column("SELECT tablename FROM pg_publication_tables WHERE schemaname = 'n'") == []
+
+
 def test_a_table_that_left_the_publication_is_out_of_step(source: Database, destination: Database) -> None:
     inward = following_kv(source, destination)
     source.execute(f"ALTER PUBLICATION {source.slots()[0]} DROP TABLE kv; DELETE FROM kv WHERE id = 5")
