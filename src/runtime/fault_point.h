@@ -29,6 +29,7 @@ enum class FaultPoint : std::uint8_t {
   SplitAfterSlotCopied,
   SplitBeforeStepCommit,
   SplitAfterStepCommit,
+  CopyBeforeSnapshot,
   CopyAfterSnapshot,
   CopyAfterDefinitions,
   CopyAfterRangeRead,

@@ -78,8 +78,10 @@ CREATE FUNCTION streams_catalog.present_scopes(wanted int) RETURNS streams_catal
         WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING') AND NOT options ? 'downstream_link'
           AND relation IN (SELECT table_id FROM streams_catalog.former_name JOIN pg_class ON oid = table_id)
         UNION
-        SELECT scope FROM streams_catalog.table_copy JOIN streams_catalog.renamed_source_table
-            ON former_scope = (schema_name, object_name)::streams_catalog.scope
+        -- A snapshot may show either name, and the copy may go by either.
+        SELECT unnest(ARRAY[name, scope])
+        FROM streams_catalog.renamed_source_table, LATERAL (VALUES (scope), (former_scope)) AS either (name)
+        JOIN streams_catalog.table_copy ON (schema_name, object_name) = ((name).schema_name, (name).object_name)
         WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING')
           AND process_id = (options -> 'capture_id')::int)
     FROM streams_catalog.operation WHERE operation_id = wanted
@@ -105,9 +107,16 @@ RETURNS SETOF record STABLE LANGUAGE sql AS $$
     FROM open FULL JOIN present USING (schema_name, object_name),
          LATERAL (SELECT copy_id IS NOT NULL
                     AND NOT open.members::oid[] <@ coalesce(present.members, '{}')) AS loss (has_lost)
-    WHERE copy_id IS NOT NULL OR present.relation IN (SELECT unnest(members) FROM open) OR is_new AND NOT EXISTS (
-        SELECT FROM streams_catalog.table_copy c JOIN streams_catalog.operation o USING (propagation_id)
-        WHERE o.operation_id = wanted AND (c.schema_name, c.object_name) = (present.schema_name, present.object_name))
+    WHERE CASE
+        -- One that only seems lost, since a downstream capture has yet to read its rename, waits for the next snapshot.
+        WHEN present.relation IS NULL THEN open.relation NOT IN (
+            SELECT table_id
+            FROM streams_catalog.operation, streams_catalog.unread_renames((options -> 'capture_id')::int)
+            WHERE operation_id = wanted AND (follows_table OR follows_schema)) IS NOT FALSE
+        ELSE copy_id IS NOT NULL OR present.relation IN (SELECT unnest(members) FROM open) OR is_new AND NOT EXISTS (
+            SELECT FROM streams_catalog.table_copy c JOIN streams_catalog.operation o USING (propagation_id)
+            WHERE o.operation_id = wanted
+              AND (c.schema_name, c.object_name) = (present.schema_name, present.object_name)) END
     ORDER BY present.relation IS NULL DESC, has_lost DESC, copy_id IS NULL DESC, pages DESC, copy_id
 $$;
 

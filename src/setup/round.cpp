@@ -32,6 +32,7 @@ class Round {
     create_definitions();
     if (operation_.mode == Mode::Resync) await_destinations_writes(set_up_, operation_.id);
     set_up_.note_waiting("the snapshot and the source's definitions");
+    runtime::reach(runtime::FaultPoint::CopyBeforeSnapshot);
     snapshot_->take([this] { list_tables(); });
     propagation::check_history_for_copy(set_up_.route().propagation_id, snapshot_->scn());
     std::vector<TableCopy> copies = record_tables(snapshot_->scn());
