@@ -183,7 +183,8 @@ BEGIN
                           = ((present ->> 'family')::oid, t.key_hash, t.key, t.counter, t.life, t.stamp));
     IF present IS NULL THEN
         DELETE FROM streams_catalog.group_table WHERE relation = table_id;
-    ELSE
+    -- The row's lock would hold up another index build on the table.
+    ELSIF present IS DISTINCT FROM known.shape THEN
         INSERT INTO streams_catalog.group_table
         VALUES (table_id, present, CASE WHEN is_new AND origin.is_applications THEN pg_current_xact_id() END)
         ON CONFLICT (relation) DO UPDATE SET shape = present WHERE group_table.shape <> present;
