@@ -192,12 +192,11 @@ BEGIN
 
     named := set_up || streams_catalog.ruled_scopes(target);
     PERFORM streams_catalog.learn_renames(target, named);
-    named := streams_catalog.with_renamed(named, target.capture_id);
-    PERFORM streams_catalog.refuse_missed_renames(target, named);
-    gone := streams_catalog.missing_at(source, named);
+    scopes := streams_catalog.with_renamed(named, target.capture_id);
+    gone := streams_catalog.missing_at(source, scopes);
     terms := streams_catalog.comparison_terms(target.link_name, sender, NULL);
     scopes := ARRAY(
-        SELECT s FROM unnest(named) AS s EXCEPT SELECT s FROM unnest(gone) AS s
+        SELECT s FROM unnest(scopes) AS s EXCEPT SELECT s FROM unnest(gone) AS s
         EXCEPT SELECT s FROM streams_catalog.operation o, unnest(o.scopes) AS s WHERE operation_id = ANY (unstarted));
     terms := terms || jsonb_build_object('scopes', scopes);
     shapes := streams_catalog.table_shapes(terms);
@@ -212,8 +211,10 @@ BEGIN
     tables := ARRAY(SELECT t FROM streams_catalog.source_tables(source, scopes, left_out) AS t WHERE NOT is_left_out);
     options := options || jsonb_build_object('apply_name', answer -> 'apply_name', 'left_out', left_out,
                                              'set_up', set_up);
+    terms := streams_catalog.with_left_out(terms, shapes);
+    PERFORM streams_catalog.refuse_missed_renames(terms, named);
     PERFORM streams_catalog.report_definitions(
-        streams_catalog.with_left_out(terms, shapes) || jsonb_build_object('scopes', scopes || gone),
+        terms || jsonb_build_object('scopes', scopes || gone),
         ARRAY(SELECT format('at %s, %s', target.link_name, jsonb_array_elements_text(answer -> 'findings'))));
     PERFORM streams_catalog.check_both_ends(scopes, tables, NULL, options);
 

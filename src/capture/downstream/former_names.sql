@@ -32,18 +32,17 @@ STABLE LANGUAGE sql AS $$
         WHERE (process_id, table_id, origin) = (capture_id, id, 'CARRIED')), '[]')
 $$;
 
--- With no statement at hand, a condition is taken to choose it.
-CREATE FUNCTION streams_catalog.takes_ddl_on(capture_id int, subject streams_catalog.scope) RETURNS boolean
-STABLE LANGUAGE plpgsql AS $$
-DECLARE
-    names streams_catalog.scope[] := subject || ARRAY(
-        SELECT former_scope FROM streams_catalog.renamed_source_table
-        WHERE process_id = capture_id AND streams_catalog.covers(scope, subject.schema_name, subject.object_name));
+-- Whether the rules take DDL on something of this name and these former names. With no statement at hand, a condition is
+-- taken to choose it.
+CREATE FUNCTION streams_catalog.takes_ddl_on(capture_id int, name streams_catalog.scope, former_names jsonb)
+RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT coalesce(bool_and(NOT is_negative), false)
-            FROM streams_catalog.effective_rule r, unnest(names) AS name
+            FROM streams_catalog.effective_rule r,
+                 (SELECT name.schema_name, name.object_name UNION ALL
+                  SELECT former ->> 0, former ->> 1 FROM jsonb_array_elements(former_names) AS former) AS subject
             WHERE process_id = capture_id AND rule_type = 'DDL' AND (NOT is_negative OR bound_condition IS NULL)
-              AND streams_catalog.covers((r.schema_name, r.object_name), name.schema_name, name.object_name));
+              AND streams_catalog.covers((r.schema_name, r.object_name), subject.schema_name, subject.object_name));
 END
 $$;
 
@@ -58,33 +57,38 @@ CREATE TYPE streams_catalog.unread_rename AS (
 CREATE FUNCTION streams_catalog.unread_renames(capture_id int) RETURNS SETOF streams_catalog.unread_rename
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    known jsonb := (
-        SELECT jsonb_agg(jsonb_build_object(
-            'table_id', table_id, 'schema_id', facts -> 'schema_id', 'old_schema', facts -> 'schema_name',
-            'old_name', facts -> 'object_name', 'versions', jsonb_path_query_array(facts, '$.columns.*.version')))
-        FROM streams_catalog.newest_source_table WHERE process_id = capture_id AND facts ? 'columns');
+    schemas jsonb := streams_catalog.schema_facts(capture_id);
+    answer jsonb := (
+        SELECT streams_catalog.ask_source(streams_catalog.source_of(capture_id), $sql$
+            SELECT jsonb_agg(known - 'versions' || jsonb_build_object(
+                'new', jsonb_build_object('schema_name', nspname, 'object_name', relname),
+                'old_schema_now', (SELECT nspname FROM pg_namespace WHERE oid = (known ->> 'schema_id')::oid)))
+            FROM jsonb_array_elements($1::jsonb) AS known
+            JOIN pg_class c ON c.oid = (known ->> 'table_id')::oid JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE (nspname, relname) <> (known #>> '{old,schema_name}', known #>> '{old,object_name}')
+              AND EXISTS (SELECT FROM pg_attribute a
+                          WHERE attrelid = c.oid AND attnum > 0 AND known -> 'versions' ? a.xmin::text)$sql$,
+            jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
+                'table_id', table_id, 'schema_id', facts -> 'schema_id', 'former_names', facts -> 'former_names',
+                'old', jsonb_populate_record(NULL::streams_catalog.scope, facts),
+                'versions', jsonb_path_query_array(facts, '$.columns.*.version'))))::text)
+        FROM streams_catalog.newest_source_table WHERE process_id = capture_id AND facts ? 'columns'
+        HAVING count(*) > 0);
 BEGIN
-    IF known IS NULL THEN
-        RETURN;
-    END IF;
     RETURN QUERY
+    WITH renamed AS MATERIALIZED (
+        SELECT * FROM jsonb_to_recordset(answer) AS (
+            table_id oid, old streams_catalog.scope, new streams_catalog.scope, old_schema_now text, former_names jsonb)
+    ), followed_schema AS MATERIALIZED (
+        SELECT name FROM (SELECT DISTINCT (old).schema_name FROM renamed
+                          WHERE old_schema_now <> (old).schema_name OFFSET 0) AS each_schema (name)
+        WHERE streams_catalog.takes_ddl_on(capture_id, (name, NULL), streams_catalog.names_in_former_schemas(
+            schemas, jsonb_build_object('schema_name', name))))
     SELECT table_id, old, new, old_schema_now,
            new IS DISTINCT FROM (old_schema_now, (old).object_name)::streams_catalog.scope
-               AND streams_catalog.takes_ddl_on(capture_id, old),
-           (old_schema_now <> (old).schema_name) IS TRUE
-               AND streams_catalog.takes_ddl_on(capture_id, ((old).schema_name, NULL))
-    FROM jsonb_populate_recordset(NULL::streams_catalog.unread_rename, streams_catalog.ask_source(
-        streams_catalog.source_of(capture_id), $sql$
-        SELECT jsonb_agg(jsonb_build_object(
-            'table_id', table_id, 'old', jsonb_build_object('schema_name', old_schema, 'object_name', old_name),
-            'new', jsonb_build_object('schema_name', nspname, 'object_name', relname),
-            'old_schema_now', (SELECT nspname FROM pg_namespace WHERE oid = schema_id)))
-        FROM jsonb_to_recordset($1::jsonb)
-            AS known (table_id oid, schema_id oid, old_schema name, old_name name, versions jsonb)
-        JOIN pg_class c ON c.oid = table_id JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE (nspname, relname) <> (old_schema, old_name)
-          AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = table_id AND attnum > 0 AND versions ? xmin::text)
-        $sql$, known::text)::jsonb);
+               AND streams_catalog.takes_ddl_on(capture_id, old, former_names),
+           (old).schema_name IN (TABLE followed_schema)
+    FROM renamed;
 END
 $$;
 
@@ -96,7 +100,7 @@ DECLARE
     schemas jsonb := coalesce(streams_catalog.schema_facts(capture_id) -> 'renamed_schemas', '{}');
 BEGIN
     UPDATE streams_catalog.source_table t
-    SET facts = t.facts || to_jsonb(new) || CASE WHEN follows_table THEN jsonb_build_object(
+    SET facts = t.facts || to_jsonb(new) || CASE WHEN follows_table OR follows_schema THEN jsonb_build_object(
         'former_names', coalesce(t.facts -> 'former_names', '[]')
                         || jsonb_build_array(ARRAY[(old).schema_name, (old).object_name])) ELSE '{}' END
     FROM unnest(renames) JOIN streams_catalog.newest_source_table newest USING (table_id)
@@ -117,7 +121,7 @@ BEGIN
 END
 $$;
 
--- Before a new slot. Of all that the capture knew, only the former names still hold. The source may be another server
+-- For a new slot. Of all that the capture knew, only the former names still hold. The source may be another server
 -- now, so it is asked for the tables' OIDs.
 CREATE FUNCTION streams_catalog.forget_source_tables(capture_id int) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE

@@ -136,7 +136,6 @@ void SourceLink::make_start_point() {
     pg::wait(10ms);
   }
   source_->query(queries::kDropSlot, {row_.object_name});
-  queries::forget_source_tables(worker_.id());
   // Decoding fails for a change that is older than the publication.
   ask(queries::kSetUpPublication, {row_.object_name, "true"});
   for (const Scn made = write_mark(); state().wal_end < made;) pg::wait(20ms);
@@ -144,6 +143,9 @@ void SourceLink::make_start_point() {
   read_row();
   const Identity identity = identify(*connection);
   const NewSlot slot = create_slot(*connection, row_.object_name, false, primary_.get());
+  // Not earlier: the old facts are the only way to find a table that was renamed while the slot was being made.
+  queries::forget_source_tables(worker_.id());
+  read_row();
   runtime::reach(runtime::FaultPoint::CaptureAfterSlotCreated);
   capture::queries::record_start_point(worker_.id(), slot.scn, identity.system_id, identity.timeline);
 }

@@ -184,6 +184,37 @@ def test_a_repair_waits_for_a_capture_that_has_not_read_a_rename(source: Databas
     inward.assert_in_sync()
 
 
+def test_a_table_that_is_renamed_while_the_slot_is_made_is_followed(source: Database, destination: Database) -> None:
+    inward = following_renamed(source, destination)
+    with source.session() as older:
+        older.run("BEGIN", "SELECT txid_current()")
+        renew(inward)
+        source.wait_for("SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'transactionid'")
+        for end in (source, destination):
+            end.execute("ALTER TABLE kv RENAME TO third")
+        older.execute("COMMIT")
+    inward.sync()
+    source.execute("UPDATE third SET v = 0")
+    inward.assert_in_sync()
+
+
+def test_a_copy_waits_for_a_rename_that_the_capture_has_not_read(source: Database, destination: Database) -> None:
+    source.run(KV, "INSERT INTO kv VALUES (1, 1)", "CREATE TABLE other (id int PRIMARY KEY)")
+    inward = Inward(source, destination)
+    inward.maintain("tables", "other", include_ddl=True)
+    inward.sync()
+    with fault(destination, "copy_before_snapshot", "wait"):
+        inward.maintain("tables", "kv", include_ddl=True)
+    with fault(destination, "capture_before_enqueue", "wait"):
+        source.execute("INSERT INTO other VALUES (1)")
+    source.execute("ALTER TABLE kv RENAME TO third")
+    with fault(destination, "copy_after_definitions", "wait"):
+        release(destination, "copy_before_snapshot")
+    release(destination, "copy_after_definitions")
+    release(destination, "capture_before_enqueue")
+    inward.assert_in_sync()
+
+
 def test_a_renamed_schema_that_is_gone_leaves_no_name_to_another(source: Database, destination: Database) -> None:
     source.run(KV, "CREATE SCHEMA s")
     inward = Inward(source, destination)

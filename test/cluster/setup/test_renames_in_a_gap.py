@@ -43,7 +43,9 @@ def follow_refusal(call: OneCall) -> str:
     ("schemas", "CREATE SCHEMA o; ALTER TABLE s.kv SET SCHEMA o; ALTER TABLE o.kv RENAME TO t",
      "table s.kv became o.t", "o.t"),
     ("schemas", "ALTER TABLE s.kv RENAME TO t; ALTER SCHEMA s RENAME TO n", "table s.kv became n.t", "n.t"),
-], ids=["table", "schema", "moved", "both"])
+    ("schemas", "ALTER SCHEMA s RENAME TO n; ALTER TABLE n.kv SET SCHEMA public", "table s.kv became public.kv",
+     "public.kv"),
+], ids=["table", "schema", "moved", "both", "moved_after"])
 def test_the_repair_has_the_rename_repeated_and_follows_it(sandbox: Sandbox, source: Database, destination: Database,
                                                            level: str, ddl: str, finding: str, table: str) -> None:
     call = following(sandbox, source, destination, level)
@@ -68,3 +70,33 @@ def test_what_has_left_the_rules_is_told(sandbox: Sandbox, source: Database, des
     assert any("table s.kv: is only at the destination" in notice for notice in call.hub.notices)
     call.sync()
     assert destination.tables() == ["s.kv"]
+
+
+def test_a_table_that_the_destination_does_not_take_may_keep_its_name(sandbox: Sandbox, source: Database,
+                                                                      destination: Database) -> None:
+    call = following(sandbox, source, destination, "schemas")
+    source.execute("CREATE TABLE s.own (id int)")
+    call.sync()
+    apply, queue = destination.rows("SELECT apply_name, queue_name FROM dba_apply")[0]
+    destination.call("streams_adm.add_table_rules", "s.own", "apply", apply, queue,
+                     include_ddl=True, inclusion_rule=False)
+    source.execute("ALTER TABLE s.own RENAME TO renamed")
+    call.sync()
+    call.hub.execute(REPAIR, call.LINK)
+    call.assert_in_sync("s.kv")
+    assert destination.tables() == ["s.kv", "s.own"]
+
+
+@pytest.mark.local_capture
+def test_the_repeated_rename_does_not_travel_back(source: Database, destination: Database) -> None:
+    source.execute("CREATE SCHEMA s; CREATE TABLE s.kv (id int PRIMARY KEY); INSERT INTO s.kv VALUES (1), (2)")
+    call = OneCall(source, destination)
+    destination.call("streams_adm.create_database_link", "west", source.conninfo)
+    call.maintain("schemas", "s", capture_name="c", include_ddl=True, bi_directional=True)
+    call.sync()
+    run_in_a_gap(call, "ALTER TABLE s.kv RENAME TO t")
+    follow_refusal(call)
+    call.sync()
+    destination.execute("INSERT INTO s.t VALUES (3)")
+    destination.call("streams_adm.wait_for_sync")
+    call.assert_in_sync()
