@@ -186,6 +186,13 @@ CREATE FUNCTION streams_catalog.far_targets(destination text) RETURNS jsonb STAB
     FROM streams_catalog.downstream_captures_for(destination)
 $$;
 
+-- Changes when one of those captures reads a rename that its rules follow.
+CREATE FUNCTION streams_catalog.far_renames(destination text) RETURNS text STABLE LANGUAGE sql AS $$
+    SELECT concat(count(*), ' ', sum(hashtext(renamed::text)))
+    FROM streams_catalog.downstream_captures_for(destination)
+    JOIN streams_catalog.renamed_source_table AS renamed USING (process_id)
+$$;
+
 -- What the destination still waits for; NULL once it has everything up to the targets. Raises if it never will.
 CREATE FUNCTION streams_catalog.sync_obstacle(
     target pg_lsn, far_targets jsonb, destination text, shows_values boolean DEFAULT false)
@@ -250,6 +257,9 @@ DECLARE
     target pg_lsn;
     far_targets jsonb;
     obstacle text;
+    renames_query text := format('SELECT streams_catalog.far_renames(%L)', destination);
+    -- Empty in a second round.
+    renames text := streams_catalog.as_of_now(renames_query);
 BEGIN
     PERFORM streams_catalog.required(timeout, 'timeout'), streams_catalog.request_retry();
     LOOP
@@ -271,6 +281,11 @@ BEGIN
             obstacle := streams_catalog.as_of_now(
                 format('SELECT streams_catalog.sync_obstacle(%L, %L, %L, shows_values => true)', target, far_targets,
                        destination));
+            -- A downstream capture that was behind has looked for sequences and new tables under outdated names.
+            IF obstacle IS NULL AND renames <> streams_catalog.as_of_now(renames_query) THEN
+                SELECT NULL, NULL, NULL INTO renames, since, target;
+                CONTINUE;
+            END IF;
             EXIT WHEN obstacle IS NULL;
         END IF;
         obstacle := obstacle

@@ -16,6 +16,7 @@ constexpr auto kPointNames = std::to_array<std::string_view>({
     "capture_before_enqueue",
     "capture_after_enqueue",
     "capture_before_confirm",
+    "capture_after_inspection",
     "preparer_before_slot_copied",
     "preparer_after_slot_copied",
     "propagation_before_send",

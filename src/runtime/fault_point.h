@@ -11,6 +11,7 @@ enum class FaultPoint : std::uint8_t {
   CaptureBeforeEnqueue,
   CaptureAfterEnqueue,
   CaptureBeforeConfirm,
+  CaptureAfterInspection,
   PreparerBeforeSlotCopied,
   PreparerAfterSlotCopied,
   PropagationBeforeSend,

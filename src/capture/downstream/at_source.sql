@@ -188,13 +188,15 @@ END
 $$;
 
 -- Brings the publication a step nearer to what is wanted. A step keeps its locks until it ends, so it changes one
--- identity at most. Returns whether it did anything, a table that was too "busy", and a "trouble" that will last.
-CREATE FUNCTION streams_catalog.publish_tables(name name, wanted jsonb, takes_out boolean) RETURNS jsonb
+-- identity at most. An unwanted table is taken out only if it `may_leave`; with NULL, none is looked for. Returns
+-- whether it did anything, whether it "has_kept" such a table, one that was too "busy", and a "trouble" that will last.
+CREATE FUNCTION streams_catalog.publish_tables(name name, wanted jsonb, may_leave oid[]) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
     relation pg_class;
     is_last boolean;
     done int := 0;
+    has_kept boolean := false;
     busy text;
     obstacle text;
     trouble text;
@@ -208,9 +210,13 @@ BEGIN
         -- With no kind, those that are no longer wanted.
         SELECT (jsonb_populate_record(NULL::pg_class, jsonb_build_object('oid', prrelid))).*
         FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
-        WHERE takes_out AND pubname = name AND prrelid NOT IN (SELECT oid FROM captured)
+        WHERE may_leave IS NOT NULL AND pubname = name AND prrelid NOT IN (SELECT oid FROM captured)
           AND prrelid IS DISTINCT FROM to_regclass(quote_ident(name) || '.journal')
     LOOP
+        IF relation.relkind IS NULL AND relation.oid <> ALL (may_leave) THEN
+            has_kept := true;
+            CONTINUE;
+        END IF;
         obstacle := CASE WHEN relation.relkind = 'r' THEN streams_catalog.publishing_obstacle(relation, wanted) END;
         trouble := coalesce(trouble, format('table %s is not captured: ', relation.oid::regclass) || obstacle);
         CONTINUE WHEN obstacle IS NOT NULL;
@@ -228,7 +234,7 @@ BEGIN
             EXIT;
         END;
     END LOOP;
-    RETURN jsonb_build_object('has_changed', done > 0, 'busy', busy, 'trouble', trouble);
+    RETURN jsonb_build_object('has_changed', done > 0, 'has_kept', has_kept, 'busy', busy, 'trouble', trouble);
 END
 $$;
 

@@ -256,7 +256,8 @@ class DownstreamCapture final : public Capture {
     const ServerState server = source_->state();
     worker_.state().capture.available_scn = server.wal_end;
     worker_.state().capture.restart_scn = server.restart;
-    const Inspector::Outcome outcome = inspector_.inspect();
+    const Inspector::Outcome outcome = inspector_.inspect(writer_.position());
+    runtime::reach(runtime::FaultPoint::CaptureAfterInspection);
     if (outcome.found_at != kNoScn) {
       marks_[outcome.found_at] = {GetCurrentTimestamp(), true};
       queries::prune_source_tables(worker_.id(), server.confirmed);

@@ -114,18 +114,36 @@ CREATE FUNCTION streams_catalog.can_be_refilled(id oid, name name) RETURNS boole
     FROM unnest('{SELECT,INSERT,DELETE}'::text[]) AS privilege
 $$;
 
+-- Notes which schemas have a wanted name now, and forgets what was noted under a name that is no longer wanted.
+CREATE FUNCTION streams_catalog.note_wanted_schemas(name name, forgets boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format($sql$
+        WITH chosen AS MATERIALIZED (
+            SELECT schema_name::name
+            FROM %1$I.wanted, jsonb_to_recordset(tables -> 'chosen') AS (schema_name text, object_name text)
+            WHERE schema_name IS NOT NULL AND object_name IS NULL
+        ), forgotten AS (
+            DELETE FROM %1$I.wanted_schema
+            WHERE $1 AND (wanted_as NOT IN (TABLE chosen) OR id NOT IN (SELECT oid FROM pg_namespace)))
+        INSERT INTO %1$I.wanted_schema
+        SELECT oid, nspname FROM pg_namespace WHERE nspname IN (TABLE chosen) EXCEPT TABLE %1$I.wanted_schema$sql$,
+        name) USING forgets;
+END
+$$;
+
 -- Publishes those of the tables that are wanted, and keeps the published ones fit for the application's updates.
 CREATE FUNCTION streams_catalog.publish_affected(ids oid[], name name) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     wanted jsonb;
-    schemas oid[];
     relation pg_class;
 BEGIN
-    EXECUTE format('TABLE %I.wanted', name) INTO wanted, schemas;
     -- A schema stays wanted under a new name, of which the capture may not have heard yet.
-    wanted := jsonb_set(wanted, '{chosen}', wanted -> 'chosen' || to_jsonb(ARRAY(
-        SELECT jsonb_build_object('schema_name', nspname) FROM pg_namespace WHERE oid = ANY (schemas))));
+    EXECUTE format($sql$
+        SELECT jsonb_set(tables, '{chosen}', tables -> 'chosen' || to_jsonb(ARRAY(
+            SELECT jsonb_build_object('schema_name', nspname) FROM pg_namespace
+            WHERE oid IN (SELECT id FROM %1$I.wanted_schema))))
+        FROM %1$I.wanted$sql$, name) INTO wanted;
     FOR relation IN
         SELECT * FROM pg_class c
         WHERE oid = ANY (ids) AND relkind = 'r' AND relpersistence = 'p'
@@ -217,6 +235,8 @@ BEGIN
     entry := streams_catalog.statement_facts(name, tag, objects, path, context) || jsonb_build_object(
         'tag', tag, 'objects', objects, 'ordinal', streams_catalog.helper_state(name, 'counts')::jsonb -> tag);
     PERFORM streams_catalog.set_helper_state(name, 'is_quiet', '', is_local => true);
+    -- Only the capture deletes, so that it never waits for a user's transaction.
+    PERFORM streams_catalog.note_wanted_schemas(name, forgets => false) WHERE tag IN ('CREATE SCHEMA', 'ALTER SCHEMA');
     PERFORM streams_catalog.publish_affected(affected, name);
     entry := entry || jsonb_build_object('tables', (
         SELECT coalesce(jsonb_object_agg(key, value), '{}') FROM jsonb_each(streams_catalog.facts_of(affected, name))
@@ -292,14 +312,11 @@ DECLARE
                      FROM pg_event_trigger WHERE starts_with(evtname, name));
     is_intact boolean := obj_description(schema_id, 'pg_namespace') = version
                          AND streams_catalog.is_published(to_regclass(quote_ident(name) || '.journal'), name);
-    schemas oid[] := ARRAY(
-        SELECT oid FROM pg_namespace JOIN unnest(streams_catalog.scopes_from(wanted -> 'chosen')) AS s
-            ON nspname = s.schema_name AND s.object_name IS NULL);
     grantee text;
 BEGIN
     IF is_intact THEN
-        EXECUTE format('UPDATE %I.wanted SET tables = $1, schemas = $2 || CASE WHEN tables = $1 THEN schemas END '
-                       'WHERE tables <> $1 OR NOT schemas @> $2', name) USING wanted, schemas;
+        EXECUTE format('UPDATE %I.wanted SET tables = $1 WHERE tables <> $1', name) USING wanted;
+        PERFORM streams_catalog.note_wanted_schemas(name, forgets => true);
         RETURN true;
     END IF;
     PERFORM streams_catalog.remove_helper(name) WHERE schema_id IS NOT NULL;
@@ -308,9 +325,11 @@ BEGIN
     END IF;
     EXECUTE format($sql$
         CREATE SCHEMA %1$I;
-        CREATE TABLE %1$I.wanted AS SELECT %2$L::jsonb AS tables, %4$L::oid[] AS schemas;
+        CREATE TABLE %1$I.wanted AS SELECT %2$L::jsonb AS tables;
+        CREATE TABLE %1$I.wanted_schema (id oid, wanted_as name);
         CREATE TABLE %1$I.journal (entry text);
         ALTER TABLE %1$I.wanted REPLICA IDENTITY FULL;
+        ALTER TABLE %1$I.wanted_schema REPLICA IDENTITY FULL;
         ALTER TABLE %1$I.journal REPLICA IDENTITY FULL;
         ALTER PUBLICATION %1$I ADD TABLE %1$I.journal;
         %3$s;
@@ -344,7 +363,8 @@ BEGIN
                                filled);
             END IF;
         END
-        $body$ $sql$, name, wanted, script, schemas);
+        $body$ $sql$, name, wanted, script);
+    PERFORM streams_catalog.note_wanted_schemas(name, forgets => false);
     -- Default privileges may have given others a right to the schema or to its tables.
     FOR grantee IN
         SELECT DISTINCT coalesce(nullif(acl.grantee, 0)::regrole::text, 'PUBLIC')
@@ -355,7 +375,7 @@ BEGIN
                        name, grantee);
     END LOOP;
     -- Without these, pg_dump would fail for the database's owner.
-    EXECUTE format('GRANT USAGE ON SCHEMA %1$I TO PUBLIC; GRANT SELECT ON %1$I.wanted, %1$I.journal TO PUBLIC', name);
+    EXECUTE format('GRANT USAGE ON SCHEMA %1$I TO PUBLIC; GRANT SELECT ON ALL TABLES IN SCHEMA %1$I TO PUBLIC', name);
     -- An event's triggers fire in the order of their names.
     EXECUTE (
         SELECT string_agg(format('CREATE EVENT TRIGGER %1$I ON %2$s EXECUTE FUNCTION %3$I.%4$I(); '

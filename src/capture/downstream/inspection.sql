@@ -20,6 +20,38 @@ CREATE FUNCTION streams_catalog.wanted_tables(capture_id int) RETURNS jsonb STAB
         'has_ddl', EXISTS (SELECT FROM rule WHERE NOT is_negative AND rule_type = 'DDL'))
 $$;
 
+-- The OIDs of the tables that the scopes take in, by any name of their own or of a table that they are partitions of.
+CREATE FUNCTION streams_catalog.chosen_among(
+    facts_by_id jsonb, chosen streams_catalog.scope[], excluded streams_catalog.scope[])
+RETURNS SETOF oid IMMUTABLE LANGUAGE sql AS $$
+    WITH RECURSIVE known AS MATERIALIZED (
+        SELECT key::oid AS id, value AS facts FROM jsonb_each(facts_by_id) WHERE value ? 'object_name'
+    ), lineage (id, facts) AS (
+        TABLE known
+        UNION
+        SELECT lineage.id, known.facts FROM lineage JOIN known ON known.id = (lineage.facts ->> 'parent')::oid
+    ), scope (key, is_excluded) AS (
+        SELECT jsonb_build_array(schema_name, object_name), false FROM unnest(chosen)
+        UNION ALL
+        SELECT jsonb_build_array(schema_name, object_name), true FROM unnest(excluded))
+    SELECT id
+    FROM lineage, jsonb_array_elements(coalesce(facts -> 'former_names', '[]') || jsonb_build_array(
+             jsonb_build_array(facts -> 'schema_name', facts -> 'object_name'))) AS name,
+         unnest(ARRAY[name, jsonb_set(name, '{1}', 'null'), jsonb_set(name, '{0}', 'null'), '[null, null]']) AS key
+    JOIN scope USING (key)
+    GROUP BY id HAVING NOT bool_or(is_excluded)
+$$;
+
+-- The tables that may be taken out of the publication, given the facts where the stream stands. Their names at the
+-- source cannot decide that, since the stream may still bring a rename that the rules follow.
+CREATE FUNCTION streams_catalog.tables_that_may_leave(facts_by_id jsonb, wanted jsonb) RETURNS oid[]
+IMMUTABLE LANGUAGE sql AS $$
+    SELECT ARRAY(SELECT jsonb_object_keys(facts_by_id)::oid
+                 EXCEPT SELECT streams_catalog.chosen_among(
+                     facts_by_id, streams_catalog.scopes_from(wanted -> 'chosen'),
+                     streams_catalog.scopes_from(wanted -> 'excluded')))
+$$;
+
 -- The statement that makes the helper's routines in a schema of the source.
 CREATE FUNCTION streams_catalog.helper_script(name text, major int) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT script FROM streams_catalog.loan_for('streams_catalog' || '.take_ddl_event', '{}', name, major)
@@ -52,7 +84,7 @@ BEGIN
                               WHERE process_id = capture_id AND (scope).object_name IS NULL
                                 AND streams_catalog.any_covers(chosen, former_scope));
     INSERT INTO streams_catalog.source_table
-    WITH RECURSIVE found AS MATERIALIZED (
+    WITH found AS MATERIALIZED (
         SELECT key::oid AS table_id, nullif(value, 'null') AS facts FROM jsonb_each(seen)
     ), changed AS MATERIALIZED (
         SELECT table_id, known.facts IS NULL OR NOT found.facts ? 'membership' AS may_be_journaled,
@@ -63,15 +95,8 @@ BEGIN
                               WHERE process_id = capture_id AND origin <> 'CARRIED'
                                 AND table_id <> 'pg_namespace'::regclass) AS known USING (table_id)
         WHERE (found.facts - own) IS DISTINCT FROM (known.facts - own) AND (is_complete OR found.facts IS NOT NULL)
-    ), lineage (table_id, facts) AS (
-        SELECT table_id, facts FROM changed
-        UNION ALL
-        SELECT lineage.table_id, found.facts
-        FROM lineage JOIN found ON found.table_id = (lineage.facts ->> 'parent')::oid
     ), was_wanted AS (
-        SELECT table_id FROM lineage, jsonb_populate_record(NULL::streams_catalog.scope, facts) AS s
-        GROUP BY table_id
-        HAVING bool_or(streams_catalog.any_covers(chosen, s)) AND NOT bool_or(streams_catalog.any_covers(excluded, s)))
+        SELECT streams_catalog.chosen_among(seen, chosen, excluded) WHERE EXISTS (TABLE changed))
     SELECT capture_id, table_id, scn, facts || jsonb_build_object('is_expected', table_id NOT IN (TABLE was_wanted)),
            CASE WHEN may_be_journaled AND NOT is_complete THEN 'FALLBACK' ELSE 'INSPECTION' END
     FROM changed;

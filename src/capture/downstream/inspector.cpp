@@ -9,33 +9,37 @@ using namespace std::chrono_literals;
 
 }  // namespace
 
-Inspector::Outcome Inspector::inspect() {
+Inspector::Outcome Inspector::inspect(Scn position) {
   const queries::Plan plan = queries::plan(capture_id_);
   // A trouble may end with a grant, which the version does not show.
-  if (!plan.needs_inspection && trouble_.empty() &&
+  if (!plan.needs_inspection && trouble_.empty() && !has_kept_ &&
       version_ == plan.wanted + source_.ask(queries::kTablesVersion).value_or(""))
     return {.is_done = true};
   Outcome outcome;
-  std::string awaited = publish(plan);
+  std::string awaited = publish(plan, position);
   if (awaited.empty()) awaited = record(queries::plan(capture_id_), outcome);
   queries::note_obstacles(capture_id_, awaited, trouble_);
   outcome.is_done = awaited.empty();
   return outcome;
 }
 
-std::string Inspector::publish(const queries::Plan& plan) {
+std::string Inspector::publish(const queries::Plan& plan, Scn position) {
   const std::string& name = source_.object_name();
   if (source_.ask(queries::kSetUpPublication, {name, "false"}) != "t")
     throw gap(cat("publication \"", name, "\" at ", source_.source_database(), " has been dropped"));
   if (plan.has_ddl && !helper_script_) helper_script_ = queries::helper_script(name, source_.major_version());
   if (source_.ask(queries::kSetUpHelper, {name, plan.wanted, plan.has_ddl ? helper_script_ : std::nullopt}) != "t")
     queries::require_inspection(capture_id_);
+  std::optional<std::string> may_leave;
+  if (!plan.is_published || has_kept_) may_leave = queries::tables_that_may_leave(capture_id_, position, plan.wanted);
   for (const auto deadline = pg::Clock::now() + 1s; pg::Clock::now() < deadline;) {
-    const queries::PublishingStep step = queries::parse_step(
-        source_.ask(queries::kPublishTables, {name, plan.wanted, plan.is_published ? "false" : "true"}));
+    const queries::PublishingStep step =
+        queries::parse_step(source_.ask(queries::kPublishTables, {name, plan.wanted, may_leave}));
     trouble_ = step.trouble;
     if (!step.busy.empty()) return cat("a moment in which table ", step.busy, " is free at the source");
-    if (!step.has_changed) return "";
+    if (step.has_changed) continue;
+    has_kept_ = step.has_kept;
+    return "";
   }
   return "its tables to be published";
 }

@@ -25,18 +25,20 @@ class Inspector {
 
   Inspector(std::int32_t capture_id, SourceLink& source) : capture_id_(capture_id), source_(source) {}
 
-  // Call it between transactions. It never waits long.
-  Outcome inspect();
+  // Call it between transactions, with the SCN up to which the stream has been read. It never waits long.
+  Outcome inspect(Scn position);
 
  private:
   // These return what they wait for; empty for nothing.
-  std::string publish(const queries::Plan& plan);
+  std::string publish(const queries::Plan& plan, Scn position);
   std::string record(const queries::Plan& plan, Outcome& outcome);
 
   std::int32_t capture_id_;
   SourceLink& source_;
   std::optional<std::string> helper_script_;
   std::string trouble_;
+  // Whether a table that seems unwanted is still published, until the stream has told what became of it.
+  bool has_kept_ = false;
   // Of the source's catalog and of the rules, when they were last found in order.
   std::string version_;
   // The memberships that wait for older transactions, and the first transaction that is not one of those.

@@ -61,9 +61,17 @@ std::string helper_script(const std::string& name, int major_version) {
   return pg::query_value<std::string>("SELECT streams_catalog.helper_script($1, $2)", name, major_version);
 }
 
+std::string tables_that_may_leave(std::int32_t capture_id, Scn scn, const std::string& wanted) {
+  return pg::query_value<std::string>("SELECT streams_catalog.tables_that_may_leave($1::jsonb, $2::jsonb)::text",
+                                      facts_at(capture_id, scn), wanted);
+}
+
 PublishingStep parse_step(const std::optional<std::string>& answer) {
-  return pg::query<&PublishingStep::has_changed, &PublishingStep::busy, &PublishingStep::trouble>(
-             "SELECT * FROM jsonb_to_record($1::jsonb) AS (has_changed boolean, busy text, trouble text)", answer)
+  return pg::query<&PublishingStep::has_changed, &PublishingStep::has_kept, &PublishingStep::busy,
+                   &PublishingStep::trouble>(
+             R"(SELECT * FROM jsonb_to_record($1::jsonb)
+                    AS (has_changed boolean, has_kept boolean, busy text, trouble text))",
+             answer)
       .at(0);
 }
 
