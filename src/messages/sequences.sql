@@ -63,7 +63,9 @@ CREATE FUNCTION streams_catalog.chosen_sequences(rules jsonb) RETURNS SETOF oid 
         FROM carrier JOIN streams_catalog.former_name ON table_id = carrier_id OR present_schema = nspname
     ), verdict AS (
         SELECT sequence_id, carrier_id, bool_or(is_negative) AS is_refused
-        FROM named JOIN rule ON coalesce(schema_name = nspname, true) AND coalesce(object_name = relname, true)
+        -- Equal keys can be hashed, which thousands of rules need.
+        FROM named, unnest(ARRAY[nspname, '']) AS schema_key, unnest(ARRAY[relname, '']) AS object_key, rule
+        WHERE coalesce(schema_name, '') = schema_key AND coalesce(object_name, '') = object_key
         GROUP BY sequence_id, carrier_id
     )
     -- A table that is kept out keeps its sequence out, unless a chosen table uses that too.

@@ -187,10 +187,19 @@ BEGIN
 END
 $$;
 
+-- Whether a table, and all that it is a partition of, have the names and parents that the capture knows.
+CREATE FUNCTION streams_catalog.is_placed_as(table_id oid, places jsonb) RETURNS boolean STABLE LANGUAGE sql AS $$
+    SELECT bool_and(places -> id::text IS NOT DISTINCT FROM jsonb_build_array(
+        schema_name, object_name, (ARRAY(SELECT pg_partition_ancestors(id)::oid))[2]))
+    FROM (SELECT table_id UNION SELECT pg_partition_ancestors(table_id)::oid) AS tree (id), streams_catalog.scope_of(id)
+$$;
+
 -- Brings the publication a step nearer to what is wanted. A step keeps its locks until it ends, so it changes one
--- identity at most. An unwanted table is taken out only if it `may_leave`; with NULL, none is looked for. Returns
--- whether it did anything, whether it "has_kept" such a table, one that was too "busy", and a "trouble" that will last.
-CREATE FUNCTION streams_catalog.publish_tables(name name, wanted jsonb, may_leave oid[]) RETURNS jsonb
+-- identity at most. Returns whether it did anything, a table that was too "busy", and a "trouble" that will last.
+--
+-- It takes unwanted tables out only if it is given their `places` where the stream stands. It "has_kept" one that has
+-- moved since, because the stream may yet bring a rename that the rules follow.
+CREATE FUNCTION streams_catalog.publish_tables(name name, wanted jsonb, places jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
     relation pg_class;
@@ -210,10 +219,10 @@ BEGIN
         -- With no kind, those that are no longer wanted.
         SELECT (jsonb_populate_record(NULL::pg_class, jsonb_build_object('oid', prrelid))).*
         FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
-        WHERE may_leave IS NOT NULL AND pubname = name AND prrelid NOT IN (SELECT oid FROM captured)
+        WHERE places IS NOT NULL AND pubname = name AND prrelid NOT IN (SELECT oid FROM captured)
           AND prrelid IS DISTINCT FROM to_regclass(quote_ident(name) || '.journal')
     LOOP
-        IF relation.relkind IS NULL AND relation.oid <> ALL (may_leave) THEN
+        IF relation.relkind IS NULL AND NOT streams_catalog.is_placed_as(relation.oid, places) THEN
             has_kept := true;
             CONTINUE;
         END IF;

@@ -235,8 +235,9 @@ BEGIN
     entry := streams_catalog.statement_facts(name, tag, objects, path, context) || jsonb_build_object(
         'tag', tag, 'objects', objects, 'ordinal', streams_catalog.helper_state(name, 'counts')::jsonb -> tag);
     PERFORM streams_catalog.set_helper_state(name, 'is_quiet', '', is_local => true);
-    -- Only the capture deletes, so that it never waits for a user's transaction.
-    PERFORM streams_catalog.note_wanted_schemas(name, forgets => false) WHERE tag IN ('CREATE SCHEMA', 'ALTER SCHEMA');
+    -- Only the capture deletes, so that it never waits for a user. Serializable transactions would fail each other.
+    PERFORM streams_catalog.note_wanted_schemas(name, forgets => false)
+    WHERE tag IN ('CREATE SCHEMA', 'ALTER SCHEMA') AND current_setting('transaction_isolation') <> 'serializable';
     PERFORM streams_catalog.publish_affected(affected, name);
     entry := entry || jsonb_build_object('tables', (
         SELECT coalesce(jsonb_object_agg(key, value), '{}') FROM jsonb_each(streams_catalog.facts_of(affected, name))

@@ -20,36 +20,11 @@ CREATE FUNCTION streams_catalog.wanted_tables(capture_id int) RETURNS jsonb STAB
         'has_ddl', EXISTS (SELECT FROM rule WHERE NOT is_negative AND rule_type = 'DDL'))
 $$;
 
--- The OIDs of the tables that the scopes take in, by any name of their own or of a table that they are partitions of.
-CREATE FUNCTION streams_catalog.chosen_among(
-    facts_by_id jsonb, chosen streams_catalog.scope[], excluded streams_catalog.scope[])
-RETURNS SETOF oid IMMUTABLE LANGUAGE sql AS $$
-    WITH RECURSIVE known AS MATERIALIZED (
-        SELECT key::oid AS id, value AS facts FROM jsonb_each(facts_by_id) WHERE value ? 'object_name'
-    ), lineage (id, facts) AS (
-        TABLE known
-        UNION
-        SELECT lineage.id, known.facts FROM lineage JOIN known ON known.id = (lineage.facts ->> 'parent')::oid
-    ), scope (key, is_excluded) AS (
-        SELECT jsonb_build_array(schema_name, object_name), false FROM unnest(chosen)
-        UNION ALL
-        SELECT jsonb_build_array(schema_name, object_name), true FROM unnest(excluded))
-    SELECT id
-    FROM lineage, jsonb_array_elements(coalesce(facts -> 'former_names', '[]') || jsonb_build_array(
-             jsonb_build_array(facts -> 'schema_name', facts -> 'object_name'))) AS name,
-         unnest(ARRAY[name, jsonb_set(name, '{1}', 'null'), jsonb_set(name, '{0}', 'null'), '[null, null]']) AS key
-    JOIN scope USING (key)
-    GROUP BY id HAVING NOT bool_or(is_excluded)
-$$;
-
--- The tables that may be taken out of the publication, given the facts where the stream stands. Their names at the
--- source cannot decide that, since the stream may still bring a rename that the rules follow.
-CREATE FUNCTION streams_catalog.tables_that_may_leave(facts_by_id jsonb, wanted jsonb) RETURNS oid[]
-IMMUTABLE LANGUAGE sql AS $$
-    SELECT ARRAY(SELECT jsonb_object_keys(facts_by_id)::oid
-                 EXCEPT SELECT streams_catalog.chosen_among(
-                     facts_by_id, streams_catalog.scopes_from(wanted -> 'chosen'),
-                     streams_catalog.scopes_from(wanted -> 'excluded')))
+-- Of the tables' facts, what is_placed_as compares.
+CREATE FUNCTION streams_catalog.places_in(facts_by_id jsonb) RETURNS jsonb IMMUTABLE LANGUAGE sql AS $$
+    SELECT coalesce(jsonb_object_agg(
+        key, jsonb_build_array(value -> 'schema_name', value -> 'object_name', value -> 'parent')), '{}')
+    FROM jsonb_each(facts_by_id)
 $$;
 
 -- The statement that makes the helper's routines in a schema of the source.
@@ -70,33 +45,40 @@ CREATE FUNCTION streams_catalog.new_memberships(capture_id int, seen jsonb) RETU
 $$;
 
 -- Stores the facts that an inspection has found changed, and returns whether there were any. `seen` has every published
--- table if `is_complete`. A new table "is_expected" if the rules have only just chosen it.
+-- table if `is_complete`. A new table "is_expected" if the rules have only just chosen it. A table gets the
+-- former names of its schema only when the stream reaches the SCN, since that name may be another schema's by then.
 CREATE FUNCTION streams_catalog.record_inspection(capture_id int, scn pg_lsn, seen jsonb, is_complete boolean)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     earlier jsonb := (SELECT published FROM streams_catalog.downstream WHERE process_id = capture_id);
     chosen streams_catalog.scope[] := streams_catalog.scopes_from(earlier -> 'chosen');
     excluded streams_catalog.scope[] := streams_catalog.scopes_from(earlier -> 'excluded');
-    schemas jsonb := streams_catalog.schema_facts(capture_id);
     own constant text[] := '{has_rows,is_expected,captured_from,former_names}';
 BEGIN
     chosen := chosen || ARRAY(SELECT scope FROM streams_catalog.renamed_source_table
                               WHERE process_id = capture_id AND (scope).object_name IS NULL
                                 AND streams_catalog.any_covers(chosen, former_scope));
     INSERT INTO streams_catalog.source_table
-    WITH found AS MATERIALIZED (
+    WITH RECURSIVE found AS MATERIALIZED (
         SELECT key::oid AS table_id, nullif(value, 'null') AS facts FROM jsonb_each(seen)
     ), changed AS MATERIALIZED (
         SELECT table_id, known.facts IS NULL OR NOT found.facts ? 'membership' AS may_be_journaled,
                found.facts || jsonb_strip_nulls(jsonb_build_object('former_names', coalesce(
                    known.facts -> 'former_names',
-                   nullif(streams_catalog.inherited_names(capture_id, schemas, table_id, found.facts), '[]')))) AS facts
+                   nullif(streams_catalog.inherited_names(capture_id, NULL, table_id, found.facts), '[]')))) AS facts
         FROM found FULL JOIN (SELECT * FROM streams_catalog.newest_source_table
                               WHERE process_id = capture_id AND origin <> 'CARRIED'
                                 AND table_id <> 'pg_namespace'::regclass) AS known USING (table_id)
         WHERE (found.facts - own) IS DISTINCT FROM (known.facts - own) AND (is_complete OR found.facts IS NOT NULL)
+    ), lineage (table_id, facts) AS (
+        SELECT table_id, facts FROM changed
+        UNION ALL
+        SELECT lineage.table_id, found.facts
+        FROM lineage JOIN found ON found.table_id = (lineage.facts ->> 'parent')::oid
     ), was_wanted AS (
-        SELECT streams_catalog.chosen_among(seen, chosen, excluded) WHERE EXISTS (TABLE changed))
+        SELECT table_id FROM lineage, jsonb_populate_record(NULL::streams_catalog.scope, facts) AS s
+        GROUP BY table_id
+        HAVING bool_or(streams_catalog.any_covers(chosen, s)) AND NOT bool_or(streams_catalog.any_covers(excluded, s)))
     SELECT capture_id, table_id, scn, facts || jsonb_build_object('is_expected', table_id NOT IN (TABLE was_wanted)),
            CASE WHEN may_be_journaled AND NOT is_complete THEN 'FALLBACK' ELSE 'INSPECTION' END
     FROM changed;

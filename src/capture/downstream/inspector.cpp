@@ -30,11 +30,11 @@ std::string Inspector::publish(const queries::Plan& plan, Scn position) {
   if (plan.has_ddl && !helper_script_) helper_script_ = queries::helper_script(name, source_.major_version());
   if (source_.ask(queries::kSetUpHelper, {name, plan.wanted, plan.has_ddl ? helper_script_ : std::nullopt}) != "t")
     queries::require_inspection(capture_id_);
-  std::optional<std::string> may_leave;
-  if (!plan.is_published || has_kept_) may_leave = queries::tables_that_may_leave(capture_id_, position, plan.wanted);
+  std::optional<std::string> places;
+  if (!plan.is_published || has_kept_) places = queries::places_at(capture_id_, position);
   for (const auto deadline = pg::Clock::now() + 1s; pg::Clock::now() < deadline;) {
     const queries::PublishingStep step =
-        queries::parse_step(source_.ask(queries::kPublishTables, {name, plan.wanted, may_leave}));
+        queries::parse_step(source_.ask(queries::kPublishTables, {name, plan.wanted, places}));
     trouble_ = step.trouble;
     if (!step.busy.empty()) return cat("a moment in which table ", step.busy, " is free at the source");
     if (step.has_changed) continue;

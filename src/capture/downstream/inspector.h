@@ -37,8 +37,8 @@ class Inspector {
   SourceLink& source_;
   std::optional<std::string> helper_script_;
   std::string trouble_;
-  // Whether a table that seems unwanted is still published, until the stream has told what became of it.
-  bool has_kept_ = false;
+  // Whether a table that seems unwanted may still be published, until the stream has told what became of it.
+  bool has_kept_ = true;
   // Of the source's catalog and of the rules, when they were last found in order.
   std::string version_;
   // The memberships that wait for older transactions, and the first transaction that is not one of those.

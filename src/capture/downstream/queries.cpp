@@ -61,9 +61,8 @@ std::string helper_script(const std::string& name, int major_version) {
   return pg::query_value<std::string>("SELECT streams_catalog.helper_script($1, $2)", name, major_version);
 }
 
-std::string tables_that_may_leave(std::int32_t capture_id, Scn scn, const std::string& wanted) {
-  return pg::query_value<std::string>("SELECT streams_catalog.tables_that_may_leave($1::jsonb, $2::jsonb)::text",
-                                      facts_at(capture_id, scn), wanted);
+std::string places_at(std::int32_t capture_id, Scn scn) {
+  return pg::query_value<std::string>("SELECT streams_catalog.places_in($1::jsonb)", facts_at(capture_id, scn));
 }
 
 PublishingStep parse_step(const std::optional<std::string>& answer) {

@@ -14,7 +14,7 @@ namespace streams::capture::downstream::queries {
 
 inline constexpr const char* kSetUpPublication = "SELECT streams_catalog.set_up_publication($1, $2::boolean)";
 inline constexpr const char* kSetUpHelper = "SELECT streams_catalog.set_up_helper($1, $2::jsonb, $3)";
-inline constexpr const char* kPublishTables = "SELECT streams_catalog.publish_tables($1, $2::jsonb, $3::oid[])";
+inline constexpr const char* kPublishTables = "SELECT streams_catalog.publish_tables($1, $2::jsonb, $3::jsonb)";
 inline constexpr const char* kPublishedFacts = "SELECT streams_catalog.published_facts($1, $2::jsonb, $3::text[])";
 inline constexpr const char* kTablesVersion = "SELECT streams_catalog.tables_version()";
 inline constexpr const char* kWriteMark = "SELECT streams_catalog.write_mark()";
@@ -84,7 +84,7 @@ struct PublishingStep {
 
 Plan plan(std::int32_t capture_id);
 std::string helper_script(const std::string& name, int major_version);
-std::string tables_that_may_leave(std::int32_t capture_id, Scn scn, const std::string& wanted);
+std::string places_at(std::int32_t capture_id, Scn scn);
 PublishingStep parse_step(const std::optional<std::string>& answer);
 std::string known_memberships(std::int32_t capture_id);
 // Empty if there is none.

@@ -19,7 +19,8 @@ def new_table(name: str) -> str:
 
 @pytest.fixture
 def following(source: Database, destination: Database) -> Inward:
-    source.run("CREATE SCHEMA a", "CREATE SCHEMA spare", new_table("a.t"), new_table("spare.t"))
+    source.run("CREATE SCHEMA a", "CREATE SCHEMA spare", new_table("a.t"), new_table("spare.t"),
+               new_table("spare.moved"), "ALTER TABLE spare.t SET (autovacuum_enabled = false)")
     inward = Inward(source, destination)
     inward.maintain("schemas", "a, spare", include_ddl=True, capture_name="c")
     inward.sync()
@@ -29,6 +30,10 @@ def following(source: Database, destination: Database) -> Inward:
 def fall_behind(inward: Inward) -> None:
     """So many transactions that the capture inspects before it has read what follows them."""
     inward.source.execute("DO $$ BEGIN FOR n IN 1..900 LOOP INSERT INTO spare.t DEFAULT VALUES; COMMIT; END LOOP; END $$")
+
+
+def ask_for_inspection(hub: Database) -> None:
+    hub.execute("SELECT streams_catalog.request_mark('0/0')")
 
 
 def published(source: Database) -> list[str]:
@@ -47,14 +52,15 @@ def test_other_rules_cost_a_renamed_schema_none_of_its_tables(following: Inward)
     hub.call("capture_adm.stop_capture", "c")
     fall_behind(following)
     source.run("ALTER SCHEMA a RENAME TO b", new_table("b.early"), new_table("spare.unread"))
+    source.run("ALTER TABLE spare.moved SET SCHEMA b")
     drop_rules_of(following, "spare")
     with fault(hub, POINT, "wait"):
         hub.call("capture_adm.start_capture", "c")
     source.run("INSERT INTO b.t DEFAULT VALUES", new_table("b.late"))
     release(hub, POINT)
-    following.assert_in_sync("b.t", "b.early", "b.late")
+    following.assert_in_sync("b.t", "b.early", "b.late", "b.moved")
     following.sync()
-    assert published(source) == ["b.early", "b.late", "b.t"]
+    assert published(source) == ["b.early", "b.late", "b.moved", "b.t"]
 
 
 def test_a_schema_that_is_made_and_renamed_meanwhile_is_followed(following: Inward) -> None:
@@ -64,10 +70,25 @@ def test_a_schema_that_is_made_and_renamed_meanwhile_is_followed(following: Inwa
     following.assert_in_sync("b.t")
 
 
+def test_a_name_that_a_schema_had_in_between_chooses_no_other(following: Inward) -> None:
+    source, hub = following.source, following.hub
+    with fault(hub, POINT, "wait"):
+        ask_for_inspection(hub)
+    source.execute("ALTER SCHEMA a RENAME TO b")
+    fall_behind(following)
+    source.run("ALTER SCHEMA b RENAME TO c", "CREATE SCHEMA b", new_table("b.private"))
+    ask_for_inspection(hub)
+    release(hub, POINT)
+    following.sync()
+    source.execute("INSERT INTO b.private DEFAULT VALUES")
+    following.assert_in_sync("c.t")
+    assert published(source) == hub.tables() == ["c.t", "spare.moved", "spare.t"]
+
+
 def test_wait_for_sync_brings_a_renamed_schema_s_sequences(following: Inward) -> None:
     source, hub = following.source, following.hub
     with fault(hub, POINT, "wait"):
-        hub.execute("SELECT streams_catalog.request_mark('0/0')")
+        ask_for_inspection(hub)
     fall_behind(following)
     source.run("ALTER SCHEMA a RENAME TO b", "SELECT setval('b.t_id_seq', 500)")
     with ThreadPoolExecutor() as pool, hub.session() as dba:
