@@ -302,7 +302,8 @@ DECLARE
 BEGIN
     FOR target IN SELECT * FROM streams_catalog.own_destinations(destination_database) LOOP
         SELECT * INTO earlier FROM streams_catalog.operation
-        WHERE propagation_id = target.propagation_id AND streams_catalog.any_covers(scopes, scope)
+        WHERE propagation_id = target.propagation_id
+          AND streams_catalog.any_covers(streams_catalog.with_renamed(scopes, target.capture_id), scope)
         ORDER BY operation_id DESC LIMIT 1;
         EXIT WHEN FOUND;
     END LOOP;
@@ -313,8 +314,9 @@ BEGIN
                     WHERE streams_catalog.ask_source(
                         source, $sql$SELECT $1::oid IN (
                             SELECT streams_catalog.copied_tables(streams_catalog.scopes_from($2::jsonb)))$sql$,
-                        t.relation::text, to_jsonb(
-                            streams_catalog.maintained_scopes(target.propagation_id))::text)::boolean);
+                        t.relation::text, to_jsonb(streams_catalog.with_renamed(
+                            streams_catalog.maintained_scopes(target.propagation_id),
+                            target.capture_id))::text)::boolean);
     IF missing IS NOT NULL THEN
         RAISE undefined_table USING MESSAGE = missing || ' does not exist';
     ELSIF earlier.mode IS NULL OR tables = '{}' THEN

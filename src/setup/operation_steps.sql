@@ -143,7 +143,10 @@ RETURNS jsonb STABLE LANGUAGE sql AS $$
     SELECT jsonb_agg(facts || to_jsonb(streams_catalog.arriving_name(options, (schema_name, object_name)))
         || jsonb_build_object(
             'for_group', CASE WHEN options ? 'joins' AND relation <> 0 THEN streams_catalog.group_load(relation) END,
-            'apply_name', apply_name, 'is_replacement', options ? 'is_repair', 'scn', load_requests.scn,
+            'apply_name', apply_name, 'is_replacement', mode = 'RESYNC', 'scn', load_requests.scn,
+            'former_name', CASE
+                WHEN mode = 'RESYNC' AND noted_name <> (schema_name, object_name)::streams_catalog.scope
+                THEN streams_catalog.arriving_name(options, noted_name) END,
             'replaced_rows', CASE WHEN mode = 'RESYNC' AND facts -> 'is_configuration' = 'false' AND relation <> 0
                 THEN streams_catalog.replaced_rows(
                     capture_id, propagation_id, source.name, relation, load_requests.scn, tree ->> 'facts') END)
@@ -156,11 +159,12 @@ RETURNS jsonb STABLE LANGUAGE sql AS $$
                     unnest(ARRAY(SELECT streams_catalog.source_trees(capture_id, snapshot, relations)
                                  WHERE mode = 'RESYNC' AND source.server <> 0)))
              WITH ORDINALITY AS listed (schema_name, object_name, relation, facts, tree, place)
+         LEFT JOIN (SELECT DISTINCT ON (relation) relation::oid, (schema_name, object_name)::streams_catalog.scope
+                    FROM streams_catalog.table_copy
+                    WHERE operation_id = wanted AND status IN ('PENDING', 'COPYING') AND relation = ANY (relations)
+                    ORDER BY relation, copy_id) AS noted (relation, noted_name) USING (relation)
     WHERE operation_id = wanted
 $$;
-
-
-
 
 -- Once an operation is done.
 CREATE FUNCTION streams_catalog.start_following_sequences(finished int) RETURNS void LANGUAGE sql AS $$

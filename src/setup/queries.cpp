@@ -220,13 +220,16 @@ std::vector<Load> parse_loads(const std::optional<std::string>& answer) {
     std::string state;
     Scn done_scn = kNoScn;
     bool is_late = false;
+    std::string failure;
   };
   std::vector<Load> loads;
-  for (const Row& row : pg::query<&Row::id, &Row::is_missing, &Row::state, &Row::done_scn, &Row::is_late>(
+  for (const Row& row :
+       pg::query<&Row::id, &Row::is_missing, &Row::state, &Row::done_scn, &Row::is_late, &Row::failure>(
            R"(SELECT * FROM jsonb_to_recordset($1::jsonb)
-                  AS (load_id text, is_missing boolean, state text, done_scn pg_lsn, is_late boolean))",
+                  AS (load_id text, is_missing boolean, state text, done_scn pg_lsn, is_late boolean, failure text))",
            answer)) {
-    loads.push_back({row.id, row.is_missing, named<LoadState>(kLoadStateNames, row.state), row.done_scn, row.is_late});
+    loads.push_back(
+        {row.id, row.is_missing, named<LoadState>(kLoadStateNames, row.state), row.done_scn, row.is_late, row.failure});
   }
   return loads;
 }

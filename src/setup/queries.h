@@ -77,6 +77,8 @@ struct Load {
   Scn done_scn = kNoScn;
   // Whether the apply may have written changes to the table that are newer than the snapshot.
   bool is_late = false;
+  // Why it has failed just now.
+  std::string failure;
 };
 
 struct WiderScope {

@@ -112,9 +112,9 @@ class Round {
     const std::int32_t copy_id = queries::reset_copy(operation_.id, table.source, table.reader->pages());
     if (copy_id == 0) return std::nullopt;
     if (table.load.state == LoadState::Loading) return copy_id;
-    queries::mark_failed(copy_id,
-                         is_done ? "it has taken the name of a table that was copied already; call resync_table for it"
-                                 : "its copy failed, and the cause was lost in a restart");
+    const char* cause = is_done ? "it has taken the name of a table that was copied already; call resync_table for it"
+                                : "its copy failed, and the cause was lost in a restart";
+    queries::mark_failed(copy_id, table.load.failure.empty() ? cause : table.load.failure.c_str());
     return std::nullopt;
   }
 

@@ -193,6 +193,7 @@ DECLARE
     the_load streams_catalog.load;
     is_late boolean;
     is_there boolean;
+    failure text;
 BEGIN
     INSERT INTO streams_catalog.load (apply_id, schema_name, object_name, is_replacement)
     VALUES (the_apply.process_id, asked.schema_name, asked.object_name, asked.is_replacement IS TRUE)
@@ -207,6 +208,12 @@ BEGIN
         WHERE apply_id = the_apply.process_id AND object_name IS NULL
           AND schema_name IS NOT DISTINCT FROM asked.schema_name
         FOR UPDATE;
+    END IF;
+    IF request ->> 'former_name' IS NOT NULL THEN
+        failure := streams_catalog.fail_overtaken_rename(the_load, request);
+    END IF;
+    IF failure IS NOT NULL THEN
+        RETURN jsonb_build_object('load_id', the_load.load_id, 'state', 'FAILED', 'failure', failure);
     END IF;
     -- One that has failed has dropped changes, which may be newer than this snapshot.
     IF the_load.state = 'DONE' OR the_load.state = 'FAILED' AND asked.definition IS NOT NULL THEN

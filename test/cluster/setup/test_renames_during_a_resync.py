@@ -1,0 +1,58 @@
+"""A replicated rename that comes between the call of a resync and its snapshot."""
+
+import pytest
+
+from harness import Database, Sandbox
+from harness.downstream import Inward
+from harness.faults import fault, release
+from harness.one_call import OneCall
+
+pytestmark = [pytest.mark.both_captures, pytest.mark.slow]
+
+SCHEMA = """
+    CREATE SCHEMA s;
+    CREATE TABLE s.kv (id serial PRIMARY KEY, v int); INSERT INTO s.kv (v) SELECT generate_series(1, 99);
+    CREATE TABLE s.child (id int PRIMARY KEY REFERENCES s.kv); INSERT INTO s.child VALUES (2)"""
+
+
+@pytest.fixture
+def damaged(sandbox: Sandbox, source: Database, destination: Database) -> OneCall:
+    source.execute(SCHEMA)
+    call = (Inward if sandbox.is_downstream else OneCall)(source, destination)
+    call.maintain("schemas", "s", include_ddl=True)
+    call.sync()
+    destination.execute("UPDATE s.kv SET v = 0 WHERE id = 5")
+    return call
+
+
+@pytest.mark.parametrize("resync, rename, name", [
+    ("resync_table('s.kv', %s)", "ALTER TABLE s.kv RENAME TO pairs", "s.pairs"),
+    ("resync_destination(%s)", "ALTER TABLE s.kv SET SCHEMA public", "public.kv")], ids=["table", "destination"])
+def test_the_table_keeps_its_rows_until_the_advice_is_followed(damaged: OneCall, resync: str, rename: str,
+                                                               name: str) -> None:
+    source, destination, hub = damaged.source, damaged.destination, damaged.hub
+    with fault(hub, "copy_before_snapshot", "wait"):
+        hub.execute(f"SELECT streams_adm.{resync}", damaged.LINK)
+    source.run("UPDATE s.kv SET v = -1 WHERE id = 5", rename)
+    destination.wait_for("SELECT count(*) >= 2 FROM streams_catalog.held_change")
+    release(hub, "copy_before_snapshot")
+    assert "it was s.kv when its resync began" in damaged.sync_refusal()
+    assert destination.tables() == ["s.child", "s.kv"]
+    assert destination.value("SELECT sum(v) FROM s.kv") == sum(range(100)) - 5
+
+    source.execute(f"DELETE FROM {name} WHERE id = 3")
+    destination.execute(rename)
+    hub.call("streams_adm.resync_table", name, damaged.LINK)
+    damaged.assert_in_sync()
+    source.execute(f"UPDATE {name} SET v = v + 1")
+    damaged.assert_in_sync()
+    assert hub.column("SELECT DISTINCT status FROM dba_streams_status") == ["OK"]
+
+
+def test_a_rename_that_the_apply_has_made_is_followed(damaged: OneCall) -> None:
+    with fault(damaged.hub, "copy_before_snapshot", "wait"):
+        damaged.hub.call("streams_adm.resync_table", "s.kv", damaged.LINK)
+    damaged.source.run("ALTER SCHEMA s RENAME TO n", "DELETE FROM n.kv WHERE id = 3")
+    damaged.destination.wait_for("SELECT to_regclass('n.kv') IS NOT NULL")
+    release(damaged.hub, "copy_before_snapshot")
+    damaged.assert_in_sync()
