@@ -161,8 +161,20 @@ END
 $$;
 
 CREATE FUNCTION streams_catalog.receiver_leave_group(request jsonb) RETURNS jsonb LANGUAGE streams_admin AS $$
+DECLARE
+    most_attempts constant int := 5;
 BEGIN
-    PERFORM streams_catalog.leave_group() WHERE streams_catalog.is_from_member(request);
+    -- The applies run until the commit, and lock the tables before their own rows in the catalog.
+    FOR attempt IN 1..most_attempts LOOP
+        BEGIN
+            PERFORM streams_catalog.leave_group() WHERE streams_catalog.is_from_member(request);
+            EXIT;
+        EXCEPTION WHEN deadlock_detected THEN
+            IF attempt = most_attempts THEN
+                RAISE;
+            END IF;
+        END;
+    END LOOP;
     RETURN NULL;
 END
 $$;

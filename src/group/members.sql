@@ -197,14 +197,16 @@ CREATE FUNCTION streams_catalog.tend_group() RETURNS void LANGUAGE sql AS $$
         SELECT ddl_id FROM streams_catalog.unseen_ddl d JOIN streams_catalog.other_member ON name = member
         JOIN streams_catalog.apply_position USING (apply_id)
         WHERE seen_scn <= complete_scn FOR UPDATE OF d SKIP LOCKED);
-    DELETE FROM streams_catalog.kept_batch k USING streams_catalog.other_member source, LATERAL (
-        SELECT min(coalesce(seen ->> source.name, '0/0')::pg_lsn)
-        FROM streams_catalog.other_member m LEFT JOIN streams_catalog.newest_report USING (apply_id)
-        WHERE m.name <> source.name) AS everywhere (scn)
-    WHERE k.apply_id = source.apply_id AND k.batch_id < coalesce((
-        SELECT min(batch_id) FROM streams_catalog.kept_batch
-        WHERE apply_id = source.apply_id AND end_scn > everywhere.scn),
-        9223372036854775807);
+    DELETE FROM streams_catalog.kept_batch WHERE ctid = ANY (ARRAY(
+        SELECT k.ctid FROM streams_catalog.kept_batch k, streams_catalog.other_member source, LATERAL (
+            SELECT min(coalesce(seen ->> source.name, '0/0')::pg_lsn)
+            FROM streams_catalog.other_member m LEFT JOIN streams_catalog.newest_report USING (apply_id)
+            WHERE m.name <> source.name) AS everywhere (scn)
+        WHERE k.apply_id = source.apply_id AND k.batch_id < coalesce((
+            SELECT min(batch_id) FROM streams_catalog.kept_batch
+            WHERE apply_id = source.apply_id AND end_scn > everywhere.scn),
+            9223372036854775807)
+        FOR UPDATE OF k SKIP LOCKED));
 $$;
 
 CREATE VIEW @extschema@.dba_streams_group_members AS

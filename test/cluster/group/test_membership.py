@@ -1,5 +1,7 @@
 """Joining and leaving a group."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from harness import Pgbench, Sandbox
@@ -37,6 +39,23 @@ def test_a_member_joins_and_another_leaves_under_load(trio: Group) -> None:
     for member in (a, b, c):
         Pgbench.assert_balanced(member)
     assert a.rows("TABLE dba_auto_cdr_tables") == a.rows("TABLE dba_apply") == []
+
+
+def test_leaving_outlasts_a_deadlock_with_the_member_s_own_apply(trio: Group) -> None:
+    a, b = trio.form(TABLE, 2)
+    original = a.rows("SELECT id, n FROM t ORDER BY id")
+    with ThreadPoolExecutor() as pool, a.session() as writer, a.session() as dba:
+        writer.run("BEGIN", "SELECT FROM t FOR UPDATE")
+        b.execute("UPDATE t SET n = 1")
+        a.wait_until_blocked("apply")
+        trio.remove("A", at="B", force=True)
+        process = dba.value("SELECT pg_backend_pid()")
+        leaving = pool.submit(dba.call, "streams_adm.drop_group", trio.NAME)
+        a.wait_for("SELECT pg_blocking_pids(%s) <> '{}'", process)
+        writer.execute("COMMIT")
+        leaving.result()
+    assert a.rows("TABLE dba_apply") == []
+    assert a.rows("TABLE t ORDER BY id") in (original, b.rows("SELECT id, n FROM t ORDER BY id"))
 
 
 @pytest.mark.core
