@@ -74,6 +74,7 @@ struct Load {
   // Whether the destination lacks the table.
   bool is_missing = false;
   LoadState state = LoadState::Loading;
+  // None if the load was ended for a table that the source had lost.
   Scn done_scn = kNoScn;
   // Whether the apply may have written changes to the table that are newer than the snapshot.
   bool is_late = false;

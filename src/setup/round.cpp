@@ -108,7 +108,9 @@ class Round {
     }
     // The destination may have ended the load just before this end crashed.
     const bool is_done = table.load.state == LoadState::Done;
-    if (is_done && queries::mark_copied(operation_.id, table.source, table.load.done_scn)) return std::nullopt;
+    if (is_done && table.load.done_scn != kNoScn &&
+        queries::mark_copied(operation_.id, table.source, table.load.done_scn))
+      return std::nullopt;
     const std::int32_t copy_id = queries::reset_copy(operation_.id, table.source, table.reader->pages());
     if (copy_id == 0) return std::nullopt;
     if (table.load.state == LoadState::Loading) return copy_id;

@@ -94,7 +94,7 @@ CREATE TABLE streams_catalog.load (
     -- What a repair has changed.
     rows_inserted bigint,
     rows_deleted bigint,
-    -- Whether the snapshot shows the table and all its partitions as logged.
+    -- Whether the snapshot shows the table and all its partitions as logged. NULL if it lacks the table.
     is_logged boolean,
     -- Tells the receipts of one snapshot's rows from those of an earlier one.
     attempt uuid,

@@ -217,7 +217,8 @@ BEGIN
     END IF;
     -- One that has failed has dropped changes, which may be newer than this snapshot.
     IF the_load.state = 'DONE' OR the_load.state = 'FAILED' AND asked.definition IS NOT NULL THEN
-        RETURN jsonb_build_object('load_id', the_load.load_id, 'state', the_load.state, 'done_scn', the_load.scn);
+        RETURN jsonb_build_object('load_id', the_load.load_id, 'state', the_load.state,
+                                  'done_scn', CASE WHEN the_load.is_logged IS NOT NULL THEN the_load.scn END);
     END IF;
     PERFORM streams_catalog.take_group_load((asked.schema_name, asked.object_name), request -> 'for_group')
     WHERE request ->> 'for_group' IS NOT NULL;

@@ -18,10 +18,12 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
-    DELETE FROM streams_catalog.held_change WHERE load_id = lost.load_id AND commit_scn <= lost.scn;
+    -- Its changes up to the snapshot, held or still to come, are passed over: the next resync brings them.
+    PERFORM streams_catalog.set_loaded_scn(lost.apply_id, former, lost.scn);
     PERFORM streams_catalog.close_load(lost.load_id, ranges => 0), streams_catalog.give_up_load(the_load.load_id);
     RETURN format('it was %s when its resync began. Once the destination has it under its new name and with the '
-                  'source''s definition, if need be by hand, call resync_table for it',
+                  'source''s definition, if need be by hand, call resync_table for it, and retry any queued '
+                  'transaction',
                   streams_catalog.scope_name(former));
 END
 $$;

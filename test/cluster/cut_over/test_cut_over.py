@@ -195,9 +195,10 @@ def test_a_destination_that_is_away_after_the_decision_opens_when_it_is_back(san
     pair = running(own_pair(sandbox))
     with ThreadPoolExecutor() as pool, pair.source.session() as dba:
         with fault(pair.source, DECIDED[0], "wait"):
-            call = pool.submit(dba.refusal, "SELECT streams_adm.cut_over('east', timeout => '4 s')")
+            call = pool.submit(dba.refusal, CUT_OVER)
         pair.destination.server.stop("immediate")
-        release(pair.source, DECIDED[0])
+        # As the call does when its time is up.
+        pair.source.call("pg_terminate_backend", pair.source.worker("cut-over"))
         assert "does not take writes yet" in call.result()
     assert pair.source.rows("SELECT status, takes_writes FROM dba_streams_cut_over") == [("OPENING", False)]
     pair.destination.server.start()

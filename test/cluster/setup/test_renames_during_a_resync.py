@@ -49,6 +49,20 @@ def test_the_table_keeps_its_rows_until_the_advice_is_followed(damaged: OneCall,
     assert hub.column("SELECT DISTINCT status FROM dba_streams_status") == ["OK"]
 
 
+def test_an_apply_that_is_behind_passes_over_what_the_next_resync_brings(damaged: OneCall) -> None:
+    rename = "ALTER TABLE s.kv RENAME TO pairs"
+    damaged.destination.execute("SELECT apply_adm.stop_apply(apply_name) FROM dba_apply")
+    with fault(damaged.hub, "copy_before_snapshot", "wait"):
+        damaged.hub.call("streams_adm.resync_table", "s.kv", damaged.LINK)
+    damaged.source.run("UPDATE s.kv SET v = -1 WHERE id = 5; INSERT INTO s.child VALUES (5)", rename)
+    release(damaged.hub, "copy_before_snapshot")
+    damaged.wait_for_status("pairs", "ERROR")
+    damaged.destination.execute(rename)
+    damaged.hub.call("streams_adm.resync_table", "s.pairs", damaged.LINK)
+    damaged.destination.execute("SELECT apply_adm.start_apply(apply_name) FROM dba_apply")
+    damaged.assert_in_sync()
+
+
 def test_a_rename_that_the_apply_has_made_is_followed(damaged: OneCall) -> None:
     with fault(damaged.hub, "copy_before_snapshot", "wait"):
         damaged.hub.call("streams_adm.resync_table", "s.kv", damaged.LINK)
