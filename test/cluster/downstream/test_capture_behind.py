@@ -29,7 +29,8 @@ def following(source: Database, destination: Database) -> Inward:
 
 def fall_behind(inward: Inward) -> None:
     """So many transactions that the capture inspects before it has read what follows them."""
-    inward.source.execute("DO $$ BEGIN FOR n IN 1..900 LOOP INSERT INTO spare.t DEFAULT VALUES; COMMIT; END LOOP; END $$")
+    inward.source.execute(
+        "DO $$ BEGIN FOR n IN 1..900 LOOP INSERT INTO spare.t DEFAULT VALUES; COMMIT; END LOOP; END $$")
 
 
 def ask_for_inspection(hub: Database) -> None:

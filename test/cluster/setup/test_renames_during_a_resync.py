@@ -63,6 +63,30 @@ def test_an_apply_that_is_behind_passes_over_what_the_next_resync_brings(damaged
     damaged.assert_in_sync()
 
 
+def test_a_table_that_gets_its_name_back_after_a_crash_does_not_count_as_copied(damaged: OneCall) -> None:
+    source, hub = damaged.source, damaged.hub
+    with fault(hub, "copy_before_snapshot", "wait"):
+        hub.call("streams_adm.resync_table", "s.kv", damaged.LINK)
+    source.execute("ALTER TABLE s.kv RENAME TO pairs")
+    damaged.destination.wait_for("SELECT count(*) >= 1 FROM streams_catalog.held_change")
+    with fault(hub, "copy_after_snapshot", "wait"):
+        release(hub, "copy_before_snapshot")
+    with hub.session() as holder:
+        # Stops the set-up after the destination has ended the load, and before this end knows.
+        holder.run("BEGIN", "SELECT FROM streams_catalog.table_copy FOR UPDATE")
+        release(hub, "copy_after_snapshot")
+        set_up = hub.wait_until_blocked("instantiation")
+        with fault(hub, "copy_before_snapshot", "wait"):
+            hub.call("pg_terminate_backend", set_up)
+            holder.execute("ROLLBACK")
+    source.execute("ALTER TABLE s.pairs RENAME TO kv")
+    release(hub, "copy_before_snapshot")
+    damaged.wait_for_status("kv", "ERROR")
+    assert "call resync_table for it" in damaged.sync_refusal()
+    hub.call("streams_adm.resync_table", "s.kv", damaged.LINK)
+    damaged.assert_in_sync()
+
+
 def test_a_rename_that_the_apply_has_made_is_followed(damaged: OneCall) -> None:
     with fault(damaged.hub, "copy_before_snapshot", "wait"):
         damaged.hub.call("streams_adm.resync_table", "s.kv", damaged.LINK)
