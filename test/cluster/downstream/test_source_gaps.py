@@ -131,6 +131,14 @@ def test_a_renamed_table_is_followed_if_the_helper_tells_of_it_first(source: Dat
     assert_follows(inward)
 
 
+def test_a_renamed_table_is_followed_after_a_crash_at_the_new_slot(sandbox: Sandbox, source: Database) -> None:
+    with sandbox.server("destination").database() as destination:
+        inward = following_renamed(source, destination)
+        with fault(destination, "capture_after_slot_created", "kill"):
+            renew(inward)
+        assert_follows(inward)
+
+
 def test_a_renamed_table_with_no_partition_is_followed_after_a_gap(source: Database, destination: Database) -> None:
     inward = following_renamed(source, destination, """
         CREATE TABLE kv (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Database, Sandbox
+from harness import Database, Sandbox, Session
 from harness.one_call import OneCall
 
 ROWS = "SELECT n, n, repeat('x', 500) FROM generate_series(1, 5000) n"
@@ -21,11 +21,9 @@ def assert_copied(call: OneCall) -> None:
                                      WHERE relkind = 'i' AND relnamespace = 'public'::regnamespace""")
 
 
-@pytest.mark.core
-@pytest.mark.parametrize("is_there, is_cut", [(False, False), (True, False), (False, True)],
-                         ids=["new_table", "existing_table", "cut_off"])
-def test_indexes_and_a_key_are_built_at_once(sandbox: Sandbox, source: Database, destination: Database,
-                                             is_there: bool, is_cut: bool) -> None:
+def held_in_mid_build(sandbox: Sandbox, source: Database, destination: Database,
+                      is_there: bool = False) -> tuple[OneCall, Session]:
+    """A copy that has a change held back, and the session that its index builds wait for."""
     table = '"a ""b"". USING c"'
     for end in (source, destination)[:1 + is_there]:
         end.execute(f"""{GATED}; CREATE TABLE {table} ("order" int PRIMARY KEY, "V (1)" int UNIQUE, pad text);
@@ -38,10 +36,29 @@ def test_indexes_and_a_key_are_built_at_once(sandbox: Sandbox, source: Database,
     # The key has its index, and waits for the other two builds.
     destination.wait_for(AWAITED_LOCKS)
     source.execute(f"""UPDATE {table} SET pad = 'held' WHERE "order" < 9""")
+    return call, gate
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("is_there, is_cut", [(False, False), (True, False), (False, True)],
+                         ids=["new_table", "existing_table", "cut_off"])
+def test_indexes_and_a_key_are_built_at_once(sandbox: Sandbox, source: Database, destination: Database,
+                                             is_there: bool, is_cut: bool) -> None:
+    call, gate = held_in_mid_build(sandbox, source, destination, is_there)
     if is_cut:
         assert destination.value("""SELECT count(pg_terminate_backend(pid, 10000)) FROM pg_stat_activity
                                     WHERE datname = current_database() AND wait_event_type = 'Lock'""") == 3
     gate.call("pg_advisory_unlock", 7)
+    assert_copied(call)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("crashing", ["source", "destination"])
+def test_a_crash_in_mid_build_loses_no_index(sandbox: Sandbox, crashing: str) -> None:
+    stream = sandbox.own_stream()
+    call, gate = held_in_mid_build(sandbox, stream.source, stream.destination, is_there=True)
+    getattr(stream, crashing).server.restart("immediate")
+    gate.close()
     assert_copied(call)
 
 
