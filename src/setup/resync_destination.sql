@@ -251,7 +251,8 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_object USING
             MESSAGE = format('no propagation leads from this database to %s', wanted),
-            HINT = 'Call this where the capture is, with a name from dba_streams_status.db_link.';
+            HINT = 'Call this where the capture is, with a name from dba_streams_status.db_link. Beyond a hub, '
+                   'repair by hand, as "Repairing a gap" in the guide "High availability" shows.';
     END IF;
 END
 $$;

@@ -232,11 +232,15 @@ def test_source_that_is_set_back_without_a_start(sandbox: Sandbox, source: Datab
 def forward(hub: Stream, end: Database) -> None:
     """Pass what the stream's destination receives on to a third database."""
     end.execute(KV)
+    hub.destination.call("streams_adm.create_database_link", "far", end.conninfo)
+    start_forwarding(hub, end)
+
+
+def start_forwarding(hub: Stream, end: Database) -> None:
     end.call("streams_adm.set_up_queue", queue_name="end_queue")
     end.call("streams_adm.add_table_rules", "kv", "apply", "end_apply", "end_queue", source_database=hub.source_name)
     end.call("apply_adm.set_table_instantiation_scn", "kv", hub.source_name, hub.scn())
     end.call("apply_adm.start_apply", "end_apply")
-    hub.destination.call("streams_adm.create_database_link", "far", end.conninfo)
     hub.destination.call("propagation_adm.create_propagation", "onward", "apply_queue", "end_queue", "far")
     hub.sync()
 
@@ -256,17 +260,50 @@ def test_hub_passes_the_history_on(sandbox: Sandbox, destination: Database) -> N
         stream.assert_in_sync()
         assert_same_contents(source, destination, ["kv"])
 
-    # The hub is set back with its source, so only the last destination has the lost rows.
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first_hop", ["into the hub", "out of the hub"])
+def test_hub_that_is_set_back_with_its_source_has_no_gap_itself(sandbox: Sandbox, destination: Database,
+                                                                first_hop: str) -> None:
+    """Only the last destination has the lost rows, whichever hop connects first."""
+    server = sandbox.server("both")
+    stream = Stream(server.database(), server.database())
+    source, hub = stream.source, stream.destination
+    stream.replicate(KV)
+    forward(stream, destination)
     copy = FileCopy(server, running=True)
     insert(source, 20, 100)
+    old_end = stream.scn()
     stream.sync()
-    dead_rows, old_end = destination.rows(ROWS), wal_end(source)
+    dead_rows = destination.rows(ROWS)
+
     copy.put_back({"pg_streams.enabled": "off"})
     outrun_old_history(source, old_end)
+    late_sender = hub if first_hop == "into the hub" else source
+    late_sender.execute("SELECT propagation_adm.stop_propagation(propagation_name) FROM dba_propagation")
     server.reload({"pg_streams.enabled": "on"})
-    wait_for_gap(stream.destination)
+    if late_sender is hub:
+        hub.wait_for("SELECT EXISTS (TABLE kv)")
+    else:
+        hub.wait_for("SELECT acked_scn >= %s FROM dba_propagation", old_end)
+    start_propagations(late_sender)
+
+    wait_for_gap(hub)
     assert "gap" in source.refusal("SELECT streams_adm.wait_for_sync(timeout => '20 s')")
     assert destination.rows(ROWS) == dead_rows
+    source.call("streams_adm.wait_for_sync", stream.destination_name)
+    assert_same_contents(source, hub, ["kv"])
+
+    # Where the hints lead.
+    assert "by hand" in source.refusal("SELECT streams_adm.resync_destination('far')")
+    hub.call("propagation_adm.drop_propagation", "onward")
+    destination.call("streams_adm.remove_queue", "end_queue", cascade=True)
+    for end in (source, destination):
+        end.execute("TRUNCATE kv")
+    start_forwarding(stream, destination)
+    insert(source, 1, 2)
+    stream.assert_in_sync()
+    assert_same_contents(source, destination, ["kv"])
 
 
 @pytest.mark.slow
