@@ -332,8 +332,13 @@ std::vector<SourceColumn> source_columns(const SourceLeaf& leaf) {
       leaf.columns);
 }
 
+// A slot's xmax follows only commits. After a rollback its xmin may be greater, which txid_snapshot would not read
+// back.
 std::string snapshot_holding(const std::string& snapshot) {
-  return cat(joining(snapshot), "SELECT pg_export_snapshot(), txid_current_snapshot()");
+  return cat(joining(snapshot), R"(
+      SELECT pg_export_snapshot(), CASE WHEN txid_snapshot_xmin(held) <= xmax THEN held::text
+                                        ELSE format('%s:%1$s:', xmax) END
+      FROM txid_current_snapshot() AS held, txid_snapshot_xmax(held) AS xmax)");
 }
 
 std::string unfinished_commits(const std::string& contents) {
