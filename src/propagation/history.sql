@@ -112,14 +112,13 @@ CREATE FUNCTION streams_catalog.told_token(request jsonb) RETURNS uuid IMMUTABLE
 RETURN CASE WHEN request ? 'history' THEN (request #>> '{history,token}')::uuid ELSE streams_catalog.first_token() END;
 
 -- The newest SCN of which this database has anything; NULL if there is none. Where the lane began does not count, since
--- that may be in the future. Nor does a propagation's position: it is the next hop's, which makes its own check.
+-- that may be in the future.
 CREATE FUNCTION streams_catalog.newest_received(lane streams_catalog.lane) RETURNS pg_lsn STABLE LANGUAGE sql AS $$
     SELECT greatest(max(scn), (SELECT copied_scn FROM streams_catalog.lane_history WHERE lane_id = lane.lane_id))
     FROM (SELECT lane.floor_scn
           UNION ALL SELECT enqueued_scn FROM streams_catalog.lanes() WHERE lane_id = lane.lane_id
           UNION ALL SELECT stored_scn FROM streams_catalog.lane_outline WHERE lane_id = lane.lane_id
-          UNION ALL SELECT scn FROM streams_catalog.subscription JOIN streams_catalog.apply USING (process_id)
-                    WHERE lane_id = lane.lane_id
+          UNION ALL SELECT scn FROM streams_catalog.subscription WHERE lane_id = lane.lane_id
           UNION ALL SELECT end_scn FROM streams_catalog.early_commit WHERE lane_id = lane.lane_id) AS reached (scn)
     WHERE scn > lane.floor_start_scn
 $$;

@@ -171,14 +171,16 @@ void LaneSender::report() {
 
 bool LaneSender::is_settled() const {
   return !is_mid_transaction_ && !writer_.has_waiting_changes() && window_.empty() && receipts_due_ == 0 &&
-         !awaits_acknowledgement() && acknowledged_ <= subscription_.committed_scn();
+         !awaits_acknowledgement() && !has_unsaved_progress();
 }
 
 void LaneSender::save_progress() {
-  const bool has_moved = acknowledged_ > subscription_.committed_scn();
+  const bool has_moved = has_unsaved_progress();
   if (has_moved && pg::Clock::now() < next_save_) return;
-  queue::Bookmark saved{std::max(acknowledged_, subscription_.committed_scn()), 0};
-  for (; !bookmarks_.empty() && bookmarks_.front().scn <= saved.scn; bookmarks_.pop_front()) {
+  queue::Bookmark saved{std::max(delivered_scn(), subscription_.committed_scn()), 0};
+  // A batch that was passed over as a duplicate has the destination's position in its bookmark.
+  const Scn done = std::max(acknowledged_, saved.scn);
+  for (; !bookmarks_.empty() && bookmarks_.front().scn <= done; bookmarks_.pop_front()) {
     saved.offset = bookmarks_.front().offset;
   }
   if (has_moved) {
@@ -192,7 +194,7 @@ void LaneSender::save_progress() {
 
 pg::Clock::time_point LaneSender::next_duty() const {
   auto next = receipts_due_ == 0 ? next_question_ : pg::Clock::now() + kRarestQuestion;
-  if (acknowledged_ > subscription_.committed_scn()) next = std::min(next, next_save_);
+  if (has_unsaved_progress()) next = std::min(next, next_save_);
   const bool has_mark = !writer_.is_inside_transaction() && !writer_.has_waiting_changes();
   if (has_mark && writer_.position() > writer_.sent_position()) next = std::min(next, next_mark_);
   return next;

@@ -68,6 +68,7 @@ bool Subscription::fetch(std::string& batch) {
       Lane* lane = nullptr;
       Subscriber* me = find_me(queues, lane);
       if (me == nullptr) return false;
+      seen_scn_ = lane->position.boundary();
       if (!offset_) offset_ = me->committed.offset;
       if (lane->stored_bytes == 0) offset_ = std::max(*offset_, lane->log.head);
       me->read_offset = *offset_;

@@ -26,6 +26,8 @@ class Subscription {
 
   // How far the lane has whole transactions.
   Scn available_scn() const;
+  // The same as of the last next(), which takes no lock.
+  Scn seen_scn() const { return seen_scn_; }
   // About how much the lane has beyond what is committed.
   std::uint64_t waiting_bytes() const;
 
@@ -52,6 +54,7 @@ class Subscription {
   SubscriptionRow row_;
   format::StreamPosition position_;
   Bookmark boundary_;
+  Scn seen_scn_ = kNoScn;
   // Unknown until the manager has put the subscriber in the lane.
   std::optional<std::uint64_t> offset_;
   // The messages read since the lane was last told. What is read again after a rewind counts once.

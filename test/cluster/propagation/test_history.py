@@ -9,6 +9,7 @@ from harness.samples import KV
 from harness.server import StopMode
 
 ROWS = "SELECT id, v FROM kv ORDER BY id"
+RECEIVERS = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND query ~ 'streams_catalog[.]receive[(]'"
 
 
 def insert(database: Database, first: int, last: int) -> None:
@@ -239,9 +240,9 @@ def forward(hub: Stream, end: Database) -> None:
 def start_forwarding(hub: Stream, end: Database) -> None:
     end.call("streams_adm.set_up_queue", queue_name="end_queue")
     end.call("streams_adm.add_table_rules", "kv", "apply", "end_apply", "end_queue", source_database=hub.source_name)
+    hub.destination.call("propagation_adm.create_propagation", "onward", "apply_queue", "end_queue", "far")
     end.call("apply_adm.set_table_instantiation_scn", "kv", hub.source_name, hub.scn())
     end.call("apply_adm.start_apply", "end_apply")
-    hub.destination.call("propagation_adm.create_propagation", "onward", "apply_queue", "end_queue", "far")
     hub.sync()
 
 
@@ -262,48 +263,53 @@ def test_hub_passes_the_history_on(sandbox: Sandbox, destination: Database) -> N
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("has_apply", [True, False], ids=["with an apply", "only forwarding"])
 @pytest.mark.parametrize("first_hop", ["into the hub", "out of the hub"])
 def test_hub_that_is_set_back_with_its_source_has_no_gap_itself(sandbox: Sandbox, destination: Database,
-                                                                first_hop: str) -> None:
+                                                                first_hop: str, has_apply: bool) -> None:
     """Only the last destination has the lost rows, whichever hop connects first."""
     server = sandbox.server("both")
     stream = Stream(server.database(), server.database())
     source, hub = stream.source, stream.destination
     stream.replicate(KV)
     forward(stream, destination)
+    if not has_apply:
+        stream.stop("apply")
+        hub.call("apply_adm.drop_apply", "the_apply")
     copy = FileCopy(server, running=True)
-    insert(source, 20, 100)
-    old_end = stream.scn()
+    # So many that the new history stays behind the old one.
+    source.execute("INSERT INTO kv SELECT n, n FROM generate_series(100, 20000) n")
     stream.sync()
     dead_rows = destination.rows(ROWS)
 
     copy.put_back({"pg_streams.enabled": "off"})
-    outrun_old_history(source, old_end)
+    insert(source, 1, 2)
     late_sender = hub if first_hop == "into the hub" else source
     late_sender.execute("SELECT propagation_adm.stop_propagation(propagation_name) FROM dba_propagation")
+    destination.wait_for(f"SELECT NOT EXISTS ({RECEIVERS})")
     server.reload({"pg_streams.enabled": "on"})
     if late_sender is hub:
-        hub.wait_for("SELECT EXISTS (TABLE kv)")
+        hub.wait_for("SELECT total_msgs >= 2 FROM v$propagation_receiver")
     else:
-        hub.wait_for("SELECT acked_scn >= %s FROM dba_propagation", old_end)
+        destination.wait_for(f"SELECT EXISTS ({RECEIVERS} AND state = 'idle')")
+        server.restart()
     start_propagations(late_sender)
 
     wait_for_gap(hub)
     assert "gap" in source.refusal("SELECT streams_adm.wait_for_sync(timeout => '20 s')")
     assert destination.rows(ROWS) == dead_rows
-    source.call("streams_adm.wait_for_sync", stream.destination_name)
-    assert_same_contents(source, hub, ["kv"])
 
     # Where the hints lead.
     assert "by hand" in source.refusal("SELECT streams_adm.resync_destination('far')")
     hub.call("propagation_adm.drop_propagation", "onward")
     destination.call("streams_adm.remove_queue", "end_queue", cascade=True)
-    for end in (source, destination):
-        end.execute("TRUNCATE kv")
+    destination.execute("TRUNCATE kv")
+    insert(destination, 1, 2)
     start_forwarding(stream, destination)
-    insert(source, 1, 2)
-    stream.assert_in_sync()
-    assert_same_contents(source, destination, ["kv"])
+    insert(source, 3, 4)
+    stream.sync()
+    for end in [destination, hub] if has_apply else [destination]:
+        assert_same_contents(source, end, ["kv"])
 
 
 @pytest.mark.slow
