@@ -91,6 +91,8 @@ void reach(FaultPoint point) {
   const Action action = trap.action;
   if (action == Action::Off || trap.passes_left-- > 0 || trap.has_fired.exchange(true)) return;
   const std::string message = cat("fault point ", kPointNames[index], " fired");
+  // Logging checks for interrupts, and a pending request to stop would turn the crash into a clean exit.
+  if (action == Action::Kill) HOLD_INTERRUPTS();
   pg::report(action == Action::Exit ? FATAL : LOG, message);
   if (action == Action::Error) throw Failure(sqlstate::kIoError, message);
   if (action == Action::Kill) kill(MyProcPid, SIGKILL);
