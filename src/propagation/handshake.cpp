@@ -85,7 +85,8 @@ FarLane attach(const runtime::Worker& worker, Destination& destination, const st
   }
   // A start SCN in the future is a position that nobody has reached.
   if (position > subscription.start_scn) check_not_ahead(destination, request, position);
-  return {pg::call([&] { return pg_strtoint32(lane_id.c_str()); }), position, introduction.token};
+  return {pg::call([&] { return pg_strtoint32(lane_id.c_str()); }), position, introduction.token,
+          queries::has_capture_here(subscription.lane_id)};
 }
 
 void tell_streams(const runtime::Worker& worker, Destination& destination, const std::string& streams) {

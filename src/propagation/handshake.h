@@ -28,6 +28,8 @@ struct FarLane {
   Scn position = kNoScn;
   // The start of the source that it was told of.
   std::string token;
+  // Whether the position is known to be in the source's present history. A hub cannot tell.
+  bool is_verified = false;
 };
 
 // Attaches to the lane's continuation in the destination queue. Throws a gap unless it can be continued from here.

@@ -32,6 +32,7 @@ LaneSender::LaneSender(const runtime::Worker& worker, Destination& destination, 
       destination_(destination),
       far_lane_(far.id),
       token_(std::move(far.token)),
+      is_far_position_verified_(far.is_verified),
       subscription_(worker, std::move(row)),
       writer_(far.position,
               [this](std::string& batch, const format::BatchHeader& header) {
@@ -167,6 +168,12 @@ void LaneSender::report() {
   statistics_.is_refused = is_refused_;
   statistics_.is_sending = !window_.empty() && !is_refused_;
   subscription_.report(statistics_);
+}
+
+// What may be saved. A hub's destination can be ahead of it in a history that is lost. Saving that position would make
+// the hub claim changes that it never had.
+Scn LaneSender::delivered_scn() const {
+  return is_far_position_verified_ ? acknowledged_ : std::min(acknowledged_, subscription_.seen_scn());
 }
 
 bool LaneSender::is_settled() const {

@@ -52,15 +52,14 @@ class LaneSender {
   void report();
   void remember(queue::Bookmark boundary);
   bool awaits_acknowledgement() const { return acknowledged_ < writer_.sent_position(); }
-  // What may be saved. The destination can be ahead of this lane, even in another history. Saving its position would
-  // make this queue claim changes that it never had.
-  Scn delivered_scn() const { return std::min(acknowledged_, subscription_.seen_scn()); }
+  Scn delivered_scn() const;
   bool has_unsaved_progress() const { return delivered_scn() > subscription_.committed_scn(); }
 
   const runtime::Worker& worker_;
   Destination& destination_;
   std::int32_t far_lane_;
   std::string token_;
+  bool is_far_position_verified_;
   queue::Subscription subscription_;
   format::BatchWriter writer_;
   BatchFilter filter_;
