@@ -26,7 +26,7 @@ class Subscription {
 
   // How far the lane has whole transactions.
   Scn available_scn() const;
-  // The same as of the last next(), which takes no lock.
+  // How far it had them when next() last looked.
   Scn seen_scn() const { return seen_scn_; }
   // About how much the lane has beyond what is committed.
   std::uint64_t waiting_bytes() const;

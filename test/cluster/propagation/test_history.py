@@ -261,6 +261,18 @@ def test_hub_passes_the_history_on(sandbox: Sandbox, destination: Database) -> N
         stream.assert_in_sync()
         assert_same_contents(source, destination, ["kv"])
 
+    # The hub is set back with its source, so only the last destination has the lost rows.
+    copy = FileCopy(server, running=True)
+    insert(source, 20, 100)
+    stream.sync()
+    dead_rows, old_end = destination.rows(ROWS), wal_end(source)
+    copy.put_back({"pg_streams.enabled": "off"})
+    outrun_old_history(source, old_end)
+    server.reload({"pg_streams.enabled": "on"})
+    wait_for_gap(stream.destination)
+    assert "gap" in source.refusal("SELECT streams_adm.wait_for_sync(timeout => '20 s')")
+    assert destination.rows(ROWS) == dead_rows
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("has_apply", [True, False], ids=["with an apply", "only forwarding"])
