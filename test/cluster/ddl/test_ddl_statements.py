@@ -162,8 +162,7 @@ def test_ddl_may_run_while_a_deferred_constraint_is_violated(whole: Stream) -> N
 def test_an_extension_that_extends_the_search_path(whole: Stream) -> None:
     if not whole.source.value("SELECT true FROM pg_available_extensions WHERE name = 'postgis_topology'"):
         pytest.skip("PostGIS is not installed")
-    for database in (whole.source, whole.destination):
-        database.run(f"ALTER DATABASE {database.name} SET search_path = public, app")
+    whole.source.run(f"ALTER DATABASE {whole.source.name} SET search_path = public, app")
     with psycopg.connect(whole.source.conninfo, autocommit=True) as connection:
         connection.execute("CREATE EXTENSION postgis_topology CASCADE")
     whole.sync()
