@@ -44,7 +44,7 @@ def test_transaction_limit(stream: Stream, limit: int) -> None:
     set_apply_parameters(stream, transaction_limit=300, disable_on_limit="n")
     stream.start("apply")
     stream.assert_in_sync()
-    assert coordinator(stream)["total_applied"] == 200
+    stream.destination.wait_for("SELECT total_applied = 200 FROM v$streams_apply_coordinator")
 
 
 def test_time_limit(stream: Stream) -> None:

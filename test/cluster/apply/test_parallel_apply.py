@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Sandbox, Stream
+from harness import Sandbox, Stream, wait_until
 from harness.backlog import (MANY_WORKERS, backlog, commit_each, coordinator, messages_by_servers,
                              set_apply_parameters, wait_for_arrival)
 from harness.faults import Action, fault
@@ -65,8 +65,7 @@ def test_random_transactions(stream: Stream, seed: int, serialization: str, is_c
     with backlog(stream):
         commit_at_random(stream, seed, KEYED_CHANGES + CONSTRAINED_CHANGES * is_constrained, 3000)
     stream.assert_in_sync()
-    totals = coordinator(stream)
-    assert (totals["total_applied"], totals["total_errors"]) == (3000, 0)
+    stream.destination.wait_for("SELECT total_applied = 3000 AND total_errors = 0 FROM v$streams_apply_coordinator")
     assert stream.destination.rows("SELECT * FROM streams_catalog.early_commit") == []
     assert messages_by_servers(stream) > 0
 
@@ -75,7 +74,8 @@ def test_a_lone_transaction_needs_no_server(stream: Stream) -> None:
     stream.replicate(WIDE)
     stream.source.execute("INSERT INTO wide VALUES (1, 1), (2, 2)")
     stream.assert_in_sync()
-    assert stream.destination.rows("SELECT server_id, total_messages_applied FROM v$streams_apply_server") == [(0, 2)]
+    servers = "SELECT server_id, total_messages_applied FROM v$streams_apply_server"
+    wait_until(lambda: stream.destination.rows(servers) == [(0, 2)], "the reader alone to count both rows")
     reader = stream.destination.record("SELECT * FROM v$streams_apply_reader")
     assert (reader["sid"], reader["total_messages_dequeued"]) == (stream.destination.worker("apply"), 2)
 
@@ -219,9 +219,8 @@ def test_heartbeats_do_not_hinder_the_servers(stream: Stream) -> None:
     stream.start("apply")
     stream.assert_in_sync()
     assert messages_by_servers(stream) > 1000
-    totals = coordinator(stream)
-    assert (totals["total_applied"], totals["total_rollbacks"]) == (2000, 0)
-    assert totals["total_received"] > 2000
+    stream.destination.wait_for("""SELECT total_applied = 2000 AND total_rollbacks = 0 AND total_received > 2000
+                                   FROM v$streams_apply_coordinator""")
 
 
 @pytest.mark.parametrize("rows_each", [1, 400])

@@ -119,7 +119,7 @@ def test_nothing_is_reported_while_the_source_is_written(source: Database, desti
     pair.maintain("global", include_ddl=True)
     with Pgbench(source).running():
         assert differences(source) == []
-        destination.execute("DELETE FROM pgbench_history WHERE n = 1")
+        destination.wait_for("DELETE FROM pgbench_history WHERE n = 1 RETURNING true")
         assert [row[1:3] for row in differences(source)] == [
             ("public.pgbench_history", "rows differ: 1 missing at the destination")]
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import psycopg
 import pytest
 
-from harness import Database, Sandbox, Session, assert_same_contents
+from harness import Database, Sandbox, Session, assert_same_contents, wait_until
 from harness.faults import fault, release
 from harness.migration import Application, linked_pair, own_pair
 from harness.one_call import OneCall
@@ -74,10 +74,16 @@ def test_it_refuses_what_is_not_ready(source: Database, destination: Database) -
 @pytest.mark.core
 def test_it_waits_for_open_writers_and_pauses_new_ones(source: Database, destination: Database) -> None:
     pair = running(linked_pair(source, destination))
+
+    def times_out_on_a_writer() -> bool:
+        refusal = source.refusal("SELECT streams_adm.cut_over('east', true, '3 s')")
+        assert "waiting for" in refusal
+        assert_as_before(pair)
+        return "waiting for the open transactions" in refusal
+
     with ThreadPoolExecutor() as pool, source.session() as writer, source.session() as late, source.session() as dba:
         writer.run("BEGIN", INSERT, "SELECT lo_from_bytea(90001, 'last')")
-        assert "waiting for the open transactions" in source.refusal("SELECT streams_adm.cut_over('east', true, '3 s')")
-        assert_as_before(pair)
+        wait_until(times_out_on_a_writer, "a cut-over that gets as far as the open transactions")
 
         for is_cancelled in (True, False):
             call = pool.submit(dba.execute, CUT_OVER)

@@ -177,7 +177,13 @@ def test_a_rewrite_completes_an_index_whose_build_failed(stream: Stream) -> None
             ["VACUUM (FULL) t", "TRUNCATE t", "CLUSTER t USING t_pkey", "ALTER TABLE t ADD n serial"]):
         source.run("CREATE TABLE IF NOT EXISTS t (id int PRIMARY KEY, v int)", "INSERT INTO t VALUES (1, 0)")
         assert "division by zero" in source.refusal("CREATE INDEX CONCURRENTLY failed ON t ((1 / v))")
-        source.run("DELETE FROM t", rewrite, f"ALTER INDEX failed RENAME TO mended_{number}")
+        # A rewrite indexes a deleted row for as long as a snapshot, such as a worker's, may see it.
+        deleter = source.value("DELETE FROM t RETURNING pg_current_xact_id()::text")
+        source.wait_for("""
+            SELECT pg_snapshot_xmin(pg_current_snapshot()) > %s::xid8 AND NOT EXISTS (
+                SELECT FROM pg_stat_activity
+                WHERE datname = current_database() AND age(backend_xmin) >= age(xid(%s::xid8)))""", deleter, deleter)
+        source.run(rewrite, f"ALTER INDEX failed RENAME TO mended_{number}")
         assert_converged(stream)
         source.execute(f"DROP INDEX mended_{number}")
 

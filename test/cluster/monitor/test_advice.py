@@ -80,7 +80,5 @@ def test_a_lost_slot_has_one_remedy(source: Database, destination: Database) -> 
     source.wait_for("SELECT status = 'ABORTED' FROM dba_capture")
     assert advice(source, "has aborted") == advice(source, "has lost its replication slot")
     mend(source, "has aborted")
-    destination.execute("TRUNCATE kv")
-    call.maintain("tables", "kv")
     call.assert_in_sync()
     source.wait_for("SELECT bool_and(status = 'OK') FROM dba_streams_status")

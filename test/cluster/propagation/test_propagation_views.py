@@ -14,7 +14,7 @@ def test_counters_follow_the_changes(stream: Stream) -> None:
         == [("THE_PROPAGATION", "PROXY", 150, 150)]
     assert source.rows("SELECT sender_name, cnum_msgs, publisher_state FROM v$buffered_publishers") == [
         ("THE_CAPTURE", 150, "PUBLISHING MESSAGES")]
-    assert source.value("SELECT total_messages_enqueued FROM v$streams_capture") == 150
+    source.wait_for("SELECT total_messages_enqueued = 150 FROM v$streams_capture")
 
     # With the apply stopped, the changes move to the destination's queue table.
     stream.start("propagation")
